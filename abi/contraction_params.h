@@ -1,0 +1,60 @@
+// What the runtime hands a contraction kernel. Device code includes this too, so it uses no library.
+#pragma once
+
+namespace sylvite::abi {
+
+constexpr int max_batch_dims = 3; // A tensor map has five dimensions.
+constexpr int max_sums = 2;
+
+/// A strided matrix, in elements. An operand's inner dimension is k; the output's is n.
+template <class Word>
+struct MatrixOf {
+    Word data, outer_stride, inner_stride;
+    Word batch_stride[max_batch_dims];
+};
+using Matrix = MatrixOf<long long>;
+
+struct alignas(64) TensorMap {
+    unsigned long long opaque[16];
+};
+
+struct OperandParams {
+    TensorMap map[max_sums];
+    Matrix view[max_sums];
+    int form;      // 16-bit: 0 is K-major, 1 is transposed. FP8: which of the algorithm's formats.
+    int read_once; // Such data should not push anything else out of L2.
+};
+
+enum class Store : int { by_element, by_vector, by_tma };
+
+/// A split of K that no cluster can hold takes two launches, which meet in `partials`.
+enum class Pass : int { whole, write_partials, add_partials };
+
+struct ContractionParams {
+    OperandParams a, b;
+    TensorMap out_map;
+    Matrix out;
+    Store store;
+    int m, n, k;
+    int batch[max_batch_dims];
+    int clusters_m, clusters_n, cluster_tiles; // The last counts every batch.
+    int band;                                  // Rows of cluster tiles that are walked together.
+    int stage_bytes;
+    int cluster_splits, global_splits, steps_per_split;
+    Pass pass;
+    long long partials;
+    long long maximum; // Where the optional second output lies, or 0.
+};
+
+/// Copies a matrix that the main loops can't address into aligned K-major rows.
+struct RepackParams {
+    Matrix from, to;
+    int rows, k, element_bytes;
+    int batch[max_batch_dims];
+    int row_tiles, k_tiles;
+};
+constexpr int repack_threads = 256;
+constexpr int repack_tile_rows = 32;
+constexpr int repack_tile_bytes = 512;
+
+} // namespace sylvite::abi

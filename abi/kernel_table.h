@@ -1,0 +1,66 @@
+// The kernels of one launch site, as the back end embeds them and the runtime reads them.
+#pragma once
+#include <cstdint>
+#include <span>
+
+namespace sylvite::abi {
+
+/// A compilation target, such as sm_90a.
+struct Architecture {
+    int sm = 0;      // 90
+    char suffix = 0; // 'a': that SM alone. 'f': that SM and later ones of its family. 0: those, and later SMs by PTX.
+
+    bool operator==(const Architecture &) const = default;
+    [[nodiscard]] bool runs_natively_on(int device_sm) const {
+        return suffix == 'a' ? device_sm == sm : device_sm / 10 == sm / 10 && device_sm >= sm;
+    }
+    [[nodiscard]] bool runs_on(int device_sm) const {
+        return runs_natively_on(device_sm) || (suffix == 0 && device_sm > sm);
+    }
+};
+
+enum class MainLoop : int { mma, wgmma };
+
+/// What the runtime needs to rank and launch a contraction kernel.
+struct ContractionTiling {
+    MainLoop main_loop = MainLoop::mma;
+    int tile_m = 0, tile_n = 0, tile_k = 0, stages = 0;
+    int cluster_m = 1, cluster_n = 1, max_splits = 1;
+    int chunk_n = 0; // The width of a box of outputs, or 0 if TMA never stores them.
+    bool persistent = false, ping_pong = false, swap_operands = false, promotes = false, native_fp8 = false;
+    bool a_transposable = false, b_transposable = false;
+};
+
+/// The same for every variant of a contraction.
+struct ContractionTraits {
+    int a_bytes = 0, b_bytes = 0, out_bytes = 0, sums = 1, batch_dims = 0;
+    bool has_scales = false;
+};
+
+enum class Role : int { variant, repack };
+
+struct KernelRecord {
+    char name[64] = {};
+    char symbol[160] = {};
+    Architecture architecture;
+    Role role = Role::variant;
+    int threads = 0, shared_bytes = 0, blocks_per_sm = 1;
+    int condition = 0; // The bit of a request's `conditions` that must be set.
+    std::uint32_t code_offset = 0; // Of a fat binary, from this record.
+    ContractionTiling contraction;
+
+    [[nodiscard]] const void *code() const { return reinterpret_cast<const char *>(this) + code_offset; }
+};
+
+/// The records follow this header, and their code follows them.
+struct alignas(16) KernelTable {
+    char func[64] = {}; // The Func that the kernels compute.
+    ContractionTraits contraction;
+    std::uint32_t count = 0;
+
+    [[nodiscard]] std::span<const KernelRecord> kernels() const {
+        return {reinterpret_cast<const KernelRecord *>(this + 1), count};
+    }
+};
+
+} // namespace sylvite::abi

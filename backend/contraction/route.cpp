@@ -1,0 +1,93 @@
+#include "backend/contraction/route.h"
+
+#include "abi/requests.h"
+#include "backend/contraction/source.h"
+
+namespace sylvite::backend {
+namespace {
+
+abi::MatrixOf<Expr> matrix(const LinearAccess &access, const std::string &outer, const std::string &inner) {
+    abi::MatrixOf<Expr> result{access.address, access.strides.at(outer), access.strides.at(inner), {}};
+    for (size_t d = 0; d < abi::max_batch_dims; d++)
+        if (access.strides.contains(axis::batch(d))) result.batch_stride[d] = access.strides.at(axis::batch(d));
+    return result;
+}
+
+abi::ContractionRequestOf<Expr> request_for(const Contraction &c) {
+    abi::ContractionRequestOf<Expr> request{};
+    request.m = c.m;
+    request.n = c.n;
+    request.k = max(c.k, 0);
+    for (size_t d = 0; d < abi::max_batch_dims; d++) request.batch[d] = d < c.batch.size() ? c.batch[d] : 1;
+    request.a = matrix(c.a.parts[0], axis::m, axis::k);
+    for (size_t i = 0; i < c.sums(); i++) request.b[i] = matrix(c.b.parts[i], axis::n, axis::k);
+    request.out = matrix(c.out, axis::m, axis::n);
+    request.a_format = c.a.format_index;
+    request.b_format = c.b.format_index;
+    if (c.maximum) {
+        request.maximum = c.maximum->address;
+        request.maximum_initial_bits = c.maximum->initial;
+    }
+    return request;
+}
+
+abi::ContractionTraits traits_of(const Contraction &c) {
+    return {.a_bytes = c.a.bytes(),
+            .b_bytes = c.b.bytes(),
+            .out_bytes = c.value.type().bytes(),
+            .sums = static_cast<int>(c.sums()),
+            .batch_dims = static_cast<int>(c.batch.size()),
+            .has_scales = !c.a.scales.empty() || !c.b.scales.empty()};
+}
+
+/// The SASS opcode that does the variant's multiplying.
+std::string instruction_of(const Tiling &tiling) {
+    return concat(tiling.native_fp8 ? "Q" : "H", tiling.main_loop == abi::MainLoop::wgmma ? "GMMA" : "MMA");
+}
+
+} // namespace
+
+Launch compile_contraction(const Algorithm &algorithm, const Contraction &contraction,
+                           const std::vector<TensorCoreDirective> &directives, KernelBuild &build) {
+    const Epilogue epilogue = analyse_epilogue(contraction);
+    Arguments arguments;
+    const std::string functions = print_algorithm(algorithm, contraction, epilogue, arguments);
+    const std::string structs = arguments.declaration() + "\n" + functions;
+
+    KernelSet kernels(build, contraction.output);
+    kernels.table().contraction = traits_of(contraction);
+    kernels.add_variants(directives, [&](const TensorCoreDirective &directive, abi::Architecture architecture) {
+        const Tiling tiling = derive_tiling(directive, contraction, epilogue, architecture);
+        Kernel kernel = kernels.named(architecture, tiling_name(tiling));
+        kernel.record.threads = tiling.threads;
+        kernel.record.shared_bytes = tiling.shared_bytes;
+        kernel.record.blocks_per_sm = tiling.blocks_per_sm;
+        kernel.record.contraction = static_cast<const abi::ContractionTiling &>(tiling);
+        kernel.instruction = instruction_of(tiling);
+        kernel.source = contraction_source(contraction, tiling, structs, kernel.record.symbol);
+        return kernel;
+    });
+    for (const abi::Architecture architecture : build.architectures_for_portable_code()) {
+        Kernel repack = kernels.named(architecture, "repack");
+        repack.record.role = abi::Role::repack;
+        repack.record.threads = abi::repack_threads;
+        repack.source = repack_source(repack.record.symbol);
+        kernels.add(repack);
+    }
+
+    abi::ContractionRequestOf<Expr> request = request_for(contraction);
+    request.conditions = kernels.conditions();
+    request.epilogue_cost = epilogue.cost;
+    Launch launch{{contraction.output},
+                  call_runtime("sylvite_launch_contraction", {kernels.embed(), pack_request(request), arguments.pack()})};
+    if (contraction.maximum) {
+        launch.outputs.push_back(contraction.maximum->output);
+        const std::string rule = concat("`", plain_name(contraction.maximum->output.name()),
+                                        "` must have at most one element, and its RDom must cover `",
+                                        plain_name(contraction.output.name()), "` exactly");
+        launch.statement = Block::make(check_at_launch(contraction.maximum->well_formed, rule), launch.statement);
+    }
+    return launch;
+}
+
+} // namespace sylvite::backend

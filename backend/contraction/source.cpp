@@ -1,0 +1,76 @@
+#include "backend/contraction/source.h"
+
+#include "backend/cuda/code.h"
+
+namespace sylvite::backend {
+namespace {
+
+std::string forms(const Operand &operand, bool transposable) {
+    std::vector<std::string> all;
+    all.reserve(2);
+    for (const std::string &format : operand.formats) all.push_back("Form<" + format + ">");
+    if (transposable) all.push_back("Form<" + operand.formats[0] + ", true>");
+    return "Forms<" + join(all) + ">";
+}
+
+void print_schedule(Code &code, const Contraction &c, const Tiling &t) {
+    code.open("struct Schedule");
+    code.line("using AForms = ", forms(c.a, t.a_transposable), ";");
+    code.line("using BForms = ", forms(c.b, t.b_transposable), ";");
+    code.constants("int", {{"tile_m", t.tile_m}, {"tile_n", t.tile_n}, {"tile_k", t.tile_k}, {"stages", t.stages}});
+    code.constants("int", {{"cluster_m", t.cluster_m}, {"cluster_n", t.cluster_n}, {"max_splits", t.max_splits}});
+    code.constants("int", {{"a_scale_span", t.a_scale_span}, {"b_scale_span", t.b_scale_span}});
+    code.constants("int", {{"shared_bytes", t.shared_bytes}});
+    code.flags({{"persistent", t.persistent}, {"swap_operands", t.swap_operands}, {"promotes", t.promotes}});
+    if (t.main_loop == abi::MainLoop::mma) {
+        code.constants("int", {{"warps_m", t.warps_m}, {"warps_n", t.warps_n}});
+        code.flags({{"native_fp8", t.native_fp8}});
+    } else {
+        code.flags({{"ping_pong", t.ping_pong}});
+        code.constants("int", {{"consumers", t.consumers},
+                               {"producer_registers", t.producer_registers},
+                               {"consumer_registers", t.consumer_registers}});
+        code.constants("int", {{"patch_n", t.patch_n}, {"chunk_n", t.staged_n}, {"chunks_per_warp", t.chunks_per_warp}});
+    }
+    code.close(";");
+}
+
+void print_wgmma_operands(Code &code, int columns) {
+    std::vector<std::string> names, operands;
+    for (int i = 0; i < columns / 2; i++) {
+        names.push_back(concat("%", i));
+        operands.push_back(concat("\"+f\"(d[", i, "])"));
+    }
+    code.line("#define WGMMA_SHAPE \"m64n", columns, "\"");
+    code.line("#define WGMMA_SUMS \"{", join(names, ","), "}\"");
+    code.line("#define WGMMA_SUM_OPERANDS(d) ", join(operands, ","));
+    for (int i = 0; i < 7; i++) code.line("#define WGMMA_IN", i, " \"%", columns / 2 + i, "\"");
+}
+
+} // namespace
+
+std::string contraction_source(const Contraction &contraction, const Tiling &tiling, const std::string &algorithm,
+                               const std::string &symbol) {
+    const bool wgmma = tiling.main_loop == abi::MainLoop::wgmma;
+    Code code;
+    code.line("#include \"contraction/prelude.cuh\"\n");
+    code.line(algorithm);
+    print_schedule(code, contraction, tiling);
+    code.line();
+    if (wgmma) print_wgmma_operands(code, tiling.swap_operands ? tiling.tile_m : tiling.tile_n);
+    code.line("#include \"contraction/", wgmma ? "wgmma" : "mma", "_kernel.cuh\"\n");
+    code.kernel(symbol, tiling.threads, tiling.blocks_per_sm, "ContractionParams", "run_contraction");
+    return code.text();
+}
+
+std::string repack_source(const std::string &symbol) {
+    Code code;
+    code.line("#include \"contraction/repack.cuh\"\n");
+    code.open("extern \"C\" __global__ void __launch_bounds__(repack_threads) ", symbol,
+              "(const __grid_constant__ RepackParams params)");
+    code.line("run_repack(params);");
+    code.close();
+    return code.text();
+}
+
+} // namespace sylvite::backend

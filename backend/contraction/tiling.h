@@ -1,0 +1,24 @@
+// The one statement of which tensor-core schedules are legal, and of all that follows from one.
+#pragma once
+#include "abi/kernel_table.h"
+#include "backend/contraction/epilogue.h"
+#include "backend/directives.h"
+
+namespace sylvite::backend {
+
+struct Tiling : abi::ContractionTiling {
+    int threads = 0, shared_bytes = 0, blocks_per_sm = 1;
+    int a_scale_span = 0, b_scale_span = 0;
+    int warps_m = 1, warps_n = 1;
+    int consumers = 1, producer_registers = 0, consumer_registers = 0;
+    int patch_n = 16, staged_n = 16, chunks_per_warp = 1; // Outputs finished at once, and sent at once.
+};
+
+/// Refuses an illegal directive, saying what to change.
+Tiling derive_tiling(const TensorCoreDirective &directive, const Contraction &contraction, const Epilogue &epilogue,
+                     abi::Architecture architecture);
+
+/// Such as "128x256x64_s4_c2x1".
+std::string tiling_name(const Tiling &tiling);
+
+} // namespace sylvite::backend

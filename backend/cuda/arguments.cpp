@@ -1,0 +1,56 @@
+#include "backend/cuda/arguments.h"
+
+#include "backend/buffers.h"
+#include "backend/cuda/code.h"
+#include "backend/cuda/scalar.h"
+
+namespace sylvite::backend {
+
+std::string Arguments::add(const std::string &name, const char *suffix, const std::string &type, const Expr &value) {
+    auto slot = std::ranges::find(slots_, name + suffix, &Slot::name);
+    if (slot == slots_.end()) {
+        std::string field = identifier(name) + suffix;
+        if (std::ranges::count(slots_, field, &Slot::field) > 0) field += concat("_", slots_.size());
+        slot = slots_.insert(slot, {name + suffix, field, type, value});
+    }
+    return "args." + slot->field;
+}
+
+std::string Arguments::scalar(const std::string &name, const Expr &value) {
+    // A suffix keeps a user's name from being a keyword.
+    return add(name, identifier(name).find('_') == std::string::npos ? "_value" : "_", type_name(value.type()) + " ", value);
+}
+
+std::string Arguments::pointer(const std::string &name, Type element, const Expr &address) {
+    return add(name, "_data", type_name(element) + " *", address);
+}
+
+std::string Arguments::declaration() const {
+    Code code;
+    code.open("struct Arguments");
+    for (const Slot &slot : slots_) code.line("alignas(8) ", slot.type, slot.field, ";");
+    if (slots_.empty()) code.line("u64 unused;");
+    code.close(";");
+    return code.text();
+}
+
+Expr Arguments::pack() const {
+    std::vector<Expr> words;
+    words.reserve(slots_.size() + 1);
+    for (const Slot &slot : slots_) words.push_back(slot.value);
+    if (words.empty()) words.emplace_back();
+    return pack_words(words);
+}
+
+Expr pack_words(const std::vector<Expr> &words) {
+    std::vector<Expr> fields;
+    fields.reserve(words.size());
+    for (const Expr &word : words) {
+        Expr value = word.defined() ? on_host(word) : Expr(0);
+        if (value.type().is_float()) value = reinterpret(UInt(value.type().bits()), value);
+        fields.push_back(cast<int64_t>(value));
+    }
+    return Call::make(Handle(), Call::make_struct, fields, Call::Intrinsic);
+}
+
+} // namespace sylvite::backend

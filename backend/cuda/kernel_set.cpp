@@ -1,0 +1,105 @@
+#include "backend/cuda/kernel_set.h"
+
+#include <cstring>
+#include <iostream>
+
+namespace sylvite::backend {
+namespace {
+
+template <size_t size>
+void copy_name(char (&to)[size], const std::string &name) {
+    require(name.size() < size, "the name `", name, "` is longer than ", size - 1, " characters; shorten it");
+    name.copy(to, size - 1);
+}
+
+} // namespace
+
+Sm family_of(abi::Architecture architecture) {
+    if (architecture.sm == 90) return Sm::Hopper;
+    return architecture.sm >= 89 ? Sm::Ada : Sm::Ampere;
+}
+
+std::vector<abi::Architecture> KernelBuild::architectures_for_portable_code() const {
+    std::vector<abi::Architecture> needed;
+    for (const abi::Architecture architecture : architectures)
+        if (needed.empty() || !needed.back().runs_natively_on(architecture.sm)) needed.push_back(architecture);
+    return needed;
+}
+
+KernelSet::KernelSet(KernelBuild &build, const Function &func) : build_(build), site_(build.library) {
+    const std::string name = identifier(func.name()).substr(0, 40);
+    copy_name(table_.func, name);
+    if (!build.sites.empty()) site_ += concat("_", name, "_", build.sites.size());
+    build.sites.insert(site_);
+}
+
+Kernel KernelSet::named(abi::Architecture architecture, const std::string &variant) const {
+    Kernel kernel;
+    kernel.record.architecture = architecture;
+    copy_name(kernel.record.name, concat(architecture, ".", variant));
+    copy_name(kernel.record.symbol, site_ + "_" + variant);
+    return kernel;
+}
+
+void KernelSet::add(const Kernel &kernel) {
+    const abi::KernelRecord &record = kernel.record;
+    code_.push_back(build_.toolchain.compile(record.symbol, kernel.source, record.architecture, kernel.must_be_fast));
+    records_.push_back(record);
+    if (record.role == abi::Role::variant)
+        build_.variants.push_back({record, table_.func, kernel.instruction, code_.back().size()});
+}
+
+bool KernelSet::has_cubin_for(abi::Architecture architecture) const {
+    return std::ranges::any_of(records_, [&](const abi::KernelRecord &record) {
+        return record.architecture.runs_natively_on(architecture.sm);
+    });
+}
+
+void KernelSet::add_variant(const std::string &directive, const Expr &condition, bool if_legal,
+                            const std::function<Kernel()> &make) {
+    try {
+        Kernel kernel = make();
+        for (const abi::KernelRecord &other : records_)
+            require(std::strcmp(other.name, kernel.record.name) != 0, "it repeats the variant ", other.name,
+                    "; remove one, or join their conditions with ||");
+        if (condition.defined()) {
+            require(is_known_to_host(condition), "the condition ", quoted(condition),
+                    " may use only scalar inputs and buffer sizes");
+            auto known = std::ranges::find_if(conditions_, [&](const Expr &e) { return graph_equal(e, condition); });
+            if (known == conditions_.end()) known = conditions_.insert(known, condition);
+            kernel.record.condition = static_cast<int>(known - conditions_.begin());
+            require(kernel.record.condition < 63, "a Func may have at most 62 different conditions");
+        }
+        add(kernel);
+    } catch (const BuildError &error) {
+        if (!if_legal) refuse(directive, " is illegal: ", error.what());
+        std::cerr << build_.library << ": left out " << directive << ": " << error.what() << '\n';
+    }
+}
+
+Expr KernelSet::conditions() const {
+    Expr bits = make_zero(Int(64));
+    for (size_t i = 0; i < conditions_.size(); i++) bits += select(conditions_[i], Expr(int64_t{1} << i), 0);
+    return bits;
+}
+
+Expr KernelSet::embed() const {
+    abi::KernelTable table = table_;
+    table.count = records_.size();
+    std::string bytes(sizeof(table) + records_.size() * sizeof(abi::KernelRecord), '\0');
+    std::memcpy(bytes.data(), &table, sizeof(table));
+    for (size_t i = 0; i < records_.size(); i++) {
+        const size_t record_at = sizeof(table) + i * sizeof(abi::KernelRecord);
+        bytes.resize((bytes.size() + 15) / 16 * 16);
+        abi::KernelRecord record = records_[i];
+        record.code_offset = bytes.size() - record_at;
+        std::memcpy(bytes.data() + record_at, &record, sizeof(record));
+        bytes += code_[i];
+    }
+    Buffer<uint8_t> buffer(std::vector{static_cast<int>(bytes.size())}, site_ + "_kernels");
+    std::memcpy(buffer.data(), bytes.data(), bytes.size());
+    const Expr embedded = Variable::make(type_of<halide_buffer_t *>(), buffer.name() + ".buffer", buffer);
+    return Call::make(Handle(), Call::buffer_get_host, {embedded}, Call::Extern);
+}
+
+} // namespace sylvite::backend

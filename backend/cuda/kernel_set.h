@@ -1,0 +1,76 @@
+// Collects the kernels of one launch site, for every architecture, into the table that the runtime reads.
+#pragma once
+#include "backend/cuda/toolchain.h"
+#include "backend/directives.h"
+
+namespace sylvite::backend {
+
+struct Kernel {
+    abi::KernelRecord record;
+    std::string source;
+    std::string instruction; // The matrix opcode that it must hold, if any.
+    bool must_be_fast = true;
+};
+
+struct BuiltVariant {
+    abi::KernelRecord record;
+    std::string func, instruction;
+    size_t code_bytes;
+};
+
+/// What the launch sites of one library share.
+struct KernelBuild {
+    std::string library;
+    std::vector<abi::Architecture> architectures; // Ascending.
+    Toolchain toolchain;
+    std::vector<BuiltVariant> variants;
+    Names sites;
+
+    /// Those that code with no family of its own needs: an earlier cubin serves the rest.
+    [[nodiscard]] std::vector<abi::Architecture> architectures_for_portable_code() const;
+};
+
+Sm family_of(abi::Architecture architecture);
+
+class KernelSet {
+public:
+    KernelSet(KernelBuild &build, const Function &func);
+
+    abi::KernelTable &table() { return table_; }
+    [[nodiscard]] Kernel named(abi::Architecture architecture, const std::string &variant) const;
+    void add(const Kernel &kernel);
+
+    /// Adds `make(directive, architecture)` for each architecture that a directive serves.
+    template <class Directive, class Make>
+    void add_variants(const std::vector<Directive> &directives, const Make &make) {
+        for (const abi::Architecture architecture : build_.architectures) {
+            const bool has_own = std::ranges::count(directives, family_of(architecture), &Directive::family) > 0;
+            if (!has_own && has_cubin_for(architecture)) continue;
+            for (const Directive &directive : directives)
+                if (directive.family == (has_own ? family_of(architecture) : Sm::Ampere))
+                    add_variant(source_of(directive), directive.condition, directive.if_legal,
+                                [&] { return make(directive, architecture); });
+        }
+        require(!records_.empty(), "no legal schedule of `", table_.func, "` serves any of ", join(build_.architectures),
+                "; add one with on(Sm::Ampere), which every GPU can run");
+    }
+
+    /// The bits that the records' `condition` refers to, in host code.
+    [[nodiscard]] Expr conditions() const;
+    /// The table's address, in host code.
+    [[nodiscard]] Expr embed() const;
+
+private:
+    [[nodiscard]] bool has_cubin_for(abi::Architecture architecture) const;
+    void add_variant(const std::string &directive, const Expr &condition, bool if_legal,
+                     const std::function<Kernel()> &make);
+
+    KernelBuild &build_;
+    std::string site_;
+    abi::KernelTable table_;
+    std::vector<abi::KernelRecord> records_;
+    std::vector<std::string> code_;
+    std::vector<Expr> conditions_{const_true()};
+};
+
+} // namespace sylvite::backend

@@ -1,0 +1,148 @@
+// The contraction for GPUs from sm_80 on: every warp copies with cp.async, several stages ahead, and multiplies
+// with mma.sync, one slice of k behind its loads from shared memory.
+#pragma once
+#include "contraction/gather_epilogue.cuh"
+#include "contraction/warp_tile.cuh"
+
+constexpr int threads = Schedule::warps_m * Schedule::warps_n * 32;
+
+struct Stage {
+    u8 rows[Rows::bytes], columns[Columns::bytes];
+};
+
+struct Shared {
+    union {
+        Stage stages[Schedule::stages];
+        SumTile sum_tile;
+    };
+    Terms terms;
+};
+static_assert(sizeof(Shared) <= Schedule::shared_bytes);
+
+/// Copies one operand's tiles, 16 bytes a thread. A line is what is contiguous: a row, or one k if transposed.
+template <class Side, class Form>
+class TileCopier {
+public:
+    INLINE TileCopier(const ContractionParams &p, const Place &place, int first_step)
+        : rows_left(Side::extent(p) - Side::first(place)), k_left(p.k - first_step * Schedule::tile_k) {
+        EACH (part, Side::parts) {
+            const Matrix &view = Side::params(p).view[part];
+            pitch[part] = (Form::transposed ? view.inner_stride : view.outer_stride) * element_bytes;
+            const i64 corner = batch_offset<Algorithm::batch_dims>(view, place.batch) +
+                               Side::first(place) * view.outer_stride + (p.k - k_left) * view.inner_stride;
+            from[part] = reinterpret_cast<const u8 *>(view.data) + corner * element_bytes + line() * pitch[part] + byte();
+        }
+    }
+
+    INLINE void copy_next(u8 *tile) {
+        const bool whole = rows_left >= Side::part_size && k_left >= Schedule::tile_k;
+        EACH (part, Side::parts) {
+            if (whole) {
+                EACH (pass, passes)
+                    if (has_line(pass)) copy_async(to(tile, part, pass), from[part] + pass * lines_per_pass * pitch[part]);
+            } else {
+                copy_edge(tile, part);
+            }
+            from[part] += Form::transposed ? Schedule::tile_k * pitch[part] : line_bytes;
+        }
+        k_left -= Schedule::tile_k;
+    }
+
+private:
+    static constexpr int element_bytes = Side::Forms::element_bytes;
+    static constexpr int lines = Form::transposed ? Schedule::tile_k : Side::part_size;
+    static constexpr int line_bytes = Form::transposed ? Side::part_size * element_bytes : Side::row_bytes;
+    static constexpr int per_line = line_bytes / 16, lines_per_pass = threads / per_line;
+    static constexpr int passes = divide_up(lines, lines_per_pass);
+
+    static INLINE int line() { return threadIdx.x / per_line; }
+    static INLINE int byte() { return threadIdx.x % per_line * 16; }
+    static INLINE bool has_line(int pass) { return lines % lines_per_pass == 0 || pass * lines_per_pass + line() < lines; }
+
+    static INLINE u8 *to(u8 *tile, int part, int pass) {
+        if constexpr (Form::transposed)
+            return tile + swizzled<Side::size * 2>(line() + pass * lines_per_pass, part * line_bytes + byte());
+        return tile + (part * lines + pass * lines_per_pass) * line_bytes + swizzled<line_bytes>(line(), byte());
+    }
+
+    INLINE void copy_edge(u8 *tile, int part) const {
+        const int lines_left = Form::transposed ? k_left : rows_left;
+        const int along_line = min(Form::transposed ? rows_left : k_left, line_bytes / element_bytes);
+        const int bytes = max(min(along_line * element_bytes - byte(), 16), 0);
+#pragma unroll 1
+        for (int pass = 0; pass < passes && has_line(pass); pass++) {
+            if (bytes > 0 && pass * lines_per_pass + line() < lines_left) {
+                copy_async(to(tile, part, pass), from[part] + pass * lines_per_pass * pitch[part], bytes);
+            } else {
+                *reinterpret_cast<uint4 *>(to(tile, part, pass)) = {};
+            }
+        }
+    }
+
+    const u8 *from[Side::parts];
+    i64 pitch[Side::parts];
+    int rows_left, k_left;
+};
+
+template <class RowForm, class ColumnForm>
+INLINE void accumulate(const ContractionParams &p, const Arguments &args, const Place &place, Stage *stages,
+                       int first_row, int first_column, WarpSums &sums) {
+    const Steps steps(p);
+    TileCopier<Rows, RowForm> rows(p, place, steps.first);
+    TileCopier<Columns, ColumnForm> columns(p, place, steps.first);
+    const auto copy_step = [&](int step, int slot) {
+        if (step < steps.count) rows.copy_next(stages[slot].rows), columns.copy_next(stages[slot].columns);
+        commit_copies();
+    };
+#pragma unroll 1
+    for (int step = 0; step < Schedule::stages - 1; step++) copy_step(step, step);
+
+    int reading = 0, writing = Schedule::stages - 1;
+    Fragments<RowForm, ColumnForm> fragments[2];
+    const auto load_slice = [&](int slice) {
+        if (slice == 0) {
+            wait_for_copies<Schedule::stages - 2>();
+            __syncthreads();
+        }
+        fragments[slice % 2].load(stages[reading].rows, stages[reading].columns, first_row, first_column, slice);
+    };
+    load_slice(0);
+#pragma unroll 1
+    for (int step = 0; step < steps.count; step++) {
+        WarpSums partial;
+        WarpScales scales;
+        if constexpr (Schedule::promotes) {
+            clear(partial);
+            scales.load(
+                first_row, first_column, [&](int row) { return Rows::scale(p, args, place, row, steps.first + step); },
+                [&](int column) { return Columns::scale(p, args, place, column, steps.first + step); });
+        }
+        EACH (slice, slices) {
+            if (slice == slices - 1) writing = reading, reading = reading == Schedule::stages - 1 ? 0 : reading + 1;
+            load_slice((slice + 1) % slices);
+            fragments[slice % 2].multiply_into(Schedule::promotes ? partial : sums);
+            if (slice == 0) copy_step(step + Schedule::stages - 1, writing);
+        }
+        if constexpr (Schedule::promotes) scales.promote(sums, partial);
+    }
+}
+
+INLINE void run_contraction(const ContractionParams &p, const Arguments &args) {
+    Shared &shared = *reinterpret_cast<Shared *>(dynamic_shared);
+    const Place place = place_of(p, first_tile());
+    const int warp = threadIdx.x / 32;
+    const int first_row = warp % Schedule::warps_m * warp_rows, first_column = warp / Schedule::warps_m * warp_columns;
+    wait_for_previous_kernel();
+    shared.terms.compute<threads>(p, args, place, threadIdx.x);
+
+    WarpSums sums;
+    clear(sums);
+    with_forms(p, [&]<class RowForm, class ColumnForm>(RowForm, ColumnForm) {
+        accumulate<RowForm, ColumnForm>(p, args, place, shared.stages, first_row, first_column, sums);
+    });
+
+    __syncthreads(); // The sums take the stages' place.
+    EACH (block, row_blocks) shared.sum_tile.put(sums[block], first_row + block * 16, first_column);
+    __syncthreads();
+    finish_tile<threads>(p, args, place, shared.sum_tile, shared.terms, threadIdx.x);
+}

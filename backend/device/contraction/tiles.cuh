@@ -1,0 +1,89 @@
+// Which tile a block works on, and how the two operands lie along it.
+#pragma once
+#include "contraction/prelude.cuh"
+
+/// With two sums, a tile's columns are those of the first sum and then those of the second.
+constexpr int out_tile_n = Schedule::tile_n / Algorithm::sums;
+constexpr int cluster_blocks = Schedule::cluster_m * Schedule::cluster_n;
+
+/// Scales along k may change this often, and FP8 sums are promoted this often.
+constexpr int scale_block_k = 128;
+
+template <bool is_b>
+struct Side {
+    using Forms = Either<is_b, typename Schedule::BForms, typename Schedule::AForms>;
+    static constexpr int size = is_b ? Schedule::tile_n : Schedule::tile_m;
+    static constexpr int parts = is_b ? Algorithm::sums : 1;
+    static constexpr int part_size = size / parts;
+    static constexpr int row_bytes = Schedule::tile_k * Forms::element_bytes;
+    static constexpr int bytes = size * row_bytes;
+    /// How many of the cluster's blocks need the same tile.
+    static constexpr int sharers = is_b ? Schedule::cluster_m : Schedule::cluster_n;
+    /// How many neighbouring rows of the tile have the same scale, or 0 if there is none.
+    static constexpr int scale_span = is_b ? Schedule::b_scale_span : Schedule::a_scale_span;
+    static constexpr int scales = scale_span ? size / at_least(scale_span, 1) : 0;
+
+    static INLINE const OperandParams &params(const ContractionParams &p) { return is_b ? p.b : p.a; }
+    static INLINE int extent(const ContractionParams &p) { return is_b ? p.n : p.m; }
+    static INLINE int first(const Place &place) { return is_b ? place.n : place.m; }
+
+    /// The scale of one row of the tile. Rows past the edge repeat the last one.
+    static INLINE float scale(const ContractionParams &p, const Arguments &args, const Place &place, int row,
+                              int step) {
+        const int at = min(first(place) + row % part_size, extent(p) - 1);
+        const int block = step / (scale_block_k / Schedule::tile_k);
+        if constexpr (is_b) return Algorithm::b_scale(args, row / part_size, at, block, place.batch);
+        return Algorithm::a_scale(args, at, block, place.batch);
+    }
+};
+
+/// The operands along the matrix instruction's rows and columns.
+using Rows = Side<Schedule::swap_operands>;
+using Columns = Side<!Schedule::swap_operands>;
+
+template <class Body>
+INLINE void with_forms(const ContractionParams &p, Body body) {
+    Rows::Forms::with(Rows::params(p).form, [&](auto rows) {
+        Columns::Forms::with(Columns::params(p).form, [&](auto columns) { body(rows, columns); });
+    });
+}
+
+INLINE int rank_along_m() {
+    return blockIdx.x % Schedule::cluster_m;
+}
+
+INLINE int rank_along_n() {
+    return blockIdx.x % cluster_blocks / Schedule::cluster_m;
+}
+
+INLINE int first_tile() {
+    return blockIdx.x / cluster_blocks;
+}
+
+INLINE int tile_stride() {
+    return gridDim.x / cluster_blocks;
+}
+
+/// Tiles run down a band of rows and then across, back and forth, so that one wave's operands stay in L2.
+INLINE Place place_of(const ContractionParams &p, u32 tile) {
+    const u32 per_batch = p.clusters_m * p.clusters_n, per_band = p.band * p.clusters_n;
+    const u32 batch = Algorithm::batch_dims > 0 && tile >= per_batch ? tile / per_batch : 0;
+    tile -= batch * per_batch;
+    const u32 band = tile / per_band, in_band = tile - band * per_band;
+    const u32 height = min(p.band, p.clusters_m - int(band) * p.band), across = in_band / height;
+    const int m = band * p.band + in_band - across * height, n = band % 2 ? p.clusters_n - 1 - across : across;
+    return {(m * Schedule::cluster_m + rank_along_m()) * Schedule::tile_m,
+            (n * Schedule::cluster_n + rank_along_n()) * out_tile_n,
+            unflatten_batch<Algorithm::batch_dims>(batch, p.batch)};
+}
+
+/// The steps along k that this block sums. The grid's z counts a cluster's splits, and its y the others.
+struct Steps {
+    int first, count;
+
+    INLINE explicit Steps(const ContractionParams &p) {
+        first = Schedule::persistent ? 0 : (blockIdx.y * gridDim.z + blockIdx.z) * p.steps_per_split;
+        count = Schedule::persistent ? p.steps_per_split
+                                     : max(min(divide_up(p.k, Schedule::tile_k) - first, p.steps_per_split), 0);
+    }
+};

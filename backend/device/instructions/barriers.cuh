@@ -1,0 +1,65 @@
+// Shared-memory barriers, and the ring of full and empty slots that links a producer to its consumers.
+#pragma once
+#include "instructions/grid.cuh"
+
+struct Barrier {
+    u64 state;
+
+    INLINE void init(int arrivals) {
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals) : "memory");
+    }
+    INLINE void arrive() {
+        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+    }
+    INLINE void arrive_expecting(int bytes) {
+        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes)
+                     : "memory");
+    }
+    INLINE void arrive_in(int rank) {
+        asm volatile("{.reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
+                     " mbarrier.arrive.shared::cluster.b64 _, [remote];}" ::"r"(shared_address(this)),
+                     "r"(rank)
+                     : "memory");
+    }
+    /// One arrival that stands for what every lane has done.
+    INLINE void arrive_as_warp() {
+        __syncwarp();
+        if (lane_index() == 0) arrive();
+    }
+    INLINE void wait(u32 parity) {
+        asm volatile("{.reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
+                     " @!done bra again;}" ::"r"(shared_address(this)),
+                     "r"(parity)
+                     : "memory");
+    }
+};
+
+INLINE void publish_barriers() {
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+/// A role's position in a ring.
+template <int slots>
+struct Turn {
+    int slot = 0;
+    u32 lap = 0;
+
+    INLINE void advance() {
+        if (++slot == slots) slot = 0, lap ^= 1;
+    }
+    INLINE void advance(u32 count) {
+        const u32 ahead = slot + count;
+        slot = ahead % slots, lap ^= ahead / slots & 1;
+    }
+};
+
+template <int slots>
+struct Ring {
+    Barrier full[slots], empty[slots];
+
+    INLINE void init(int producers, int consumers) {
+        for (int slot = 0; slot < slots; slot++) full[slot].init(producers), empty[slot].init(consumers);
+    }
+    INLINE void wait_full(Turn<slots> turn) { full[turn.slot].wait(turn.lap); }
+    INLINE void wait_empty(Turn<slots> turn) { empty[turn.slot].wait(turn.lap ^ 1); }
+};

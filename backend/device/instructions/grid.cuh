@@ -1,0 +1,62 @@
+// Clusters, and overlap with the neighbouring kernels of a stream. Below sm_90 a cluster is one block.
+#pragma once
+#include "instructions/shared_memory.cuh"
+
+/// Nothing in global memory may be read or written before this.
+INLINE void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+INLINE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+INLINE int cluster_rank() {
+    int rank = 0;
+#if __CUDA_ARCH__ >= 900
+    asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+#endif
+    return rank;
+}
+
+INLINE void sync_cluster() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+#else
+    __syncthreads();
+#endif
+}
+
+/// Publishes no writes, and so does not wait for them to drain.
+INLINE void meet_cluster() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+#else
+    __syncthreads();
+#endif
+}
+
+/// The same variable in another block of the cluster.
+template <class T>
+INLINE T *in_block(T *shared, [[maybe_unused]] int rank) {
+#if __CUDA_ARCH__ >= 900
+    asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(rank));
+#endif
+    return shared;
+}
+
+INLINE void sync_threads(int barrier, int threads) {
+    asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+INLINE void signal_threads(int barrier, int threads) {
+    asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+INLINE void prefetch_to_l2(const void *global) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}

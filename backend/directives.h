@@ -1,0 +1,38 @@
+// What a `sylvite::Schedule` was told.
+#pragma once
+#include "backend/ir.h"
+
+#include <sylvite/schedule.h>
+
+#include <deque>
+
+namespace sylvite::backend {
+
+struct TensorCoreDirective {
+    Sm family = Sm::Ampere;
+    Function func;
+    std::optional<std::array<int, 3>> tile;
+    std::optional<int> stages;
+    std::optional<std::array<int, 2>> warps;
+    int cluster_m = 1, cluster_n = 1, max_splits = 1;
+    bool ping_pong = false, swap_operands = false, fast_accumulation = false, if_legal = false;
+    Expr condition;
+};
+
+/// Rides on the pipeline as a lowering pass, the one thing that a Pipeline can own for us.
+struct Directives : IRMutator {
+    std::deque<TensorCoreDirective> tensor_cores;
+    bool taken = false; // By Sylvite's compiler. Any other would ignore the directives, so the pass stops it.
+
+    static Directives &of(Pipeline pipeline);
+
+    using IRMutator::mutate;
+    Stmt mutate(const Stmt &statement) override;
+};
+
+std::string family_name(Sm family);
+
+/// The directive as C++ that would make it again, apart from its condition.
+std::string source_of(const TensorCoreDirective &directive);
+
+} // namespace sylvite::backend

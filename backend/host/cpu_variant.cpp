@@ -1,0 +1,155 @@
+#include "backend/host/cpu_variant.h"
+
+#include "backend/algorithm.h"
+#include "backend/host/keep_nans.h"
+
+#include <numeric>
+
+namespace sylvite::backend {
+namespace {
+
+constexpr int lanes = 8;
+constexpr TailStrategy guarded = TailStrategy::GuardWithIf;
+
+std::vector<Definition> stages_of(const Function &f) {
+    std::vector<Definition> stages;
+    if (f.has_extern_definition()) return stages;
+    stages.push_back(f.definition());
+    stages.insert(stages.end(), f.updates().begin(), f.updates().end());
+    return stages;
+}
+
+void demote_gpu_loops(Definition stage) {
+    bool has_parallel = false;
+    std::vector<Dim> &loops = stage.schedule().dims();
+    for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
+        loop->device_api = DeviceAPI::None;
+        if (!is_gpu(loop->for_type)) continue;
+        const bool parallel = loop->for_type == ForType::GPUBlock && loop->is_pure() && !has_parallel;
+        loop->for_type = parallel ? ForType::Parallel : ForType::Serial;
+        has_parallel |= parallel;
+    }
+    for (const Specialization &specialization : stage.specializations()) demote_gpu_loops(specialization.definition);
+}
+
+bool has_loop_schedule(const Function &f) {
+    return std::ranges::any_of(stages_of(f), [](const Definition &stage) {
+        const auto is_serial = [](const Dim &loop) { return loop.for_type == ForType::Serial; };
+        return !stage.schedule().splits().empty() || !std::ranges::all_of(stage.schedule().dims(), is_serial);
+    });
+}
+
+/// Threads take the outer dimensions, or pieces of the only one.
+void schedule_pointwise(Stage stage, const std::vector<Var> &vars, const Expr &unit_strides) {
+    if (vars.empty()) return;
+    const Var lane("lane"), task("task"), within("within");
+    if (vars.size() == 1) {
+        stage.split(vars[0], task, within, 4096, guarded).split(within, within, lane, lanes, guarded).parallel(task);
+    } else {
+        stage.split(vars[0], vars[0], lane, lanes, guarded).parallel(vars[1]);
+        if (vars.size() > 2) stage.parallel(vars.back());
+    }
+    stage.vectorize(lane);
+    if (unit_strides.defined()) stage.specialize(unit_strides);
+}
+
+void flatten_product(const Expr &e, std::vector<Expr> &factors) {
+    if (const auto *product = e.as<Mul>()) {
+        flatten_product(product->a, factors);
+        flatten_product(product->b, factors);
+    } else {
+        factors.push_back(e);
+    }
+}
+
+/// Stages the factors that vary along the innermost variable as a panel of floats, which every row then reuses.
+bool schedule_contraction(Function function) {
+    if (function.updates().size() != 1 || function.outputs() != 1 || function.dimensions() < 2) return false;
+    Definition &update = function.update(0);
+    const Expr value = substitute_in_all_lets(update.values()[0]);
+    const auto *addition = value.as<Add>();
+    if (addition == nullptr || update.schedule().rvars().size() != 1) return false;
+    const bool self_first = as_access(addition->a) != nullptr && addition->a.as<Call>()->name == function.name();
+    std::vector<Expr> factors;
+    flatten_product(self_first ? addition->b : addition->a, factors);
+
+    Func sum(function);
+    const std::vector<Var> vars = sum.args();
+    const std::string k_name = update.schedule().rvars()[0].var;
+    std::array<Expr, 2> sides;
+    for (const Expr &factor : factors) {
+        const bool along_n = uses(factor, {vars[0].name()});
+        if (along_n && uses(factor, {vars[1].name()})) return false;
+        Expr &side = sides.at(along_n ? 0 : 1);
+        side = side.defined() ? side * factor : factor;
+    }
+    if (!sides[0].defined() || !sides[1].defined() || !uses(value, {k_name})) return false;
+
+    const Expr k = find_outermost(value, [&](const Expr &e) { return e.as<Variable>() && uses(e, {k_name}); })[0];
+    const Var depth("depth"), panel_index("panel_index"), in_panel("in_panel"), lane("lane"), rows("rows"), row("row");
+    std::array<Func, 2> staged = {Func("panel"), Func("row_values")};
+    Expr product;
+    for (size_t side = 0; side < 2; side++) {
+        std::vector<Var> own = {vars[side], depth};
+        if (side == 1) std::swap(own[0], own[1]);
+        own.insert(own.end(), vars.begin() + 2, vars.end());
+        staged.at(side)(own) = graph_substitute(k_name, depth, sides.at(side));
+        const Expr read = graph_substitute(depth.name(), k, Expr(staged.at(side)(own)));
+        product = side == 0 ? read : product * read;
+    }
+    update.values()[0] = (self_first ? addition->a : addition->b) + product;
+
+    constexpr int panel_width = 4 * lanes, rows_per_task = 256;
+    const RVar r(k_name);
+    schedule_pointwise(sum.compute_root(), vars, {});
+    sum.update()
+        .split(vars[0], panel_index, in_panel, panel_width, guarded)
+        .split(vars[1], rows, row, rows_per_task, guarded)
+        .reorder(in_panel, r, row, rows, panel_index)
+        .vectorize(in_panel)
+        .parallel(panel_index)
+        .parallel(rows);
+    if (vars.size() > 2) sum.update().parallel(vars.back());
+    staged[0].compute_at(sum, rows).vectorize(vars[0], lanes, guarded);
+    staged[1].compute_at(sum, row).vectorize(depth, lanes, guarded);
+    return true;
+}
+
+void schedule_reduction(const Function &function) {
+    Func f(function);
+    f.compute_root();
+    for (int i = 0; i < f.num_update_definitions(); i++) {
+        Stage update = f.update(i);
+        update.unscheduled();
+        const std::vector<Dim> &loops = function.update(i).schedule().dims();
+        const auto outermost = std::ranges::find(loops.rbegin() + 1, loops.rend(), DimType::PureVar, &Dim::dim_type);
+        if (outermost != loops.rend()) update.parallel(Var(outermost->var));
+    }
+}
+
+} // namespace
+
+void schedule_for_cpu(Pipeline &pipeline, const Directives &directives, const Expr &unit_strides) {
+    Algorithm algorithm(pipeline, true);
+    Names sums;
+    for (const TensorCoreDirective &directive : directives.tensor_cores) {
+        sums.insert(directive.func.name());
+        sums.merge(algorithm.reductions_within(directive.func));
+    }
+    const bool is_hand_scheduled = std::ranges::any_of(algorithm.funcs(), has_loop_schedule);
+    for (Function f : algorithm.funcs()) {
+        std::ranges::for_each(stages_of(f), demote_gpu_loops);
+        if (f.schedule().memory_type() != MemoryType::Heap) f.schedule().memory_type() = MemoryType::Auto;
+        const bool follows_its_consumer = is_hand_scheduled && !sums.contains(f.name()) && !algorithm.is_output(f) &&
+                                          !is_computed_at_root(f);
+        if (f.has_extern_definition() || has_loop_schedule(f) || follows_its_consumer) continue;
+        if (f.has_update_definition()) {
+            if (!sums.contains(f.name()) || !schedule_contraction(f)) schedule_reduction(f);
+        } else if (algorithm.is_stored(f)) {
+            schedule_pointwise(Func(f), Func(f).args(), unit_strides);
+        }
+    }
+    add_keep_nans_pass(pipeline);
+}
+
+} // namespace sylvite::backend

@@ -1,0 +1,68 @@
+#include "backend/host/keep_nans.h"
+
+#include <bit>
+
+namespace sylvite::backend {
+namespace {
+
+Expr bits_of(const Expr &value) {
+    return reinterpret(UInt(32, value.type().lanes()), value);
+}
+
+Expr has_nan_bits(const Expr &value) {
+    return (bits_of(value) & 0x7fffffff) > 0x7f800000;
+}
+
+/// `body` with its argument computed once.
+Expr with_name(const Expr &value, const std::function<Expr(const Expr &)> &body) {
+    const std::string name = unique_name('t');
+    return Let::make(name, value, body(variable(name, value.type())));
+}
+
+class KeepNans : public IRMutator {
+    using IRMutator::visit;
+
+    Expr visit(const Cast *op) override {
+        if (!op->type.is_bfloat() || !op->value.type().is_float()) return IRMutator::visit(op);
+        return with_name(cast(Float(32, op->type.lanes()), mutate(op->value)), [&](const Expr &value) {
+            const Type bits = UInt(16, op->type.lanes());
+            return reinterpret(op->type, select(has_nan_bits(value), make_const(bits, 0x7fff),
+                                                reinterpret(bits, Cast::make(op->type, value))));
+        });
+    }
+
+    Expr visit(const Call *op) override {
+        if (op->type.element_of() != Float(32)) return IRMutator::visit(op);
+        const auto call_with = [&](const std::vector<Expr> &args) { return Call::make(op->type, op->name, args, op->call_type); };
+        if (op->is_intrinsic(Call::strict_max) || op->is_intrinsic(Call::strict_min)) {
+            return with_name(mutate(op->args[0]), [&](const Expr &a) {
+                return with_name(mutate(op->args[1]), [&](const Expr &b) {
+                    return select(has_nan_bits(a), a, has_nan_bits(b), b, call_with({a, b}));
+                });
+            });
+        }
+        if (op->name == "exp_f32" || op->name == "log_f32") {
+            // Both give NaN for NaN, and infinity for infinity.
+            return with_name(mutate(op->args[0]), [&](const Expr &x) {
+                const Expr usual = op->name == "exp_f32" ? exponential(x, call_with) : call_with({x});
+                return select(has_nan_bits(x) || bits_of(x) == 0x7f800000, x, usual);
+            });
+        }
+        return IRMutator::visit(op);
+    }
+
+    /// Halide's range reduction overflows for huge arguments, so they are cut to where exp is already 0 or infinite.
+    static Expr exponential(const Expr &x, const std::function<Expr(const std::vector<Expr> &)> &exp) {
+        const Expr limited = (bits_of(x) & make_const(UInt(32), uint64_t{0x80000000})) |
+                             min(bits_of(x) & 0x7fffffff, std::bit_cast<int>(200.0F));
+        return exp({reinterpret(x.type(), limited)});
+    }
+};
+
+} // namespace
+
+void add_keep_nans_pass(Pipeline &pipeline) {
+    pipeline.add_custom_lowering_pass(new KeepNans);
+}
+
+} // namespace sylvite::backend

@@ -1,0 +1,9 @@
+// Halide's CPU code loses NaN in a cast to BF16, in min and max, and in exp. This pass keeps it, as the GPU does.
+#pragma once
+#include "backend/ir.h"
+
+namespace sylvite::backend {
+
+void add_keep_nans_pass(Pipeline &pipeline);
+
+} // namespace sylvite::backend

@@ -1,0 +1,12 @@
+// Sends each part of a pipeline down its route, and puts the launches into the pipeline's host code.
+#pragma once
+#include "backend/cuda/kernel_set.h"
+
+namespace sylvite::backend {
+
+const Directives &take_directives(Pipeline &pipeline);
+
+/// `build` must outlive the pipeline's lowering.
+void apply_routes(Pipeline &pipeline, const Directives &directives, KernelBuild &build, bool zero_based);
+
+} // namespace sylvite::backend

@@ -1,0 +1,18 @@
+// Files and child processes.
+#pragma once
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace sylvite::backend {
+
+std::optional<std::string> read_file(const std::filesystem::path &path);
+
+/// Atomic, and leaves a file alone if it already has this content.
+void write_file(const std::filesystem::path &path, const std::string &content);
+
+/// Runs a program, with no shell. Refuses if it fails.
+void run_program(const std::vector<std::string> &arguments);
+
+} // namespace sylvite::backend

@@ -1,0 +1,74 @@
+# sylvite_add_library(): compiles a Halide generator into a static library. See docs/generators.md.
+
+set(SYLVITE_SMS "80;89;90a" CACHE STRING "The GPU architectures to compile for")
+set(SYLVITE_CPU_FEATURES "sse41-avx-avx2-fma-f16c" CACHE STRING "Halide's x86 features for the CPU variants")
+
+# A toolkit assembled from wheels has no unversioned libraries, so FindCUDAToolkit can't serve.
+function(_sylvite_find_compiler_dependencies)
+    if(NOT TARGET Halide::Halide)
+        find_package(Halide 21 REQUIRED GLOBAL COMPONENTS Halide)
+    endif()
+    if(TARGET Sylvite::nvrtc)
+        return()
+    endif()
+    find_program(SYLVITE_FATBINARY fatbinary HINTS ${CUDAToolkit_ROOT} ENV CUDAToolkit_ROOT ENV CUDA_HOME ENV CUDA_PATH
+                 PATHS /usr/local/cuda PATH_SUFFIXES bin)
+    if(NOT SYLVITE_FATBINARY)
+        message(FATAL_ERROR "Compiling Sylvite generators needs the CUDA Toolkit; set CUDAToolkit_ROOT to its folder")
+    endif()
+    file(REAL_PATH "${SYLVITE_FATBINARY}" program)
+    cmake_path(GET program PARENT_PATH root)
+    cmake_path(GET root PARENT_PATH root)
+    set(SYLVITE_CUDA_ROOT "${root}" CACHE INTERNAL "")
+    find_path(SYLVITE_CUDA_INCLUDE_DIR nvrtc.h HINTS "${root}/include" REQUIRED)
+    find_library(SYLVITE_NVRTC NAMES nvrtc libnvrtc.so.13 libnvrtc.so.12 HINTS "${root}/lib64" "${root}/lib" REQUIRED)
+    add_library(Sylvite::nvrtc SHARED IMPORTED GLOBAL)
+    set_target_properties(Sylvite::nvrtc PROPERTIES IMPORTED_LOCATION "${SYLVITE_NVRTC}")
+endfunction()
+
+# Runs `executable`, and sets `files_variable` to the library's sources.
+function(_sylvite_generate name executable generator arguments files_variable)
+    set(stem "${CMAKE_CURRENT_BINARY_DIR}/${name}/${name}")
+    set(files "${stem}.h" "${stem}_entry.cpp" "${stem}_on_device.o" "${stem}_on_host.o")
+    list(TRANSFORM SYLVITE_SMS PREPEND --sm= OUTPUT_VARIABLE sms)
+    cmake_path(GET SYLVITE_NVRTC PARENT_PATH nvrtc_directory)
+    add_custom_command(
+        OUTPUT ${files}
+        # NVRTC opens its builtins library by name alone.
+        COMMAND "${CMAKE_COMMAND}" -E env --modify "LD_LIBRARY_PATH=path_list_prepend:${nvrtc_directory}" --
+                "$<TARGET_FILE:${executable}>" "--name=${name}" "--generator=${generator}"
+                "--directory=${CMAKE_CURRENT_BINARY_DIR}/${name}" "--kernel-directory=${CMAKE_BINARY_DIR}/kernels"
+                "--fatbinary=${SYLVITE_FATBINARY}" "--objcopy=${CMAKE_OBJCOPY}"
+                "--cpu-features=${SYLVITE_CPU_FEATURES}" ${sms} ${arguments}
+        DEPENDS ${executable}
+        COMMENT "Compiling the kernels of ${name}"
+        VERBATIM)
+    set(${files_variable} ${files} PARENT_SCOPE)
+endfunction()
+
+function(sylvite_add_library name)
+    cmake_parse_arguments(PARSE_ARGV 1 ARG "" "GENERATOR;FROM" "SOURCES;PARAMS")
+    if(ARG_UNPARSED_ARGUMENTS)
+        message(FATAL_ERROR "sylvite_add_library(${name}): unknown arguments: ${ARG_UNPARSED_ARGUMENTS}")
+    elseif(NOT name MATCHES "^[A-Za-z][A-Za-z0-9_]*$")
+        message(FATAL_ERROR "sylvite_add_library(${name}): the name must be a C identifier that starts with a letter")
+    elseif((ARG_SOURCES AND ARG_FROM) OR NOT (ARG_SOURCES OR ARG_FROM))
+        message(FATAL_ERROR "sylvite_add_library(${name}): give either SOURCES or FROM")
+    endif()
+    if(NOT ARG_GENERATOR)
+        set(ARG_GENERATOR ${name})
+    endif()
+    _sylvite_find_compiler_dependencies()
+
+    if(ARG_SOURCES)
+        set(ARG_FROM ${name}_generator)
+        add_executable(${ARG_FROM} ${ARG_SOURCES})
+        target_link_libraries(${ARG_FROM} PRIVATE Sylvite::Generator)
+    endif()
+    _sylvite_generate(${name} ${ARG_FROM} ${ARG_GENERATOR} "${ARG_PARAMS}" files)
+    add_library(${name} STATIC ${files})
+    set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+    target_compile_features(${name} PRIVATE cxx_std_17)
+    target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/${name}>")
+    target_link_libraries(${name} PUBLIC Sylvite::runtime)
+endfunction()

@@ -1,0 +1,39 @@
+// Formats that a pipeline chooses among at run time, so that one set of kernels serves several.
+#pragma once
+#include <sylvite/fp8.h>
+#include <sylvite/runtime.h>
+
+namespace sylvite::generators {
+
+/// `stored` as a float. If it is a byte, the sylvite_type `format` says which FP8 it is.
+inline Halide::Expr widen(const Halide::Expr &stored, const Halide::Expr &format) {
+    if (stored.type().bits() > 8) return Halide::cast<float>(stored);
+    return select(format == SYLVITE_E5M2, decode_e5m2(stored), decode_e4m3(stored));
+}
+
+/// `value` in the sylvite_type `format`, stored as uint8 (FP8), uint16 (BF16 or FP16) or a float type.
+inline Halide::Expr narrow(const Halide::Expr &value, const Halide::Type &stored, const Halide::Expr &format) {
+    using namespace Halide; // NOLINT(google-build-using-namespace)
+    if (stored == UInt(8)) return select(format == SYLVITE_E5M2, encode_e5m2(value), encode_e4m3(value));
+    if (stored != UInt(16)) return cast(stored, value);
+    return select(format == SYLVITE_F16, reinterpret(stored, cast<float16_t>(value)), reinterpret(stored, cast<bfloat16_t>(value)));
+}
+
+/// What an FP8 operand's scales may vary along.
+enum class Scaling {
+    rows,   // Anything but k.
+    blocks, // Blocks of 128 along k, with the weights' scales shared by 128 of their rows.
+    groups, // Blocks of 128 along k, for each row.
+};
+inline const std::map<std::string, Scaling> scalings = {{"rows", Scaling::rows}, {"blocks", Scaling::blocks}, {"groups", Scaling::groups}};
+
+/// The scale of element (`k`, `row`). One row of `scales` serves `rows` rows, 1 or 128; 0 means there are no scales.
+template <class Buffer>
+Halide::Expr scale_at(Buffer &scales, const Halide::Expr &rows, const Halide::Expr &k, const Halide::Expr &row,
+                      Scaling scaling, bool is_weight) {
+    const Halide::Expr k_block = scaling == Scaling::rows ? 0 : k / 128;
+    const bool always_in_blocks = is_weight && scaling == Scaling::blocks;
+    return select(rows == 0, 1.0F, scales(k_block, always_in_blocks ? row / 128 : select(rows == 1, row, row / 128)));
+}
+
+} // namespace sylvite::generators

@@ -1,0 +1,17 @@
+/* The whole C API of the shipped kernels. */
+#pragma once
+#include <sylvite/linear.h>
+#include <sylvite/matmul.h>
+#include <sylvite/runtime.h>
+#include <sylvite/scaled_mm.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The shipped pipelines, from 0 until NULL. Calling this links them all. */
+const sylvite_pipeline *sylvite_shipped_pipeline(int32_t index);
+
+#ifdef __cplusplus
+}
+#endif

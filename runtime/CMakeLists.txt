@@ -1,0 +1,13 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp contraction/*.cpp)
+add_library(sylvite_runtime STATIC ${sources} ops/operation.cpp ops/fp8_scales.cpp)
+add_library(Sylvite::runtime ALIAS sylvite_runtime)
+set_target_properties(sylvite_runtime PROPERTIES EXPORT_NAME runtime)
+sylvite_own_target(sylvite_runtime)
+target_compile_definitions(sylvite_runtime PRIVATE SYLVITE_VERSION="${PROJECT_VERSION}")
+target_include_directories(sylvite_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# Only headers: users link neither Halide nor CUDA.
+target_include_directories(sylvite_runtime SYSTEM PRIVATE ${SYLVITE_CUDA_INCLUDE_DIR}
+                           $<TARGET_PROPERTY:Halide::Runtime,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(sylvite_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS} stdc++ m)
+install(TARGETS sylvite_runtime EXPORT SylviteTargets)

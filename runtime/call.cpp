@@ -1,0 +1,147 @@
+#include "runtime/call.h"
+
+#include "runtime/log.h"
+
+#include <cstdio>
+#include <utility>
+
+namespace sylvite::runtime {
+namespace {
+
+constexpr size_t scratch_alignment = 256;
+
+size_t aligned(size_t value) {
+    return (value + scratch_alignment - 1) / scratch_alignment * scratch_alignment;
+}
+
+bool is_runnable(const abi::KernelRecord &kernel, const sylvite_device &device) {
+    return kernel.architecture.runs_on(device.sm) && kernel.shared_bytes <= device.shared_bytes;
+}
+
+} // namespace
+
+Call::Call(const sylvite_pipeline &pipeline, const sylvite_options &options, Context *context)
+    : pipeline_(pipeline), options_(options), context_(context) {
+    const auto workspace = reinterpret_cast<uintptr_t>(options.workspace);
+    workspace_used_ = aligned(workspace) - workspace;
+}
+
+Call::~Call() {
+    for (const CUdeviceptr allocation : allocations_) driver().cuMemFreeAsync(allocation, stream());
+}
+
+const abi::KernelRecord *Call::forced_in(const abi::KernelTable &table) const {
+    if (options_.variant == nullptr) return nullptr;
+    const std::string_view text = options_.variant;
+    for (const abi::KernelRecord &kernel : table.kernels())
+        if (kernel.role == abi::Role::variant && text.substr(0, text.find('/')) == kernel.name) return &kernel;
+    return nullptr;
+}
+
+std::string_view Call::forced_settings() const {
+    const char *slash = options_.variant != nullptr ? std::strchr(options_.variant, '/') : nullptr;
+    return slash != nullptr ? slash + 1 : "";
+}
+
+CUdeviceptr Call::scratch(size_t bytes) {
+    bytes = aligned(std::max<size_t>(bytes, 1));
+    scratch_bytes_ += bytes;
+    if (is_dry_run()) return scratch_bytes_;
+    if (workspace_used_ + bytes <= options_.workspace_bytes)
+        return reinterpret_cast<CUdeviceptr>(options_.workspace) + std::exchange(workspace_used_, workspace_used_ + bytes);
+    allocations_.reserve(allocations_.size() + 1);
+    CUdeviceptr address = 0;
+    SYLVITE_DRIVER(cuMemAllocFromPoolAsync, &address, bytes, context_->scratch_pool(), stream());
+    return allocations_.emplace_back(address);
+}
+
+void Call::load(const abi::KernelRecord &kernel) {
+    if (!is_dry_run()) context_->function(kernel);
+}
+
+void Call::launch(const abi::KernelRecord &kernel, const LaunchShape &shape, const void *params, const void *arguments) {
+    constexpr std::array<long long, 3> largest_grid = {INT32_MAX, 65535, 65535};
+    for (size_t d = 0; d < 3; d++) {
+        if (shape.grid[d] <= 0) return;
+        if (shape.grid[d] > largest_grid[d])
+            fail(SYLVITE_UNSUPPORTED, kernel.symbol, " needs ", shape.grid[d], " blocks along its grid's dimension ", d,
+                 ", but the limit is ", largest_grid[d]);
+    }
+    if (is_dry_run()) return;
+
+    std::array<CUlaunchAttribute, 2> attributes{};
+    CUlaunchConfig config{static_cast<unsigned>(shape.grid[0]),
+                          static_cast<unsigned>(shape.grid[1]),
+                          static_cast<unsigned>(shape.grid[2]),
+                          static_cast<unsigned>(shape.block[0]),
+                          static_cast<unsigned>(shape.block[1]),
+                          static_cast<unsigned>(shape.block[2]),
+                          static_cast<unsigned>(shape.shared_bytes),
+                          stream(),
+                          attributes.data(),
+                          0};
+    if (kernel.architecture.sm >= 90) { // These wait for the previous kernel themselves.
+        CUlaunchAttribute &overlap = attributes[config.numAttrs++];
+        overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        overlap.value.programmaticStreamSerializationAllowed = 1;
+    }
+    if (shape.cluster != std::array{1, 1, 1}) {
+        CUlaunchAttribute &cluster = attributes[config.numAttrs++];
+        cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+        cluster.value.clusterDim = {static_cast<unsigned>(shape.cluster[0]), static_cast<unsigned>(shape.cluster[1]),
+                                    static_cast<unsigned>(shape.cluster[2])};
+    }
+    std::array pointers = {const_cast<void *>(params), const_cast<void *>(arguments)};
+    SYLVITE_DRIVER(cuLaunchKernelEx, &config, context_->function(kernel), pointers.data(), nullptr);
+}
+
+void Call::fill_word(CUdeviceptr address, unsigned bits) {
+    if (!is_dry_run()) SYLVITE_DRIVER(cuMemsetD32Async, address, bits, 1, stream());
+}
+
+bool Call::wants_report() const {
+    return options_.choice != nullptr || is_logging();
+}
+
+void Call::report(const std::string &variant, const std::string &reason) {
+    if (options_.dry_run == nullptr && is_logging())
+        write_log(concat(pipeline_.name, ": ", variant, " for ", reason.substr(0, reason.find('\n'))));
+    variants_ += (variants_.empty() ? "" : "+") + variant;
+    reasons_ += (reasons_.empty() ? "" : "\n") + reason;
+}
+
+void Call::finish(int halide_result) {
+    if (failure_) std::rethrow_exception(failure_);
+    if (halide_result != 0) fail(SYLVITE_INTERNAL_ERROR, "Halide's host code failed with ", halide_result);
+    if (sylvite_choice *choice = options_.choice) {
+        choice->pipeline = &pipeline_;
+        choice->scratch_bytes = scratch_bytes_ > 0 ? scratch_bytes_ + scratch_alignment : 0;
+        std::snprintf(choice->variant, sizeof(choice->variant), "%s", variants_.c_str());
+        std::snprintf(choice->reason, sizeof(choice->reason), "%s", reasons_.c_str());
+    }
+}
+
+void require_runnable(const abi::KernelRecord &kernel, const sylvite_device &device) {
+    if (!kernel.architecture.runs_on(device.sm))
+        fail(SYLVITE_UNSUPPORTED, "the variant ", kernel.name, " is built for ", kernel.architecture,
+             ", which this device, an sm_", device.sm, ", can't run");
+    if (!is_runnable(kernel, device))
+        fail(SYLVITE_UNSUPPORTED, "the variant ", kernel.name, " needs ", kernel.shared_bytes,
+             " bytes of shared memory, and this device, an sm_", device.sm, ", has ", device.shared_bytes);
+}
+
+std::vector<const abi::KernelRecord *> candidates(const abi::KernelTable &table, abi::Role role,
+                                                  const sylvite_device &device, long long conditions) {
+    std::vector<const abi::KernelRecord *> found;
+    for (const abi::KernelRecord &kernel : table.kernels()) {
+        if (kernel.role != role || !is_runnable(kernel, device) || (conditions >> kernel.condition & 1) == 0) continue;
+        if (!found.empty() && found[0]->architecture.sm < kernel.architecture.sm) found.clear();
+        if (found.empty() || found[0]->architecture == kernel.architecture) found.push_back(&kernel);
+    }
+    if (found.empty())
+        fail(SYLVITE_UNSUPPORTED, "this build has no variant of `", table.func, "` for this device, an sm_", device.sm,
+             ", and these arguments; add sm_80 to SYLVITE_SMS, and schedule it with no condition");
+    return found;
+}
+
+} // namespace sylvite::runtime

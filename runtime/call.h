@@ -1,0 +1,80 @@
+// One call of a pipeline. Halide's host code carries it as its user context, back to the runtime's launchers.
+#pragma once
+#include "abi/pipeline.h"
+#include "runtime/context.h"
+
+#include <array>
+#include <atomic>
+#include <exception>
+#include <vector>
+
+namespace sylvite::runtime {
+
+struct LaunchShape {
+    std::array<long long, 3> grid{1, 1, 1};
+    std::array<int, 3> block{1, 1, 1}, cluster{1, 1, 1};
+    int shared_bytes = 0;
+};
+
+class Call {
+public:
+    /// `context` is null for a dry run, and on the CPU.
+    Call(const sylvite_pipeline &pipeline, const sylvite_options &options, Context *context);
+    Call(const Call &) = delete;
+    Call &operator=(const Call &) = delete;
+    ~Call();
+
+    [[nodiscard]] const sylvite_device &device() const { return context_ != nullptr ? context_->device : *options_.dry_run; }
+    [[nodiscard]] bool is_dry_run() const { return context_ == nullptr; }
+    /// The variant to force, if it is one of this table's; without any "/..." that follows its name.
+    [[nodiscard]] const abi::KernelRecord *forced_in(const abi::KernelTable &table) const;
+    /// What follows the "/" in the forced variant's name.
+    [[nodiscard]] std::string_view forced_settings() const;
+
+    /// Device memory that lasts until the work of this call is done.
+    CUdeviceptr scratch(size_t bytes);
+    /// Loads a kernel now, so that a failure comes before anything is written.
+    void load(const abi::KernelRecord &kernel);
+    void launch(const abi::KernelRecord &kernel, const LaunchShape &shape, const void *params, const void *arguments);
+    void fill_word(CUdeviceptr address, unsigned bits);
+
+    [[nodiscard]] bool wants_report() const;
+    void report(const std::string &variant, const std::string &reason);
+
+    /// Runs a callback from Halide's host code, which exceptions must not cross. It may be on any thread.
+    template <class Body>
+    static int callback(void *user_context, const Body &body) noexcept {
+        Call &call = *static_cast<Call *>(user_context);
+        try {
+            body(call);
+            return 0;
+        } catch (...) {
+            if (!call.failed_.test_and_set()) call.failure_ = std::current_exception();
+            return -1;
+        }
+    }
+
+    /// Throws what a callback caught, or else tells the caller what was chosen.
+    void finish(int halide_result);
+
+private:
+    [[nodiscard]] CUstream stream() const { return static_cast<CUstream>(options_.stream); }
+
+    const sylvite_pipeline &pipeline_;
+    const sylvite_options &options_;
+    Context *context_;
+    size_t scratch_bytes_ = 0, workspace_used_ = 0;
+    std::vector<CUdeviceptr> allocations_;
+    std::string variants_, reasons_;
+    std::atomic_flag failed_;
+    std::exception_ptr failure_;
+};
+
+/// Refuses a kernel that the device can't run, naming both.
+void require_runnable(const abi::KernelRecord &kernel, const sylvite_device &device);
+
+/// Of the table's kernels with this role that suit the device and `conditions`, those of the best architecture.
+std::vector<const abi::KernelRecord *> candidates(const abi::KernelTable &table, abi::Role role,
+                                                  const sylvite_device &device, long long conditions = 1);
+
+} // namespace sylvite::runtime

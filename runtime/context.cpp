@@ -1,0 +1,160 @@
+#include "runtime/context.h"
+
+#include <array>
+#include <memory>
+#include <mutex>
+
+namespace sylvite::runtime {
+namespace {
+
+Device describe(CUdevice handle) {
+    const auto attribute = [&](CUdevice_attribute which) {
+        int value = 0;
+        SYLVITE_DRIVER(cuDeviceGetAttribute, &value, which, handle);
+        return value;
+    };
+    Device device;
+    device.sm = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    device.multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    device.shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+    SYLVITE_DRIVER(cuDeviceGetName, device.name, sizeof(device.name) - 1, handle);
+    return device;
+}
+
+/// Set-up is no part of a graph, and without this it would invalidate a capture in progress.
+class OutsideCapture {
+public:
+    OutsideCapture() { SYLVITE_DRIVER(cuThreadExchangeStreamCaptureMode, &mode_); }
+    OutsideCapture(const OutsideCapture &) = delete;
+    OutsideCapture &operator=(const OutsideCapture &) = delete;
+    ~OutsideCapture() { functions_.cuThreadExchangeStreamCaptureMode(&mode_); }
+
+private:
+    const Driver &functions_ = driver();
+    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+/// Never destroyed, since other threads may still be calling at exit.
+struct Registry {
+    std::mutex mutex;
+    std::unordered_map<unsigned long long, std::unique_ptr<Context>> contexts;
+    std::unordered_map<CUdevice, CUmemoryPool> pools;
+
+    static Registry &get() {
+        static auto *registry = new Registry;
+        return *registry;
+    }
+};
+
+} // namespace
+
+Context::Context(CUdevice handle) : ordinal(handle), device(describe(handle)) {}
+
+Context &Context::of(CUcontext handle) {
+    thread_local std::pair<unsigned long long, Context *> last{0, nullptr};
+    unsigned long long id = 0;
+    SYLVITE_DRIVER(cuCtxGetId, handle, &id);
+    if (last.second == nullptr || last.first != id) {
+        const std::scoped_lock lock(Registry::get().mutex);
+        std::unique_ptr<Context> &context = Registry::get().contexts[id];
+        if (!context) {
+            CUdevice device = 0;
+            SYLVITE_DRIVER(cuCtxGetDevice, &device);
+            context = std::make_unique<Context>(device);
+        }
+        last = {id, context.get()};
+    }
+    return *last.second;
+}
+
+CUfunction Context::function(const abi::KernelRecord &kernel) {
+    {
+        const std::shared_lock lock(mutex_);
+        if (const auto found = functions_.find(&kernel); found != functions_.end()) return found->second;
+    }
+    // Loading can take long, so it holds no lock. If two threads race, the loser unloads its copy.
+    const OutsideCapture outside_capture;
+    CUmodule loaded = nullptr;
+    SYLVITE_DRIVER(cuModuleLoadData, &loaded, kernel.code());
+    std::unique_ptr<CUmod_st, decltype(Driver::cuModuleUnload)> module(loaded, driver().cuModuleUnload);
+    CUfunction function = nullptr;
+    SYLVITE_DRIVER(cuModuleGetFunction, &function, loaded, kernel.symbol);
+    const int shared_bytes = kernel.shared_bytes >= 0 ? kernel.shared_bytes : device.shared_bytes;
+    SYLVITE_DRIVER(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes);
+
+    const std::scoped_lock lock(mutex_);
+    const auto [entry, is_first] = functions_.emplace(&kernel, function);
+    if (is_first) std::ignore = module.release();
+    return entry->second;
+}
+
+CUmemoryPool Context::scratch_pool() const {
+    const std::scoped_lock lock(Registry::get().mutex);
+    CUmemoryPool &pool = Registry::get().pools[ordinal];
+    if (pool != nullptr) return pool;
+
+    // A pool of our own, so that the application's settings stay as they are.
+    const OutsideCapture outside_capture;
+    CUmemPoolProps properties{};
+    properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, ordinal};
+    SYLVITE_DRIVER(cuMemPoolCreate, &pool, &properties);
+    cuuint64_t kept_bytes = cuuint64_t{256} << 20;
+    SYLVITE_DRIVER(cuMemPoolSetAttribute, pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes);
+    return pool;
+}
+
+ContextScope::ContextScope(CUstream stream, int fallback_ordinal) {
+    CUcontext current = nullptr;
+    SYLVITE_DRIVER(cuCtxGetCurrent, &current);
+    if (stream != nullptr && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) {
+        SYLVITE_DRIVER(cuStreamGetCtx, stream, &handle_);
+    } else if (current != nullptr) {
+        handle_ = current;
+    } else {
+        SYLVITE_DRIVER(cuDevicePrimaryCtxRetain, &handle_, fallback_ordinal);
+        retained_ordinal_ = fallback_ordinal;
+    }
+    if (handle_ == current) return;
+    const CUresult result = driver().cuCtxPushCurrent(handle_);
+    if (result != CUDA_SUCCESS) release_primary();
+    check_driver(result, "cuCtxPushCurrent");
+    pushed_ = true;
+}
+
+ContextScope::~ContextScope() {
+    if (pushed_) driver().cuCtxPopCurrent(&handle_);
+    release_primary();
+}
+
+void ContextScope::release_primary() const {
+    if (retained_ordinal_ >= 0) driver().cuDevicePrimaryCtxRelease(retained_ordinal_);
+}
+
+int device_holding(const char *name, const void *data) {
+    unsigned kind = 0, managed = 0;
+    int ordinal = -1;
+    std::array attributes = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                             CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    std::array<void *, attributes.size()> values = {&kind, &managed, &ordinal};
+    SYLVITE_DRIVER(cuPointerGetAttributes, attributes.size(), attributes.data(), values.data(),
+                   reinterpret_cast<CUdeviceptr>(data));
+    require(kind == CU_MEMORYTYPE_DEVICE || managed != 0, name, ".data is ", data,
+            ", which is not device memory; copy it to the GPU, or set memory to SYLVITE_HOST");
+    return managed != 0 ? -1 : ordinal;
+}
+
+} // namespace sylvite::runtime
+
+sylvite_status sylvite_get_device(int32_t ordinal, sylvite_device *device) {
+    using namespace sylvite::runtime; // NOLINT(google-build-using-namespace)
+    return guarded(__func__, [&] {
+        checked_struct("device", device);
+        CUdevice handle = 0;
+        const CUresult result = driver().cuDeviceGet(&handle, ordinal);
+        if (result == CUDA_ERROR_INVALID_DEVICE) fail(SYLVITE_NO_DEVICE, "ordinal is ", ordinal, ", and there is no such GPU");
+        check_driver(result, "cuDeviceGet");
+        *device = describe(handle);
+    });
+}

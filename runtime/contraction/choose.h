@@ -1,0 +1,11 @@
+// Picks a contraction's plan. The choice is a pure function of the table, the problem and the device.
+#pragma once
+#include "runtime/call.h"
+#include "runtime/contraction/problem.h"
+
+namespace sylvite::runtime {
+
+/// Honours the call's forced variant, and reports the choice to it.
+Plan choose_plan(Call &call, const abi::KernelTable &table, const Problem &problem);
+
+} // namespace sylvite::runtime

@@ -1,0 +1,129 @@
+// Launches a contraction for Halide's host code: any repacking, the kernel, and the pass that adds its splits.
+#include "runtime/contraction/choose.h"
+#include "runtime/contraction/cost_model.h"
+#include "runtime/contraction/tensor_maps.h"
+
+#include <algorithm>
+
+namespace sylvite::runtime {
+namespace {
+
+constexpr int band_rows = 2048; // About the side of the square that one wave of tiles covers.
+
+class Launcher {
+public:
+    Launcher(Call &call, const abi::KernelTable &table, const abi::ContractionRequest &request, const Problem &problem)
+        : call_(call), table_(table), traits_(table.contraction), request_(request), problem_(problem),
+          plan_(choose_plan(call, table, problem)), cover_(problem, traits_, plan_) {}
+
+    void launch(const void *arguments) {
+        const abi::ContractionTiling &tiling = plan_.tiling();
+        if (cover_.cluster_tiles > INT32_MAX / 16)
+            fail(SYLVITE_UNSUPPORTED, "the output has ", cover_.cluster_tiles, " tiles, but the limit is ", INT32_MAX / 16);
+        call_.load(*plan_.kernel);
+        abi::ContractionParams params = describe_output();
+        describe_operands(params);
+        if (tiling.main_loop != abi::MainLoop::mma && !call_.is_dry_run()) encode_tensor_maps(params, traits_, tiling);
+
+        const int blocks = plan_.cluster_blocks();
+        const long long clusters =
+            tiling.persistent ? std::min(cover_.cluster_tiles, resident_clusters(call_.device(), blocks, 1)) : cover_.cluster_tiles;
+        LaunchShape shape{{clusters * blocks, plan_.global_splits, plan_.cluster_splits},
+                          {plan_.kernel->threads, 1, 1},
+                          {blocks, 1, plan_.cluster_splits},
+                          plan_.kernel->shared_bytes};
+        if (plan_.global_splits > 1) {
+            const size_t tile_bytes = sizeof(float) * tiling.tile_m * tiling.tile_n;
+            params.partials = static_cast<long long>(call_.scratch(tile_bytes * shape.grid[0] * shape.grid[1]));
+            params.pass = abi::Pass::write_partials;
+            params.maximum = 0;
+            call_.launch(*plan_.kernel, shape, &params, arguments);
+            params.pass = abi::Pass::add_partials;
+            params.maximum = request_.maximum;
+            params.steps_per_split = 0;
+            shape.grid[1] = 1;
+        }
+        if (request_.maximum != 0) call_.fill_word(request_.maximum, request_.maximum_initial_bits);
+        call_.launch(*plan_.kernel, shape, &params, arguments);
+    }
+
+private:
+    [[nodiscard]] abi::ContractionParams describe_output() const {
+        const abi::ContractionTiling &tiling = plan_.tiling();
+        abi::ContractionParams p{};
+        p.out = request_.out;
+        p.store = !problem_.out_is_aligned ? abi::Store::by_element : tiling.chunk_n > 0 ? abi::Store::by_tma : abi::Store::by_vector;
+        // TMA writes whole groups of 16 bytes, even at a row's end.
+        if (p.store == abi::Store::by_tma && problem_.n * traits_.out_bytes % 16 != 0) p.store = abi::Store::by_vector;
+        p.m = static_cast<int>(problem_.m);
+        p.n = static_cast<int>(problem_.n);
+        p.k = static_cast<int>(problem_.k);
+        for (int d = 0; d < abi::max_batch_dims; d++) p.batch[d] = static_cast<int>(request_.batch[d]);
+        p.clusters_m = static_cast<int>(cover_.clusters_m);
+        p.clusters_n = static_cast<int>(cover_.clusters_n);
+        p.cluster_tiles = static_cast<int>(cover_.cluster_tiles);
+        p.band = std::clamp(band_rows / (tiling.tile_m * tiling.cluster_m), 1, p.clusters_m);
+        p.cluster_splits = plan_.cluster_splits;
+        p.global_splits = plan_.global_splits;
+        p.steps_per_split = static_cast<int>(cover_.steps_per_split);
+        p.maximum = request_.maximum;
+        return p;
+    }
+
+    void describe_operands(abi::ContractionParams &p) {
+        const auto form = [](int bytes, Layout layout, bool repacked, long long format) {
+            return static_cast<int>(bytes == 1 ? format : layout == Layout::transposed && !repacked ? 1 : 0);
+        };
+        const bool repacks_a = plan_.repacks_a(problem_), repacks_b = plan_.repacks_b(problem_);
+        p.a.view[0] = repacks_a ? repack(request_.a, p.m, traits_.a_bytes, true) : request_.a;
+        for (int i = 0; i < traits_.sums; i++)
+            p.b.view[i] = repacks_b ? repack(request_.b[i], p.n, traits_.b_bytes, traits_.sums == 1) : request_.b[i];
+        p.a.form = form(traits_.a_bytes, problem_.a, repacks_a, request_.a_format);
+        p.b.form = form(traits_.b_bytes, problem_.b, repacks_b, request_.b_format);
+        const bool batched = problem_.batches > 1;
+        p.a.read_once = cover_.clusters_n == 1 && !batched ? 1 : 0;
+        p.b.read_once = cover_.clusters_m == 1 && !batched ? 1 : 0;
+    }
+
+    abi::Matrix repack(const abi::Matrix &from, int rows, int bytes, bool keep_broadcasts) {
+        const abi::KernelRecord &kernel = *candidates(table_, abi::Role::repack, call_.device())[0];
+        abi::RepackParams p{from, {0, divide_up(problem_.k * bytes, 128) * 128 / bytes, 1, {}}, rows, static_cast<int>(problem_.k), bytes, {}, 0, 0};
+        long long elements = p.to.outer_stride * rows, batches = 1;
+        for (int d = 0; d < abi::max_batch_dims; d++) {
+            p.batch[d] = from.batch_stride[d] == 0 && keep_broadcasts ? 1 : static_cast<int>(request_.batch[d]);
+            p.to.batch_stride[d] = p.batch[d] == 1 ? 0 : elements;
+            elements *= p.batch[d];
+            batches *= p.batch[d];
+        }
+        p.to.data = static_cast<long long>(call_.scratch(elements * bytes));
+        p.row_tiles = static_cast<int>(divide_up(rows, abi::repack_tile_rows));
+        p.k_tiles = static_cast<int>(divide_up(problem_.k * bytes, abi::repack_tile_bytes));
+        call_.launch(kernel, {{batches * p.row_tiles * p.k_tiles, 1, 1}, {kernel.threads, 1, 1}}, &p, nullptr);
+        return p.to;
+    }
+
+    Call &call_;
+    const abi::KernelTable &table_;
+    const abi::ContractionTraits &traits_;
+    const abi::ContractionRequest &request_;
+    const Problem &problem_;
+    const Plan plan_;
+    const Coverage cover_;
+};
+
+} // namespace
+
+extern "C" int sylvite_launch_contraction(void *user_context, const abi::KernelTable *table,
+                                          const abi::ContractionRequest *given, const void *arguments) {
+    return Call::callback(user_context, [&](Call &call) {
+        abi::ContractionRequest request = *given;
+        const Problem problem = normalise(request, table->contraction);
+        if (problem.m > 0 && problem.n > 0 && problem.batches > 0) {
+            Launcher(call, *table, request, problem).launch(arguments);
+        } else if (request.maximum != 0) {
+            call.fill_word(request.maximum, request.maximum_initial_bits);
+        }
+    });
+}
+
+} // namespace sylvite::runtime

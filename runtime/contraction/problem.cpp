@@ -1,0 +1,66 @@
+#include "runtime/contraction/problem.h"
+
+#include "abi/text.h"
+
+#include <algorithm>
+
+namespace sylvite::runtime {
+namespace {
+
+/// Whether `matrix` is a run of aligned, contiguous lines, `pitch` elements apart.
+bool has_aligned_lines(const abi::Matrix &matrix, long long pitch, int bytes) {
+    const auto is_aligned = [&](long long stride) { return stride >= 0 && stride * bytes % 16 == 0 && stride < 1LL << 36; };
+    return matrix.data % 16 == 0 && pitch > 0 && is_aligned(pitch) && std::ranges::all_of(matrix.batch_stride, is_aligned);
+}
+
+Layout normalise(abi::Matrix &matrix, long long outer, long long inner, const abi::ContractionRequest &request, int bytes) {
+    const auto padded = [](long long extent) { return divide_up(extent, 16) * 16; };
+    for (int d = 0; d < abi::max_batch_dims; d++)
+        if (request.batch[d] == 1) matrix.batch_stride[d] = 0;
+    if (outer == 1) matrix.outer_stride = padded(inner);
+    if (inner == 1) matrix.inner_stride = matrix.outer_stride == 1 ? padded(outer) : 1;
+    if (matrix.inner_stride == 1 && has_aligned_lines(matrix, matrix.outer_stride, bytes)) return Layout::k_major;
+    if (matrix.outer_stride == 1 && has_aligned_lines(matrix, matrix.inner_stride, bytes)) return Layout::transposed;
+    return Layout::unaligned;
+}
+
+const char *layout_name(Layout layout) {
+    return layout == Layout::k_major ? "K-major" : layout == Layout::transposed ? "transposed" : "unaligned";
+}
+
+} // namespace
+
+Problem normalise(abi::ContractionRequest &r, const abi::ContractionTraits &traits) {
+    Problem problem{.m = r.m, .n = r.n, .k = r.k, .batches = r.batch[0] * r.batch[1] * r.batch[2]};
+    problem.epilogue_cost = static_cast<int>(r.epilogue_cost);
+    problem.conditions = r.conditions;
+    problem.out_is_aligned = normalise(r.out, r.m, r.n, r, traits.out_bytes) == Layout::k_major;
+    if (r.k == 0) return problem;
+
+    problem.a = normalise(r.a, r.m, r.k, r, traits.a_bytes);
+    problem.b = normalise(r.b[0], r.n, r.k, r, traits.b_bytes);
+    if (traits.sums == 2) {
+        const auto is_broadcast = [](long long stride) { return stride == 0; };
+        if (normalise(r.b[1], r.n, r.k, r, traits.b_bytes) != problem.b ||
+            !std::ranges::equal(r.b[0].batch_stride, r.b[1].batch_stride, {}, is_broadcast, is_broadcast))
+            problem.b = Layout::unaligned;
+    }
+    return problem;
+}
+
+std::string describe(const Problem &p) {
+    return concat(p.batches > 1 ? concat(p.batches, " batches of ") : "", p.m, "x", p.n, "x", p.k, " (a ",
+                  layout_name(p.a), ", b ", layout_name(p.b), ", output ", p.out_is_aligned ? "aligned" : "unaligned", ")");
+}
+
+std::string Plan::name() const {
+    return tiling().max_splits == 1 ? kernel->name : concat(kernel->name, "/", cluster_splits, "x", global_splits);
+}
+
+Coverage::Coverage(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan)
+    : clusters_m(divide_up(divide_up(problem.m, plan.tiling().tile_m), plan.tiling().cluster_m)),
+      clusters_n(divide_up(divide_up(problem.n, plan.tiling().tile_n / traits.sums), plan.tiling().cluster_n)),
+      cluster_tiles(clusters_m * clusters_n * problem.batches),
+      steps_per_split(divide_up(divide_up(divide_up(problem.k, plan.tiling().tile_k), plan.cluster_splits), plan.global_splits)) {}
+
+} // namespace sylvite::runtime

@@ -1,0 +1,58 @@
+// A contraction as the choice of a variant sees it: sizes and layouts, but no addresses.
+#pragma once
+#include "abi/kernel_table.h"
+#include "abi/requests.h"
+
+#include <string>
+
+namespace sylvite::runtime {
+
+constexpr long long divide_up(long long value, long long step) {
+    return (value + step - 1) / step;
+}
+
+/// Main loops read rows that are contiguous along one dimension, and start at multiples of 16 bytes.
+enum class Layout : int { k_major, transposed, unaligned };
+
+struct Problem {
+    long long m = 0, n = 0, k = 0, batches = 0;
+    Layout a = Layout::k_major, b = Layout::k_major;
+    bool out_is_aligned = true;
+    int epilogue_cost = 0;
+    long long conditions = 1;
+
+    bool operator==(const Problem &) const = default;
+};
+
+/// Gives dimensions of one element the strides that suit the kernels, and describes the result.
+Problem normalise(abi::ContractionRequest &request, const abi::ContractionTraits &traits);
+
+std::string describe(const Problem &problem);
+
+/// A variant, with how its launch splits k.
+struct Plan {
+    const abi::KernelRecord *kernel = nullptr;
+    int cluster_splits = 1, global_splits = 1;
+    double microseconds = 0; // Estimated.
+
+    [[nodiscard]] const abi::ContractionTiling &tiling() const { return kernel->contraction; }
+    [[nodiscard]] int cluster_blocks() const { return tiling().cluster_m * tiling().cluster_n; }
+    [[nodiscard]] bool repacks_a(const Problem &problem) const { return repacks(problem.a, tiling().a_transposable); }
+    [[nodiscard]] bool repacks_b(const Problem &problem) const { return repacks(problem.b, tiling().b_transposable); }
+    /// As `options.variant` takes it.
+    [[nodiscard]] std::string name() const;
+
+private:
+    static bool repacks(Layout layout, bool transposable) {
+        return layout == Layout::unaligned || (layout == Layout::transposed && !transposable);
+    }
+};
+
+/// How a plan covers a problem.
+struct Coverage {
+    long long clusters_m, clusters_n, cluster_tiles, steps_per_split;
+
+    Coverage(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan);
+};
+
+} // namespace sylvite::runtime

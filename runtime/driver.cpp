@@ -1,0 +1,45 @@
+#include "runtime/driver.h"
+
+#include <dlfcn.h>
+
+namespace sylvite::runtime {
+namespace {
+
+std::string error_name(const Driver &functions, CUresult result) {
+    const char *name = nullptr;
+    const bool known = functions.cuGetErrorName(result, &name) == CUDA_SUCCESS && name != nullptr;
+    return known ? name : concat("CUDA error ", result);
+}
+
+template <class Function>
+void find(void *library, const char *name, Function &function) {
+    function = reinterpret_cast<Function>(dlsym(library, name));
+    if (function == nullptr) fail(SYLVITE_NO_DEVICE, "the CUDA driver is too old: it has no ", name);
+}
+
+Driver open_driver() {
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) fail(SYLVITE_NO_DEVICE, "there is no CUDA driver: ", dlerror());
+    Driver functions;
+    // The extra step lets cuda.h add each function's version to its name.
+#define SYLVITE_TEXT_OF(name) #name
+#define SYLVITE_FIND(function) find(library, SYLVITE_TEXT_OF(function), functions.function);
+    SYLVITE_DRIVER_FUNCTIONS(SYLVITE_FIND)
+    if (const CUresult result = functions.cuInit(0); result != CUDA_SUCCESS)
+        fail(SYLVITE_NO_DEVICE, "the CUDA driver has no usable GPU: cuInit gave ", error_name(functions, result));
+    return functions;
+}
+
+} // namespace
+
+const Driver &driver() {
+    static const Driver functions = open_driver();
+    return functions;
+}
+
+void fail_driver_call(CUresult result, const char *function) {
+    fail(result == CUDA_ERROR_OUT_OF_MEMORY ? SYLVITE_OUT_OF_MEMORY : SYLVITE_DRIVER_ERROR, function, " failed with ",
+         error_name(driver(), result));
+}
+
+} // namespace sylvite::runtime

@@ -1,0 +1,55 @@
+// The CUDA driver, opened on first use, so that programs start without one.
+#pragma once
+#include "runtime/failure.h"
+
+#include <cuda.h>
+
+namespace sylvite::runtime {
+
+#define SYLVITE_DRIVER_FUNCTIONS(X)                                                                                    \
+    X(cuInit)                                                                                                          \
+    X(cuGetErrorName)                                                                                                  \
+    X(cuDeviceGet)                                                                                                     \
+    X(cuDeviceGetAttribute)                                                                                            \
+    X(cuDeviceGetName)                                                                                                 \
+    X(cuDevicePrimaryCtxRetain)                                                                                        \
+    X(cuDevicePrimaryCtxRelease)                                                                                       \
+    X(cuCtxGetCurrent)                                                                                                 \
+    X(cuCtxPushCurrent)                                                                                                \
+    X(cuCtxPopCurrent)                                                                                                 \
+    X(cuCtxGetId)                                                                                                      \
+    X(cuCtxGetDevice)                                                                                                  \
+    X(cuStreamGetCtx)                                                                                                  \
+    X(cuThreadExchangeStreamCaptureMode)                                                                               \
+    X(cuPointerGetAttributes)                                                                                          \
+    X(cuModuleLoadData)                                                                                                \
+    X(cuModuleUnload)                                                                                                  \
+    X(cuModuleGetFunction)                                                                                             \
+    X(cuFuncSetAttribute)                                                                                              \
+    X(cuTensorMapEncodeTiled)                                                                                          \
+    X(cuLaunchKernelEx)                                                                                                \
+    X(cuMemsetD32Async)                                                                                                \
+    X(cuMemPoolCreate)                                                                                                 \
+    X(cuMemPoolSetAttribute)                                                                                           \
+    X(cuMemAllocFromPoolAsync)                                                                                         \
+    X(cuMemFreeAsync)
+
+struct Driver {
+#define SYLVITE_POINTER_TO(function) decltype(&::function) function = nullptr;
+    SYLVITE_DRIVER_FUNCTIONS(SYLVITE_POINTER_TO)
+#undef SYLVITE_POINTER_TO
+};
+
+/// Fails with SYLVITE_NO_DEVICE if there is no usable driver. A later call tries again.
+const Driver &driver();
+
+[[noreturn]] void fail_driver_call(CUresult result, const char *function);
+
+inline void check_driver(CUresult result, const char *function) {
+    if (result != CUDA_SUCCESS) [[unlikely]]
+        fail_driver_call(result, function);
+}
+
+#define SYLVITE_DRIVER(function, ...) check_driver(driver().function(__VA_ARGS__), #function)
+
+} // namespace sylvite::runtime

@@ -1,0 +1,51 @@
+#include <sylvite/linear.h>
+
+#include "runtime/ops/operation.h"
+
+#include <array>
+
+namespace sylvite::runtime {
+
+extern const PipelineList linear_pipelines;
+
+extern "C" sylvite_status sylvite_linear(const sylvite_tensor *given_x, const sylvite_tensor *given_weight,
+                                         const sylvite_tensor *given_bias, sylvite_activation activation,
+                                         const sylvite_tensor *given_residual, const sylvite_tensor *given_out,
+                                         const sylvite_options *options) {
+    return guarded(__func__, [&] {
+        const Tensor x = checked_tensor("x", given_x), weight = checked_tensor("weight", given_weight);
+        const Tensor out = checked_tensor("out", given_out), x_rows = as_rows("x", x);
+        require_type("x", x, {SYLVITE_BF16, SYLVITE_F16});
+        require_type("weight", weight, {x.type}, ", as x's is");
+        require_type("out", out, {x.type, SYLVITE_F32});
+        require_rank("weight", weight, 2, 2);
+        require(activation >= SYLVITE_IDENTITY && activation <= SYLVITE_SILU, "activation is ", activation,
+                ", which is no sylvite_activation");
+        const int64_t m = x_rows.shape[0], n = weight.shape[0];
+        require_shape("weight", weight, {n, x_rows.shape[1]}, ", to match x's last dimension");
+        Tensor result = x;
+        result.shape[x.rank - 1] = n;
+        require_shape("out", out, shape_of(result), ": x's shape, with one column for each row of weight");
+
+        const bool has_bias = given_bias != nullptr, has_residual = given_residual != nullptr;
+        const Tensor bias = has_bias ? checked_tensor("bias", given_bias) : absent(out.type, x.memory, {n});
+        require_type("bias", bias, {out.type}, ", as out's is");
+        require_shape("bias", bias, {n}, ", one for each row of weight");
+        Tensor residual = absent(out.type, x.memory, {m, n});
+        if (has_residual) {
+            residual = checked_tensor("residual", given_residual);
+            require_type("residual", residual, {out.type}, ", as out's is");
+            require_shape("residual", residual, shape_of(out), ", as out's is");
+            residual = as_rows("residual", residual);
+        }
+
+        const Tensor out_rows = as_rows("out", out);
+        constexpr int residual_index = 3;
+        const std::array<const void *, 8> arguments = {&x_rows,   &weight,       &bias,       &residual,
+                                                       &has_bias, &has_residual, &activation, &out_rows};
+        run_pipeline(find_pipeline(linear_pipelines, {"linear", sylvite_type_name(x.type), sylvite_type_name(out.type)}),
+                     arguments.data(), options, residual_index);
+    });
+}
+
+} // namespace sylvite::runtime

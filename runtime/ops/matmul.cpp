@@ -1,0 +1,52 @@
+#include <sylvite/matmul.h>
+
+#include "runtime/ops/operation.h"
+
+#include <array>
+
+namespace sylvite::runtime {
+
+extern const PipelineList matmul_pipelines;
+
+namespace {
+
+constexpr int full_rank = 4;
+
+int64_t batch_size(const Tensor &tensor, int place) {
+    return place <= tensor.rank ? from_end(tensor, place) : 1;
+}
+
+void matmul(const Tensor &a, const Tensor &b, const Tensor &out, const sylvite_options *options) {
+    require_type("a", a, {SYLVITE_BF16, SYLVITE_F16});
+    require_type("b", b, {a.type}, ", as a's is");
+    require_type("out", out, {SYLVITE_BF16, SYLVITE_F16, SYLVITE_F32});
+    require_rank("a", a, 2, full_rank);
+    require_rank("b", b, 2, full_rank);
+    const int64_t m = from_end(a, 2), k = from_end(a, 1), n = from_end(b, 1);
+    require(from_end(b, 2) == k, "b.shape is ", Shape{shape_of(b)}, ", but b must have ", k, " rows, since a.shape is ",
+            Shape{shape_of(a)});
+
+    std::array<int64_t, full_rank> shape = {1, 1, m, n};
+    for (int place = 3; place <= full_rank; place++) {
+        const int64_t of_a = batch_size(a, place), of_b = batch_size(b, place);
+        require(of_a == of_b || of_a == 1 || of_b == 1, "a.shape is ", Shape{shape_of(a)}, " and b.shape is ",
+                Shape{shape_of(b)}, ", but their batch dimensions must be equal, or 1");
+        shape[full_rank - place] = of_a == 1 ? of_b : of_a;
+    }
+    require_shape("out", out, std::span(shape).last(std::max(a.rank, b.rank)), ", the shape of the product");
+
+    const Tensor full_a = broadcast(a, {shape[0], shape[1], m, k}), full_b = broadcast(b, {shape[0], shape[1], k, n});
+    const Tensor full_out = broadcast(out, {shape[0], shape[1], m, n});
+    const std::array<const void *, 3> arguments = {&full_a, &full_b, &full_out};
+    run_pipeline(find_pipeline(matmul_pipelines, {"matmul", sylvite_type_name(a.type), sylvite_type_name(out.type)}),
+                 arguments.data(), options);
+}
+
+} // namespace
+
+extern "C" sylvite_status sylvite_matmul(const sylvite_tensor *a, const sylvite_tensor *b, const sylvite_tensor *out,
+                                         const sylvite_options *options) {
+    return guarded(__func__, [&] { matmul(checked_tensor("a", a), checked_tensor("b", b), checked_tensor("out", out), options); });
+}
+
+} // namespace sylvite::runtime

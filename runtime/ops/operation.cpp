@@ -1,0 +1,73 @@
+#include "runtime/ops/operation.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace sylvite::runtime {
+namespace {
+
+bool is_named(std::string_view name, std::initializer_list<std::string_view> words) {
+    name.remove_prefix(std::string_view("sylvite").size());
+    for (const std::string_view word : words) {
+        if (!name.starts_with('_') || !name.substr(1).starts_with(word)) return false;
+        name.remove_prefix(1 + word.size());
+    }
+    return name.empty();
+}
+
+} // namespace
+
+const sylvite_pipeline &find_pipeline(const PipelineList list, std::initializer_list<std::string_view> words) {
+    for (; *list != nullptr; list++)
+        if (is_named((*list)()->name, words)) return *(*list)();
+    fail(SYLVITE_UNSUPPORTED, "this build leaves out the pipeline ", join(words, "_"), "; see SYLVITE_PIPELINES");
+}
+
+void require_type(const char *name, const Tensor &tensor, std::initializer_list<sylvite_type> allowed, const char *why) {
+    if (std::ranges::count(allowed, tensor.type) > 0) return;
+    std::vector<TypeName> names;
+    for (const sylvite_type type : allowed) names.push_back({type});
+    require(false, name, ".type is ", TypeName{tensor.type}, ", but must be ", join(names, " or "), why);
+}
+
+void require_rank(const char *name, const Tensor &tensor, int least, int most) {
+    if (tensor.rank < least || tensor.rank > most)
+        require(false, name, ".rank is ", tensor.rank, ", but must be ", least == most ? concat(least) : concat("from ", least, " to ", most));
+}
+
+void require_shape(const char *name, const Tensor &tensor, std::span<const int64_t> shape, const char *why) {
+    require(std::ranges::equal(shape_of(tensor), shape), name, ".shape is ", Shape{shape_of(tensor)}, ", but must be ",
+            Shape{shape}, why);
+}
+
+Tensor as_rows(const char *name, const Tensor &tensor) {
+    require_rank(name, tensor, 1, SYLVITE_MAX_RANK);
+    int64_t rows = 1, pitch = 0;
+    for (int d = tensor.rank - 2; d >= 0; d--) {
+        if (tensor.shape[d] == 1) continue;
+        if (rows == 1) pitch = tensor.strides[d];
+        require(tensor.strides[d] == rows * pitch, name, ".strides is ", Shape{{tensor.strides, shape_of(tensor).size()}},
+                ", but its leading dimensions must form evenly spaced rows");
+        rows *= tensor.shape[d];
+    }
+    Tensor matrix(tensor.data, tensor.type, {rows, from_end(tensor, 1)}, tensor.memory);
+    matrix.strides[0] = pitch;
+    matrix.strides[1] = tensor.strides[tensor.rank - 1];
+    return matrix;
+}
+
+Tensor broadcast(const Tensor &tensor, std::initializer_list<int64_t> shape) {
+    Tensor result(tensor.data, tensor.type, shape, tensor.memory);
+    for (int d = 0; d < result.rank; d++) {
+        const int own = d - (result.rank - tensor.rank);
+        result.strides[d] = own < 0 || tensor.shape[own] == 1 ? 0 : tensor.strides[own];
+    }
+    return result;
+}
+
+Tensor as_bits(Tensor tensor) {
+    if (sylvite_type_bytes(tensor.type) == 2) tensor.type = SYLVITE_U16;
+    return tensor;
+}
+
+} // namespace sylvite::runtime

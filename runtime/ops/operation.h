@@ -1,0 +1,35 @@
+// What the shipped operations share: finding the pipeline for some types, and checking and reshaping arguments.
+#pragma once
+#include "runtime/pipeline.h"
+
+namespace sylvite::runtime {
+
+/// One library's pipelines, ending in null. The build defines each such list from generators/pipelines.cmake.
+using PipelineList = const sylvite_pipeline *(*const[])();
+
+/// The pipeline whose name is `words`, joined by underscores.
+const sylvite_pipeline &find_pipeline(const PipelineList list, std::initializer_list<std::string_view> words);
+
+void require_type(const char *name, const Tensor &tensor, std::initializer_list<sylvite_type> allowed,
+                  const char *why = "");
+void require_rank(const char *name, const Tensor &tensor, int least, int most);
+void require_shape(const char *name, const Tensor &tensor, std::span<const int64_t> shape, const char *why);
+
+inline void require_shape(const char *name, const Tensor &tensor, std::initializer_list<int64_t> shape, const char *why) {
+    require_shape(name, tensor, std::span(shape), why);
+}
+
+inline int64_t from_end(const Tensor &tensor, int place) {
+    return tensor.shape[tensor.rank - place];
+}
+
+/// All the leading dimensions as one, which gives a matrix.
+Tensor as_rows(const char *name, const Tensor &tensor);
+
+/// Repeats `tensor` along its missing leading dimensions and those of size 1. Others must match already.
+Tensor broadcast(const Tensor &tensor, std::initializer_list<int64_t> shape);
+
+/// Pipelines take a choice of two formats as plain bits, and a flag.
+Tensor as_bits(Tensor tensor);
+
+} // namespace sylvite::runtime

@@ -1,0 +1,15 @@
+// Checks a call's arguments, and runs the pipeline's host code on them.
+#pragma once
+#include "abi/pipeline.h"
+#include "runtime/tensor.h"
+
+namespace sylvite::runtime {
+
+/// Stands for an optional input that the algorithm reads only under a false scalar condition.
+Tensor absent(sylvite_type type, sylvite_memory memory, std::initializer_list<int64_t> shape);
+
+/// Input number `in_place`, if there is one, may be the very view of an output.
+void run_pipeline(const sylvite_pipeline &pipeline, const void *const *arguments, const sylvite_options *options,
+                  int in_place = -1);
+
+} // namespace sylvite::runtime

@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: fetches what is missing into build/deps, and configures build/.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+deps=$PWD/build/deps
+
+say() { printf '\n== %s\n' "$*"; }
+
+# Installs scripts/$1, unless that very file has been installed already.
+install_wheels() {
+    cmp -s "scripts/$1" "$deps/$1" && return
+    say "Fetching the packages in scripts/$1"
+    if [ ! -x "$deps/python/bin/pip" ]; then
+        python3 -m venv --clear "$deps/python" || { echo "Python's venv module is needed (python3-venv)." >&2; exit 1; }
+    fi
+    "$deps/python/bin/pip" install --disable-pip-version-check --requirement "scripts/$1"
+    cp "scripts/$1" "$deps/$1"
+}
+
+# An installed CUDA 13, else NVIDIA's wheels. SYLVITE_FETCH_CUDA=1 takes the wheels in any case.
+find_cuda() {
+    local nvcc
+    for nvcc in "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc" "$(command -v nvcc || true)"; do
+        if [ -z "${SYLVITE_FETCH_CUDA:-}" ] && [ -x "$nvcc" ] && [[ $("$nvcc" --version) == *"release 13."* ]]; then
+            cuda=$(dirname "$(dirname "$(realpath "$nvcc")")")
+            return
+        fi
+    done
+    install_wheels requirements-cuda.txt
+    cuda=$site_packages/nvidia/cu13
+}
+
+# Without micromamba, CMake takes an installed Catch2 or fetches its source.
+fetch_catch2() {
+    if [ ! -d "$deps/catch2/lib/cmake/Catch2" ] && command -v micromamba > /dev/null; then
+        say "Fetching Catch2"
+        micromamba create --yes --quiet --no-deps --prefix "$deps/catch2" --channel conda-forge catch2=3.5.4
+    fi
+}
+
+# The arguments go to CMake.
+configure() {
+    say "Configuring"
+    cmake -S . -B build -G Ninja -DCUDAToolkit_ROOT="$cuda" \
+        -DCMAKE_PREFIX_PATH="$site_packages/halide;$site_packages/nvidia/cu13;$deps/catch2" \
+        -DHalide_DIR="$(echo "$site_packages"/halide/lib*/cmake/Halide)" \
+        -DHalideHelpers_DIR="$(echo "$site_packages"/halide/lib*/cmake/HalideHelpers)" "$@"
+}
+
+build() {
+    say "Building"
+    cmake --build build --parallel "$(nproc)" "$@"
+}
+
+mkdir -p "$deps"
+install_wheels requirements.txt
+PATH=$deps/python/bin:$PATH
+site_packages=$(python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
+find_cuda

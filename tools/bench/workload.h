@@ -1,0 +1,41 @@
+// Rotating sets of random inputs for one matrix product, and the check of its result.
+#pragma once
+#include "tools/bench/arena.h"
+#include "tools/bench/timer.h"
+#include "tools/check/product.h"
+
+namespace sylvite::bench {
+
+struct Accuracy {
+    double error = 0; // Root mean square against float64, relative to that of the result.
+    bool is_right = true;
+};
+
+class Workload {
+public:
+    Workload(const oracle::Product &product, Arena &arena, const oracle::Stream &stream);
+
+    /// Sylvite's side. `variant` may be empty.
+    [[nodiscard]] Work ours(const std::string &variant) const;
+    /// What Sylvite would choose.
+    [[nodiscard]] Choice choice(const std::string &variant) const;
+    /// Poisons the first set's output, runs `work` on that set, and checks a sample of its elements one by one.
+    [[nodiscard]] Accuracy check(const Work &work) const;
+
+    [[nodiscard]] Timer timer() const { return {stream, static_cast<int>(sets.size())}; }
+
+    const oracle::Product product;
+    const oracle::Stream &stream;
+    std::vector<oracle::Operands> sets;
+
+private:
+    [[nodiscard]] std::vector<double> scaled_row(const Tensor &operand, const OptionalTensor &scales, oracle::Scale scale,
+                                                 int64_t row) const;
+    [[nodiscard]] const std::vector<double> &reference() const;
+
+    const Arena &arena_;
+    std::vector<int64_t> rows_, columns_;
+    mutable std::vector<double> reference_;
+};
+
+} // namespace sylvite::bench

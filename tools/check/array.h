@@ -1,0 +1,47 @@
+// A tensor for checking: any layout, in host or device memory, with poison in and around it.
+#pragma once
+#include "tools/check/gpu.h"
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace sylvite::oracle {
+
+struct Layout {
+    bool transposed = false; // The last dimension but one is contiguous.
+    int align = 16;          // Lines start a multiple of this many elements apart...
+    int gap = 0;             // ...plus this many.
+    int offset = 0;          // Moves the data off its alignment, in elements.
+    int step = 1;            // Between the elements of a line.
+    bool reversed = false;   // Lines run backwards.
+};
+
+class Array {
+public:
+    /// Every element starts as NaN, or as all ones if it is an integer.
+    Array(sylvite_type type, const std::vector<int64_t> &shape, sylvite_memory memory, const Layout &layout = {});
+
+    /// Elements are numbered in row-major order. They are rounded to the type.
+    Array &fill(const std::function<double(int64_t)> &value_at);
+    Array &fill(const std::vector<double> &values);
+    /// Waits for the device.
+    [[nodiscard]] std::vector<double> values();
+
+    /// Where it first differs from `expected` by more than its own rounding and `slack`, or where a byte outside it
+    /// has changed. Empty if nowhere. With no `slack`, it must be exactly `expected`, rounded.
+    [[nodiscard]] std::string mismatch(const std::vector<double> &expected, const std::vector<double> &slack = {});
+
+    [[nodiscard]] const Tensor &tensor() const { return tensor_; }
+    [[nodiscard]] int64_t size() const { return std::ssize(offsets_); }
+
+private:
+    [[nodiscard]] std::string position(int64_t index) const;
+
+    Tensor tensor_;
+    std::vector<int64_t> offsets_; // Of each element, in bytes.
+    std::vector<char> host_;
+    DeviceMemory device_;
+};
+
+} // namespace sylvite::oracle

@@ -1,0 +1,112 @@
+// The commands that describe the build, and need no GPU.
+#include "abi/text.h"
+#include "tools/check/sweep.h"
+#include "tools/cli/commands.h"
+#include "tools/common/modes.h"
+
+#include <cstdio>
+#include <iostream>
+
+namespace sylvite::cli {
+namespace {
+
+/// A well-known GPU of this SM version.
+Device typical_device(int sm) {
+    struct Known {
+        const char *name;
+        int multiprocessors, shared_kilobytes;
+    };
+    static const std::map<int, Known> known = {{80, {"A100", 108, 163}}, {86, {"A10", 72, 99}},     {87, {"Orin", 16, 163}},
+                                               {89, {"L40S", 142, 99}},  {90, {"H100", 132, 227}},  {100, {"B200", 148, 227}},
+                                               {103, {"B300", 148, 227}}, {120, {"RTX 5090", 170, 99}}, {121, {"GB10", 48, 99}}};
+    const Known model = known.contains(sm) ? known.at(sm) : Known{"an unknown GPU", 128, 99};
+    Device device;
+    device.sm = sm;
+    device.multiprocessors = model.multiprocessors;
+    device.shared_bytes = model.shared_kilobytes * 1024;
+    std::snprintf(device.name, sizeof(device.name), "%s", model.name);
+    return device;
+}
+
+Device device_to_explain(const tools::CommandLine &line) {
+    Device device = oracle::usable_gpu().value_or(typical_device(90));
+    if (line.has("sm")) {
+        // Takes 90, 9.0, sm_90 and sm_90a alike.
+        std::string digits = line.text("sm").substr(line.text("sm").starts_with("sm_") ? 3 : 0);
+        if (digits.ends_with('a') || digits.ends_with('f')) digits.pop_back();
+        std::erase(digits, '.');
+        const long sm = tools::parse_integer(digits).value_or(0);
+        if (sm < 10 || sm > 999) throw std::invalid_argument(concat("--sm is \"", line.text("sm"), "\", but must be an SM version such as 90"));
+        device = typical_device(static_cast<int>(sm));
+    }
+    device.multiprocessors = static_cast<int32_t>(line.number("multiprocessors", device.multiprocessors, 1, 10000));
+    return device;
+}
+
+const char *where_it_has_run(const std::string &architecture) {
+    if (architecture == "sm_90a") return "has run on that hardware";
+    return architecture == "sm_80" || architecture == "sm_89" ? "has run on Hopper, from its PTX" : "has only been compiled";
+}
+
+} // namespace
+
+int info(int argc, char **argv) {
+    if (!tools::CommandLine(argc, argv, {}, {}).operands.empty()) throw std::invalid_argument("info takes no arguments");
+    std::map<std::string, std::pair<int, double>> built;
+    for (const sylvite_pipeline *pipeline : oracle::shipped_pipelines()) {
+        for (const sylvite_variant &variant : oracle::variants_of(pipeline)) {
+            built[variant.architecture].first++;
+            built[variant.architecture].second += variant.code_bytes;
+        }
+    }
+    std::printf("Sylvite %s, with %zu pipelines\n", sylvite_version(), oracle::shipped_pipelines().size());
+    for (const auto &[architecture, size] : built)
+        std::printf("  %-8s %4d variants, %5.1f MB; this code %s\n", architecture.c_str(), size.first, size.second / 1e6, where_it_has_run(architecture));
+
+    int ordinal = 0;
+    for (Device device; sylvite_get_device(ordinal, &device) == SYLVITE_OK; ordinal++) {
+        Sized<sylvite_fp8_support> fp8;
+        check(sylvite_get_fp8_support(&device, &fp8));
+        std::printf("GPU %d: %s, sm_%d, %d multiprocessors, %d KB of shared memory a block; FP8 matmul is %s\n", ordinal, device.name,
+                    device.sm, device.multiprocessors, device.shared_bytes / 1024,
+                    fp8.native_matmul ? "native" : fp8.supported ? "widened to 16 bits" : "not supported");
+    }
+    if (ordinal == 0) std::printf("No GPU, so only the CPU variants can run (%s)\n", sylvite_last_error());
+    return 0;
+}
+
+int kernels(int argc, char **argv) {
+    const tools::CommandLine line(argc, argv, {}, {});
+    const std::string wanted = join(line.operands, " ");
+    int listed = 0;
+    for (const sylvite_pipeline *pipeline : oracle::shipped_pipelines()) {
+        for (const sylvite_variant &v : oracle::variants_of(pipeline)) {
+            if (concat(sylvite_pipeline_name(pipeline), " ", v.name).find(wanted) == std::string::npos) continue;
+            if (listed++ == 0) std::printf("%-36s %-44s %-7s %7s %7s %7s\n", "pipeline", "variant", "opcode", "threads", "shared", "bytes");
+            std::printf("%-36s %-44s %-7s %7d %7d %7d\n", sylvite_pipeline_name(pipeline), v.name,
+                        *v.instruction != 0 ? v.instruction : "-", v.threads, v.shared_bytes, v.code_bytes);
+        }
+    }
+    if (listed == 0) throw std::invalid_argument(concat("no pipeline or variant has \"", wanted, "\" in its name"));
+    return 0;
+}
+
+int explain(int argc, char **argv) {
+    const tools::CommandLine line(argc, argv, {"mode", "sm", "multiprocessors", "layout", "out"}, {"misalign"});
+    if (line.operands.empty()) throw std::invalid_argument("explain needs a shape, such as 4096x4096x4096");
+    oracle::Product product = tools::product_in_mode(line.text("mode", "bf16"), tools::parse_shape(join(line.operands, " ")), line);
+    product.a_layout.offset = product.b_layout.offset = product.out_layout.offset = line.has("misalign") ? 1 : 0;
+
+    const Device device = device_to_explain(line);
+    Choice choice;
+    Options options;
+    options.dry_run = &device;
+    options.choice = &choice;
+    call(product, imaginary_operands(product), options);
+    std::cout << "device:   " << device.name << " (sm_" << device.sm << ", " << device.multiprocessors << " multiprocessors)\n"
+              << "pipeline: " << sylvite_pipeline_name(choice.pipeline) << "\nvariant:  " << choice.variant
+              << "\nscratch:  " << choice.scratch_bytes << " bytes\nproblem:  " << choice.reason << '\n';
+    return 0;
+}
+
+} // namespace sylvite::cli

@@ -1,0 +1,50 @@
+#include "abi/text.h"
+#include "tools/cli/commands.h"
+#include "tools/common/modes.h"
+
+#include <algorithm>
+#include <iostream>
+#include <span>
+
+namespace sylvite::cli {
+namespace {
+
+constexpr const char *usage = R"(Usage: sylvite COMMAND [OPTION]...
+
+  info                   this build, and the GPUs here
+  kernels [TEXT]         the built variants whose pipeline or name holds TEXT
+  explain MxNxK          which variant would run, and why; needs no GPU
+      --mode MODE            what to compute (bf16)
+      --sm SM                for a GPU such as 80, 89 or 90 (the one here, else 90)
+      --multiprocessors N    with this many multiprocessors
+      --layout A,B           how the operands are stored: mk or km, and nk or kn (mk,nk)
+      --out TYPE             the output's type
+      --misalign             move every pointer by one element
+  selftest [TEXT]        checks those variants against float64: on the GPU if there is one, and on the CPU
+      --cases N              calls for each variant (4)
+      --shard I --shards N   only every Nth variant, from number I
+
+Modes: )";
+
+int run(int argc, char **argv) {
+    const std::map<std::string, int (*)(int, char **)> commands = {
+        {"info", info}, {"kernels", kernels}, {"explain", explain}, {"selftest", selftest}};
+    const auto asks_for_help = [](std::string_view word) { return word == "--help" || word == "-h"; };
+    if (argc < 2 || std::ranges::any_of(std::span(argv, argc), asks_for_help) || std::string_view(argv[1]) == "help") {
+        (argc < 2 ? std::cerr : std::cout) << usage << join(tools::product_modes()) << '\n';
+        return argc < 2 ? 2 : 0;
+    }
+    if (std::string_view(argv[1]) == "--version") {
+        std::cout << "sylvite " << sylvite_version() << '\n';
+        return 0;
+    }
+    if (!commands.contains(argv[1])) throw std::invalid_argument(concat("\"", argv[1], "\" is not a command; see --help"));
+    return commands.at(argv[1])(argc - 1, argv + 1);
+}
+
+} // namespace
+} // namespace sylvite::cli
+
+int main(int argc, char **argv) {
+    return sylvite::tools::run_tool("sylvite", sylvite::cli::run, argc, argv);
+}
