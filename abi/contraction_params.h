@@ -14,15 +14,23 @@ struct MatrixOf {
 };
 using Matrix = MatrixOf<long long>;
 
-struct alignas(64) TensorMap {
+struct alignas(128) TensorMap {
     unsigned long long opaque[16];
+};
+
+/// What PTX's createpolicy gives for a whole access.
+enum class CachePolicy : unsigned long long {
+    normal = 0x1000000000000000,
+    evict_first = 0x12f0000000000000
 };
 
 struct OperandParams {
     TensorMap map[max_sums];
     Matrix view[max_sums];
     int form;      // 16-bit: 0 is K-major, 1 is transposed. FP8: which of the algorithm's formats.
-    int read_once; // Such data should not push anything else out of L2.
+    int stage_bytes;
+    int prefetch_steps; // Brought into L2 while the previous kernel ends.
+    CachePolicy policy;
 };
 
 enum class Store : int { by_element, by_vector, by_tma };
@@ -39,7 +47,6 @@ struct ContractionParams {
     int batch[max_batch_dims];
     int clusters_m, clusters_n, cluster_tiles; // The last counts every batch.
     int band;                                  // Rows of cluster tiles that are walked together.
-    int stage_bytes;
     int cluster_splits, global_splits, steps_per_split;
     Pass pass;
     long long partials;

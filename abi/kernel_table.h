@@ -28,7 +28,7 @@ struct ContractionTiling {
     int cluster_m = 1, cluster_n = 1, max_splits = 1;
     int chunk_n = 0; // The width of a box of outputs, or 0 if TMA never stores them.
     bool persistent = false, ping_pong = false, swap_operands = false, promotes = false, native_fp8 = false;
-    bool a_transposable = false, b_transposable = false;
+    bool a_transposable = false, b_transposable = false, unrolls_epilogue = false;
 };
 
 /// The same for every variant of a contraction.

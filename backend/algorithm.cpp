@@ -82,6 +82,17 @@ Expr Algorithm::bind(const Expr &e, const Bindings &variables) {
     });
 }
 
+Expr Algorithm::assuming(const Expr &e, const Expr &condition) {
+    return rewrite(e, [&](const Expr &node) -> Expr {
+        const auto *choice = node.as<Select>();
+        if (choice == nullptr || !is_known_to_host(choice->condition)) return {};
+        const Expr decided = simplify(choice->condition, true, Scope<Interval>::empty_scope(),
+                                      Scope<ModulusRemainder>::empty_scope(), {condition});
+        if (!is_const(decided)) return {};
+        return assuming(is_const_one(decided) ? choice->true_value : choice->false_value, condition);
+    });
+}
+
 Expr Algorithm::expand(const Expr &e) {
     return rewrite(mark_builtins(e), [&](const Expr &node) -> Expr {
         if (const auto *var = node.as<Variable>()) {

@@ -32,6 +32,9 @@ public:
     Expr replace(const Expr &e, const ExprMap<Expr> &replacements);
     Expr bind(const Expr &e, const Bindings &variables);
 
+    /// `e` where `condition` holds: the selects that it decides are gone.
+    Expr assuming(const Expr &e, const Expr &condition);
+
     /// The name of the Func that `e` was the value of.
     [[nodiscard]] std::optional<std::string> name_of(const Expr &e) const;
 

@@ -99,7 +99,7 @@ TensorCores &TensorCores::fast_accumulation() {
 
 TensorCores &TensorCores::when(const Halide::Expr &condition) {
     backend::require(condition.defined() && condition.type().is_bool(), "when() needs a boolean Expr");
-    directive_->condition = directive_->condition.defined() ? directive_->condition && condition : condition;
+    directive_->condition = is_const(directive_->condition) ? condition : directive_->condition && condition;
     return *this;
 }
 

@@ -16,7 +16,7 @@ struct TensorCoreDirective {
     std::optional<std::array<int, 2>> warps;
     int cluster_m = 1, cluster_n = 1, max_splits = 1;
     bool ping_pong = false, swap_operands = false, fast_accumulation = false, if_legal = false;
-    Expr condition;
+    Expr condition = const_true();
 };
 
 /// Rides on the pipeline as a lowering pass, the one thing that a Pipeline can own for us.

@@ -3,6 +3,9 @@
 function(sylvite_own_target target)
     target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
     target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${SYLVITE_WERROR}>:-Werror>)
+    if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+        target_compile_options(${target} PRIVATE -Wno-restrict) # It fires falsely inside std::string.
+    endif()
 endfunction()
 
 # For code that includes Halide.h. It only runs in builds, where compiling it takes far longer than running it.

@@ -1,6 +1,5 @@
 #include "generators/activations.h"
-
-#include <sylvite/hand_schedules.h>
+#include "generators/variants.h"
 
 namespace sylvite::generators {
 
@@ -8,6 +7,8 @@ using namespace Halide; // NOLINT(google-build-using-namespace)
 
 class Linear : public Generator<Linear> {
 public:
+    GeneratorParam<Variants> variants{"variants", Variants::All, variant_sets};
+
     Input<Buffer<void, 2>> x{"x"}, weight{"weight"};
     Input<Buffer<void, 1>> bias{"bias"};
     Input<Buffer<void, 2>> residual{"residual"};
@@ -23,7 +24,14 @@ public:
         out(n, m) = cast(out.type(), select(has_residual, activated(n, m) + cast<float>(residual(n, m)), activated(n, m)));
     }
 
-    void schedule() { schedule_matmul(Schedule(get_pipeline()), product); }
+    void schedule() {
+        std::vector<Expr> cases;
+        if (variants == Variants::All) {
+            for (int which = SYLVITE_IDENTITY; which <= SYLVITE_SILU; which++) cases.push_back(activation == which && !has_residual);
+            cases.push_back(activation == SYLVITE_IDENTITY && has_residual);
+        }
+        schedule_matmul(Schedule(get_pipeline()), product, variants, cases);
+    }
 
 private:
     Var n{"n"}, m{"m"};

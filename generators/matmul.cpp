@@ -1,4 +1,4 @@
-#include <sylvite/hand_schedules.h>
+#include "generators/variants.h"
 
 namespace sylvite::generators {
 
@@ -6,6 +6,8 @@ using namespace Halide; // NOLINT(google-build-using-namespace)
 
 class Matmul : public Generator<Matmul> {
 public:
+    GeneratorParam<Variants> variants{"variants", Variants::All, variant_sets};
+
     Input<Buffer<void, 4>> a{"a"}, b{"b"};
     Output<Buffer<void, 4>> out{"out"};
 
@@ -15,7 +17,7 @@ public:
         out(n, m, i, j) = cast(out.type(), product(n, m, i, j));
     }
 
-    void schedule() { schedule_matmul(Schedule(get_pipeline()), product); }
+    void schedule() { schedule_matmul(Schedule(get_pipeline()), product, variants); }
 
 private:
     Var n{"n"}, m{"m"}, i{"i"}, j{"j"};

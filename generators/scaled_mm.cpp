@@ -1,6 +1,5 @@
 #include "generators/formats.h"
-
-#include <sylvite/hand_schedules.h>
+#include "generators/variants.h"
 
 namespace sylvite::generators {
 
@@ -8,6 +7,7 @@ using namespace Halide; // NOLINT(google-build-using-namespace)
 
 class ScaledMm : public Generator<ScaledMm> {
 public:
+    GeneratorParam<Variants> variants{"variants", Variants::All, variant_sets};
     GeneratorParam<Scaling> scaling{"scaling", Scaling::rows, scalings};
 
     Input<Buffer<void, 2>> a{"a"};
@@ -43,7 +43,7 @@ public:
         if (a.type().bits() == 16) {
             schedule_weight_only_matmul(schedule, product);
         } else {
-            schedule_fp8_matmul(schedule, product, scaling == Scaling::rows ? Expr(fast_accum) : Expr());
+            schedule_fp8_matmul(schedule, product, variants, scaling == Scaling::rows ? Expr(fast_accum) : Expr());
         }
     }
 

@@ -1,6 +1,6 @@
-// Each GPU family's variants. `variant()` starts a new one.
+// Each GPU family's variants. `variant()` starts a new one, and `k` is 128 bytes of the wider operand.
 #pragma once
-#include <sylvite/schedule.h>
+#include <sylvite/hand_schedules.h>
 
 #include <functional>
 
@@ -9,9 +9,11 @@ namespace sylvite::schedules {
 using Variant = std::function<TensorCores()>;
 
 namespace hopper {
-/// With the whole sum in the tensor cores: 16-bit operands, or FP8 with fast accumulation. `k` is 128 bytes of them.
-void unpromoted(const Variant &variant, int k);
-void promoted_fp8(const Variant &variant);
+/// For many tiles, with the whole sum in the tensor cores: 16-bit operands, or FP8 with fast accumulation.
+void large(const Variant &variant, int k, Variants which);
+void large_promoted(const Variant &variant, Variants which);
+/// For about one wave of tiles, or less.
+void small(const Variant &variant, int k, Variants which);
 void weight_only(const Variant &variant);
 } // namespace hopper
 
@@ -21,8 +23,8 @@ void promoted_fp8(const Variant &variant);
 } // namespace ada
 
 namespace ampere {
-void sixteen_bit(const Variant &variant);
-/// For one or two FP8 operands. `k` is 128 bytes of the wider one.
+void sixteen_bit(const Variant &variant, Variants which);
+/// For one or two FP8 operands.
 void widened(const Variant &variant, int k);
 } // namespace ampere
 

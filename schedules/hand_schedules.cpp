@@ -1,34 +1,38 @@
-#include <sylvite/hand_schedules.h>
-
 #include "schedules/families.h"
 
 namespace sylvite {
 namespace {
 
-schedules::Variant variants(Schedule &schedule, Sm family, const Halide::Func &sum) {
+schedules::Variant starter(Schedule &schedule, Sm family, const Halide::Func &sum) {
     return [&schedule, family, &sum] { return schedule.on(family).tensor_cores(sum).if_legal(); };
 }
 
 } // namespace
 
-void schedule_matmul(Schedule schedule, const Halide::Func &sum) {
-    schedules::hopper::unpromoted(variants(schedule, Sm::Hopper, sum), 64);
-    schedules::ampere::sixteen_bit(variants(schedule, Sm::Ampere, sum));
+void schedule_matmul(Schedule schedule, const Halide::Func &sum, Variants variants, const std::vector<Halide::Expr> &cases) {
+    const schedules::Variant hopper = starter(schedule, Sm::Hopper, sum);
+    schedules::hopper::large(hopper, 64, cases.empty() ? variants : Variants::Few);
+    for (const Halide::Expr &condition : cases)
+        schedules::hopper::large([&] { return hopper().when(condition); }, 64, variants);
+    schedules::hopper::small(hopper, 64, variants);
+    schedules::ampere::sixteen_bit(starter(schedule, Sm::Ampere, sum), variants);
 }
 
-void schedule_fp8_matmul(Schedule schedule, const Halide::Func &sum, const Halide::Expr &fast_accumulation) {
-    const schedules::Variant hopper = variants(schedule, Sm::Hopper, sum), ada = variants(schedule, Sm::Ada, sum);
-    schedules::hopper::promoted_fp8(hopper);
+void schedule_fp8_matmul(Schedule schedule, const Halide::Func &sum, Variants variants, const Halide::Expr &fast_accumulation) {
+    const schedules::Variant hopper = starter(schedule, Sm::Hopper, sum), ada = starter(schedule, Sm::Ada, sum);
+    schedules::hopper::large_promoted(hopper, variants);
+    schedules::hopper::small(hopper, 128, variants);
     schedules::ada::promoted_fp8(ada);
-    schedules::ampere::widened(variants(schedule, Sm::Ampere, sum), 128);
+    schedules::ampere::widened(starter(schedule, Sm::Ampere, sum), 128);
     if (!fast_accumulation.defined()) return;
-    schedules::hopper::unpromoted([&] { return hopper().fast_accumulation().when(fast_accumulation); }, 128);
+    // Small shapes wait for memory, so they gain nothing from it.
+    schedules::hopper::large([&] { return hopper().fast_accumulation().when(fast_accumulation); }, 128, variants);
     schedules::ada::fast_fp8([&] { return ada().fast_accumulation().when(fast_accumulation); });
 }
 
 void schedule_weight_only_matmul(Schedule schedule, const Halide::Func &sum) {
-    schedules::hopper::weight_only(variants(schedule, Sm::Hopper, sum));
-    schedules::ampere::widened(variants(schedule, Sm::Ampere, sum), 64);
+    schedules::hopper::weight_only(starter(schedule, Sm::Hopper, sum));
+    schedules::ampere::widened(starter(schedule, Sm::Ampere, sum), 64);
 }
 
 } // namespace sylvite

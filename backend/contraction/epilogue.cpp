@@ -7,7 +7,7 @@ namespace sylvite::backend {
 namespace {
 
 // An epilogue this cheap is unrolled over the tile. A dearer one would outgrow the instruction cache.
-constexpr int light_cost = 10;
+constexpr int light_cost = 26;
 
 Names sum_variables(const Contraction &c) {
     Names names;
@@ -18,6 +18,14 @@ Names sum_variables(const Contraction &c) {
 /// Everything that the epilogue computes, as one Expr.
 Expr all_values(const Contraction &c) {
     return c.maximum ? Call::make(Int(32), Call::bundle, {c.value, c.maximum->term}, Call::PureIntrinsic) : c.value;
+}
+
+Expr worst_case(const Expr &cost) {
+    struct Worst : IRMutator {
+        using IRMutator::visit;
+        Expr visit(const Select *op) override { return max(mutate(op->true_value), mutate(op->false_value)); }
+    };
+    return Worst().mutate(cost);
 }
 
 class AlgorithmPrinter {
@@ -33,8 +41,8 @@ public:
                    ", planes = ", epilogue_.planes.size(), ";");
         code_.line("static constexpr bool has_maximum = ", c_.maximum ? "true" : "false",
                    ", is_light = ", epilogue_.is_light ? "true" : "false", ";");
-        print_scale("a_scale(const Arguments &args, int m", c_.a.scales);
-        print_scale("b_scale(const Arguments &args, int part, int n", c_.b.scales);
+        print_scales("a", "m", c_.a.scales);
+        print_scales("b", "n", c_.b.scales);
         print_terms("m", epilogue_.m_terms);
         print_terms("n", epilogue_.n_terms);
         print_planes();
@@ -44,37 +52,39 @@ public:
     }
 
 private:
-    /// For functions whose parameters are named after the axes.
-    PointwisePrinter scalar_printer() {
-        PointwisePrinter printer(algorithm_, arguments_, code_, "");
-        printer.define(variable(axis::m), "m");
-        printer.define(variable(axis::n), "n");
-        printer.define(variable(axis::k_block), "k_block");
+    /// For functions of `size` coordinates at once, whose parameters are named after the axes.
+    PointwisePrinter array_printer() {
+        PointwisePrinter printer(algorithm_, arguments_, code_, "size");
+        printer.define_varying(variable(axis::m), "m[i]");
+        printer.define_varying(variable(axis::n), "n[i]");
+        printer.define_varying(variable(axis::k_block), "k_block[i]");
         for (size_t d = 0; d < c_.batch.size(); d++) printer.define(variable(axis::batch(d)), concat("batch.at[", d, "]"));
         return printer;
     }
 
-    void print_scale(const std::string &head, const std::vector<Expr> &scales) {
+    void print_scales(const char *operand, const char *along, const std::vector<Expr> &scales) {
         code_.line();
-        code_.open("static INLINE float ", head, ", int k_block, const Batch &batch)");
-        for (size_t part = scales.size(); part-- > 0;) {
-            if (part > 0) code_.open("if (part == ", part, ")");
-            code_.line("return ", scalar_printer().value(scales[part]), ";");
-            if (part > 0) code_.close();
-        }
-        if (scales.empty()) code_.line("return 1.0f;");
+        code_.line("template <int size>");
+        code_.open("static INLINE void ", operand, "_scales(const Arguments &args, const int *part, const int *", along,
+                   ", const int *k_block, const Batch &batch, float (&to)[size])");
+        PointwisePrinter printer = array_printer();
+        std::string value = "1.0f";
+        for (size_t part = 0; part < scales.size(); part++)
+            value = part == 0 ? printer.value(scales[0]) : concat("part[i] == ", part, " ? ", printer.value(scales[part]), " : ", value);
+        code_.line("EACH (i, size) to[i] = ", value, ";");
         code_.close();
     }
 
     void print_terms(const std::string &along, const std::vector<Expr> &terms) {
         code_.line();
-        code_.open("static INLINE void compute_", along, "_terms(const Arguments &args, int ", along,
-                   ", const Batch &batch, u32 *terms, int pitch)");
-        PointwisePrinter printer = scalar_printer();
+        code_.line("template <int size, class Store>");
+        code_.open("static INLINE void compute_", along, "_terms(const Arguments &args, const int (&", along,
+                   ")[size], const Batch &batch, Store store)");
+        PointwisePrinter printer = array_printer();
         std::vector<std::string> values;
         values.reserve(terms.size());
         for (const Expr &term : terms) values.push_back(printer.value(term));
-        for (size_t i = 0; i < terms.size(); i++) code_.line("terms[", i, " * pitch] = to_term(", values[i], ");");
+        for (size_t i = 0; i < terms.size(); i++) code_.line("EACH (i, size) store(", i, ", i, to_term(", values[i], "));");
         code_.close();
     }
 
@@ -98,11 +108,11 @@ private:
         code_.close();
     }
 
-    void print_finish() {
+    /// Opens a function of one patch of outputs.
+    PointwisePrinter open_patch_function(const char *name, const char *result) {
         code_.line();
         code_.line("template <class Patch>");
-        code_.open("static INLINE void finish(const Arguments &args, const Patch &patch, typename Patch::Results &out, "
-                   "float &largest)");
+        code_.open("static INLINE void ", name, "(const Arguments &args, const Patch &patch, ", result, ")");
         code_.line("constexpr int size = Patch::size;");
         PointwisePrinter printer(algorithm_, arguments_, code_, "size");
         printer.define_varying(variable(axis::m), "patch.m(i)");
@@ -117,13 +127,16 @@ private:
                                                            type_name((*terms)[i].type()), ">(", i, ", i)"));
         for (size_t i = 0; i < epilogue_.planes.size(); i++)
             printer.define_loader(epilogue_.planes[i], "patch.load(" + plane(i, "patch.place.batch") + ", ");
+        return printer;
+    }
 
-        printer.pack(c_.value, "out");
+    void print_finish() {
+        open_patch_function("finish", "typename Patch::Results &out").pack(c_.value, "out");
+        code_.close();
+        PointwisePrinter printer = open_patch_function("fold_maximum", "float &largest");
         if (c_.maximum) {
-            code_.open("if (patch.p.maximum)");
             const std::string term = printer.value(c_.maximum->term);
             code_.line("EACH (i, size) if (patch.inside(i)) largest = maximum(largest, ", term, ");");
-            code_.close();
         }
         code_.close();
     }
@@ -153,7 +166,7 @@ Epilogue analyse_epilogue(const Contraction &c) {
     Names varying = sums;
     varying.insert({axis::m, axis::n});
     epilogue.cost = instruction_estimate(all_values(c), [&](const Expr &e) { return is_term(e) || !uses(e, varying); });
-    epilogue.is_light = constant_integer_bounds(epilogue.cost) <= light_cost;
+    epilogue.is_light = can_prove(worst_case(epilogue.cost) <= light_cost);
     return epilogue;
 }
 

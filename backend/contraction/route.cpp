@@ -45,26 +45,51 @@ std::string instruction_of(const Tiling &tiling) {
     return concat(tiling.native_fp8 ? "Q" : "H", tiling.main_loop == abi::MainLoop::wgmma ? "GMMA" : "MMA");
 }
 
+/// The contraction under one of the schedule's conditions.
+struct Specialisation {
+    Contraction contraction;
+    Epilogue epilogue;
+    std::string functions;
+    std::string suffix; // Tells its variants from those of other epilogues.
+};
+
+/// By condition. They are all printed before any is compiled, since they share one struct of arguments.
+ExprMap<Specialisation> specialise(Algorithm &algorithm, const Contraction &general,
+                                   const std::vector<TensorCoreDirective> &directives, Arguments &arguments) {
+    ExprMap<Specialisation> all;
+    int distinct = 0;
+    const auto add = [&](const Expr &condition) {
+        if (all.contains(condition)) return;
+        Contraction c = general;
+        c.value = algorithm.assuming(general.value, condition);
+        const bool differs = !graph_equal(c.value, general.value);
+        const Epilogue epilogue = analyse_epilogue(c);
+        all[condition] = {c, epilogue, print_algorithm(algorithm, c, epilogue, arguments), differs ? concat("_case", ++distinct) : ""};
+    };
+    add(const_true());
+    for (const TensorCoreDirective &directive : directives) add(directive.condition);
+    return all;
+}
+
 } // namespace
 
-Launch compile_contraction(const Algorithm &algorithm, const Contraction &contraction,
+Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
                            const std::vector<TensorCoreDirective> &directives, KernelBuild &build) {
-    const Epilogue epilogue = analyse_epilogue(contraction);
     Arguments arguments;
-    const std::string functions = print_algorithm(algorithm, contraction, epilogue, arguments);
-    const std::string structs = arguments.declaration() + "\n" + functions;
+    const ExprMap<Specialisation> specialisations = specialise(algorithm, contraction, directives, arguments);
 
     KernelSet kernels(build, contraction.output);
     kernels.table().contraction = traits_of(contraction);
     kernels.add_variants(directives, [&](const TensorCoreDirective &directive, abi::Architecture architecture) {
-        const Tiling tiling = derive_tiling(directive, contraction, epilogue, architecture);
-        Kernel kernel = kernels.named(architecture, tiling_name(tiling));
+        const Specialisation &special = specialisations.at(directive.condition);
+        const Tiling tiling = derive_tiling(directive, special.contraction, special.epilogue, architecture);
+        Kernel kernel = kernels.named(architecture, tiling_name(tiling) + special.suffix);
         kernel.record.threads = tiling.threads;
         kernel.record.shared_bytes = tiling.shared_bytes;
         kernel.record.blocks_per_sm = tiling.blocks_per_sm;
         kernel.record.contraction = static_cast<const abi::ContractionTiling &>(tiling);
         kernel.instruction = instruction_of(tiling);
-        kernel.source = contraction_source(contraction, tiling, structs, kernel.record.symbol);
+        kernel.source = contraction_source(contraction, tiling, arguments.declaration() + "\n" + special.functions, kernel.record.symbol);
         return kernel;
     });
     for (const abi::Architecture architecture : build.architectures_for_portable_code()) {
@@ -77,7 +102,7 @@ Launch compile_contraction(const Algorithm &algorithm, const Contraction &contra
 
     abi::ContractionRequestOf<Expr> request = request_for(contraction);
     request.conditions = kernels.conditions();
-    request.epilogue_cost = epilogue.cost;
+    request.epilogue_cost = specialisations.at(const_true()).epilogue.cost;
     Launch launch{{contraction.output},
                   call_runtime("sylvite_launch_contraction", {kernels.embed(), pack_request(request), arguments.pack()})};
     if (contraction.maximum) {

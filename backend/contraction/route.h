@@ -7,7 +7,7 @@
 
 namespace sylvite::backend {
 
-Launch compile_contraction(const Algorithm &algorithm, const Contraction &contraction,
+Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
                            const std::vector<TensorCoreDirective> &directives, KernelBuild &build);
 
 } // namespace sylvite::backend

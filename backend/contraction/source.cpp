@@ -20,7 +20,7 @@ void print_schedule(Code &code, const Contraction &c, const Tiling &t) {
     code.constants("int", {{"tile_m", t.tile_m}, {"tile_n", t.tile_n}, {"tile_k", t.tile_k}, {"stages", t.stages}});
     code.constants("int", {{"cluster_m", t.cluster_m}, {"cluster_n", t.cluster_n}, {"max_splits", t.max_splits}});
     code.constants("int", {{"a_scale_span", t.a_scale_span}, {"b_scale_span", t.b_scale_span}});
-    code.constants("int", {{"shared_bytes", t.shared_bytes}});
+    code.constants("int", {{"terms_at_once", t.terms_at_once}, {"shared_bytes", t.shared_bytes}});
     code.flags({{"persistent", t.persistent}, {"swap_operands", t.swap_operands}, {"promotes", t.promotes}});
     if (t.main_loop == abi::MainLoop::mma) {
         code.constants("int", {{"warps_m", t.warps_m}, {"warps_n", t.warps_n}});

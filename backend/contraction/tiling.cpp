@@ -40,6 +40,7 @@ public:
         t_.native_fp8 = both_fp8 && d_.family != Sm::Ampere;
         t_.promotes = has_scales || (t_.native_fp8 && !d_.fast_accumulation);
         t_.a_scale_span = scale_span(c_.a, t_.tile_m);
+        t_.unrolls_epilogue = epilogue_.is_light;
         t_.b_scale_span = scale_span(c_.b, out_tile_n());
         if (d_.family == Sm::Hopper) {
             derive_wgmma();
@@ -152,6 +153,7 @@ private:
             const bool roomy_producer = sum_registers <= 176 && registers <= 192;
             t_.producer_registers = roomy_producer ? 40 : 24;
             t_.consumer_registers = roomy_producer ? 232 : 240;
+            t_.terms_at_once = roomy_producer ? 4 : 2;
         }
         derive_wgmma_memory(sum_registers);
         if (!t_.persistent) choose_blocks_per_sm(registers + 48);
@@ -176,20 +178,20 @@ private:
             const int term_slots = t_.persistent ? 2 : 1;
             const int chunks = t_.persistent ? t_.consumers * 64 * t_.chunks_per_warp * t_.staged_n * out_bytes() : 16;
             const int stage_scales = scales > 0 ? t_.stages * round_up(4 * scales, 16) : 16;
-            return stage_area_bytes() + chunks + term_slots * (term_bytes() + 16) + stage_scales + t_.stages * 16;
+            return stage_area_bytes() + chunks + term_slots * (term_bytes() + 48) + stage_scales + t_.stages * 16;
         };
         const int limit = shared_bytes_limit(architecture_);
         t_.staged_n = std::min(64 / out_bytes(), 32);
         choose_stages(8, limit, shared_bytes);
 
-        // What the stages leave goes to the outputs: wide rows first, then a second buffer.
+        // What the stages leave goes to the outputs: wide rows first, then more buffers, since every block stores at once.
         const int narrowest = t_.staged_n;
         t_.staged_n = std::min(128 / out_bytes(), out_tile_n() % 128 == 0 ? 128 : 64);
         if (out_tile_n() % t_.staged_n != 0 && out_tile_n() % (t_.staged_n / 2) == 0 && !t_.ping_pong) t_.staged_n /= 2;
         while (shared_bytes() > limit && t_.staged_n > narrowest) t_.staged_n /= 2;
         t_.chunk_n = t_.persistent && out_tile_n() % t_.staged_n == 0 ? t_.staged_n : 0;
-        t_.chunks_per_warp = t_.chunk_n > 0 ? 2 : 1;
-        if (shared_bytes() > limit) t_.chunks_per_warp = 1;
+        t_.chunks_per_warp = t_.chunk_n == 0 ? 1 : t_.ping_pong ? 4 : std::max(2 * sum_registers / sums_ / t_.chunk_n, 1);
+        while (shared_bytes() > limit && t_.chunks_per_warp > 1) t_.chunks_per_warp--;
         t_.patch_n = out_tile_n() % 32 == 0 && t_.staged_n >= 32 && sum_registers <= 160 ? 32 : 16;
         t_.shared_bytes = shared_bytes();
     }

@@ -7,18 +7,18 @@
 namespace sylvite::backend {
 
 std::string Arguments::add(const std::string &name, const char *suffix, const std::string &type, const Expr &value) {
-    auto slot = std::ranges::find(slots_, name + suffix, &Slot::name);
+    auto slot = std::ranges::find_if(slots_, [&](const Slot &known) { return known.type == type && graph_equal(known.value, value); });
     if (slot == slots_.end()) {
         std::string field = identifier(name) + suffix;
         if (std::ranges::count(slots_, field, &Slot::field) > 0) field += concat("_", slots_.size());
-        slot = slots_.insert(slot, {name + suffix, field, type, value});
+        slot = slots_.insert(slot, {field, type, value});
     }
     return "args." + slot->field;
 }
 
 std::string Arguments::scalar(const std::string &name, const Expr &value) {
     // A suffix keeps a user's name from being a keyword.
-    return add(name, identifier(name).find('_') == std::string::npos ? "_value" : "_", type_name(value.type()) + " ", value);
+    return add(name, parse_buffer_field(name) ? "" : "_value", type_name(value.type()) + " ", value);
 }
 
 std::string Arguments::pointer(const std::string &name, Type element, const Expr &address) {

@@ -6,7 +6,7 @@ namespace sylvite::backend {
 
 class Arguments {
 public:
-    /// Each returns the CUDA text that reads the slot. One name is one slot.
+    /// Each returns the CUDA text that reads the slot. One value is one slot.
     std::string scalar(const std::string &name, const Expr &value);
     std::string pointer(const std::string &name, Type element, const Expr &address);
 
@@ -16,7 +16,7 @@ public:
 
 private:
     struct Slot {
-        std::string name, field, type;
+        std::string field, type;
         Expr value;
     };
     std::string add(const std::string &name, const char *suffix, const std::string &type, const Expr &value);

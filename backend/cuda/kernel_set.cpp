@@ -62,14 +62,11 @@ void KernelSet::add_variant(const std::string &directive, const Expr &condition,
         for (const abi::KernelRecord &other : records_)
             require(std::strcmp(other.name, kernel.record.name) != 0, "it repeats the variant ", other.name,
                     "; remove one, or join their conditions with ||");
-        if (condition.defined()) {
-            require(is_known_to_host(condition), "the condition ", quoted(condition),
-                    " may use only scalar inputs and buffer sizes");
-            auto known = std::ranges::find_if(conditions_, [&](const Expr &e) { return graph_equal(e, condition); });
-            if (known == conditions_.end()) known = conditions_.insert(known, condition);
-            kernel.record.condition = static_cast<int>(known - conditions_.begin());
-            require(kernel.record.condition < 63, "a Func may have at most 62 different conditions");
-        }
+        require(is_known_to_host(condition), "the condition ", quoted(condition), " may use only scalar inputs and buffer sizes");
+        auto known = std::ranges::find_if(conditions_, [&](const Expr &e) { return graph_equal(e, condition); });
+        if (known == conditions_.end()) known = conditions_.insert(known, condition);
+        kernel.record.condition = static_cast<int>(known - conditions_.begin());
+        require(kernel.record.condition < 63, "a Func may have at most 62 different conditions");
         add(kernel);
     } catch (const BuildError &error) {
         if (!if_legal) refuse(directive, " is illegal: ", error.what());

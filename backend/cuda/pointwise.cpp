@@ -4,6 +4,24 @@
 #include "backend/cuda/scalar.h"
 
 namespace sylvite::backend {
+namespace {
+
+struct NarrowingChoice {
+    Expr value;
+    std::string if_true, if_false;
+};
+
+/// A select between two formats of one value. That is too little work to be worth a branch.
+std::optional<NarrowingChoice> as_choice_of_narrowings(const Expr &e) {
+    const auto narrowing = [](const Expr &arm) { return as_narrowing(arm.as<Reinterpret>() != nullptr ? arm.as<Reinterpret>()->value : arm); };
+    const auto *choice = e.as<Select>();
+    if (choice == nullptr) return std::nullopt;
+    const auto if_true = narrowing(choice->true_value), if_false = narrowing(choice->false_value);
+    if (!if_true || !if_false || !graph_equal(if_true->first, if_false->first)) return std::nullopt;
+    return NarrowingChoice{if_true->first, if_true->second, if_false->second};
+}
+
+} // namespace
 
 void PointwisePrinter::define(const Expr &e, const std::string &text) {
     known_[e] = text;
@@ -137,6 +155,9 @@ void PointwisePrinter::pack(const Expr &e, const std::string &target) {
     const std::function<void(const Expr &)> print_packed = [&](const Expr &result) {
         if (const auto *bits = result.as<Reinterpret>()) {
             print_packed(bits->value);
+        } else if (const auto choice = as_choice_of_narrowings(result); choice && is_branch(result)) {
+            const std::string values = array_of(choice->value), condition = print(result.as<Select>()->condition);
+            code_.line(target, ".template set_narrowed<", choice->if_true, ", ", choice->if_false, ">(", values, ", ", condition, ");");
         } else if (is_branch(result)) {
             branch(result.as<Select>(), print_packed);
         } else if (const auto narrowing = as_narrowing(result); narrowing && !known_.contains(result)) {

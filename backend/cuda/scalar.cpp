@@ -45,7 +45,7 @@ public:
         case IRNodeType::FloatImm: return typed(float_literal(e_.as<FloatImm>()->value, type_.bits()));
         case IRNodeType::Cast: return conversion(e_.as<Cast>()->value);
         case IRNodeType::Reinterpret: return reinterpretation(e_.as<Reinterpret>()->value);
-        case IRNodeType::Add: return infix("+");
+        case IRNodeType::Add: return sum(e_.as<Add>());
         case IRNodeType::Sub: return infix("-");
         case IRNodeType::Mul: return infix("*");
         case IRNodeType::Div: return quotient(e_.as<Div>());
@@ -111,10 +111,15 @@ private:
         return concat("reinterpret<", type_name(type_), ">(", operand_(value), ")");
     }
 
+    [[nodiscard]] std::string sum(const Add *op) const {
+        const Call *other = is_const_one(op->a) ? op->b.as<Call>() : is_const_one(op->b) ? op->a.as<Call>() : nullptr;
+        return other != nullptr && other->name == erf_builtin ? "one_plus_erf(" + operand_(other->args[0]) + ")" : infix("+");
+    }
+
     static std::optional<int> power_of_two(const Expr &e) { return is_const_power_of_two_integer(e); }
 
     [[nodiscard]] std::string quotient(const Div *op) const {
-        if (type_.is_float()) return type_.bits() == 64 ? infix("/") : function("__fdividef");
+        if (type_.is_float()) return type_.bits() == 64 ? infix("/") : function("quick_divide");
         if (const std::optional<int> shift = power_of_two(op->b)) return typed(concat("(", operand_(op->a), " >> ", *shift, ")"));
         return function("euclidean_div");
     }
@@ -174,7 +179,7 @@ private:
         if (op->is_intrinsic()) return intrinsic(op);
         if (const auto format = decoded_format(e_)) return concat(*format, "{", operand_(op->args[0]), "}.widen()");
         if (const auto format = encoded_format(e_)) return concat("narrow<", *format, ">(", operand_(op->args[0]), ").bits");
-        if (op->name == erf_builtin) return function("quick_erf");
+        if (op->name == erf_builtin) return function("erff");
 
         static const std::map<std::string, std::string> renamed = {{"is_nan", "isnan"},
                                                                    {"is_inf", "isinf"},

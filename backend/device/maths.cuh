@@ -71,6 +71,11 @@ INLINE float quick_inverse(float x) {
     return x;
 }
 
+/// A subnormal divisor counts as 0.
+INLINE float quick_divide(float a, float b) {
+    return a * quick_inverse(b);
+}
+
 INLINE float quick_exp2(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
@@ -80,20 +85,16 @@ INLINE float quick_exp(float x) {
     return quick_exp2(x * 1.4426950408889634f);
 }
 
-/// Within 3e-7 of erf, and within 1e-6 of its value.
-INLINE float quick_erf(float x) {
-    const float size = fminf(fabsf(x), 4.0f), square = x * x;
-    const float near_zero = x * (1.12837899f + square * (-0.376068532f + square * 0.110355571f));
-    // The polynomial fits log2(1 - erf).
-    float tail = 5.43138485e-05f;
-    tail = tail * size - 0.000145393235f;
-    tail = tail * size - 0.00314447028f;
-    tail = tail * size + 0.0305531006f;
-    tail = tail * size - 0.149699792f;
-    tail = tail * size - 0.918092668f;
-    tail = tail * size - 1.62794173f;
-    const float far = copysignf(1.0f - quick_exp2(tail * size), x);
-    return square >= 0.0625f ? far : near_zero;
+/// Within 1e-6. With the 1 added, erf needs no care near 0, which halves its cost.
+INLINE float one_plus_erf(float x) {
+    const float size = fabsf(x);
+    float exponent = -0.00294408f; // A minimax fit to log2(1 - erf), weighted for absolute error.
+    exponent = exponent * size + 0.0295898f;
+    exponent = exponent * size - 0.14866537f;
+    exponent = exponent * size - 0.9185095f;
+    exponent = exponent * size - 1.627889f;
+    const float tail = quick_exp2(exponent * size);
+    return x < 0 ? tail : 2.0f - tail;
 }
 
 /// Any order of calls gives the same result. NaN wins.

@@ -170,4 +170,11 @@ struct alignas(at_most(bytes * count, 16)) Packed {
             if constexpr (bytes == 1) word[w] = __byte_perm(word[w], Narrow::pair(from[2], from[3]), 0x5410);
         }
     }
+    template <class First, class Second>
+    INLINE void set_narrowed(const float (&values)[count], bool is_first) {
+        Packed first;
+        first.set_narrowed<First>(values);
+        set_narrowed<Second>(values);
+        EACH (w, words) word[w] = is_first ? first.word[w] : word[w];
+    }
 };

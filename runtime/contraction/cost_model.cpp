@@ -5,10 +5,9 @@
 namespace sylvite::runtime {
 
 long long resident_clusters(const sylvite_device &device, int cluster_blocks, int blocks_per_sm) {
-    // A cluster lies within one group of about 16 multiprocessors.
-    const int groups = std::max(device.multiprocessors / 16, 1);
-    if (cluster_blocks <= 2) return std::max(device.multiprocessors * blocks_per_sm / cluster_blocks, 1);
-    return std::max(groups * (std::min(device.multiprocessors, 16) * blocks_per_sm / cluster_blocks), 1);
+    // A cluster lies within one group of 12 to 18 multiprocessors, so larger ones leave some idle.
+    const double usable = cluster_blocks <= 2 ? 1 : blocks_per_sm == 1 && cluster_blocks == 6 ? 0.78 : 0.91;
+    return std::max(static_cast<int>(usable * device.multiprocessors * blocks_per_sm / cluster_blocks), 1);
 }
 
 double estimate_microseconds(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan,

@@ -80,9 +80,12 @@ private:
             p.b.view[i] = repacks_b ? repack(request_.b[i], p.n, traits_.b_bytes, traits_.sums == 1) : request_.b[i];
         p.a.form = form(traits_.a_bytes, problem_.a, repacks_a, request_.a_format);
         p.b.form = form(traits_.b_bytes, problem_.b, repacks_b, request_.b_format);
-        const bool batched = problem_.batches > 1;
-        p.a.read_once = cover_.clusters_n == 1 && !batched ? 1 : 0;
-        p.b.read_once = cover_.clusters_m == 1 && !batched ? 1 : 0;
+        for (const auto &[operand, readers] : {std::pair(&p.a, cover_.clusters_n), std::pair(&p.b, cover_.clusters_m)}) {
+            // What is read once comes from DRAM, and should push nothing else out of L2.
+            const bool read_once = readers == 1 && problem_.batches == 1;
+            operand->policy = read_once ? abi::CachePolicy::evict_first : abi::CachePolicy::normal;
+            operand->prefetch_steps = read_once ? 4 : 0;
+        }
     }
 
     abi::Matrix repack(const abi::Matrix &from, int rows, int bytes, bool keep_broadcasts) {

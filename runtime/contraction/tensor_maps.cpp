@@ -39,12 +39,11 @@ public:
                                                       : CU_TENSOR_MAP_DATA_TYPE_UINT32;
         SYLVITE_DRIVER(cuTensorMapEncodeTiled, reinterpret_cast<CUtensorMap *>(&map), type, 2 + traits_.batch_dims,
                        reinterpret_cast<void *>(matrix.data), extents.data(), strides.data(), box.data(),
-                       every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                       every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     }
 
-    /// Returns the bytes that one stage receives.
-    int encode_operand(abi::OperandParams &operand, int rows, int bytes, int tile_rows, int parts, int sharers) const {
+    void encode_operand(abi::OperandParams &operand, int rows, int bytes, int tile_rows, int parts, int sharers) const {
         const int boxes = std::max(parts, sharers);
         const bool transposed = bytes == 2 && operand.form == 1;
         // Rows past the edge are slow to fill, and what stands in their place only reaches sums that are dropped.
@@ -55,7 +54,7 @@ public:
                    transposed ? Lines{rows, params_.k, view.inner_stride, 64, tiling_.tile_k / sharers}
                               : Lines{params_.k, rows, view.outer_stride, tiling_.tile_k, box_rows});
         }
-        return boxes * box_rows * tiling_.tile_k * bytes;
+        operand.stage_bytes = boxes * box_rows * tiling_.tile_k * bytes;
     }
 
 private:
@@ -68,9 +67,10 @@ private:
 
 void encode_tensor_maps(abi::ContractionParams &p, const abi::ContractionTraits &traits, const abi::ContractionTiling &t) {
     const Encoder encoder(p, traits, t);
-    if (p.k > 0)
-        p.stage_bytes = encoder.encode_operand(p.a, p.m, traits.a_bytes, t.tile_m, 1, t.cluster_n) +
-                        encoder.encode_operand(p.b, p.n, traits.b_bytes, t.tile_n, traits.sums, t.cluster_m);
+    if (p.k > 0) {
+        encoder.encode_operand(p.a, p.m, traits.a_bytes, t.tile_m, 1, t.cluster_n);
+        encoder.encode_operand(p.b, p.n, traits.b_bytes, t.tile_n, traits.sums, t.cluster_m);
+    }
     if (p.store == abi::Store::by_tma)
         encoder.encode(p.out_map, p.out, traits.out_bytes, {p.n, p.m, p.out.outer_stride, t.chunk_n, 16});
 }

@@ -17,7 +17,7 @@ Arena::Region Arena::make_region(sylvite_type type, int64_t capacity, Fill fill)
     Region region{type, fill, oracle::allocate_on_device(capacity * bytes), capacity, 0, {}};
     if (fill == Fill::nothing) return region;
 
-    std::mt19937 random(type);
+    static std::mt19937 random; // Two regions must differ, or a sum could be one of squares.
     std::normal_distribution<double> normal;
     std::uniform_real_distribution<double> scale(0.5, 1.5);
     std::vector<char> encoded(period * bytes);

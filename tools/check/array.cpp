@@ -80,7 +80,7 @@ std::string Array::position(int64_t index) const {
         coordinates[d] = index % tensor_.shape[d];
         index /= tensor_.shape[d];
     }
-    return "[" + join(coordinates) + "]";
+    return concat("[", join(coordinates), "]");
 }
 
 std::string Array::mismatch(const std::vector<double> &expected, const std::vector<double> &slack) {

@@ -58,7 +58,7 @@ void draw_scaled_mm(Product &p, const std::vector<std::string> &words, std::mt19
     if (scaling == "rows") return;
 
     // Smaller sizes would make these scales those of another pipeline.
-    p.k += p.k <= 128 ? 128 : 0;
+    while (p.k <= 128) p.k += 128;
     p.n = std::max<int64_t>(p.n, 2);
     p.scale_a = one_of(random, {Scale::block_1x128, Scale::block_1x128, Scale::block_128x128, p.scale_a});
     const bool in_blocks = scaling == "blocks" || (p.a_type == SYLVITE_BF16 && coin(random));
@@ -126,6 +126,26 @@ Product random_product(const sylvite_pipeline *pipeline, int64_t m, int64_t n, i
     return p;
 }
 
+Product product_for(const sylvite_pipeline *pipeline, const std::string &variant, int64_t m, int64_t n, int64_t k, std::mt19937 &random) {
+    Device device;
+    device.sm = variant == "cpu" ? 0 : std::stoi(variant.substr(std::string_view("sm_").size()));
+    device.multiprocessors = 1;
+    device.shared_bytes = INT32_MAX;
+    Options options;
+    options.variant = variant.c_str();
+    options.dry_run = &device;
+    for (int tries = 0;; tries++) {
+        Product product = random_product(pipeline, m, n, k, random);
+        product.fast_accum = variant.find("_fast") != std::string::npos;
+        try {
+            if (variant != "cpu") call(product, imaginary_operands(product), options);
+            return product;
+        } catch (const Error &) { // The variant's condition is not met.
+            if (tries == 1000) throw;
+        }
+    }
+}
+
 Sweep sweep_variant(const sylvite_pipeline *pipeline, const std::string &variant, int cases) {
     const Tile tile(variant);
     std::seed_seq seed(variant.begin(), variant.end());
@@ -140,8 +160,7 @@ Sweep sweep_variant(const sylvite_pipeline *pipeline, const std::string &variant
         if (i == 9) k = 0;
         // More than two tiles for every block of a persistent kernel, with few elements.
         if (i == 5 && variant != "cpu") std::tie(m, n, k) = std::tuple(3, tile.n * 290 + 8, tile.k + 16);
-        Product product = random_product(pipeline, m, n, k, random);
-        product.fast_accum = variant.ends_with("_fast");
+        const Product product = product_for(pipeline, variant, m, n, k, random);
         const std::string forced = variant + random_split(variant, tile, random);
         Options options;
         options.variant = forced.c_str();

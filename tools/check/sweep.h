@@ -12,6 +12,9 @@ std::vector<sylvite_variant> variants_of(const sylvite_pipeline *pipeline);
 /// A product of this size that the pipeline computes, with its other choices drawn at random.
 Product random_product(const sylvite_pipeline *pipeline, int64_t m, int64_t n, int64_t k, std::mt19937 &random);
 
+/// Likewise, among those that the variant is offered for.
+Product product_for(const sylvite_pipeline *pipeline, const std::string &variant, int64_t m, int64_t n, int64_t k, std::mt19937 &random);
+
 /// The outcome of trying one variant.
 struct Sweep {
     bool runs_here = true;

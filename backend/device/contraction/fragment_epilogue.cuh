@@ -63,58 +63,99 @@ struct Chunk {
     }
 };
 
-class FragmentEpilogue {
+/// Sends a warp's outputs. It has `blocks` runs of 16 rows in each tile, 64 rows apart.
+template <int blocks>
+class ChunkSender {
 public:
-    /// A box can't be cut short, so TMA serves only tiles that are whole chunks.
-    static constexpr bool can_use_tma = out_tile_n % Schedule::chunk_n == 0;
+    static constexpr int patches_per_block = out_tile_n / Schedule::patch_n, patches = blocks * patches_per_block;
 
-    INLINE FragmentEpilogue(const ContractionParams &p, const Arguments &args, Chunk *chunks)
-        : p(p), args(args), chunks(chunks) {}
+    INLINE ChunkSender(const ContractionParams &p, Chunk *buffers, int first_row) : p(p), buffers(buffers), first_row(first_row) {}
 
-    /// Finishes the patch whose corner in the tile is (`row`, `column`). A row's patches must come in order.
-    template <class Fill>
-    INLINE void finish(const Place &place, const Terms &terms, int row, int column, Fill fill_sums) {
-        FragmentPatch patch{p, terms, place, row + lane_index() / 4, column + lane_index() % 4 * 2};
-        fill_sums(patch.sum);
-        FragmentPatch::Results results;
-        Algorithm::finish(args, patch, results, largest.value);
+    /// Where a patch lies in the tile.
+    INLINE int row_of(u32 patch) const { return first_row + patch / patches_per_block * 64; }
+    static INLINE int column_of(u32 patch) { return patch % patches_per_block * Schedule::patch_n; }
 
-        const int in_chunk = column % Schedule::chunk_n;
-        if (in_chunk == 0) claim_chunk();
-        chunks[current].put(results, in_chunk);
-        if (in_chunk + Schedule::patch_n == Schedule::chunk_n || column + Schedule::patch_n == out_tile_n)
-            send_chunk(place, row, column - in_chunk);
+    /// A tile's patches must come in order.
+    INLINE void put(const Place &place, u32 patch, const FragmentPatch::Results &results) {
+        const u32 column = column_of(patch), in_chunk = column % Schedule::chunk_n;
+        const u32 chunk = patch / patches_per_block * chunks_per_block + column / Schedule::chunk_n, in_group = chunk % group;
+        if (in_chunk == 0 && in_group == 0) claim_group();
+        buffers[current + in_group].put(results, in_chunk);
+        const bool ends_chunk = in_chunk + Schedule::patch_n == Schedule::chunk_n || column + Schedule::patch_n == out_tile_n;
+        if (ends_chunk && (in_group == group - 1 || chunk == chunks - 1)) send(place, chunk - in_group, in_group + 1);
     }
 
     INLINE void close() {
         if (can_use_tma) wait_for_tma_stores<0>();
-        largest.publish(p);
     }
 
 private:
-    INLINE void claim_chunk() {
-        if (Schedule::chunks_per_warp > 1) current = (current + 1) % Schedule::chunks_per_warp;
-        if (can_use_tma) wait_for_tma_stores<Schedule::chunks_per_warp - 1>();
+    /// A box can't be cut short, so TMA serves only tiles that are whole chunks.
+    static constexpr bool can_use_tma = out_tile_n % Schedule::chunk_n == 0;
+    static constexpr int chunks_per_block = divide_up(out_tile_n, Schedule::chunk_n), chunks = blocks * chunks_per_block;
+    /// Chunks are sent in groups, since each sending costs a fence.
+    static constexpr int group = Schedule::chunks_per_warp >= chunks ? chunks : at_least(Schedule::chunks_per_warp / 2, 1);
+    static constexpr int groups_in_flight = Schedule::chunks_per_warp >= 2 * group ? 2 : 1;
+
+    INLINE void claim_group() {
+        if (groups_in_flight == 2) current = group - current;
+        if (can_use_tma) wait_for_tma_stores<groups_in_flight - 1>();
         __syncwarp();
     }
 
-    INLINE void send_chunk(const Place &place, int row, int column) {
-        const int m = place.m + row, n = place.n + column;
-        if (can_use_tma && p.store == Store::by_tma) {
+    INLINE void send(const Place &place, u32 first_chunk, int count) {
+        const auto m_of = [&](int i) { return place.m + first_row + int((first_chunk + i) / chunks_per_block) * 64; };
+        const auto column_of = [&](int i) { return int((first_chunk + i) % chunks_per_block) * Schedule::chunk_n; };
+        if (__builtin_expect(can_use_tma && p.store == Store::by_tma, can_use_tma)) {
             publish_to_tma();
             __syncwarp();
-            const Corner corner = {{n, m, place.batch.at[0], place.batch.at[1], place.batch.at[2]}};
-            if (is_elected_lane()) tma_store<2 + Algorithm::batch_dims>(p.out_map, corner, chunks[current].bytes);
+            if (!is_elected_lane()) return;
+            EACH (i, group) {
+                const Corner corner = {{place.n + column_of(i), m_of(i), place.batch.at[0], place.batch.at[1], place.batch.at[2]}};
+                if (i < count) tma_store<2 + Algorithm::batch_dims>(p.out_map, corner, buffers[current + i].bytes);
+            }
+            commit_tma_stores();
         } else {
             __syncwarp();
-            chunks[current].copy_out(p, out_at(p, place.batch, m, n), min(16, p.m - m),
-                                     min(min(Schedule::chunk_n, out_tile_n - column), p.n - n));
+#pragma unroll 1
+            for (int i = 0; i < count; i++) {
+                const int m = m_of(i), n = place.n + column_of(i);
+                buffers[current + i].copy_out(p, out_at(p, place.batch, m, n), min(16, p.m - m),
+                                              min(min(Schedule::chunk_n, out_tile_n - column_of(i)), p.n - n));
+            }
         }
     }
 
     const ContractionParams &p;
-    const Arguments &args;
-    Chunk *chunks;
+    Chunk *buffers;
+    int first_row;
     u32 current = 0;
-    RunningMaximum largest;
 };
+
+/// Finishes one tile. `fill(sums, patch)` gives a patch its sums; its third argument says if `patch` is a constant.
+template <class Sender, class Fill>
+INLINE void finish_fragments(const ContractionParams &p, const Arguments &args, const Terms &terms, const Place &place,
+                             Sender &sender, RunningMaximum &largest, Fill fill) {
+    const auto patch_at = [&](u32 index, bool is_constant) {
+        FragmentPatch patch{p, terms, place, sender.row_of(index) + lane_index() / 4, Sender::column_of(index) + lane_index() % 4 * 2};
+        fill(patch.sum, index, is_constant);
+        return patch;
+    };
+    if (Algorithm::has_maximum && p.maximum) {
+#pragma unroll 1
+        for (u32 index = 0; index < Sender::patches; index++) Algorithm::fold_maximum(args, patch_at(index, false), largest.value);
+    }
+    if constexpr (Algorithm::is_light) {
+        // All the arithmetic comes first, with no branch or barrier to keep its loads from overlapping.
+        FragmentPatch::Results results[Sender::patches];
+        EACH (index, Sender::patches) Algorithm::finish(args, patch_at(index, true), results[index]);
+        EACH (index, Sender::patches) sender.put(place, index, results[index]);
+    } else {
+#pragma unroll 1
+        for (u32 index = 0; index < Sender::patches; index++) {
+            FragmentPatch::Results results;
+            Algorithm::finish(args, patch_at(index, false), results);
+            sender.put(place, index, results);
+        }
+    }
+}

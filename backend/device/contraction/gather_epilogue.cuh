@@ -76,7 +76,8 @@ INLINE void finish_tile(const ContractionParams &p, const Arguments &args, const
         if (is_partial) continue;
 
         Run::Results results;
-        Algorithm::finish(args, patch, results, largest.value);
+        if (Algorithm::has_maximum && p.maximum) Algorithm::fold_maximum(args, patch, largest.value);
+        Algorithm::finish(args, patch, results);
         OutBits *out = out_at(p, place.batch, place.m + patch.row, place.n + patch.column);
         if (p.store != Store::by_element && patch.inside(Run::size - 1)) {
             *reinterpret_cast<Run::Results *>(out) = results;

@@ -23,25 +23,28 @@ static_assert(sizeof(Shared) <= Schedule::shared_bytes);
 template <class Side, class Form>
 class TileCopier {
 public:
-    INLINE TileCopier(const ContractionParams &p, const Place &place, int first_step)
-        : rows_left(Side::extent(p) - Side::first(place)), k_left(p.k - first_step * Schedule::tile_k) {
+    INLINE TileCopier(const ContractionParams &p, const Place &place, Steps steps)
+        : rows_left(Side::extent(p) - Side::first(place)),
+          k_left(min(p.k - steps.first * Schedule::tile_k, steps.count * Schedule::tile_k)) {
         EACH (part, Side::parts) {
             const Matrix &view = Side::params(p).view[part];
             pitch[part] = (Form::transposed ? view.inner_stride : view.outer_stride) * element_bytes;
             const i64 corner = batch_offset<Algorithm::batch_dims>(view, place.batch) +
-                               Side::first(place) * view.outer_stride + (p.k - k_left) * view.inner_stride;
+                               Side::first(place) * view.outer_stride + steps.first * Schedule::tile_k * view.inner_stride;
             from[part] = reinterpret_cast<const u8 *>(view.data) + corner * element_bytes + line() * pitch[part] + byte();
         }
     }
 
+    /// Past any edge it fills with zeros. It has no branches, so the copies can lie among the multiplies.
     INLINE void copy_next(u8 *tile) {
-        const bool whole = rows_left >= Side::part_size && k_left >= Schedule::tile_k;
+        const int lines_left = (Form::transposed ? k_left : rows_left) - line();
+        const int along_line = min(Form::transposed ? rows_left : k_left, line_bytes / element_bytes);
+        const int bytes = max(min(along_line * element_bytes - byte(), 16), 0);
         EACH (part, Side::parts) {
-            if (whole) {
-                EACH (pass, passes)
-                    if (has_line(pass)) copy_async(to(tile, part, pass), from[part] + pass * lines_per_pass * pitch[part]);
-            } else {
-                copy_edge(tile, part);
+            const u8 *source = from[part];
+            EACH (pass, passes) {
+                if (has_line(pass)) copy_async(to(tile, part, pass), source, pass * lines_per_pass < lines_left ? bytes : 0);
+                source += lines_per_pass * pitch[part];
             }
             from[part] += Form::transposed ? Schedule::tile_k * pitch[part] : line_bytes;
         }
@@ -65,20 +68,6 @@ private:
         return tile + (part * lines + pass * lines_per_pass) * line_bytes + swizzled<line_bytes>(line(), byte());
     }
 
-    INLINE void copy_edge(u8 *tile, int part) const {
-        const int lines_left = Form::transposed ? k_left : rows_left;
-        const int along_line = min(Form::transposed ? rows_left : k_left, line_bytes / element_bytes);
-        const int bytes = max(min(along_line * element_bytes - byte(), 16), 0);
-#pragma unroll 1
-        for (int pass = 0; pass < passes && has_line(pass); pass++) {
-            if (bytes > 0 && pass * lines_per_pass + line() < lines_left) {
-                copy_async(to(tile, part, pass), from[part] + pass * lines_per_pass * pitch[part], bytes);
-            } else {
-                *reinterpret_cast<uint4 *>(to(tile, part, pass)) = {};
-            }
-        }
-    }
-
     const u8 *from[Side::parts];
     i64 pitch[Side::parts];
     int rows_left, k_left;
@@ -88,14 +77,14 @@ template <class RowForm, class ColumnForm>
 INLINE void accumulate(const ContractionParams &p, const Arguments &args, const Place &place, Stage *stages,
                        int first_row, int first_column, WarpSums &sums) {
     const Steps steps(p);
-    TileCopier<Rows, RowForm> rows(p, place, steps.first);
-    TileCopier<Columns, ColumnForm> columns(p, place, steps.first);
-    const auto copy_step = [&](int step, int slot) {
-        if (step < steps.count) rows.copy_next(stages[slot].rows), columns.copy_next(stages[slot].columns);
-        commit_copies();
-    };
+    TileCopier<Rows, RowForm> rows(p, place, steps);
+    TileCopier<Columns, ColumnForm> columns(p, place, steps);
 #pragma unroll 1
-    for (int step = 0; step < Schedule::stages - 1; step++) copy_step(step, step);
+    for (int slot = 0; slot < Schedule::stages - 1; slot++) {
+        rows.copy_next(stages[slot].rows);
+        columns.copy_next(stages[slot].columns);
+        commit_copies();
+    }
 
     int reading = 0, writing = Schedule::stages - 1;
     Fragments<RowForm, ColumnForm> fragments[2];
@@ -113,15 +102,14 @@ INLINE void accumulate(const ContractionParams &p, const Arguments &args, const 
         WarpScales scales;
         if constexpr (Schedule::promotes) {
             clear(partial);
-            scales.load(
-                first_row, first_column, [&](int row) { return Rows::scale(p, args, place, row, steps.first + step); },
-                [&](int column) { return Columns::scale(p, args, place, column, steps.first + step); });
+            scales.load(p, args, place, first_row, first_column, steps.first + step);
         }
         EACH (slice, slices) {
             if (slice == slices - 1) writing = reading, reading = reading == Schedule::stages - 1 ? 0 : reading + 1;
             load_slice((slice + 1) % slices);
             fragments[slice % 2].multiply_into(Schedule::promotes ? partial : sums);
-            if (slice == 0) copy_step(step + Schedule::stages - 1, writing);
+            if (slice == 0) rows.copy_next(stages[writing].rows);
+            if (slice == slices / 4) columns.copy_next(stages[writing].columns), commit_copies();
         }
         if constexpr (Schedule::promotes) scales.promote(sums, partial);
     }
@@ -141,6 +129,7 @@ INLINE void run_contraction(const ContractionParams &p, const Arguments &args) {
         accumulate<RowForm, ColumnForm>(p, args, place, shared.stages, first_row, first_column, sums);
     });
 
+    wait_for_copies<0>();
     __syncthreads(); // The sums take the stages' place.
     EACH (block, row_blocks) shared.sum_tile.put(sums[block], first_row + block * 16, first_column);
     __syncthreads();

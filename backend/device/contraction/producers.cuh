@@ -1,13 +1,13 @@
-// The roles that feed a warp-specialised main loop: one thread issues TMA, and spare warps compute the scales along
-// k and the epilogue's terms.
+// The roles that feed a warp-specialised main loop: two warps issue TMA, one for each operand since an issue takes
+// some 200 cycles, and two helper warps compute the scales along k and the epilogue's terms.
 #pragma once
 #include "contraction/terms.cuh"
 #include "instructions/tma.cuh"
 
 constexpr int stage_scales = Rows::scales + Columns::scales;
 constexpr bool has_scales = stage_scales > 0;
-constexpr bool has_terms = Algorithm::m_terms + Algorithm::n_terms + Algorithm::planes > 0;
-constexpr int scale_warps = 2;
+constexpr bool has_terms = Schedule::persistent || Algorithm::m_terms + Algorithm::n_terms + Algorithm::planes > 0;
+constexpr int helper_warps = 2;
 
 using StageTurn = Turn<Schedule::stages>;
 
@@ -36,12 +36,13 @@ struct Handover {
     static constexpr int term_slots = Schedule::persistent ? 2 : 1;
     Terms terms[term_slots];
     StageScales scales[has_scales ? Schedule::stages : 1];
+    alignas(16) Place places[term_slots]; // So that the epilogue need not wait for divisions.
     Ring<Schedule::stages> stage_ring;
     Ring<term_slots> term_ring;
 
     INLINE void init(int stage_readers, int term_readers) {
-        stage_ring.init(has_scales ? 2 : 1, stage_readers);
-        term_ring.init(1, term_readers);
+        stage_ring.init(has_scales ? 3 : 2, stage_readers);
+        term_ring.init(helper_warps, term_readers);
         publish_barriers();
     }
 };
@@ -57,7 +58,7 @@ template <class Side>
 class TileLoader {
 public:
     INLINE TileLoader(const ContractionParams &p, const Place &place)
-        : operand(Side::params(p)), first(Side::first(place)), policy(cache_policy(!Schedule::persistent && operand.read_once)) {
+        : operand(Side::params(p)), first(Side::first(place)) {
         // A broadcast dimension has one element in the map.
         EACH (d, max_batch_dims) batch.at[d] = operand.view[0].batch_stride[d] ? place.batch.at[d] : 0;
     }
@@ -65,15 +66,15 @@ public:
     INLINE void load(u8 *tile, int step, Barrier &done) const {
         for_each_box(step, [&](int offset, int part, Corner corner) {
             if constexpr (Side::sharers == 1) {
-                tma_load<rank>(tile + offset, operand.map[part], corner, done, policy);
+                tma_load<rank>(tile + offset, operand.map[part], corner, done, u64(operand.policy));
             } else {
-                tma_multicast<rank>(tile + offset, operand.map[part], corner, done, policy, sharer_mask());
+                tma_multicast<rank>(tile + offset, operand.map[part], corner, done, u64(operand.policy), sharer_mask());
             }
         });
     }
 
     INLINE void prefetch(int step) const {
-        for_each_box(step, [&](int, int part, Corner corner) { tma_prefetch<rank>(operand.map[part], corner, policy); });
+        for_each_box(step, [&](int, int part, Corner corner) { tma_prefetch<rank>(operand.map[part], corner, u64(operand.policy)); });
     }
 
 private:
@@ -113,109 +114,120 @@ private:
     const OperandParams &operand;
     int first;
     Batch batch;
-    u64 policy;
 };
 
-/// L2 is coherent, so this may run while the previous kernel still writes the operands.
-INLINE void prefetch_first_stages(const ContractionParams &p) {
+/// L2 is coherent, so this may run while the previous kernel still writes the operand.
+template <class Side>
+INLINE void prefetch_first_steps(const ContractionParams &p) {
     const Steps steps(p);
-    const Place place = place_of(p, first_tile());
-    const TileLoader<Rows> rows(p, place);
-    const TileLoader<Columns> columns(p, place);
+    const TileLoader<Side> loader(p, place_of(p, first_tile()));
 #pragma unroll 1
-    for (int step = steps.first; step < steps.first + min(steps.count, Schedule::stages); step++) {
-        if (Rows::params(p).read_once || step == steps.first) rows.prefetch(step);
-        if (Columns::params(p).read_once || step == steps.first) columns.prefetch(step);
-    }
+    for (int step = 0; step < min(steps.count, Side::params(p).prefetch_steps); step++)
+        if (is_elected_lane()) loader.prefetch(steps.first + step);
 }
 
 /// The whole warp runs the loop, which keeps its values in uniform registers.
+template <class Side>
 INLINE void produce_stages(const ContractionParams &p, Stage *stages, Handover &handover) {
     const Steps steps(p);
     StageTurn turn;
     for (int tile = first_tile(); tile < p.cluster_tiles; tile += tile_stride()) {
-        const Place place = place_of(p, tile);
-        const TileLoader<Rows> rows(p, place);
-        const TileLoader<Columns> columns(p, place);
+        const TileLoader<Side> loader(p, place_of(p, tile));
         wait_for_previous_kernel();
 #pragma unroll 1
         for (int step = steps.first; step < steps.first + steps.count; step++, turn.advance()) {
             Barrier &full = handover.stage_ring.full[turn.slot];
             handover.stage_ring.wait_empty(turn);
             if (is_elected_lane()) {
-                full.arrive_expecting(p.stage_bytes);
-                rows.load(stages[turn.slot].rows, step, full);
-                columns.load(stages[turn.slot].columns, step, full);
+                full.arrive_expecting(Side::params(p).stage_bytes);
+                loader.load(same<Side, Rows> ? stages[turn.slot].rows : stages[turn.slot].columns, step, full);
             }
         }
     }
 }
 
-/// The scale warps take turns, a few steps each, so that several steps' loads are always in flight.
-INLINE void produce_scales(const ContractionParams &p, const Arguments &args, Handover &handover, int warp) {
-    constexpr int row_loads = divide_up(Rows::scales, 32), column_loads = divide_up(Columns::scales, 32);
-    constexpr int group = at_least(at_most(6 / at_least(row_loads + column_loads, 1), Schedule::stages / scale_warps), 1);
-    const Steps steps(p);
-    const int lane = lane_index();
-    StageTurn turn;
-    u32 groups_seen = 0;
-    for (int tile = first_tile(); tile < p.cluster_tiles; tile += tile_stride()) {
-        const Place place = place_of(p, tile);
+/// A lane's share of one operand's scales, for a few steps.
+template <class Side, int group>
+struct LaneScales {
+    static constexpr int per_step = at_least(divide_up(Side::scales, 32), 1);
+    float values[group * per_step];
+
+    INLINE void load(const ContractionParams &p, const Arguments &args, const Place &place, int first_step, int count) {
+        int rows[group * per_step], steps[group * per_step];
+        EACH (i, group * per_step) {
+            rows[i] = min(i % per_step * 32 + lane_index(), Side::scales - 1) * Side::scale_span;
+            steps[i] = first_step + min(i / per_step, count - 1);
+        }
+        Side::load_scales(p, args, place, rows, steps, values);
+    }
+    INLINE void store(float *to, int step) const {
+        EACH (i, per_step)
+            if (i * 32 + lane_index() < Side::scales) to[i * 32 + lane_index()] = values[step * per_step + i];
+    }
+};
+
+/// The helper warps take turns, a few steps each, so that several steps' loads are always in flight.
+class ScaleProducer {
+public:
+    INLINE void produce_tile(const ContractionParams &p, const Arguments &args, const Place &place, Handover &handover, int helper) {
+        const Steps steps(p);
 #pragma unroll 1
         for (int done = 0; done < steps.count; done += group) {
             const int count = min(group, steps.count - done);
-            if (groups_seen++ % scale_warps != warp) {
+            if (groups_seen++ % helper_warps != helper) {
                 turn.advance(count);
                 continue;
             }
-            float values[group][at_least(row_loads + column_loads, 1)];
-            EACH (g, group) {
-                const int step = steps.first + done + min(g, count - 1);
-                EACH (i, column_loads) {
-                    const int index = min(i * 32 + lane, Columns::scales - 1);
-                    values[g][i] = Columns::scale(p, args, place, index * Columns::scale_span, step);
-                }
-                EACH (i, row_loads) {
-                    const int index = min(i * 32 + lane, Rows::scales - 1);
-                    values[g][column_loads + i] = Rows::scale(p, args, place, index * Rows::scale_span, step);
-                }
-            }
-            EACH (g, group) {
-                if (g >= count) break;
+            LaneScales<Columns, group> columns;
+            LaneScales<Rows, group> rows;
+            columns.load(p, args, place, steps.first + done, count);
+            rows.load(p, args, place, steps.first + done, count);
+            EACH (step, group) {
+                if (step >= count) break;
                 handover.stage_ring.wait_empty(turn);
-                float *to = handover.scales[turn.slot].values + lane;
-                EACH (i, column_loads)
-                    if (i * 32 + lane < Columns::scales) to[i * 32] = values[g][i];
-                EACH (i, row_loads)
-                    if (i * 32 + lane < Rows::scales) to[Columns::scales + i * 32] = values[g][column_loads + i];
+                columns.store(handover.scales[turn.slot].values, step);
+                rows.store(handover.scales[turn.slot].values + Columns::scales, step);
                 handover.stage_ring.full[turn.slot].arrive_as_warp();
                 turn.advance();
             }
         }
     }
-}
 
-INLINE void produce_terms(const ContractionParams &p, const Arguments &args, Handover &handover) {
+private:
+    static constexpr int loads = divide_up(Rows::scales, 32) + divide_up(Columns::scales, 32);
+    static constexpr int group = at_least(at_most((Schedule::persistent ? 10 : 16) / at_least(loads, 1), Schedule::stages / helper_warps), 1);
+
+    StageTurn turn;
+    u32 groups_seen = 0;
+};
+
+INLINE void help(const ContractionParams &p, const Arguments &args, Handover &handover, int helper) {
+    ScaleProducer scales;
     TermTurn turn;
     for (int tile = first_tile(); tile < p.cluster_tiles; tile += tile_stride(), turn.advance()) {
         const Place place = place_of(p, tile);
-        handover.term_ring.wait_empty(turn);
-        handover.terms[turn.slot].compute<32>(p, args, place, lane_index());
-        handover.term_ring.full[turn.slot].arrive_as_warp();
-        prefetch_planes(p, args, place);
+        wait_for_previous_kernel();
+        // These end a ring of stages ahead of the consumers, which leaves time for the terms.
+        if constexpr (has_scales) scales.produce_tile(p, args, place, handover, helper);
+        if constexpr (has_terms) {
+            const int thread = helper * 32 + lane_index();
+            handover.term_ring.wait_empty(turn);
+            handover.terms[turn.slot].compute<helper_warps * 32>(p, args, place, thread);
+            if (thread == 0) handover.places[turn.slot] = place;
+            handover.term_ring.full[turn.slot].arrive_as_warp();
+            prefetch_planes<helper_warps * 32>(p, args, place, thread);
+        }
     }
 }
 
 /// Runs the role of `warp`, 0 to 3.
 INLINE void produce(const ContractionParams &p, const Arguments &args, Stage *stages, Handover &handover, int warp) {
     if (warp == 0) {
-        produce_stages(p, stages, handover);
+        produce_stages<Rows>(p, stages, handover);
     } else if (warp == 1) {
-        wait_for_previous_kernel();
-        if constexpr (has_terms) produce_terms(p, args, handover);
-    } else if constexpr (has_scales) {
-        wait_for_previous_kernel();
-        produce_scales(p, args, handover, warp - 2);
+        produce_stages<Columns>(p, stages, handover);
+    } else if constexpr (has_scales || has_terms) {
+        help(p, args, handover, warp - 2);
     }
     __syncwarp();
 }

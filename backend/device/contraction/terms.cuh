@@ -12,24 +12,39 @@ struct alignas(16) Terms {
 
     template <int threads>
     INLINE void compute(const ContractionParams &p, const Arguments &args, const Place &place, int thread) {
+        for_each_batch<threads, Schedule::tile_m>(place.m, p.m, thread, words, [&](const auto &m, auto store) {
+            Algorithm::compute_m_terms(args, m, place.batch, store);
+        });
+        for_each_batch<threads, out_tile_n>(place.n, p.n, thread, words + m_words, [&](const auto &n, auto store) {
+            Algorithm::compute_n_terms(args, n, place.batch, store);
+        });
+    }
+
+private:
+    /// A thread takes several coordinates at once, so that their loads overlap.
+    template <int threads, int length, class Compute>
+    static INLINE void for_each_batch(int first, int extent, int thread, u32 *to, Compute compute) {
+        constexpr int size = at_most(divide_up(length, threads), Schedule::terms_at_once);
 #pragma unroll 1
-        for (int row = thread; Algorithm::m_terms > 0 && row < Schedule::tile_m; row += threads)
-            Algorithm::compute_m_terms(args, min(place.m + row, p.m - 1), place.batch, words + row, Schedule::tile_m);
-#pragma unroll 1
-        for (int column = thread; Algorithm::n_terms > 0 && column < out_tile_n; column += threads)
-            Algorithm::compute_n_terms(args, min(place.n + column, p.n - 1), place.batch, words + m_words + column,
-                                       out_tile_n);
+        for (int start = thread; start - thread < length; start += size * threads) {
+            int coordinates[size];
+            EACH (i, size) coordinates[i] = min(first + start + i * threads, extent - 1);
+            compute(coordinates, [&](int term, int i, u32 value) {
+                if (start + i * threads < length) to[term * length + start + i * threads] = value;
+            });
+        }
     }
 };
 
-/// Brings what the epilogue will load for this tile into L2, a line a lane.
-INLINE void prefetch_planes(const ContractionParams &p, const Arguments &args, const Place &place) {
+/// Brings what the epilogue will load for this tile into L2, a line a thread.
+template <int threads>
+INLINE void prefetch_planes(const ContractionParams &p, const Arguments &args, const Place &place, int thread) {
     Algorithm::for_each_plane(args, place.batch, [&](auto plane) {
         if (plane.n_stride != 1) return;
         constexpr int per_line = at_most(128 / sizeof(*plane.data), out_tile_n);
         constexpr int lines = divide_up(out_tile_n, per_line);
 #pragma unroll 1
-        for (int i = lane_index(); i < Schedule::tile_m * lines; i += 32) {
+        for (int i = thread; i < Schedule::tile_m * lines; i += threads) {
             const int m = place.m + i / lines, n = place.n + i % lines * per_line;
             if (m < p.m && n < p.n) prefetch_to_l2(plane.at(m, n));
         }

@@ -27,13 +27,21 @@ struct Side {
     static INLINE int extent(const ContractionParams &p) { return is_b ? p.n : p.m; }
     static INLINE int first(const Place &place) { return is_b ? place.n : place.m; }
 
-    /// The scale of one row of the tile. Rows past the edge repeat the last one.
-    static INLINE float scale(const ContractionParams &p, const Arguments &args, const Place &place, int row,
-                              int step) {
-        const int at = min(first(place) + row % part_size, extent(p) - 1);
-        const int block = step / (scale_block_k / Schedule::tile_k);
-        if constexpr (is_b) return Algorithm::b_scale(args, row / part_size, at, block, place.batch);
-        return Algorithm::a_scale(args, at, block, place.batch);
+    /// The scales of some rows of the tile, each at its own step. Rows past the edge repeat the last one.
+    template <int count>
+    static INLINE void load_scales(const ContractionParams &p, const Arguments &args, const Place &place,
+                                   const int (&rows)[count], const int (&steps)[count], float (&to)[count]) {
+        int part[count], at[count], k_block[count];
+        EACH (i, count) {
+            part[i] = parts == 1 ? 0 : rows[i] / part_size;
+            at[i] = min(first(place) + rows[i] - part[i] * part_size, extent(p) - 1);
+            k_block[i] = u32(steps[i]) / (scale_block_k / Schedule::tile_k);
+        }
+        if constexpr (is_b) {
+            Algorithm::b_scales(args, part, at, k_block, place.batch, to);
+        } else {
+            Algorithm::a_scales(args, part, at, k_block, place.batch, to);
+        }
     }
 };
 

@@ -63,16 +63,22 @@ private:
 
     template <class Side, class Form>
     static INLINE void load_block(u32 (&to)[4], const u8 *tile, int first_row, int slice) {
-        const int lane = lane_index();
-        if constexpr (Form::transposed) {
-            constexpr int row_bytes = Side::size * 2;
-            const int within = swizzled<row_bytes>(lane % 8 + lane / 16 * 8, first_row * 2 + lane / 8 % 2 * 16);
-            load_matrices<true>(to, tile + slice * 16 * row_bytes + within);
-        } else if constexpr (sizeof(typename Form::Element) == 1 && !both_fp8) {
+        if constexpr (sizeof(typename Form::Element) == 1 && !both_fp8) {
             load_widened<Wide, typename Form::Element, Side::row_bytes>(to, tile, first_row, slice * 16);
         } else {
-            const int within = swizzled<Side::row_bytes>(lane % 16, slice * 32 + lane / 16 * 16);
-            load_matrices<false>(to, tile + first_row * Side::row_bytes + within);
+            // An instruction's operand must lie in adjacent registers, and a column operand is both halves of k.
+            constexpr bool k_first = same<Side, Columns>;
+            const int lane = lane_index(), row_half = k_first ? lane / 16 : lane / 8 % 2, k_half = k_first ? lane / 8 % 2 : lane / 16;
+            u32 loaded[4];
+            if constexpr (Form::transposed) {
+                constexpr int row_bytes = Side::size * 2;
+                const int within = swizzled<row_bytes>(lane % 8 + k_half * 8, first_row * 2 + row_half * 16);
+                load_matrices<true>(loaded, tile + slice * 16 * row_bytes + within);
+            } else {
+                const int within = swizzled<Side::row_bytes>(lane % 8 + row_half * 8, slice * 32 + k_half * 16);
+                load_matrices<false>(loaded, tile + first_row * Side::row_bytes + within);
+            }
+            EACH (i, 4) to[i] = loaded[k_first ? i % 2 * 2 + i / 2 : i];
         }
     }
 };
@@ -82,25 +88,21 @@ struct WarpScales {
     static constexpr int span = Columns::scale_span == 0                  ? warp_columns
                                 : Columns::scale_span % warp_columns == 0 ? warp_columns
                                                                           : 1;
-    float rows[row_blocks][2], columns[span == 1 ? warp_columns / 4 : 1];
+    static constexpr int row_count = 2 * row_blocks, column_count = span == 1 ? warp_columns / 4 : 1;
+    float rows[row_count], columns[column_count];
 
-    /// The arguments give the scale of a row, and of a column, of the tile.
-    template <class OfRow, class OfColumn>
-    INLINE void load(int first_row, int first_column, OfRow of_row, OfColumn of_column) {
-        const int lane = lane_index();
-        EACH (block, row_blocks)
-            EACH (half, 2) rows[block][half] = Rows::scales ? of_row(first_row + block * 16 + half * 8 + lane / 4) : 1;
-        if constexpr (span == 1) {
-            EACH (i, warp_columns / 4) columns[i] = of_column(first_column + i / 2 * 8 + lane % 4 * 2 + i % 2);
-        } else {
-            columns[0] = Columns::scales ? of_column(first_column) : 1;
-        }
+    INLINE void load(const ContractionParams &p, const Arguments &args, const Place &place, int first_row, int first_column, int step) {
+        int row[row_count], column[column_count], row_step[row_count], column_step[column_count];
+        EACH (i, row_count) row[i] = first_row + i * 8 + lane_index() / 4, row_step[i] = step;
+        EACH (i, column_count) column[i] = first_column + (span == 1 ? i / 2 * 8 + lane_index() % 4 * 2 + i % 2 : 0), column_step[i] = step;
+        Rows::load_scales(p, args, place, row, row_step, rows);
+        Columns::load_scales(p, args, place, column, column_step, columns);
     }
 
     INLINE void promote(WarpSums &sums, const WarpSums &partial) const {
         EACH (block, row_blocks)
             EACH (i, warp_columns / 2) {
-                const float scale = rows[block][i / 2 % 2] * columns[span == 1 ? i / 4 * 2 + i % 2 : 0];
+                const float scale = rows[2 * block + i / 2 % 2] * columns[span == 1 ? i / 4 * 2 + i % 2 : 0];
                 sums[block][i] = fmaf(partial[block][i], scale, sums[block][i]);
             }
     }

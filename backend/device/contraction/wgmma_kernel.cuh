@@ -28,6 +28,21 @@ static_assert(sizeof(Shared) <= Schedule::shared_bytes);
 /// Barrier 0 is the whole block's.
 constexpr int turn_barrier = 1, consumers_barrier = 3;
 
+/// A thread's scales for one step. Where a run of columns has one scale, it is multiplied into those of the rows.
+struct ThreadScales {
+    static constexpr bool per_column = Columns::scale_span == 1;
+    static constexpr int span = Columns::scale_span > 1 ? Columns::scale_span : Columns::size;
+    float of[row_blocks][2][Columns::size / span];
+
+    INLINE void load(const StageScales &scales, int first_row) {
+        EACH (block, row_blocks)
+            EACH (half, 2)
+                EACH (run, Columns::size / span)
+                    of[block][half][run] = scales.of_row(first_row + block * 64 + lane_index() / 4 + half * 8) *
+                                           (per_column ? 1 : scales.of_column_pair(run * span / 8).x);
+    }
+};
+
 class Consumer {
 public:
     using Sums = float[row_blocks][block_sums];
@@ -92,19 +107,32 @@ private:
     /// Each block of rows is waited for, while the other warpgroup keeps the tensor cores busy.
     template <class RowForm, class ColumnForm>
     INLINE void accumulate_by_blocks(Sums &sums) {
+        // What limits this loop is the time from one block's end to the next one's issue, so each step's wait and
+        // scales are dealt with while the step before it runs.
+        ThreadScales next_scales;
+        const auto prepare = [&](StageTurn step) {
+            shared.handover.stage_ring.wait_full(step);
+            next_scales.load(shared.handover.scales[has_scales ? step.slot : 0], first_row);
+        };
+        prepare(turn);
 #pragma unroll 1
-        for (int step = 0; step < steps; step++, turn.advance()) {
-            shared.handover.stage_ring.wait_full(turn);
+        for (int left = steps - 1; left >= 0; left--) {
+            const ThreadScales scales = next_scales;
+            StageTurn next = turn;
+            next.advance();
             EACH (block, row_blocks) {
-                if constexpr (Schedule::promotes) {
-                    promote_block<RowForm, ColumnForm>(sums[block], block);
-                } else {
-                    issue_block<RowForm, ColumnForm>(sums[block], block, true);
-                    wgmma_wait<0>();
-                    pin(sums[block]);
-                    if (block == row_blocks - 1) release(turn.slot);
-                }
+                const bool is_last = block == row_blocks - 1;
+                float partial[block_sums];
+                float(&target)[block_sums] = Schedule::promotes ? partial : sums[block];
+                issue_block<RowForm, ColumnForm>(target, block, !Schedule::promotes);
+                if (is_last && left > 0) prepare(next);
+                wgmma_wait<0>();
+                pin(target);
+                if (is_last && !ThreadScales::per_column) release(turn.slot);
+                if constexpr (Schedule::promotes) promote(sums[block], partial, scales.of[block]);
+                if (is_last && ThreadScales::per_column) release(turn.slot);
             }
+            turn = next;
         }
     }
 
@@ -130,34 +158,17 @@ private:
     }
 
     /// Adds one step's products, times their scales, to FP32 sums.
-    template <class RowForm, class ColumnForm>
-    INLINE void promote_block(float (&sums)[block_sums], int block) {
-        constexpr bool scale_per_column = Columns::scale_span == 1;
-        float partial[block_sums];
-        issue_block<RowForm, ColumnForm>(partial, block, false);
-
-        const StageScales &scales = shared.handover.scales[has_scales ? turn.slot : 0];
-        float row_scale[2];
-        EACH (half, 2) row_scale[half] = scales.of_row(first_row + block * 64 + lane_index() / 4 + half * 8);
-        constexpr int span = Columns::scale_span > 1 ? Columns::scale_span : Columns::size;
-        float span_scale[Columns::size / span][2];
-        EACH (s, Columns::size / span)
-            EACH (half, 2)
-                span_scale[s][half] = row_scale[half] * (scale_per_column ? 1 : scales.of_column_pair(s * span / 8).x);
-
-        wgmma_wait<0>();
-        pin(partial);
-        if (block == row_blocks - 1 && !scale_per_column) release(turn.slot);
+    template <class BlockScales>
+    INLINE void promote(float (&sums)[block_sums], const float (&partial)[block_sums], const BlockScales &scales) {
         EACH (i, block_sums) {
             float product = partial[i];
-            if constexpr (scale_per_column) {
-                const float2 pair = scales.of_column_pair(i / 4);
+            if constexpr (ThreadScales::per_column) {
+                const float2 pair = shared.handover.scales[turn.slot].of_column_pair(i / 4);
                 product *= i % 2 ? pair.y : pair.x;
             }
-            sums[i] = fmaf(product, span_scale[i / 4 * 8 / span][i / 2 % 2], sums[i]);
+            sums[i] = fmaf(product, has_scales ? scales[i / 2 % 2][i / 4 * 8 / ThreadScales::span] : 1.0f, sums[i]);
         }
         pin(sums);
-        if (block == row_blocks - 1 && scale_per_column) release(turn.slot);
     }
 
     /// Tells every block that fills this slot that this warp has read it.
@@ -176,27 +187,27 @@ private:
 
 /// Registers can't be indexed, so a rolled loop picks its patch by a search over constants.
 template <int first, int end>
-INLINE void pick_patch(float (&to)[Algorithm::sums][FragmentLayout::size], const Consumer::Sums &sums, int patch) {
+INLINE void pick_patch(float (&to)[Algorithm::sums][FragmentLayout::size], const Consumer::Sums &sums, int patch, bool is_constant) {
     constexpr int per_block = out_tile_n / Schedule::patch_n, middle = (first + end) / 2;
     if constexpr (end - first == 1) {
         EACH (sum, Algorithm::sums)
             EACH (i, FragmentLayout::size) {
                 to[sum][i] = sums[first / per_block][sum * out_tile_n / 2 + first % per_block * FragmentLayout::size + i];
                 // Without this the search becomes a select over every register.
-                if (!Algorithm::is_light) asm volatile("" : "+f"(to[sum][i]));
+                if (!is_constant) asm volatile("" : "+f"(to[sum][i]));
             }
     } else if (patch < middle) {
-        pick_patch<first, middle>(to, sums, patch);
+        pick_patch<first, middle>(to, sums, patch, is_constant);
     } else {
-        pick_patch<middle, end>(to, sums, patch);
+        pick_patch<middle, end>(to, sums, patch, is_constant);
     }
 }
 
 template <class Storage>
 INLINE void consume_tiles(const ContractionParams &p, const Arguments &args, Storage &shared, int warp) {
-    constexpr int per_block = out_tile_n / Schedule::patch_n, patches = row_blocks * per_block;
     Consumer consumer(p, shared, warp);
-    FragmentEpilogue epilogue(p, args, shared.chunks[warp]);
+    ChunkSender<row_blocks> sender(p, shared.chunks[warp], consumer.first_row);
+    RunningMaximum largest;
     Handover &handover = shared.handover;
     TermTurn term_turn;
     int tile = first_tile();
@@ -211,19 +222,17 @@ INLINE void consume_tiles(const ContractionParams &p, const Arguments &args, Sto
                 signal_threads(turn_barrier + 1 - consumer.group, consumer_threads);
         });
 
-        const Place place = place_of(p, tile);
-        if (has_terms) handover.term_ring.wait_full(term_turn);
-#pragma unroll(Algorithm::is_light ? patches : 1)
-        for (u32 patch = 0; patch < patches; patch++) {
-            epilogue.finish(place, handover.terms[term_turn.slot], consumer.first_row + patch / per_block * 64,
-                            patch % per_block * Schedule::patch_n,
-                            [&](auto &to) { pick_patch<0, patches>(to, sums, patch); });
-        }
-        if (has_terms) handover.term_ring.empty[term_turn.slot].arrive_as_warp();
+        handover.term_ring.wait_full(term_turn);
+        const Place place = handover.places[term_turn.slot];
+        finish_fragments(p, args, handover.terms[term_turn.slot], place, sender, largest, [&](auto &to, int patch, bool is_constant) {
+            pick_patch<0, ChunkSender<row_blocks>::patches>(to, sums, patch, is_constant);
+        });
+        handover.term_ring.empty[term_turn.slot].arrive_as_warp();
         term_turn.advance(), tile += tile_stride();
         if (Schedule::ping_pong) skip_other_groups_tile();
     }
-    epilogue.close();
+    sender.close();
+    largest.publish(p);
 }
 
 template <class Storage>
@@ -245,9 +254,9 @@ INLINE void consume_one_tile(const ContractionParams &p, const Arguments &args, 
 }
 
 INLINE void run_contraction(const ContractionParams &p, const Arguments &args) {
-    Shared &shared = *reinterpret_cast<Shared *>(dynamic_shared);
+    Shared &shared = shared_memory_as<Shared>();
     const int warp = warp_index();
-    if (warp == 0 && is_elected_lane()) prefetch_first_stages(p);
+    if (threadIdx.x == 0 && p.k > 0) prefetch_map(p.a.map[0]), prefetch_map(p.b.map[0]);
     if (threadIdx.x == 32) {
         shared.handover.init(groups_per_tile * 4 * cluster_blocks, groups_per_tile * 4);
         if (p.store == Store::by_tma) prefetch_map(p.out_map);
@@ -262,6 +271,8 @@ INLINE void run_contraction(const ContractionParams &p, const Arguments &args) {
         if (!Schedule::persistent && p.cluster_splits > 1) sync_cluster();
     } else {
         if constexpr (Schedule::producer_registers > 0) take_registers<Schedule::consumer_registers>();
+        if (warp == 4) prefetch_first_steps<Rows>(p);
+        if (warp == 5) prefetch_first_steps<Columns>(p);
         wait_for_previous_kernel();
         if constexpr (Schedule::persistent) {
             consume_tiles(p, args, shared, warp - 4);

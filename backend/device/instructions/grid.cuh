@@ -15,14 +15,6 @@ INLINE void let_next_kernel_start() {
 #endif
 }
 
-INLINE int cluster_rank() {
-    int rank = 0;
-#if __CUDA_ARCH__ >= 900
-    asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
-#endif
-    return rank;
-}
-
 INLINE void sync_cluster() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");

@@ -8,6 +8,13 @@ INLINE u32 shared_address(const void *pointer) {
     return u32(__cvta_generic_to_shared(pointer));
 }
 
+/// The block's dynamic shared memory. Without the shuffle, inner loops would work its address out again and again.
+template <class Layout>
+INLINE Layout &shared_memory_as() {
+    const u32 address = __shfl_sync(~0u, shared_address(dynamic_shared), 0);
+    return *static_cast<Layout *>(__builtin_assume_aligned(__cvta_shared_to_generic(address), 1024));
+}
+
 INLINE int lane_index() {
     return threadIdx.x % 32;
 }

@@ -26,13 +26,6 @@ INLINE bool is_elected_lane() {
     return elected;
 }
 
-INLINE u64 cache_policy(bool evict_first) {
-    u64 first, normal;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
-    return evict_first ? first : normal;
-}
-
 template <int rank>
 INLINE void tma_load(u8 *to, const sylvite::abi::TensorMap &map, Corner corner, Barrier &done, u64 policy) {
     TMA("cp.async.bulk.tensor", ".shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%6],",
@@ -56,10 +49,13 @@ INLINE void tma_prefetch(const sylvite::abi::TensorMap &map, Corner corner, u64 
 template <int rank>
 INLINE void tma_store(const sylvite::abi::TensorMap &map, Corner corner, const u8 *from) {
     TMA("cp.async.bulk.tensor", ".global.shared::cta.bulk_group", ", [%6]", "r"(shared_address(from)));
+}
+
+INLINE void commit_tma_stores() {
     asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }
 
-/// Waits until all but the latest `pending` stores have read their source.
+/// Waits until all but the latest `pending` commits of stores have read their source.
 template <int pending>
 INLINE void wait_for_tma_stores() {
     asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");

@@ -31,7 +31,8 @@ public:
     TensorCores &split_k(int at_most);
     /// FP8: leaves the whole sum in the tensor cores, which keep fewer bits than FP32.
     TensorCores &fast_accumulation();
-    /// Offers the variant only while `condition`, of scalar inputs and buffer sizes, holds.
+    /// Offers the variant only while `condition`, of scalar inputs and buffer sizes, holds. Selects that the
+    /// condition decides are left out of its epilogue.
     TensorCores &when(const Halide::Expr &condition);
     /// Leaves the variant out, instead of failing the build, if it is illegal for this algorithm.
     TensorCores &if_legal();

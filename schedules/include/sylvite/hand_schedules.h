@@ -1,15 +1,23 @@
-// The schedules of the shipped kernels, for generators of your own. Each adds variants for every GPU family and
-// every kind of shape, and leaves out those that are illegal for the algorithm.
+// The schedules of the shipped kernels, for generators of your own. Each adds variants for every GPU family, and
+// leaves out those that are illegal for the algorithm.
 #pragma once
 #include <sylvite/schedule.h>
 
 namespace sylvite {
 
-/// For two BF16 or two FP16 operands.
-void schedule_matmul(Schedule schedule, const Halide::Func &sum);
+enum class Variants {
+    Few, // One for each kind of shape: about half the build time and size.
+    All  // Also those that fill the GPU better at sizes in between.
+};
+
+/// For two BF16 or two FP16 operands. If scalar inputs choose among costly epilogues, list a condition for each
+/// common case: large shapes then get variants that hold that case alone.
+void schedule_matmul(Schedule schedule, const Halide::Func &sum, Variants variants = Variants::All,
+                     const std::vector<Halide::Expr> &cases = {});
 
 /// For two FP8 operands. Sums are promoted to FP32, except while `fast_accumulation` is given and true.
-void schedule_fp8_matmul(Schedule schedule, const Halide::Func &sum, const Halide::Expr &fast_accumulation = {});
+void schedule_fp8_matmul(Schedule schedule, const Halide::Func &sum, Variants variants = Variants::All,
+                         const Halide::Expr &fast_accumulation = {});
 
 /// For 16-bit activations along m, and FP8 weights along n.
 void schedule_weight_only_matmul(Schedule schedule, const Halide::Func &sum);
