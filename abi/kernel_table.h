@@ -1,5 +1,7 @@
 // The kernels of one launch site, as the back end embeds them and the runtime reads them.
 #pragma once
+#include "abi/row_params.h"
+
 #include <cstdint>
 #include <span>
 
@@ -37,6 +39,25 @@ struct ContractionTraits {
     bool has_scales = false;
 };
 
+struct RowLayout {
+    Walk walk = Walk::held;
+    int vectors = 0;                       // That a thread has at once.
+    int most_threads = 0, most_blocks = 1; // For one row.
+    bool aligned = false; // It is offered only when the lines are contiguous, and aligned alike.
+};
+
+/// The same for every variant of a row kernel.
+struct RowTraits {
+    int vector_size = 0, first_bytes = 0;
+    int reductions = 0, levels = 0;        // Of those over whole rows or tiles.
+    int block_columns = 0, block_rows = 1; // Of its reductions by blocks, if any.
+    bool writes_elements = false;
+    bool may_peel = false; // Its aligned variants take rows that start anywhere.
+};
+
+/// As a kernel's `shared_bytes`: each launch says how many.
+constexpr int any_shared_bytes = -1;
+
 enum class Role : int { variant, repack };
 
 struct KernelRecord {
@@ -48,6 +69,7 @@ struct KernelRecord {
     int condition = 0; // The bit of a request's `conditions` that must be set.
     std::uint32_t code_offset = 0; // Of a fat binary, from this record.
     ContractionTiling contraction;
+    RowLayout rows;
 
     [[nodiscard]] const void *code() const { return reinterpret_cast<const char *>(this) + code_offset; }
 };
@@ -56,6 +78,7 @@ struct KernelRecord {
 struct alignas(16) KernelTable {
     char func[64] = {}; // The Func that the kernels compute.
     ContractionTraits contraction;
+    RowTraits rows;
     std::uint32_t count = 0;
 
     [[nodiscard]] std::span<const KernelRecord> kernels() const {

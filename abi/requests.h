@@ -1,6 +1,7 @@
 // What Halide's host code asks the runtime to launch. The back end fills these with Exprs, one 64-bit word each.
 #pragma once
 #include "abi/contraction_params.h"
+#include "abi/row_params.h"
 
 namespace sylvite::abi {
 
@@ -15,5 +16,23 @@ struct ContractionRequestOf {
     Word maximum, maximum_initial_bits;
 };
 using ContractionRequest = ContractionRequestOf<long long>;
+
+template <class Word>
+struct RowRequestOf {
+    Word columns;
+    Word rows[max_row_dims];
+    Word first_data, column_stride; // Of the first input that is read by vectors.
+    Word row_stride[max_row_dims];
+    Word are_aligned; // The aligned variants may run.
+    Word conditions;
+};
+using RowRequest = RowRequestOf<long long>;
+
+template <class Word>
+struct LoopRequestOf {
+    Word blocks[3], threads[3];
+    Word shared_bytes;
+};
+using LoopRequest = LoopRequestOf<long long>;
 
 } // namespace sylvite::abi

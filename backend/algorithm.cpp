@@ -19,6 +19,14 @@ bool is_computed_at_root(const Function &f) {
     return compute_level(f).is_root();
 }
 
+std::vector<Definition> stages_of(const Function &f) {
+    std::vector<Definition> stages;
+    if (f.has_extern_definition()) return stages;
+    stages.push_back(f.definition());
+    stages.insert(stages.end(), f.updates().begin(), f.updates().end());
+    return stages;
+}
+
 Expr call_at_own_args(const Function &f, int value_index) {
     std::vector<Expr> args;
     args.reserve(f.args().size());

@@ -54,6 +54,9 @@ private:
 /// `f` at its own pure variables.
 Expr call_at_own_args(const Function &f, int value_index = 0);
 
+/// The pure definition, and then the updates.
+std::vector<Definition> stages_of(const Function &f);
+
 bool is_computed_at_root(const Function &f);
 
 } // namespace sylvite::backend

@@ -15,7 +15,7 @@ struct BufferField {
 std::optional<BufferField> parse_buffer_field(const std::string &name);
 Expr buffer_field(const std::string &buffer, const std::string &field, int dimension);
 
-/// Lowering drops the variables that it has no use for, so this reads each buffer field from the buffer itself.
+/// `e`, reading each buffer field from the buffer itself.
 Expr on_host(const Expr &e);
 
 Expr device_address(const std::string &buffer);

@@ -40,6 +40,24 @@ std::string source_of(const TensorCoreDirective &d) {
     return text;
 }
 
+std::string names_of(const std::vector<Function> &funcs) {
+    std::vector<std::string> names;
+    names.reserve(funcs.size());
+    for (const Function &f : funcs) names.push_back(identifier(f.name()));
+    return "{" + join(names) + "}";
+}
+
+std::string source_of(const RowDirective &d) {
+    const std::array spreads = {"per_warp", "per_block", "per_cluster", "split", "across_rows"};
+    return concat("on(Sm::", family_name(d.family), ").row_kernel(", names_of(d.outputs), ").vectors(", d.vectors, ").",
+                  spreads.at(static_cast<size_t>(d.spread)), "(", d.spread > RowSpread::block ? concat(d.most_blocks) : "", ")", d.aligned ? ".aligned()" : "");
+}
+
+void Directive::add_condition(const Expr &more) {
+    require(more.defined() && more.type().is_bool(), "when() needs a boolean Expr");
+    condition = is_const_one(condition) ? more : condition && more;
+}
+
 } // namespace backend
 
 Schedule::Schedule(Halide::Pipeline pipeline) : directives_(&backend::Directives::of(std::move(pipeline))) {}
@@ -54,6 +72,17 @@ TensorCores FamilySchedule::tensor_cores(const Halide::Func &sum) {
     directive.family = family_;
     directive.func = sum.function();
     return TensorCores(directive);
+}
+
+RowKernel FamilySchedule::row_kernel(const std::vector<Halide::Func> &outputs) {
+    backend::require(!outputs.empty(), "row_kernel() needs at least one Func");
+    backend::RowDirective &directive = directives_->row_kernels.emplace_back();
+    directive.family = family_;
+    for (const Halide::Func &f : outputs) {
+        backend::require(f.defined(), "row_kernel(", f.name(), "): the Func has no definition yet");
+        directive.outputs.push_back(f.function());
+    }
+    return RowKernel(directive);
 }
 
 TensorCores &TensorCores::tile(int m, int n, int k) {
@@ -98,12 +127,59 @@ TensorCores &TensorCores::fast_accumulation() {
 }
 
 TensorCores &TensorCores::when(const Halide::Expr &condition) {
-    backend::require(condition.defined() && condition.type().is_bool(), "when() needs a boolean Expr");
-    directive_->condition = is_const(directive_->condition) ? condition : directive_->condition && condition;
+    directive_->add_condition(condition);
     return *this;
 }
 
 TensorCores &TensorCores::if_legal() {
+    directive_->if_legal = true;
+    return *this;
+}
+
+RowKernel &RowKernel::vectors(int count) {
+    directive_->vectors = count;
+    return *this;
+}
+
+RowKernel &RowKernel::per_warp() {
+    directive_->spread = backend::RowSpread::warp;
+    return *this;
+}
+
+RowKernel &RowKernel::per_block() {
+    directive_->spread = backend::RowSpread::block;
+    return *this;
+}
+
+RowKernel &RowKernel::per_cluster(int at_most) {
+    directive_->spread = backend::RowSpread::cluster;
+    directive_->most_blocks = at_most;
+    return *this;
+}
+
+RowKernel &RowKernel::split(int at_most) {
+    directive_->spread = backend::RowSpread::split;
+    directive_->most_blocks = at_most;
+    return *this;
+}
+
+RowKernel &RowKernel::across_rows(int at_most) {
+    directive_->spread = backend::RowSpread::across;
+    directive_->most_blocks = at_most;
+    return *this;
+}
+
+RowKernel &RowKernel::aligned() {
+    directive_->aligned = true;
+    return *this;
+}
+
+RowKernel &RowKernel::when(const Halide::Expr &condition) {
+    directive_->add_condition(condition);
+    return *this;
+}
+
+RowKernel &RowKernel::if_legal() {
     directive_->if_legal = true;
     return *this;
 }

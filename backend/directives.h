@@ -8,20 +8,36 @@
 
 namespace sylvite::backend {
 
-struct TensorCoreDirective {
+struct Directive {
     Sm family = Sm::Ampere;
+    Expr condition = const_true();
+    bool if_legal = false;
+
+    void add_condition(const Expr &more);
+};
+
+struct TensorCoreDirective : Directive {
     Function func;
     std::optional<std::array<int, 3>> tile;
     std::optional<int> stages;
     std::optional<std::array<int, 2>> warps;
     int cluster_m = 1, cluster_n = 1, max_splits = 1;
-    bool ping_pong = false, swap_operands = false, fast_accumulation = false, if_legal = false;
-    Expr condition = const_true();
+    bool ping_pong = false, swap_operands = false, fast_accumulation = false;
+};
+
+enum class RowSpread { warp, block, cluster, split, across };
+
+struct RowDirective : Directive {
+    std::vector<Function> outputs;
+    RowSpread spread = RowSpread::block;
+    int vectors = 4, most_blocks = 1;
+    bool aligned = false;
 };
 
 /// Rides on the pipeline as a lowering pass, the one thing that a Pipeline can own for us.
 struct Directives : IRMutator {
     std::deque<TensorCoreDirective> tensor_cores;
+    std::deque<RowDirective> row_kernels;
     bool taken = false; // By Sylvite's compiler. Any other would ignore the directives, so the pass stops it.
 
     static Directives &of(Pipeline pipeline);
@@ -34,5 +50,7 @@ std::string family_name(Sm family);
 
 /// The directive as C++ that would make it again, apart from its condition.
 std::string source_of(const TensorCoreDirective &directive);
+std::string source_of(const RowDirective &directive);
+std::string names_of(const std::vector<Function> &funcs);
 
 } // namespace sylvite::backend

@@ -18,11 +18,11 @@ Target base_target() {
 /// One run of the generator, for one target.
 class Instance {
 public:
-    Instance(const LibraryOptions &options, const Target &target) : options_(options), target_(target) {
+    Instance(const LibraryOptions &options, const Target &target) : target(target), options_(options) {
         const std::vector<std::string> known = GeneratorRegistry::enumerate();
         require(std::ranges::count(known, options.generator) > 0, "there is no generator `", options.generator,
                 "`; the sources register: ", join(known));
-        generator_ = GeneratorRegistry::create(options.generator, GeneratorContext(target));
+        generator_ = GeneratorRegistry::create(options.generator, GeneratorContext(target, options.autoscheduler));
         for (const auto &[name, value] : options.parameters) generator_->set_generatorparam_value(name, value);
         pipeline = generator_->build_pipeline();
 
@@ -51,17 +51,25 @@ public:
         return is_const(dense) ? Expr() : dense;
     }
 
+    void autoschedule() const {
+        AutoschedulerParams parameters = options_.autoscheduler;
+        if (parameters.name == "Mullapudi2016") parameters.extra.emplace("experimental_gpu_schedule", "1");
+        if (parameters.name == "Anderson2021") parameters.extra.emplace("parallelism", "132");
+        pipeline.apply_autoscheduler(target, parameters);
+    }
+
     void compile(const std::string &function) {
         std::map<std::string, int> ranks;
         for (const Argument &argument : arguments) ranks[argument.name] = argument.dimensions;
         add_standalone_pass(pipeline, ranks);
         const std::filesystem::path object = options_.directory / (function + ".o");
         std::filesystem::create_directories(options_.directory);
-        pipeline.compile_to_module(inputs_, function, target_, LinkageType::ExternalPlusArgv)
+        pipeline.compile_to_module(inputs_, function, target, LinkageType::ExternalPlusArgv)
             .compile({{OutputFileType::object, object}});
         rename_runtime_symbols(options_.objcopy, object);
     }
 
+    Target target;
     Pipeline pipeline;
     std::vector<Argument> arguments;
 
@@ -72,7 +80,6 @@ private:
     }
 
     const LibraryOptions &options_;
-    Target target_;
     AbstractGeneratorPtr generator_;
     std::vector<Argument> inputs_;
     std::vector<Parameter> buffers_;
@@ -85,17 +92,18 @@ void compile_library(LibraryOptions options) {
     require(name == identifier(name), "the library name `", name, "` must be a C identifier that starts with a letter");
 
     Instance gpu(options, base_target().with_feature(Target::CUDA).with_feature(Target::CUDACapability80));
-    gpu.allow_any_strides();
-    apply_routes(gpu.pipeline, take_directives(gpu.pipeline), options.kernels, true);
+    if (!options.autoscheduler.name.empty()) gpu.autoschedule();
+    const Routing routing = apply_routes(gpu.pipeline, take_directives(gpu.pipeline), options.kernels, true);
+    // Stock schedules count on dense vectors. Halide 21 can't lower warp shuffles with 64-bit indices.
+    if (!routing.has_loop_nests) gpu.allow_any_strides();
+    gpu.target.set_feature(Target::LargeBuffers, !routing.has_gpu_lanes);
     gpu.compile(name + "_on_device");
-    require(!options.kernels.variants.empty(), "`", options.generator,
-            "` has no GPU schedule; make a sylvite::Schedule in its schedule()");
 
     Target cpu_target = base_target().with_feature(Target::StrictFloat);
     if (cpu_target.arch == Target::X86 && !options.cpu_features.empty())
         cpu_target = Target(cpu_target.to_string() + "-" + options.cpu_features);
     Instance cpu(options, cpu_target);
-    schedule_for_cpu(cpu.pipeline, take_directives(cpu.pipeline), cpu.allow_any_strides());
+    schedule_for_cpu(cpu.pipeline, take_directives(cpu.pipeline), routing.has_loop_nests ? Expr() : cpu.allow_any_strides());
     cpu.compile(name + "_on_host");
 
     write_file(options.directory / (name + ".h"), entry_header(name, gpu.arguments));

@@ -7,6 +7,7 @@ namespace sylvite::backend {
 struct LibraryOptions {
     std::string generator;
     std::map<std::string, std::string> parameters;
+    AutoschedulerParams autoscheduler; // One of Halide's, already loaded.
     KernelBuild kernels;
     std::filesystem::path directory;
     std::string cpu_features = "sse41-avx-avx2-fma-f16c"; // On x86.

@@ -39,6 +39,8 @@ LibraryOptions parse_options(std::span<char *> arguments) {
         {"--fatbinary", into(options.kernels.toolchain.fatbinary)},
         {"--objcopy", into(options.objcopy)},
         {"--cpu-features", into(options.cpu_features)},
+        {"--autoscheduler", into(options.autoscheduler.name)},
+        {"--plugin", [](const std::string &path) { load_plugin(path); }},
         {"--sm", [&](const std::string &value) { add_architecture(options.kernels.architectures, value); }},
     };
     for (const std::string argument : arguments) {
@@ -47,6 +49,8 @@ LibraryOptions parse_options(std::span<char *> arguments) {
         const std::string name = argument.substr(0, equals), value = argument.substr(equals + 1);
         if (setters.contains(name)) {
             setters.at(name)(value);
+        } else if (constexpr std::string_view prefix = "autoscheduler."; name.starts_with(prefix)) {
+            options.autoscheduler.extra[name.substr(prefix.size())] = value;
         } else {
             options.parameters[name] = value;
         }

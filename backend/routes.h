@@ -6,7 +6,11 @@ namespace sylvite::backend {
 
 const Directives &take_directives(Pipeline &pipeline);
 
+struct Routing {
+    bool has_loop_nests, has_gpu_lanes;
+};
+
 /// `build` must outlive the pipeline's lowering.
-void apply_routes(Pipeline &pipeline, const Directives &directives, KernelBuild &build, bool zero_based);
+Routing apply_routes(Pipeline &pipeline, const Directives &directives, KernelBuild &build, bool zero_based);
 
 } // namespace sylvite::backend

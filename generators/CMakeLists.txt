@@ -1,8 +1,9 @@
 # The shipped kernels: one static library for each operation, and Sylvite::sylvite for them all.
 
-set(libraries matmul linear scaled_mm)
+set(libraries matmul linear scaled_mm reduce softmax norm quantize)
 
-add_executable(sylvite_generators matmul.cpp linear.cpp scaled_mm.cpp)
+list(TRANSFORM libraries APPEND .cpp OUTPUT_VARIABLE sources)
+add_executable(sylvite_generators ${sources})
 target_link_libraries(sylvite_generators PRIVATE Sylvite::Generator)
 sylvite_use_halide_header(sylvite_generators)
 

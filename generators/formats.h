@@ -5,10 +5,12 @@
 
 namespace sylvite::generators {
 
-/// `stored` as a float. If it is a byte, the sylvite_type `format` says which FP8 it is.
+/// `stored` as a float. If it is a uint8 or a uint16, the sylvite_type `format` says what it holds.
 inline Halide::Expr widen(const Halide::Expr &stored, const Halide::Expr &format) {
-    if (stored.type().bits() > 8) return Halide::cast<float>(stored);
-    return select(format == SYLVITE_E5M2, decode_e5m2(stored), decode_e4m3(stored));
+    using namespace Halide; // NOLINT(google-build-using-namespace)
+    if (stored.type() == UInt(8)) return select(format == SYLVITE_E5M2, decode_e5m2(stored), decode_e4m3(stored));
+    if (stored.type() != UInt(16)) return cast<float>(stored);
+    return select(format == SYLVITE_F16, cast<float>(reinterpret<float16_t>(stored)), cast<float>(reinterpret<bfloat16_t>(stored)));
 }
 
 /// `value` in the sylvite_type `format`, stored as uint8 (FP8), uint16 (BF16 or FP16) or a float type.

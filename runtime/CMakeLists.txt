@@ -1,5 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp contraction/*.cpp)
-add_library(sylvite_runtime STATIC ${sources} ops/operation.cpp ops/fp8_scales.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp contraction/*.cpp rows/*.cpp)
+add_library(sylvite_runtime STATIC ${sources} ops/operation.cpp ops/fp8_scales.cpp ops/lines.cpp)
 add_library(Sylvite::runtime ALIAS sylvite_runtime)
 set_target_properties(sylvite_runtime PROPERTIES EXPORT_NAME runtime)
 sylvite_own_target(sylvite_runtime)

@@ -2,6 +2,7 @@
 
 #include "runtime/log.h"
 
+#include <charconv>
 #include <cstdio>
 #include <utility>
 
@@ -38,9 +39,24 @@ const abi::KernelRecord *Call::forced_in(const abi::KernelTable &table) const {
     return nullptr;
 }
 
-std::string_view Call::forced_settings() const {
-    const char *slash = options_.variant != nullptr ? std::strchr(options_.variant, '/') : nullptr;
-    return slash != nullptr ? slash + 1 : "";
+std::optional<std::array<int, 2>> Call::check_forced(const abi::KernelRecord &kernel, long long conditions) const {
+    if (!kernel.architecture.runs_on(device().sm))
+        fail(SYLVITE_UNSUPPORTED, "the variant ", kernel.name, " is built for ", kernel.architecture,
+             ", which this device, an sm_", device().sm, ", can't run");
+    if (!is_runnable(kernel, device()))
+        fail(SYLVITE_UNSUPPORTED, "the variant ", kernel.name, " needs ", kernel.shared_bytes,
+             " bytes of shared memory, and this device, an sm_", device().sm, ", has ", device().shared_bytes);
+    require((conditions >> kernel.condition & 1) != 0, "the variant ", kernel.name,
+            " is scheduled under a condition that these arguments do not meet");
+
+    const char *slash = std::strchr(options_.variant, '/');
+    if (slash == nullptr) return std::nullopt;
+    std::array<int, 2> numbers{};
+    const char *end = slash + std::strlen(slash), *next = std::from_chars(slash + 1, end, numbers[0]).ptr;
+    if (*next == 'x') next = std::from_chars(next + 1, end, numbers[1]).ptr;
+    require(next == end && numbers[0] > 0 && numbers[1] > 0, "options.variant is \"", options_.variant,
+            "\", but only two positive numbers, such as 2x1, may follow the slash");
+    return numbers;
 }
 
 CUdeviceptr Call::scratch(size_t bytes) {
@@ -119,15 +135,6 @@ void Call::finish(int halide_result) {
         std::snprintf(choice->variant, sizeof(choice->variant), "%s", variants_.c_str());
         std::snprintf(choice->reason, sizeof(choice->reason), "%s", reasons_.c_str());
     }
-}
-
-void require_runnable(const abi::KernelRecord &kernel, const sylvite_device &device) {
-    if (!kernel.architecture.runs_on(device.sm))
-        fail(SYLVITE_UNSUPPORTED, "the variant ", kernel.name, " is built for ", kernel.architecture,
-             ", which this device, an sm_", device.sm, ", can't run");
-    if (!is_runnable(kernel, device))
-        fail(SYLVITE_UNSUPPORTED, "the variant ", kernel.name, " needs ", kernel.shared_bytes,
-             " bytes of shared memory, and this device, an sm_", device.sm, ", has ", device.shared_bytes);
 }
 
 std::vector<const abi::KernelRecord *> candidates(const abi::KernelTable &table, abi::Role role,

@@ -28,8 +28,8 @@ public:
     [[nodiscard]] bool is_dry_run() const { return context_ == nullptr; }
     /// The variant to force, if it is one of this table's; without any "/..." that follows its name.
     [[nodiscard]] const abi::KernelRecord *forced_in(const abi::KernelTable &table) const;
-    /// What follows the "/" in the forced variant's name.
-    [[nodiscard]] std::string_view forced_settings() const;
+    /// Refuses a forced kernel that can't run here. Gives the two numbers of the "/AxB" after its name, if any.
+    [[nodiscard]] std::optional<std::array<int, 2>> check_forced(const abi::KernelRecord &kernel, long long conditions) const;
 
     /// Device memory that lasts until the work of this call is done.
     CUdeviceptr scratch(size_t bytes);
@@ -69,9 +69,6 @@ private:
     std::atomic_flag failed_;
     std::exception_ptr failure_;
 };
-
-/// Refuses a kernel that the device can't run, naming both.
-void require_runnable(const abi::KernelRecord &kernel, const sylvite_device &device);
 
 /// Of the table's kernels with this role that suit the device and `conditions`, those of the best architecture.
 std::vector<const abi::KernelRecord *> candidates(const abi::KernelTable &table, abi::Role role,

@@ -60,14 +60,14 @@ BufferArgument checked_buffer(const ArgumentInfo &info, const void *given, bool 
     return argument;
 }
 
-void check_outputs(std::span<const BufferArgument> buffers, const ArgumentInfo *in_place) {
+void check_outputs(std::span<const BufferArgument> buffers, const sylvite_pipeline &pipeline, std::initializer_list<int> in_place) {
     for (const BufferArgument &out : buffers) {
         if (out.info->direction != Direction::output) continue;
         require(!may_overlap_itself(out.tensor), out.info->name, ".strides is ",
                 Shape{{out.tensor.strides, shape_of(out.tensor).size()}}, ", but an output's elements must be distinct");
         for (const BufferArgument &other : buffers) {
             if (&other == &out || out.tensor.data == nullptr) continue;
-            if (other.info == in_place && is_same_view(other.tensor, out.tensor)) continue;
+            if (std::ranges::count(in_place, other.info - pipeline.arguments) > 0 && is_same_view(other.tensor, out.tensor)) continue;
             require(!may_overlap(out.tensor, other.tensor), out.info->name, " (at ", out.tensor.data, ") overlaps ",
                     other.info->name, " (at ", other.tensor.data, "), but an output must share no memory with another tensor");
         }
@@ -140,7 +140,7 @@ Tensor absent(sylvite_type type, sylvite_memory memory, std::initializer_list<in
 }
 
 void run_pipeline(const sylvite_pipeline &pipeline, const void *const *arguments, const sylvite_options *given_options,
-                  int in_place) {
+                  std::initializer_list<int> in_place) {
     const sylvite_options options = given_options != nullptr ? checked_struct("options", given_options) : Options();
     if (options.choice != nullptr) checked_struct("options.choice", options.choice);
     if (options.dry_run != nullptr) check_device(checked_struct("options.dry_run", options.dry_run));
@@ -158,7 +158,7 @@ void run_pipeline(const sylvite_pipeline &pipeline, const void *const *arguments
         require(buffers.back().tensor.memory == buffers[0].tensor.memory, info.name, ".memory differs from ",
                 buffers[0].info->name, ".memory, but a call's tensors must all be on the device, or all on the host");
     }
-    check_outputs(buffers, in_place >= 0 ? pipeline.arguments + in_place : nullptr);
+    check_outputs(buffers, pipeline, in_place);
     const bool on_host = buffers[0].tensor.memory == SYLVITE_HOST;
     check_forced_variant(pipeline, options.variant, on_host);
 

@@ -8,8 +8,8 @@ namespace sylvite::runtime {
 /// Stands for an optional input that the algorithm reads only under a false scalar condition.
 Tensor absent(sylvite_type type, sylvite_memory memory, std::initializer_list<int64_t> shape);
 
-/// Input number `in_place`, if there is one, may be the very view of an output.
+/// The inputs whose numbers are `in_place` may be the very view of an output.
 void run_pipeline(const sylvite_pipeline &pipeline, const void *const *arguments, const sylvite_options *options,
-                  int in_place = -1);
+                  std::initializer_list<int> in_place = {});
 
 } // namespace sylvite::runtime

@@ -8,6 +8,7 @@ namespace {
 
 // An epilogue this cheap is unrolled over the tile. A dearer one would outgrow the instruction cache.
 constexpr int light_cost = 26;
+constexpr int brief_cost = 9; // No division, maths function or load.
 
 Names sum_variables(const Contraction &c) {
     Names names;
@@ -39,8 +40,7 @@ public:
                    ", out_bytes = ", c_.value.type().bytes(), ";");
         code_.line("static constexpr int m_terms = ", epilogue_.m_terms.size(), ", n_terms = ", epilogue_.n_terms.size(),
                    ", planes = ", epilogue_.planes.size(), ";");
-        code_.line("static constexpr bool has_maximum = ", c_.maximum ? "true" : "false",
-                   ", is_light = ", epilogue_.is_light ? "true" : "false", ";");
+        code_.flags({{"has_maximum", c_.maximum.has_value()}, {"is_light", epilogue_.is_light}, {"is_brief", epilogue_.is_brief}});
         print_scales("a", "m", c_.a.scales);
         print_scales("b", "n", c_.b.scales);
         print_terms("m", epilogue_.m_terms);
@@ -167,6 +167,7 @@ Epilogue analyse_epilogue(const Contraction &c) {
     varying.insert({axis::m, axis::n});
     epilogue.cost = instruction_estimate(all_values(c), [&](const Expr &e) { return is_term(e) || !uses(e, varying); });
     epilogue.is_light = can_prove(worst_case(epilogue.cost) <= light_cost);
+    epilogue.is_brief = can_prove(worst_case(epilogue.cost) <= brief_cost);
     return epilogue;
 }
 

@@ -78,7 +78,7 @@ Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
     Arguments arguments;
     const ExprMap<Specialisation> specialisations = specialise(algorithm, contraction, directives, arguments);
 
-    KernelSet kernels(build, contraction.output);
+    KernelSet kernels(build, contraction.output.name());
     kernels.table().contraction = traits_of(contraction);
     kernels.add_variants(directives, [&](const TensorCoreDirective &directive, abi::Architecture architecture) {
         const Specialisation &special = specialisations.at(directive.condition);

@@ -39,14 +39,14 @@ Expr Arguments::pack() const {
     words.reserve(slots_.size() + 1);
     for (const Slot &slot : slots_) words.push_back(slot.value);
     if (words.empty()) words.emplace_back();
-    return pack_words(words);
+    return pack_words(words, variables_);
 }
 
-Expr pack_words(const std::vector<Expr> &words) {
+Expr pack_words(const std::vector<Expr> &words, Arguments::Variables variables) {
     std::vector<Expr> fields;
     fields.reserve(words.size());
     for (const Expr &word : words) {
-        Expr value = word.defined() ? on_host(word) : Expr(0);
+        Expr value = !word.defined() ? Expr(0) : variables == Arguments::Variables::in_scope ? word : on_host(word);
         if (value.type().is_float()) value = reinterpret(UInt(value.type().bits()), value);
         fields.push_back(cast<int64_t>(value));
     }

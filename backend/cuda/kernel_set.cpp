@@ -26,8 +26,8 @@ std::vector<abi::Architecture> KernelBuild::architectures_for_portable_code() co
     return needed;
 }
 
-KernelSet::KernelSet(KernelBuild &build, const Function &func) : build_(build), site_(build.library) {
-    const std::string name = identifier(func.name()).substr(0, 40);
+KernelSet::KernelSet(KernelBuild &build, const std::string &func) : build_(build), site_(build.library) {
+    const std::string name = identifier(func).substr(0, 40);
     copy_name(table_.func, name);
     if (!build.sites.empty()) site_ += concat("_", name, "_", build.sites.size());
     build.sites.insert(site_);
@@ -39,6 +39,14 @@ Kernel KernelSet::named(abi::Architecture architecture, const std::string &varia
     copy_name(kernel.record.name, concat(architecture, ".", variant));
     copy_name(kernel.record.symbol, site_ + "_" + variant);
     return kernel;
+}
+
+bool KernelSet::compiles_fast(const Kernel &kernel) const {
+    try {
+        return !build_.toolchain.compile(kernel.record.symbol, kernel.source, kernel.record.architecture, true).empty();
+    } catch (const BuildError &) {
+        return false;
+    }
 }
 
 void KernelSet::add(const Kernel &kernel) {

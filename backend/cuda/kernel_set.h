@@ -34,10 +34,12 @@ Sm family_of(abi::Architecture architecture);
 
 class KernelSet {
 public:
-    KernelSet(KernelBuild &build, const Function &func);
+    KernelSet(KernelBuild &build, const std::string &func);
 
     abi::KernelTable &table() { return table_; }
     [[nodiscard]] Kernel named(abi::Architecture architecture, const std::string &variant) const;
+    /// The result is kept on disk, so adding the kernel afterwards costs nothing more.
+    [[nodiscard]] bool compiles_fast(const Kernel &kernel) const;
     void add(const Kernel &kernel);
 
     /// Adds `make(directive, architecture)` for each architecture that a directive serves.

@@ -109,7 +109,7 @@ void PointwisePrinter::branch(const Select *choice, const std::function<void(con
     code_.close();
 }
 
-std::string PointwisePrinter::print_access(const Call *access) {
+std::string PointwisePrinter::element(const Call *access) {
     require(!algorithm_.is_inline_reduction(access), "the reduction `", plain_name(access->name),
             "` can't be computed inside this kernel; give it compute_root()");
     const std::string buffer = buffer_name(access);
@@ -133,15 +133,15 @@ std::string PointwisePrinter::print(const Expr &e) {
     } else {
         const Call *access = as_access(e);
         std::string text =
-            access != nullptr ? print_access(access) : print_operation(e, [&](const Expr &operand) { return print(operand); });
+            access != nullptr ? element(access) : print_operation(e, [&](const Expr &operand) { return print(operand); });
         if (is_const(e) || (access == nullptr && uses_[e] == 1 && !algorithm_.name_of(e))) return text;
         assign(e, declare(e), text);
     }
     return known_.at(e);
 }
 
-std::string PointwisePrinter::array_of(const Expr &e) {
-    const std::string text = print(e);
+std::string PointwisePrinter::array(const Expr &e) {
+    const std::string text = uses_.contains(e) ? print(e) : value(e);
     std::string name = code_.fresh("result");
     code_.line(type_name(e.type()), " ", name, "[", size_, "];");
     code_.line("EACH (i, ", size_, ") ", name, "[i] = ", text, ";");
@@ -156,15 +156,15 @@ void PointwisePrinter::pack(const Expr &e, const std::string &target) {
         if (const auto *bits = result.as<Reinterpret>()) {
             print_packed(bits->value);
         } else if (const auto choice = as_choice_of_narrowings(result); choice && is_branch(result)) {
-            const std::string values = array_of(choice->value), condition = print(result.as<Select>()->condition);
+            const std::string values = array(choice->value), condition = print(result.as<Select>()->condition);
             code_.line(target, ".template set_narrowed<", choice->if_true, ", ", choice->if_false, ">(", values, ", ", condition, ");");
         } else if (is_branch(result)) {
             branch(result.as<Select>(), print_packed);
         } else if (const auto narrowing = as_narrowing(result); narrowing && !known_.contains(result)) {
-            const std::string values = array_of(narrowing->first);
+            const std::string values = array(narrowing->first);
             code_.line(target, ".template set_narrowed<", narrowing->second, ">(", values, ");");
         } else {
-            const std::string values = array_of(result);
+            const std::string values = array(result);
             code_.line(target, ".set(", values, ");");
         }
     };

@@ -23,6 +23,10 @@ public:
     std::string value(const Expr &e);
     /// Prints the statements that leave `e` in the `Packed` named `target`.
     void pack(const Expr &e, const std::string &target);
+    /// Prints the statements that leave `e` in a new array, and returns its name.
+    std::string array(const Expr &e);
+    /// The text that names an element in memory.
+    std::string element(const Call *access);
 
 private:
     bool varies(const Expr &e);
@@ -30,10 +34,8 @@ private:
     void count_uses(const Expr &e);
     ExprSet always_needed(const Expr &e);
     std::string print(const Expr &e);
-    std::string print_access(const Call *access);
     std::string declare(const Expr &e);
     void assign(const Expr &e, const std::string &name, const std::string &text);
-    std::string array_of(const Expr &e);
     void branch(const Select *choice, const std::function<void(const Expr &)> &print_arm);
 
     const Algorithm &algorithm_;

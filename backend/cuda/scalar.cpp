@@ -190,7 +190,7 @@ private:
         const size_t split = op->name.rfind("_f");
         const std::string stem = op->name.substr(0, split), bits = split == std::string::npos ? "" : op->name.substr(split + 2);
         if (bits == "16" || bits == "32" || bits == "64") {
-            if (stem == "exp" && bits != "64") return function("quick_exp");
+            if ((stem == "exp" || stem == "sqrt") && bits != "64") return function("quick_" + stem);
             if (renamed.contains(stem)) return function(renamed.at(stem));
             if (constants.contains(stem)) return typed(float_literal(constants.at(stem), type_.bits()));
             if (library_functions().contains(stem)) return function(bits == "64" ? stem : stem + "f");

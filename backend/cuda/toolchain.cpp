@@ -72,7 +72,7 @@ void require_fast(const std::string &log) {
     static const std::regex spill("([1-9][0-9]*) bytes (spill stores|stack frame)");
     std::smatch found;
     if (std::regex_search(log, found, spill))
-        refuse("it spills ", found[1], " bytes of registers to memory; use a smaller tile");
+        refuse("it spills ", found[1], " bytes of registers to memory; give a thread less to hold");
     require(log.find("instructions are serialized") == std::string::npos,
             "the assembler had to serialise its wgmma instructions; use a smaller tile");
 }

@@ -71,6 +71,11 @@ INLINE float quick_inverse(float x) {
     return x;
 }
 
+INLINE float quick_sqrt(float x) {
+    asm("sqrt.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 /// A subnormal divisor counts as 0.
 INLINE float quick_divide(float a, float b) {
     return a * quick_inverse(b);

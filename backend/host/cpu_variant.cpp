@@ -1,23 +1,13 @@
 #include "backend/host/cpu_variant.h"
 
-#include "backend/algorithm.h"
 #include "backend/host/keep_nans.h"
-
-#include <numeric>
+#include "backend/reductions.h"
 
 namespace sylvite::backend {
 namespace {
 
 constexpr int lanes = 8;
 constexpr TailStrategy guarded = TailStrategy::GuardWithIf;
-
-std::vector<Definition> stages_of(const Function &f) {
-    std::vector<Definition> stages;
-    if (f.has_extern_definition()) return stages;
-    stages.push_back(f.definition());
-    stages.insert(stages.end(), f.updates().begin(), f.updates().end());
-    return stages;
-}
 
 void demote_gpu_loops(Definition stage) {
     bool has_parallel = false;
@@ -115,15 +105,46 @@ bool schedule_contraction(Function function) {
     return true;
 }
 
-void schedule_reduction(const Function &function) {
+void parallelise_outermost(Stage stage, const Definition &definition) {
+    const std::vector<Dim> &loops = definition.schedule().dims();
+    for (size_t i = loops.size() - 1, taken = 0; i-- > 0 && taken < 2;) {
+        if (loops[i].dim_type != DimType::PureVar) break;
+        stage.parallel(Var(loops[i].var));
+        taken++;
+    }
+}
+
+bool is_fold_of_one_dimension(Algorithm &algorithm, const Function &f) {
+    if (f.outputs() != 1 || f.output_types()[0].bits() != 32) return false;
+    try {
+        const std::vector<ReductionVariable> domain = match_reduction(algorithm, call_at_own_args(f)).domain;
+        const Definition &update = f.update(0);
+        return domain.size() == 1 && !is_const(domain[0].extent) && prove_associativity(f.name(), update.args(), update.values()).commutative();
+    } catch (const BuildError &) {
+        return false;
+    }
+}
+
+/// Folds pieces of the row in vector lanes, and then the lanes. That is more accurate than one running total too.
+void vectorise_fold(const Function &function) {
+    Func f(function);
+    const RVar r(function.update(0).schedule().rvars()[0].var), piece("piece"), step("step"), lane("lane");
+    const Var of_lane("of_lane"), of_piece("of_piece");
+    f.update().split(r, piece, step, 4096, guarded).split(step, step, lane, lanes, guarded);
+    Func partial = f.update().rfactor({{lane, of_lane}, {piece, of_piece}});
+    std::vector<Var> storage = f.args();
+    storage.insert(storage.begin(), {of_lane, of_piece});
+    partial.reorder_storage(storage).reorder(of_lane, of_piece).vectorize(of_lane);
+    partial.update().reorder(of_lane, step, of_piece).vectorize(of_lane).parallel(of_piece);
+}
+
+void schedule_reduction(Algorithm &algorithm, const Function &function) {
     Func f(function);
     f.compute_root();
+    if (is_fold_of_one_dimension(algorithm, function)) vectorise_fold(function);
     for (int i = 0; i < f.num_update_definitions(); i++) {
-        Stage update = f.update(i);
-        update.unscheduled();
-        const std::vector<Dim> &loops = function.update(i).schedule().dims();
-        const auto outermost = std::ranges::find(loops.rbegin() + 1, loops.rend(), DimType::PureVar, &Dim::dim_type);
-        if (outermost != loops.rend()) update.parallel(Var(outermost->var));
+        if (!function.update(i).schedule().touched()) f.update(i).unscheduled();
+        parallelise_outermost(f.update(i), function.update(i));
     }
 }
 
@@ -136,6 +157,8 @@ void schedule_for_cpu(Pipeline &pipeline, const Directives &directives, const Ex
         sums.insert(directive.func.name());
         sums.merge(algorithm.reductions_within(directive.func));
     }
+    for (const RowDirective &directive : directives.row_kernels)
+        for (const Function &output : directive.outputs) Func(output).compute_root();
     const bool is_hand_scheduled = std::ranges::any_of(algorithm.funcs(), has_loop_schedule);
     for (Function f : algorithm.funcs()) {
         std::ranges::for_each(stages_of(f), demote_gpu_loops);
@@ -144,7 +167,7 @@ void schedule_for_cpu(Pipeline &pipeline, const Directives &directives, const Ex
                                           !is_computed_at_root(f);
         if (f.has_extern_definition() || has_loop_schedule(f) || follows_its_consumer) continue;
         if (f.has_update_definition()) {
-            if (!sums.contains(f.name()) || !schedule_contraction(f)) schedule_reduction(f);
+            if (!sums.contains(f.name()) || !schedule_contraction(f)) schedule_reduction(algorithm, f);
         } else if (algorithm.is_stored(f)) {
             schedule_pointwise(Func(f), Func(f).args(), unit_strides);
         }

@@ -2,8 +2,12 @@
 #pragma once
 #include <sylvite/linear.h>
 #include <sylvite/matmul.h>
+#include <sylvite/norm.h>
+#include <sylvite/quantize.h>
+#include <sylvite/reduce.h>
 #include <sylvite/runtime.h>
 #include <sylvite/scaled_mm.h>
+#include <sylvite/softmax.h>
 
 #ifdef __cplusplus
 extern "C" {

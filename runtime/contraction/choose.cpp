@@ -3,7 +3,6 @@
 #include "runtime/contraction/cost_model.h"
 
 #include <algorithm>
-#include <charconv>
 #include <iomanip>
 
 namespace sylvite::runtime {
@@ -65,17 +64,10 @@ Plan remembered_plan(const abi::KernelTable &table, const Problem &problem, cons
 }
 
 Plan forced_plan(const Call &call, const abi::KernelRecord &kernel, const abi::KernelTable &table, const Problem &problem) {
-    require_runnable(kernel, call.device());
-    require((problem.conditions >> kernel.condition & 1) != 0, "the variant ", kernel.name,
-            " is scheduled under a condition that these arguments do not meet");
-    const std::string_view settings = call.forced_settings();
-    if (settings.empty()) return best_split(kernel, table.contraction, problem, call.device());
-
-    Plan plan{&kernel, 0, 0};
-    const char *end = settings.data() + settings.size();
-    const char *next = std::from_chars(settings.data(), end, plan.cluster_splits).ptr;
-    if (next != end && *next == 'x') next = std::from_chars(next + 1, end, plan.global_splits).ptr;
-    require(next == end && can_split(plan), "options.variant asks for the split \"", settings, "\", but ", kernel.name,
+    const std::optional<std::array<int, 2>> splits = call.check_forced(kernel, problem.conditions);
+    if (!splits) return best_split(kernel, table.contraction, problem, call.device());
+    const Plan plan{&kernel, (*splits)[0], (*splits)[1]};
+    require(can_split(plan), "options.variant asks for the split ", plan.cluster_splits, "x", plan.global_splits, ", but ", kernel.name,
             " takes CxG: C splits in a cluster of at most 8 blocks (1 before Hopper), times G, at most ",
             kernel.contraction.max_splits, " in all");
     return plan;

@@ -2,14 +2,11 @@
 #pragma once
 #include "abi/kernel_table.h"
 #include "abi/requests.h"
+#include "runtime/arithmetic.h"
 
 #include <string>
 
 namespace sylvite::runtime {
-
-constexpr long long divide_up(long long value, long long step) {
-    return (value + step - 1) / step;
-}
 
 /// Main loops read rows that are contiguous along one dimension, and start at multiples of 16 bytes.
 enum class Layout : int { k_major, transposed, unaligned };

@@ -65,6 +65,18 @@ Tensor broadcast(const Tensor &tensor, std::initializer_list<int64_t> shape) {
     return result;
 }
 
+Tensor one_for_each_column(const char *name, const sylvite_tensor *given, const Tensor &x) {
+    const Tensor vector = given != nullptr ? checked_tensor(name, given) : absent(x.type, x.memory, {from_end(x, 1)});
+    require_type(name, vector, {x.type}, ", as x's is");
+    require_shape(name, vector, {from_end(x, 1)}, ", one for each column of x");
+    return as_bits(vector);
+}
+
+const char *width_name(sylvite_type type) {
+    const size_t bytes = sylvite_type_bytes(type);
+    return bytes == 1 ? "8" : bytes == 2 ? "16" : "32";
+}
+
 Tensor as_bits(Tensor tensor) {
     if (sylvite_type_bytes(tensor.type) == 2) tensor.type = SYLVITE_U16;
     return tensor;

@@ -29,6 +29,16 @@ Tensor as_rows(const char *name, const Tensor &tensor);
 /// Repeats `tensor` along its missing leading dimensions and those of size 1. Others must match already.
 Tensor broadcast(const Tensor &tensor, std::initializer_list<int64_t> shape);
 
+/// An optional vector of the type of `x`, as bits.
+Tensor one_for_each_column(const char *name, const sylvite_tensor *given, const Tensor &x);
+
+inline void require_eps(float eps) {
+    require(eps >= 0, "eps is ", eps, ", but must be 0 or more");
+}
+
+/// "8", "16" or "32": the word for a type in the name of a pipeline that takes it as bits.
+const char *width_name(sylvite_type type);
+
 /// Pipelines take a choice of two formats as plain bits, and a flag.
 Tensor as_bits(Tensor tensor);
 

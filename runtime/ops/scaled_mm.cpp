@@ -58,8 +58,7 @@ void scaled_mm(const sylvite_scaled_mm_args &args, const sylvite_options *option
     const Scales scale_b = checked_scales("scale_b", args.scale_b, n, k, true, a.memory);
     const bool weight_only = a.type == SYLVITE_BF16;
     const char *scaling = scaling_name(scale_a, scale_b, weight_only);
-    const char *width = out_bytes == 1 ? "8" : out_bytes == 2 ? "16" : "32";
-    const sylvite_pipeline &pipeline = find_pipeline(scaled_mm_pipelines, {"scaled_mm", weight_only ? "bf16" : "fp8", scaling, width});
+    const sylvite_pipeline &pipeline = find_pipeline(scaled_mm_pipelines, {"scaled_mm", weight_only ? "bf16" : "fp8", scaling, width_name(out.type)});
 
     const Tensor b_rows = b.transposed(), out_bits = as_bits(out);
     const std::array<const void *, 18> arguments = {

@@ -34,7 +34,7 @@ Arena::Region Arena::make_region(sylvite_type type, int64_t capacity, Fill fill)
 }
 
 void *Arena::take(sylvite_type type, int64_t elements, Fill fill) {
-    constexpr int64_t alignment = 512, least_capacity = int64_t{1} << 27;
+    constexpr int64_t alignment = 512, least_capacity = int64_t{1} << 28;
     elements = (elements + alignment - 1) / alignment * alignment;
     auto region = std::ranges::find_if(regions_, [&](const Region &r) {
         return r.type == type && r.fill == fill && r.used + elements <= r.capacity;
@@ -45,18 +45,36 @@ void *Arena::take(sylvite_type type, int64_t elements, Fill fill) {
 }
 
 void Arena::reset() {
-    constexpr size_t most_regions = 24;
+    constexpr size_t most_regions = 32;
     if (regions_.size() > most_regions) regions_.clear();
     for (Region &region : regions_) region.used = 0;
 }
 
-double Arena::value_at(const void *element) const {
+std::pair<const Arena::Region &, size_t> Arena::locate(const void *element) const {
     for (const Region &region : regions_) {
         const uintptr_t index = (reinterpret_cast<uintptr_t>(element) - reinterpret_cast<uintptr_t>(region.memory.get())) /
                                 sylvite_type_bytes(region.type);
-        if (index < static_cast<uintptr_t>(region.capacity)) return region.period.at(index % region.period.size());
+        if (index < static_cast<uintptr_t>(region.capacity)) return {region, index};
     }
     throw std::logic_error("an address lies outside the arena");
+}
+
+double Arena::value_at(const void *element) const {
+    const auto [region, index] = locate(element);
+    return region.period.at(index % region.period.size());
+}
+
+std::pair<double, double> Arena::totals(const void *first, int64_t count) const {
+    const auto [region, index] = locate(first);
+    const int64_t period = std::ssize(region.period);
+    double sum = 0, amax = 0;
+    for (int64_t i = 0; i < std::min(count, period); i++) {
+        const double value = region.period[(index + i) % period];
+        const int64_t repeats = (count - i + period - 1) / period;
+        sum += value * static_cast<double>(repeats);
+        amax = std::max(amax, std::abs(value));
+    }
+    return {sum, amax};
 }
 
 double Arena::value(const Tensor &t, int64_t row, int64_t column) const {

@@ -19,6 +19,8 @@ public:
     /// The input element at this device address.
     [[nodiscard]] double value_at(const void *element) const;
     [[nodiscard]] double value(const Tensor &tensor, int64_t row, int64_t column) const;
+    /// The sum and the largest magnitude of `count` input elements.
+    [[nodiscard]] std::pair<double, double> totals(const void *first, int64_t count) const;
 
 private:
     struct Region {
@@ -28,6 +30,7 @@ private:
         int64_t capacity, used;
         std::vector<double> period;
     };
+    [[nodiscard]] std::pair<const Region &, size_t> locate(const void *element) const;
     static Region make_region(sylvite_type type, int64_t capacity, Fill fill);
 
     std::vector<Region> regions_;

@@ -18,7 +18,7 @@ constexpr const char *suite =
 #include "suite.inc"
     ;
 
-constexpr const char *usage = R"(Usage: sylvite-bench [OPTION]... [MxNxK]...
+constexpr const char *usage = R"(Usage: sylvite-bench [OPTION]... [MxNxK | RxC]...
 Times each shape in each mode, and checks the result. With no shapes, it takes the built-in suite.
 
   --mode A,B       what to compute (bf16)
@@ -27,14 +27,16 @@ Times each shape in each mode, and checks the result. With no shapes, it takes t
   --min-m M        only shapes with at least M rows
   --layout A,B     how the operands are stored: mk or km, and nk or kn (mk,nk)
   --out TYPE       the output's type
-  --peer NAME      cublaslt, or sylvite for our own bare product, or none (cublaslt)
+  --type TYPE      the input's type, for rows
+  --peer NAME      for products: cublaslt, sylvite (our bare product) or none. Rows are timed against a copy
   --variant NAME   force this variant
   --all-variants   time every variant, with no peer
   --host-time      time the call on the host, not the kernel
   --rounds N       how often each side is timed (8)
   --json           print JSON instead of a table
 
-Modes: )";
+Modes:
+)";
 
 std::vector<Shape> chosen_shapes(const CommandLine &line) {
     std::vector<Shape> shapes;
@@ -55,30 +57,58 @@ public:
     Benchmark(const CommandLine &line, const Device &device)
         : line_(line), rounds_(static_cast<int>(line.number("rounds", 8, 1, 1000))), report_(device.name, line.has("json")) {}
 
-    void run_product(const Shape &shape, const std::string &mode) {
+    void run(const Shape &shape, const std::string &mode) {
         arena_.reset();
-        const Workload workload(tools::product_in_mode(mode, shape, line_), arena_, stream_);
         Result result;
         result.shape = shape;
         result.mode = mode;
-        if (!line_.has("all-variants")) {
-            compare_with_peer(workload, result);
-            add(result);
-            return;
-        }
-        for (const VariantTime &time : time_variants(workload, rounds_)) {
-            std::tie(result.variant, result.microseconds, result.is_right) = std::tuple(time.variant, time.microseconds, time.is_right);
-            add(result);
+        if (shape.is_product()) {
+            const double teraflops = 2e-12 * static_cast<double>(shape.m * shape.n) * static_cast<double>(shape.k);
+            measure(Workload(tools::product_in_mode(mode, shape, line_), arena_, stream_), result, teraflops);
+        } else {
+            const RowWorkload workload(tools::rows_in_mode(mode, shape, line_), arena_, stream_);
+            measure(workload, result, workload.bytes * 1e-9);
         }
     }
 
     bool finish() { return report_.finish(); }
 
 private:
-    void add(Result result) {
-        const Shape &s = result.shape;
-        if (!line_.has("host-time")) result.rate = 2e-6 * static_cast<double>(s.m * s.n) * static_cast<double>(s.k) / result.microseconds;
-        report_.add(result);
+    template <class AnyWorkload>
+    void measure(const AnyWorkload &workload, Result result, double work_done) {
+        const auto add = [&] {
+            result.rate = line_.has("host-time") ? 0 : 1e6 * work_done / result.microseconds;
+            report_.add(result);
+        };
+        if (!line_.has("all-variants")) {
+            compare_with_peer(workload, result);
+            add();
+            return;
+        }
+        for (const VariantTime &time : time_variants(workload, rounds_)) {
+            std::tie(result.variant, result.microseconds, result.is_right) = std::tuple(time.variant, time.microseconds, time.is_right);
+            add();
+        }
+    }
+
+    /// Ours is the first side.
+    template <class AnyWorkload>
+    void time_sides(const AnyWorkload &workload, const Timer &timer, const std::vector<Work> &sides, Result &result) {
+        std::vector<double> times(sides.size());
+        if (line_.has("host-time")) {
+            std::ranges::transform(sides, times.begin(), [&](const Work &work) { return timer.host_microseconds(work); });
+        } else {
+            times = timer.compare(sides, rounds_, result.shape.is_product() ? 4000 : 1000);
+        }
+        const Accuracy accuracy = workload.check(sides[0]);
+        result.variant = workload.choice(line_.text("variant")).variant;
+        std::tie(result.microseconds, result.error, result.is_right) = std::tuple(times[0], accuracy.error, accuracy.is_right);
+        if (sides.size() > 1) result.peer_microseconds = times[1];
+    }
+
+    void compare_with_peer(const RowWorkload &workload, Result &result) {
+        result.peer = "copy";
+        time_sides(workload, workload.timer(), {workload.ours(line_.text("variant")), workload.copy()}, result);
     }
 
     static Work quickest(const std::vector<Work> &candidates, const Timer &timer) {
@@ -99,18 +129,9 @@ private:
         if (peer == "sylvite") sides.push_back(bare.ours(""));
         if (peer == "cublaslt")
             if (const std::vector<Work> candidates = cublaslt_candidates(bare); !candidates.empty()) sides.push_back(quickest(candidates, timer));
-
-        std::vector<double> times(sides.size());
-        if (line_.has("host-time")) {
-            std::ranges::transform(sides, times.begin(), [&](const Work &work) { return timer.host_microseconds(work); });
-        } else {
-            times = timer.compare(sides, rounds_, 4000);
-        }
-        const Accuracy accuracy = workload.check(sides[0]);
-        result.variant = workload.choice(variant).variant;
         result.peer = peer == "none" ? "" : peer;
-        std::tie(result.microseconds, result.error, result.is_right) = std::tuple(times[0], accuracy.error, accuracy.is_right);
-        if (sides.size() > 1) std::tie(result.peer_microseconds, result.peer_error) = std::pair(times[1], bare.check(sides[1]).error);
+        time_sides(workload, timer, sides, result);
+        if (sides.size() > 1) result.peer_error = bare.check(sides[1]).error;
     }
 
     const CommandLine &line_;
@@ -121,10 +142,10 @@ private:
 };
 
 int run(int argc, char **argv) {
-    const CommandLine line(argc, argv, {"mode", "shapes", "group", "min-m", "layout", "out", "peer", "variant", "rounds"},
+    const CommandLine line(argc, argv, {"mode", "shapes", "group", "min-m", "layout", "out", "type", "peer", "variant", "rounds"},
                            {"all-variants", "host-time", "json", "help"});
     if (line.has("help")) {
-        std::cout << usage << join(tools::product_modes()) << '\n';
+        std::cout << usage << tools::list_modes() << '\n';
         return 0;
     }
     if (const std::string peer = line.text("peer", "none"); peer != "cublaslt" && peer != "sylvite" && peer != "none")
@@ -132,8 +153,9 @@ int run(int argc, char **argv) {
     std::vector<std::pair<Shape, std::string>> runs;
     for (const std::string &mode : line.list("mode", "bf16")) {
         for (const Shape &shape : chosen_shapes(line)) {
-            if (!shape.is_product() && line.operands.empty()) continue;
-            std::ignore = tools::product_in_mode(mode, shape, line);
+            if (shape.is_product() == tools::is_row_mode(mode) && line.operands.empty()) continue;
+            // Bad arguments are refused before anything is timed.
+            tools::is_row_mode(mode) ? void(tools::rows_in_mode(mode, shape, line)) : void(tools::product_in_mode(mode, shape, line));
             runs.emplace_back(shape, mode);
         }
     }
@@ -142,7 +164,7 @@ int run(int argc, char **argv) {
     Device device;
     check(sylvite_get_device(0, &device));
     Benchmark benchmark(line, device);
-    for (const auto &[shape, mode] : runs) benchmark.run_product(shape, mode);
+    for (const auto &[shape, mode] : runs) benchmark.run(shape, mode);
     return benchmark.finish() ? 0 : 1;
 }
 

@@ -1,6 +1,6 @@
 // Times every variant of a workload.
 #pragma once
-#include "tools/bench/workload.h"
+#include "tools/bench/row_workload.h"
 
 namespace sylvite::bench {
 
@@ -12,5 +12,6 @@ struct VariantTime {
 
 /// Quickest first. It covers the device's own architecture, and leaves out what is far slower than the default.
 std::vector<VariantTime> time_variants(const Workload &workload, int rounds);
+std::vector<VariantTime> time_variants(const RowWorkload &workload, int rounds);
 
 } // namespace sylvite::bench

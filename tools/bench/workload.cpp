@@ -46,24 +46,28 @@ Workload::Workload(const oracle::Product &product, Arena &arena, const oracle::S
     }
 }
 
+Options options_for(const oracle::Stream &stream, const std::string &variant) {
+    Options options;
+    options.stream = stream.handle;
+    options.variant = variant.empty() ? nullptr : variant.c_str();
+    return options;
+}
+
+Choice choice_of(const std::function<void(const Options &)> &call, Options options) {
+    static const Device device = oracle::usable_gpu().value_or(Device());
+    Choice choice;
+    options.dry_run = &device;
+    options.choice = &choice;
+    call(options);
+    return choice;
+}
+
 Work Workload::ours(const std::string &variant) const {
-    return [this, variant](int set) {
-        Options options;
-        options.stream = stream.handle;
-        options.variant = variant.empty() ? nullptr : variant.c_str();
-        call(product, sets[set], options);
-    };
+    return [this, variant](int set) { call(product, sets[set], options_for(stream, variant)); };
 }
 
 Choice Workload::choice(const std::string &variant) const {
-    const Device device = oracle::usable_gpu().value_or(Device());
-    Choice choice;
-    Options options;
-    options.dry_run = &device;
-    options.choice = &choice;
-    options.variant = variant.empty() ? nullptr : variant.c_str();
-    call(product, sets[0], options);
-    return choice;
+    return choice_of([&](const Options &options) { call(product, sets[0], options); }, options_for(stream, variant));
 }
 
 std::vector<double> Workload::scaled_row(const Tensor &operand, const OptionalTensor &scales, Scale scale, int64_t row) const {

@@ -11,6 +11,12 @@ struct Accuracy {
     bool is_right = true;
 };
 
+/// `variant` may be empty, and must outlive the options.
+Options options_for(const oracle::Stream &stream, const std::string &variant);
+
+/// What `call` would choose on this GPU.
+Choice choice_of(const std::function<void(const Options &)> &call, Options options);
+
 class Workload {
 public:
     Workload(const oracle::Product &product, Arena &arena, const oracle::Stream &stream);

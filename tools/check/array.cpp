@@ -16,6 +16,19 @@ constexpr char poison = '\xff';
 
 } // namespace
 
+std::string describe(const Layout &l) {
+    return concat(l.transposed ? "T" : "N", "/", l.align, "+", l.gap, "@", l.offset, "*", l.step, l.reversed ? "R" : "");
+}
+
+Tensor ImaginaryMemory::place(sylvite_type type, std::vector<int64_t> shape, const Layout &layout) {
+    address_ += uintptr_t{1} << 52;
+    const bool transposed = layout.transposed && shape.size() >= 2;
+    if (transposed) std::swap(shape[shape.size() - 1], shape[shape.size() - 2]);
+    const auto *data = reinterpret_cast<const void *>(address_ + layout.offset * sylvite_type_bytes(type));
+    const Tensor dense = sylvite_dense(data, type, SYLVITE_DEVICE, static_cast<int32_t>(shape.size()), shape.data());
+    return transposed ? dense.transposed() : dense;
+}
+
 Array::Array(sylvite_type type, const std::vector<int64_t> &shape, sylvite_memory memory, const Layout &layout)
     : tensor_(sylvite_dense(nullptr, type, memory, static_cast<int32_t>(shape.size()), shape.data())) {
     const auto bytes = static_cast<int64_t>(sylvite_type_bytes(type));

@@ -17,6 +17,18 @@ struct Layout {
     bool reversed = false;   // Lines run backwards.
 };
 
+std::string describe(const Layout &layout);
+
+/// Hands out dense tensors at made-up addresses, for a dry run.
+class ImaginaryMemory {
+public:
+    /// It heeds only the layout's `transposed` and `offset`.
+    Tensor place(sylvite_type type, std::vector<int64_t> shape, const Layout &layout);
+
+private:
+    uintptr_t address_ = 0;
+};
+
 class Array {
 public:
     /// Every element starts as NaN, or as all ones if it is an integer.

@@ -16,10 +16,6 @@ int64_t blocks(int64_t extent) {
     return (extent + block - 1) / block;
 }
 
-std::string describe(const Layout &l) {
-    return concat(l.transposed ? "T" : "N", "/", l.align, "+", l.gap, "@", l.offset, "*", l.step, l.reversed ? "R" : "");
-}
-
 std::vector<int64_t> with_batch(std::vector<int64_t> batch, int64_t rows, int64_t columns) {
     batch.insert(batch.end(), {rows, columns});
     return batch;
@@ -152,15 +148,8 @@ void call(const Product &p, const Operands &t, const Options &options) {
 }
 
 Operands imaginary_operands(const Product &product) {
-    uintptr_t address = 0;
-    return make_operands(product, [&](sylvite_type type, std::vector<int64_t> shape, const Layout &layout) {
-        address += uintptr_t{1} << 52;
-        const bool transposed = layout.transposed && shape.size() >= 2;
-        if (transposed) std::swap(shape[shape.size() - 1], shape[shape.size() - 2]);
-        const auto *data = reinterpret_cast<const void *>(address + layout.offset * sylvite_type_bytes(type));
-        const Tensor dense = sylvite_dense(data, type, SYLVITE_DEVICE, static_cast<int32_t>(shape.size()), shape.data());
-        return transposed ? dense.transposed() : dense;
-    });
+    ImaginaryMemory memory;
+    return make_operands(product, [&](const auto &...description) { return memory.place(description...); });
 }
 
 std::string verify(const Product &product, sylvite_memory memory, const Options &options, unsigned seed) {

@@ -2,6 +2,7 @@
 
 #include "abi/text.h"
 
+#include <algorithm>
 #include <regex>
 
 namespace sylvite::oracle {
@@ -146,30 +147,101 @@ Product product_for(const sylvite_pipeline *pipeline, const std::string &variant
     }
 }
 
-Sweep sweep_variant(const sylvite_pipeline *pipeline, const std::string &variant, int cases) {
+bool is_product(const sylvite_pipeline *pipeline) {
+    const std::string word = words_of(pipeline).at(1);
+    return word == "matmul" || word == "linear" || word == "scaled";
+}
+
+std::vector<std::string> variant_names(const sylvite_pipeline *pipeline) {
+    std::vector<std::string> names = {"cpu"};
+    for (const sylvite_variant &variant : variants_of(pipeline))
+        if (std::ranges::count(names, variant.name) == 0) names.emplace_back(variant.name);
+    return names;
+}
+
+RowCase random_row_case(const sylvite_pipeline *pipeline, int64_t rows, int64_t columns, std::mt19937 &random) {
+    using Op = RowOperation;
+    const std::vector<std::string> words = words_of(pipeline);
+    const auto has = [&](const char *word) { return std::ranges::count(words, word) > 0; };
+    const auto fp8 = one_of<sylvite_type>(random, {SYLVITE_E4M3, SYLVITE_E5M2});
+    RowCase c;
+    std::tie(c.rows, c.columns, c.other) = std::tuple(rows, columns, fp8);
+    c.type = has("8") ? fp8 : has("32") ? SYLVITE_F32 : one_of<sylvite_type>(random, {SYLVITE_BF16, SYLVITE_F16});
+    c.layout = coin(random) ? Layout{.align = 1} : random_layout(random, random() % 6 == 0);
+    c.out_layout = random() % 4 > 0 ? c.layout : random_layout(random, random() % 6 == 0);
+    c.operation = has("reduce")       ? Op::reduce
+                  : has("softmax")    ? one_of(random, {Op::softmax, Op::log_softmax})
+                  : has("entropy")    ? Op::cross_entropy
+                  : has("dequantize") ? Op::dequantize
+                  : has("quantize")   ? (has("rms") ? Op::rms_norm_quantize : Op::quantize)
+                                      : (has("rms") ? Op::rms_norm : Op::layer_norm);
+    c.weight = has("norm") && random() % 4 > 0;
+    c.bias = has("norm") && !has("quantize") && coin(random);
+    c.residual = has("residual");
+    c.granularity = has("dequantize") ? one_of<int>(random, {SYLVITE_BY_TENSOR, SYLVITE_BY_ROW, SYLVITE_BY_1X128, SYLVITE_BY_128X128})
+                    : has("tensor")   ? SYLVITE_BY_TENSOR
+                    : has("1x128")    ? SYLVITE_BY_1X128
+                    : has("128x128")  ? SYLVITE_BY_128X128
+                                      : SYLVITE_BY_ROW;
+    if (has("softmax") || has("reduce")) c.along = one_of(random, {Along::rows, Along::rows, Along::columns});
+    if (c.along == Along::columns && coin(random)) std::swap(c.rows, c.columns);
+    if (has("reduce")) {
+        c.along = random() % 4 == 0 ? Along::everything : c.along;
+        c.reduction = has("sum") ? one_of<int>(random, {SYLVITE_SUM, SYLVITE_MEAN}) : one_of<int>(random, {SYLVITE_MAX, SYLVITE_MIN, SYLVITE_AMAX});
+        c.other = one_of<sylvite_type>(random, {SYLVITE_BF16, SYLVITE_F16, SYLVITE_F32, SYLVITE_F32});
+    }
+    return c;
+}
+
+namespace {
+
+std::string try_product(const sylvite_pipeline *pipeline, const std::string &variant, int turn, std::mt19937 &random) {
     const Tile tile(variant);
+    const auto around = [&](int64_t edge, int step) {
+        const std::array<int64_t, 7> sizes = {2 * edge + 1, edge, edge - 1, 1, edge + 1, 2 * edge, edge + 16};
+        return sizes.at(step % sizes.size());
+    };
+    int64_t m = around(tile.m, turn), n = around(tile.n, turn + turn / 7), k = around(tile.k, turn + 2 * (turn / 7));
+    if (turn % 4 == 0) k += tile.k * (tile.stages + 1); // Round the ring of stages.
+    if (turn == 9) k = 0;
+    // More than two tiles for every block of a persistent kernel, with few elements.
+    if (turn == 5 && variant != "cpu") std::tie(m, n, k) = std::tuple(3, tile.n * 290 + 8, tile.k + 16);
+    const Product product = product_for(pipeline, variant, m, n, k, random);
+    const std::string forced = variant + random_split(variant, tile, random);
+    Options options;
+    options.variant = forced.c_str();
+    const std::string wrong = verify(product, variant == "cpu" ? SYLVITE_HOST : SYLVITE_DEVICE, options, random());
+    return wrong.empty() ? "" : concat(forced, ": ", wrong);
+}
+
+/// Widths lie round those at which a row outgrows a vector, a warp, a block and a cluster.
+std::string try_rows(const sylvite_pipeline *pipeline, const std::string &variant, int turn, std::mt19937 &random) {
+    Options options;
+    options.variant = variant.c_str();
+    for (int tries = 0;; tries++) {
+        constexpr std::array<int64_t, 7> edges = {1024, 8, 32768, 128, 16384, 256, 65536};
+        const int64_t columns = (tries < 20 ? edges.at(turn % edges.size()) : 512) + one_of<int64_t>(random, {-7, -1, 0, 0, 1, 16, 133});
+        const int64_t rows = std::min(one_of<int64_t>(random, {1, 3, 33, 129, 300, 2000}), 200000 / columns);
+        try {
+            return verify(random_row_case(pipeline, rows, columns, random), variant == "cpu" ? SYLVITE_HOST : SYLVITE_DEVICE, options, random());
+        } catch (const Error &error) {
+            if (std::string_view(error.what()).find("can't take these rows") == std::string_view::npos || tries == 200) throw;
+        }
+    }
+}
+
+} // namespace
+
+Sweep sweep_variant(const sylvite_pipeline *pipeline, const std::string &variant, int cases) {
     std::seed_seq seed(variant.begin(), variant.end());
     std::mt19937 random(seed);
-    const auto around = [&](int64_t edge, int turn) {
-        const std::array<int64_t, 7> sizes = {2 * edge + 1, edge, edge - 1, 1, edge + 1, 2 * edge, edge + 16};
-        return sizes.at(turn % sizes.size());
-    };
-    for (int i = 0; i < cases; i++) {
-        int64_t m = around(tile.m, i), n = around(tile.n, i + i / 7), k = around(tile.k, i + 2 * (i / 7));
-        if (i % 4 == 0) k += tile.k * (tile.stages + 1); // Round the ring of stages.
-        if (i == 9) k = 0;
-        // More than two tiles for every block of a persistent kernel, with few elements.
-        if (i == 5 && variant != "cpu") std::tie(m, n, k) = std::tuple(3, tile.n * 290 + 8, tile.k + 16);
-        const Product product = product_for(pipeline, variant, m, n, k, random);
-        const std::string forced = variant + random_split(variant, tile, random);
-        Options options;
-        options.variant = forced.c_str();
+    for (int turn = 0; turn < cases; turn++) {
         try {
-            const std::string wrong = verify(product, variant == "cpu" ? SYLVITE_HOST : SYLVITE_DEVICE, options, random());
-            if (!wrong.empty()) return {true, concat(forced, ": ", wrong)};
+            const std::string wrong = (is_product(pipeline) ? try_product : try_rows)(pipeline, variant, turn, random);
+            if (!wrong.empty()) return {true, wrong};
         } catch (const Error &error) {
-            if (error.status() == SYLVITE_UNSUPPORTED && i == 0) return {false, ""};
-            return {true, concat(forced, ": ", error.what(), " in ", describe(product))};
+            const bool is_for_other_gpus = error.status() == SYLVITE_UNSUPPORTED && std::string_view(error.what()).find("this device") != std::string_view::npos;
+            return {!is_for_other_gpus, is_for_other_gpus ? "" : concat("case ", turn, ": ", error.what())};
         }
     }
     return {};

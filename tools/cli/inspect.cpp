@@ -92,17 +92,26 @@ int kernels(int argc, char **argv) {
 }
 
 int explain(int argc, char **argv) {
-    const tools::CommandLine line(argc, argv, {"mode", "sm", "multiprocessors", "layout", "out"}, {"misalign"});
+    const tools::CommandLine line(argc, argv, {"mode", "sm", "multiprocessors", "layout", "out", "type"}, {"misalign"});
     if (line.operands.empty()) throw std::invalid_argument("explain needs a shape, such as 4096x4096x4096");
-    oracle::Product product = tools::product_in_mode(line.text("mode", "bf16"), tools::parse_shape(join(line.operands, " ")), line);
-    product.a_layout.offset = product.b_layout.offset = product.out_layout.offset = line.has("misalign") ? 1 : 0;
-
+    const std::string mode = line.text("mode", "bf16");
+    const tools::Shape shape = tools::parse_shape(join(line.operands, " "));
     const Device device = device_to_explain(line);
     Choice choice;
     Options options;
     options.dry_run = &device;
     options.choice = &choice;
-    call(product, imaginary_operands(product), options);
+    const int offset = line.has("misalign") ? 1 : 0;
+    if (tools::is_row_mode(mode)) {
+        oracle::RowCase rows = tools::rows_in_mode(mode, shape, line);
+        rows.layout.offset = rows.out_layout.offset = offset;
+        oracle::ImaginaryMemory memory;
+        call(rows, make_tensors(rows, [&](oracle::Role, const auto &...description) { return memory.place(description...); }), options);
+    } else {
+        oracle::Product product = tools::product_in_mode(mode, shape, line);
+        product.a_layout.offset = product.b_layout.offset = product.out_layout.offset = offset;
+        call(product, imaginary_operands(product), options);
+    }
     std::cout << "device:   " << device.name << " (sm_" << device.sm << ", " << device.multiprocessors << " multiprocessors)\n"
               << "pipeline: " << sylvite_pipeline_name(choice.pipeline) << "\nvariant:  " << choice.variant
               << "\nscratch:  " << choice.scratch_bytes << " bytes\nproblem:  " << choice.reason << '\n';

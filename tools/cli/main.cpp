@@ -13,25 +13,27 @@ constexpr const char *usage = R"(Usage: sylvite COMMAND [OPTION]...
 
   info                   this build, and the GPUs here
   kernels [TEXT]         the built variants whose pipeline or name holds TEXT
-  explain MxNxK          which variant would run, and why; needs no GPU
+  explain MxNxK | RxC    which variant would run, and why; needs no GPU
       --mode MODE            what to compute (bf16)
       --sm SM                for a GPU such as 80, 89 or 90 (the one here, else 90)
       --multiprocessors N    with this many multiprocessors
       --layout A,B           how the operands are stored: mk or km, and nk or kn (mk,nk)
       --out TYPE             the output's type
+      --type TYPE            the input's type, for rows
       --misalign             move every pointer by one element
   selftest [TEXT]        checks those variants against float64: on the GPU if there is one, and on the CPU
       --cases N              calls for each variant (4)
       --shard I --shards N   only every Nth variant, from number I
 
-Modes: )";
+Modes:
+)";
 
 int run(int argc, char **argv) {
     const std::map<std::string, int (*)(int, char **)> commands = {
         {"info", info}, {"kernels", kernels}, {"explain", explain}, {"selftest", selftest}};
     const auto asks_for_help = [](std::string_view word) { return word == "--help" || word == "-h"; };
     if (argc < 2 || std::ranges::any_of(std::span(argv, argc), asks_for_help) || std::string_view(argv[1]) == "help") {
-        (argc < 2 ? std::cerr : std::cout) << usage << join(tools::product_modes()) << '\n';
+        (argc < 2 ? std::cerr : std::cout) << usage << tools::list_modes() << '\n';
         return argc < 2 ? 2 : 0;
     }
     if (std::string_view(argv[1]) == "--version") {

@@ -17,9 +17,7 @@ int selftest(int argc, char **argv) {
 
     long seen = 0, passed = 0, failed = 0, skipped = 0;
     for (const sylvite_pipeline *pipeline : oracle::shipped_pipelines()) {
-        std::vector<std::string> variants = {"cpu"};
-        for (const sylvite_variant &variant : oracle::variants_of(pipeline)) variants.emplace_back(variant.name);
-        for (const std::string &variant : variants) {
+        for (const std::string &variant : oracle::variant_names(pipeline)) {
             const std::string name = concat(sylvite_pipeline_name(pipeline), " ", variant);
             if (name.find(wanted) == std::string::npos || seen++ % shards != shard) continue;
             const oracle::Sweep sweep = gpu || variant == "cpu" ? oracle::sweep_variant(pipeline, variant, cases) : oracle::Sweep{false, ""};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 namespace sylvite::tools {
 namespace {
@@ -55,20 +56,77 @@ const std::vector<std::pair<std::string, Product>> &modes() {
     return all;
 }
 
+const std::vector<std::pair<std::string, oracle::RowCase>> &row_modes() {
+    static const auto all = [] {
+        using Op = oracle::RowOperation;
+        std::vector<std::pair<std::string, oracle::RowCase>> list;
+        const auto add = [&](const std::string &name, Op operation) -> oracle::RowCase & {
+            oracle::RowCase &added = list.emplace_back(name, oracle::RowCase()).second;
+            added.operation = operation;
+            added.weight = operation == Op::rms_norm || operation == Op::layer_norm || operation == Op::rms_norm_quantize;
+            added.bias = operation == Op::layer_norm;
+            added.other = operation >= Op::quantize ? SYLVITE_E4M3 : SYLVITE_F32;
+            return added;
+        };
+        for (int reduction = SYLVITE_SUM; const char *name : {"sum", "mean", "max", "min", "amax"}) add(name, Op::reduce).reduction = reduction++;
+        for (const auto &[name, reduction] : {std::pair("sum", SYLVITE_SUM), std::pair("amax", SYLVITE_AMAX)}) {
+            for (const auto &[suffix, along] : {std::pair("-columns", oracle::Along::columns), std::pair("-all", oracle::Along::everything)}) {
+                oracle::RowCase &added = add(concat(name, suffix), Op::reduce);
+                std::tie(added.reduction, added.along) = std::pair(reduction, along);
+            }
+        }
+        add("softmax", Op::softmax);
+        add("log-softmax", Op::log_softmax);
+        add("cross-entropy", Op::cross_entropy);
+        add("rms-norm", Op::rms_norm);
+        add("rms-norm-residual", Op::rms_norm).residual = true;
+        add("layer-norm", Op::layer_norm);
+        add("layer-norm-residual", Op::layer_norm).residual = true;
+        for (int granularity = SYLVITE_BY_TENSOR; const char *name : {"tensor", "row", "1x128", "128x128"})
+            add(concat("quantize-", name), Op::quantize).granularity = granularity++;
+        add("rms-norm-quantize-row", Op::rms_norm_quantize);
+        add("rms-norm-quantize-1x128", Op::rms_norm_quantize).granularity = SYLVITE_BY_1X128;
+        add("dequantize", Op::dequantize).granularity = SYLVITE_BY_1X128;
+        return list;
+    }();
+    return all;
+}
+
+sylvite_type float_type(const CommandLine &line, const std::string &option) {
+    for (sylvite_type type = SYLVITE_BF16; type <= SYLVITE_E5M2; type++)
+        if (line.text(option) == sylvite_type_name(type)) return type;
+    throw std::invalid_argument(concat("--", option, " is \"", line.text(option), "\", but must be bf16, f16, f32, e4m3 or e5m2"));
+}
+
+template <class Modes>
+auto find_mode(const Modes &list, const std::string &mode) {
+    return std::ranges::find_if(list, [&](const auto &entry) { return entry.first == mode; });
+}
+
 } // namespace
 
-std::vector<std::string> product_modes() {
-    std::vector<std::string> names;
-    for (const auto &[name, product] : modes()) names.push_back(name);
-    return names;
+std::string list_modes() {
+    return concat("For MxNxK: ", join(std::views::keys(modes())), ".\nFor RxC: ", join(std::views::keys(row_modes())), ".");
+}
+
+bool is_row_mode(const std::string &mode) {
+    const bool is_row = find_mode(row_modes(), mode) != row_modes().end();
+    if (!is_row && find_mode(modes(), mode) == modes().end())
+        throw std::invalid_argument(concat("--mode is \"", mode, "\", which is no mode.\n", list_modes()));
+    return is_row;
+}
+
+oracle::RowCase rows_in_mode(const std::string &mode, const Shape &shape, const CommandLine &line) {
+    if (!is_row_mode(mode) || shape.is_product()) throw std::invalid_argument(concat("the shape is ", shape.text(), ", but the mode ", mode, " needs RxC"));
+    oracle::RowCase row_case = find_mode(row_modes(), mode)->second;
+    std::tie(row_case.rows, row_case.columns) = std::pair(shape.m, shape.n);
+    if (line.has("type")) row_case.type = float_type(line, "type");
+    return row_case;
 }
 
 Product product_in_mode(const std::string &mode, const Shape &shape, const CommandLine &line) {
-    const auto found = std::ranges::find_if(modes(), [&](const auto &entry) { return entry.first == mode; });
-    if (found == modes().end())
-        throw std::invalid_argument(concat("--mode is \"", mode, "\", but for the shape ", shape.text(), " must be one of ", join(product_modes())));
-    if (!shape.is_product()) throw std::invalid_argument(concat("the shape is ", shape.text(), ", but the mode ", mode, " needs MxNxK"));
-    Product p = found->second;
+    if (is_row_mode(mode) || !shape.is_product()) throw std::invalid_argument(concat("the shape is ", shape.text(), ", but the mode ", mode, " needs MxNxK"));
+    Product p = find_mode(modes(), mode)->second;
     std::tie(p.m, p.n, p.k) = std::tuple(shape.m, shape.n, shape.k);
 
     const std::string layout = line.text("layout", "mk,nk");
@@ -77,9 +135,7 @@ Product product_in_mode(const std::string &mode, const Shape &shape, const Comma
     p.a_layout.transposed = layout.starts_with("km");
     p.b_layout.transposed = layout.ends_with("kn");
     if (line.has("out")) {
-        for (p.out_type = SYLVITE_BF16; line.text("out") != sylvite_type_name(p.out_type); p.out_type++)
-            if (p.out_type == SYLVITE_E5M2)
-                throw std::invalid_argument(concat("--out is \"", line.text("out"), "\", but must be bf16, f16, f32, e4m3 or e5m2"));
+        p.out_type = float_type(line, "out");
         if (p.operation == Operation::linear) p.bias_type = p.out_type;
     }
     return p;

@@ -145,16 +145,18 @@ INLINE void finish_fragments(const ContractionParams &p, const Arguments &args, 
 #pragma unroll 1
         for (u32 index = 0; index < Sender::patches; index++) Algorithm::fold_maximum(args, patch_at(index, false), largest.value);
     }
-    if constexpr (Algorithm::is_light) {
+    // A long epilogue has registers for all its results only while the sums are few, and its warp is alone on its scheduler.
+    constexpr bool has_room = Algorithm::is_brief || (Schedule::ping_pong && Sender::patches * FragmentLayout::size * Algorithm::sums <= 128);
+    if constexpr (Algorithm::is_light && has_room) {
         // All the arithmetic comes first, with no branch or barrier to keep its loads from overlapping.
         FragmentPatch::Results results[Sender::patches];
         EACH (index, Sender::patches) Algorithm::finish(args, patch_at(index, true), results[index]);
         EACH (index, Sender::patches) sender.put(place, index, results[index]);
     } else {
-#pragma unroll 1
+#pragma unroll(Algorithm::is_light ? Sender::patches : 1)
         for (u32 index = 0; index < Sender::patches; index++) {
             FragmentPatch::Results results;
-            Algorithm::finish(args, patch_at(index, false), results);
+            Algorithm::finish(args, patch_at(index, Algorithm::is_light), results);
             sender.put(place, index, results);
         }
     }

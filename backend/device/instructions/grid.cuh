@@ -32,6 +32,14 @@ INLINE void meet_cluster() {
 #endif
 }
 
+/// The two halves of `meet_cluster`.
+INLINE void announce_to_cluster() {
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+INLINE void wait_for_cluster() {
+    asm volatile("barrier.cluster.wait;" ::: "memory");
+}
+
 /// The same variable in another block of the cluster.
 template <class T>
 INLINE T *in_block(T *shared, [[maybe_unused]] int rank) {

@@ -6,6 +6,7 @@ namespace sylvite {
 
 namespace backend {
 struct Directives;
+struct RowDirective;
 struct TensorCoreDirective;
 } // namespace backend
 
@@ -43,11 +44,42 @@ private:
     backend::TensorCoreDirective *directive_;
 };
 
+/// One variant of a row kernel. The runtime takes, of those that can hold the row, the one that moves least data.
+class RowKernel {
+public:
+    /// How many 16-byte vectors of each input a thread has in flight. The default is 4.
+    RowKernel &vectors(int count);
+    /// The row stays in the registers of one warp, which takes several short rows at once.
+    RowKernel &per_warp();
+    /// The default: in those of one block, or of part of a warp if that is enough.
+    RowKernel &per_block();
+    /// Hopper: in those of up to this many blocks.
+    RowKernel &per_cluster(int at_most);
+    /// For any length: the row is read once for each pass, and shared by up to this many blocks if rows are few.
+    RowKernel &split(int at_most);
+    /// Likewise, for rows that are strided in memory: vectors lie across neighbouring rows.
+    RowKernel &across_rows(int at_most);
+    /// A leaner variant, offered only while the rows of every tensor are contiguous and start equally far from a
+    /// multiple of 16 bytes. With reductions by blocks, they must start and end on one.
+    RowKernel &aligned();
+    /// Offers the variant only while `condition`, of scalar inputs and buffer sizes, holds.
+    RowKernel &when(const Halide::Expr &condition);
+    /// Leaves the variant out, instead of failing the build, if it is illegal for this algorithm.
+    RowKernel &if_legal();
+
+private:
+    friend class FamilySchedule;
+    explicit RowKernel(backend::RowDirective &directive) : directive_(&directive) {}
+    backend::RowDirective *directive_;
+};
+
 class FamilySchedule {
 public:
     /// Adds a variant that computes `sum`, and all that is pointwise after it, in one tensor-core kernel.
     /// `sum` is the Func with the `+=`, or a Func that calls `sum()`.
     TensorCores tensor_cores(const Halide::Func &sum);
+    /// Adds a variant that writes all of `outputs` in one kernel, with the reductions along a row that they use.
+    RowKernel row_kernel(const std::vector<Halide::Func> &outputs);
 
 private:
     friend class Schedule;

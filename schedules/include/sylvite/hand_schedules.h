@@ -22,4 +22,18 @@ void schedule_fp8_matmul(Schedule schedule, const Halide::Func &sum, Variants va
 /// For 16-bit activations along m, and FP8 weights along n.
 void schedule_weight_only_matmul(Schedule schedule, const Halide::Func &sum);
 
+enum class Rows {
+    Contiguous, // Strided rows are right too, but slow.
+    AnyStride
+};
+
+/// For a chain of reductions along rows of any length, and the outputs that use them.
+void schedule_rows(Schedule schedule, const std::vector<Halide::Func> &outputs, Rows rows = Rows::Contiguous);
+
+/// For reductions that take one pass, and whose outputs have one value for each row.
+void schedule_row_totals(Schedule schedule, const std::vector<Halide::Func> &outputs, Rows rows = Rows::Contiguous);
+
+/// For outputs that need no reduction over a whole row: pointwise ones, and those that reduce blocks.
+void schedule_blocks(Schedule schedule, const std::vector<Halide::Func> &outputs);
+
 } // namespace sylvite

@@ -1,0 +1,33 @@
+// What the runtime hands a row kernel. Device code includes this too, so it uses no library.
+#pragma once
+
+namespace sylvite::abi {
+
+constexpr int max_row_dims = 3;
+constexpr int most_row_threads = 512;
+constexpr int across_warps = 8; // Of a block whose vectors lie across rows.
+constexpr int tile_warps = 16;  // Of a block that reduces several rows at once.
+
+/// How a kernel's threads lie over the rows.
+enum class Walk : int {
+    held,     // Vectors along a row, which stays in the registers of some lanes, a block or a cluster.
+    streamed, // Vectors along a row, which is read again for each pass. Many blocks may share it.
+    across,   // Vectors across neighbouring rows, for rows that are strided in memory.
+    tiles     // A block holds a tile of several rows, for reductions over two dimensions.
+};
+
+struct RowParams {
+    int columns;
+    int rows[max_row_dims];
+    long long row_count; // Of all the row dimensions together.
+    int splits;          // How many blocks share a row.
+    int parts;           // How many blocks shared it in the earlier launches.
+    int split_columns;   // How many columns each takes.
+    int has_ends;        // Some rows do not start or end on a vector's alignment.
+    /// With splits and no cluster there is one launch for each level of reductions, and a last for the outputs.
+    /// Otherwise this is -1.
+    int level;
+    long long partials;
+};
+
+} // namespace sylvite::abi

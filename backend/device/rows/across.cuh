@@ -1,0 +1,66 @@
+// Walks with vectors across neighbouring rows: each element of a vector has its own totals, and the block's warps
+// take alternate columns. The grid's x is the blocks that share those rows, and then the groups of rows.
+#pragma once
+#include "rows/vectors.cuh"
+
+using sylvite::abi::across_warps;
+
+class RowWalker {
+public:
+    static constexpr int block_rows = 32 * vector_size;
+    using Exchange = u32[across_warps][vector_size][32];
+
+    INLINE RowWalker(const RowParams &p, Exchange &exchange)
+        : p(p), exchange(exchange), split(blockIdx.x % p.splits), group(blockIdx.x / p.splits),
+          row(p, group / divide_up(p.rows[0], block_rows), 1),
+          first_row(group % divide_up(p.rows[0], block_rows) * block_rows + threadIdx.x * vector_size) {}
+
+    INLINE bool computes(int level) const { return p.level < 0 || p.level == level; }
+    INLINE bool ends_at(int level) const { return p.level == level; }
+
+    template <class Visit>
+    INLINE void for_each_chunk(Visit visit) const {
+        const int first = split * p.split_columns, end = first + min(p.split_columns, p.columns - first);
+#pragma unroll 1
+        for (int column = first; column < end; column += vectors * across_warps)
+            visit(Chunk{first_row, 0, p.rows[0], column + int(threadIdx.y), across_warps, end, vectors, 32});
+    }
+
+    template <class Fold>
+    INLINE void combine(int reduction, int level, typename Fold::Value (&totals)[vector_size]) {
+        using Value = typename Fold::Value;
+        Value *partials = reinterpret_cast<Value *>(p.partials) + (i64(group) * Schedule::reductions + reduction) * p.parts * block_rows + threadIdx.x;
+        if (!computes(level)) {
+#pragma unroll 4
+            for (int part = threadIdx.y; part < p.parts; part += across_warps)
+                EACH (i, vector_size) totals[i] = Fold::of(totals[i], partials[part * block_rows + i * 32]);
+        }
+        if (reduction > 0) __syncthreads();
+        EACH (i, vector_size) exchange[threadIdx.y][i][threadIdx.x] = reinterpret<u32>(totals[i]);
+        __syncthreads();
+        EACH (i, vector_size) {
+            totals[i] = reinterpret<Value>(exchange[0][i][threadIdx.x]);
+            EACH (warp, across_warps - 1) totals[i] = Fold::of(totals[i], reinterpret<Value>(exchange[warp + 1][i][threadIdx.x]));
+            if (ends_at(level) && threadIdx.y == 0) partials[split * block_rows + i * 32] = totals[i];
+        }
+    }
+
+    INLINE bool leads_row() const { return threadIdx.y == 0 && split == 0; }
+    /// The row of element `i`. Those past the last repeat it.
+    INLINE int row_at(int i) const { return min(first_row + i, p.rows[0] - 1); }
+    INLINE bool has_row(int i) const { return first_row + i < p.rows[0]; }
+
+    const RowParams &p;
+    Exchange &exchange;
+    const int split, group;
+    const RowIndex row;
+    const int first_row;
+};
+
+INLINE void run_rows(const RowParams &p, const Arguments &args) {
+    __shared__ RowWalker::Exchange exchange;
+    RowWalker walker(p, exchange);
+    let_next_kernel_start();
+    wait_for_previous_kernel();
+    Algorithm::compute(args, walker);
+}

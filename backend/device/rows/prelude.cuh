@@ -1,0 +1,44 @@
+// What a generated row kernel may use to state its `Schedule`, `Arguments` and `Algorithm`.
+#pragma once
+#include "abi/row_params.h"
+#include "instructions/grid.cuh"
+#include "maths.cuh"
+
+using sylvite::abi::max_row_dims;
+using sylvite::abi::RowParams;
+
+template <class T>
+struct Sum {
+    using Value = T;
+    static INLINE T identity() { return 0; }
+    static INLINE T of(T a, T b) { return a + b; }
+};
+
+template <class T>
+struct Maximum {
+    using Value = T;
+    static INLINE T identity() { return same<T, float> ? T(__int_as_float(0xff800000)) : T(-1) < 0 ? T(1 << 31) : T(0); }
+    static INLINE T of(T a, T b) { return maximum(a, b); }
+};
+
+template <class T>
+struct Minimum {
+    using Value = T;
+    static INLINE T identity() { return same<T, float> ? T(__int_as_float(0x7f800000)) : T(-1) < 0 ? T(0x7fffffff) : T(-1); }
+    static INLINE T of(T a, T b) { return minimum(a, b); }
+};
+
+/// Folds aligned groups of `lanes` lanes, a power of two. Every lane of a group gets the same bits.
+template <class Fold>
+INLINE typename Fold::Value fold_lanes(typename Fold::Value value, int lanes) {
+    EACH (bit, 5)
+        if (1 << bit < lanes) value = Fold::of(value, __shfl_xor_sync(~0u, value, 1 << bit));
+    return value;
+}
+
+/// An access whose address is linear: `u` is the axis that vectors lie along, and `w` the one that they don't.
+template <class T>
+struct Line {
+    T *data;
+    i64 u_stride, w_stride;
+};

@@ -1,0 +1,61 @@
+// The vectors that a thread holds, and what both kinds of `Chunk` do with them.
+#pragma once
+#include "rows/prelude.cuh"
+
+constexpr int vector_size = Schedule::vector_size, vectors = Schedule::vectors;
+/// A row that may start anywhere has one more slot, for a single element of its ragged ends.
+constexpr int slots = vectors + (Schedule::peels ? 1 : 0);
+
+template <class T>
+using Vector = Packed<sizeof(T), vector_size>;
+
+/// One input's vectors, as they lay in memory.
+template <class T>
+struct Held {
+    Vector<T> vector[slots];
+
+    INLINE T get(int v, int i) const { return vector[v].template get<T>(i); }
+    /// Without this the compiler would keep what a pass worked out for the next, in twice the registers.
+    INLINE void forget_uses() {
+        EACH (v, slots)
+            EACH (w, v < vectors ? Vector<T>::words : 1) asm volatile("" : "+r"(vector[v].word[w]));
+    }
+};
+
+    /// Reads the aligned words that hold the vector.
+    template <class T>
+    INLINE Vector<T> load_by_words(const T *from, bool wanted) {
+        constexpr int count = Vector<T>::words;
+        const u32 offset = sizeof(T) == 4 ? 0 : u64(from) % 4;
+        const u32 *words = reinterpret_cast<const u32 *>(reinterpret_cast<const u8 *>(from) - offset);
+        u32 raw[count + 1];
+        EACH (w, count + 1) raw[w] = wanted && (w < count || offset > 0) ? words[w] : 0;
+        Vector<T> loaded;
+        EACH (w, count) loaded.word[w] = __funnelshift_r(raw[w], raw[w + 1], 8 * offset);
+        return loaded;
+    }
+
+/// The fold of the aligned run of `width` columns that holds vector `v`.
+template <class Fold, int width, class Chunk>
+INLINE typename Fold::Value fold_run(const Chunk &chunk, int v, const typename Fold::Value (&terms)[vector_size]) {
+    typename Fold::Value total = Fold::identity();
+    chunk.template fold<Fold>(v, terms, total);
+    return fold_lanes<Fold>(total, width / vector_size);
+}
+
+/// A position among the row dimensions.
+struct RowIndex {
+    int at[max_row_dims];
+
+    /// Dimensions before `first` are left at 0.
+    INLINE RowIndex(const RowParams &p, i64 index, int first) : at{} {
+        EACH (d, Schedule::row_dims) {
+            if (d < first) continue;
+            if (d == Schedule::row_dims - 1 || index < p.rows[d]) {
+                at[d] = int(index), index = 0;
+            } else {
+                at[d] = int(index % p.rows[d]), index /= p.rows[d];
+            }
+        }
+    }
+};

@@ -1,0 +1,33 @@
+// The one statement of which row schedules are legal, and of all that follows from one.
+#pragma once
+#include "abi/kernel_table.h"
+#include "backend/directives.h"
+#include "backend/rows/match.h"
+
+namespace sylvite::backend {
+
+/// What the kernel reads and writes by vectors, whatever its schedule.
+struct RowStreams {
+    Expr first;         // The access whose strides and alignment steer the launch.
+    Expr are_aligned; // The condition for the aligned() variants, in host code.
+    abi::RowTraits traits;
+};
+
+RowStreams analyse_streams(const RowChain &chain);
+
+/// The condition on scalar inputs under which the kernel uses `part`.
+Expr is_needed(const RowChain &chain, const Expr &part);
+
+/// Whether neighbouring rows read the same line, as they do a weight.
+bool is_shared(const RowChain &chain, const Expr &line);
+
+/// Whether `e` is a load that vectors can take, which lies along the variable `along`.
+bool is_line(const RowChain &chain, const Expr &e, const std::string &along);
+
+/// Refuses an illegal directive, saying what to change.
+abi::RowLayout derive_layout(const RowDirective &directive, const RowChain &chain, const abi::RowTraits &traits, abi::Architecture architecture);
+
+/// Such as "block_v4".
+std::string layout_name(const abi::RowLayout &layout);
+
+} // namespace sylvite::backend

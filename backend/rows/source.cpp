@@ -1,0 +1,277 @@
+#include "backend/rows/source.h"
+
+#include "backend/buffers.h"
+#include "backend/cuda/pointwise.h"
+#include "backend/cuda/scalar.h"
+
+namespace sylvite::backend {
+namespace {
+
+// Lines that every row shares are loaded ahead too, while a thread's vectors fit in this many registers.
+constexpr int spare_words = 32;
+
+std::string fold_name(const RowReduction &reduction) {
+    const std::array names = {"Sum", "Maximum", "Minimum"};
+    return concat(names.at(static_cast<size_t>(reduction.fold)), "<", type_name(reduction.total.type()), ">");
+}
+
+/// Prints one pass over the row for each level of reductions, and a last for the outputs.
+class RowPrinter {
+public:
+    RowPrinter(const Algorithm &algorithm, const RowChain &chain, const RowStreams &streams, const abi::RowLayout &layout, Arguments &arguments)
+        : algorithm_(algorithm), chain_(chain), streams_(streams), layout_(layout), arguments_(arguments),
+          across_(layout.walk == abi::Walk::across), stays_(layout.walk == abi::Walk::held || layout.walk == abi::Walk::tiles),
+          u_(across_ ? axis::row(0) : axis::column), w_(across_ ? axis::column : axis::row(0)) {}
+
+    RowAlgorithm print() {
+        code_.open("struct Algorithm");
+        code_.line("template <class Walker>");
+        code_.open("static INLINE void compute(const Arguments &args, Walker &walker)");
+        code_.line("constexpr int size = vector_size;");
+        if (streams_.traits.may_peel && layout_.aligned) code_.line("walker.align_to(", line(streams_.first), ");");
+        for (int level = 0; level <= chain_.levels; level++) print_pass(level);
+        for (const RowOutput &output : chain_.outputs)
+            if (output.span == Span::row || output.span == Span::tile) print_row_output(output);
+        code_.close();
+        code_.close(";");
+        return {code_.text(), most_words_};
+    }
+
+private:
+    struct Pass {
+        std::vector<const RowReduction *> folds, runs;
+        std::vector<const RowOutput *> outputs;
+        std::vector<Expr> values;
+    };
+
+    static std::string total_of(const RowReduction &r) { return concat(identifier(r.name), "_", r.total.as<Variable>()->name.substr(std::string_view("rows.").size())); }
+    static bool uses_total(const Expr &e, const RowReduction &r) { return uses(e, {r.total.as<Variable>()->name}); }
+
+    /// An output that needs no reduction is written at once, and kept in place of the inputs that it came from.
+    [[nodiscard]] bool is_early(const RowOutput &output) const {
+        return stays_ && chain_.levels > 0 && output.span == Span::element && as_access(output.value) == nullptr &&
+               std::ranges::none_of(chain_.reductions, [&](const RowReduction &r) { return uses_total(output.value, r); });
+    }
+
+    [[nodiscard]] Pass plan_pass(int level) const {
+        Pass pass;
+        for (const RowOutput &output : chain_.outputs) {
+            if ((output.span != Span::element && output.span != Span::run) || level != (is_early(output) ? 0 : chain_.levels)) continue;
+            pass.outputs.push_back(&output);
+            pass.values.push_back(output.value);
+        }
+        for (auto r = chain_.reductions.rbegin(); r != chain_.reductions.rend(); ++r) {
+            const bool is_run = r->span == Span::run;
+            if (is_run ? std::ranges::none_of(pass.values, [&](const Expr &e) { return uses_total(e, *r); }) : r->level != level) continue;
+            std::vector<const RowReduction *> &list = is_run ? pass.runs : pass.folds;
+            list.insert(list.begin(), &*r);
+            pass.values.push_back(r->term);
+        }
+        return pass;
+    }
+
+    std::string line(const Expr &access) {
+        const LinearAccess linear = as_linear_access(access, chain_.axes()).value_or(LinearAccess{});
+        const std::string name = identifier(access.as<Call>()->name);
+        const auto stride = [&](const std::string &along) {
+            const Expr value = linear.strides.contains(along) ? linear.strides.at(along) : Expr(0);
+            return is_const(value) ? concat(as_const_int(value).value_or(0)) : arguments_.scalar(concat(name, "_", along.substr(along.find('.') + 1), "_stride"), value);
+        };
+        std::string data = arguments_.pointer(name, access.type(), linear.address);
+        for (size_t d = 1; d < chain_.rows.size(); d++) data += concat(" + i64(walker.row.at[", d, "]) * ", stride(axis::row(d)));
+        return concat("Line<", type_name(access.type()), ">{", data, ", ", stride(u_), ", ", stride(w_), "}");
+    }
+
+    PointwisePrinter row_printer() {
+        PointwisePrinter printer(algorithm_, arguments_, code_, "size");
+        for (size_t d = 0; d < chain_.rows.size(); d++) printer.define(variable(axis::row(d)), concat("walker.row.at[", d, "]"));
+        if (across_) printer.define_varying(variable(axis::row(0)), "walker.row_at(i)");
+        if (layout_.walk == abi::Walk::tiles) {
+            printer.define(variable(axis::column), "walker.first_column");
+            printer.define(variable(axis::row(0)), "walker.first_row");
+        }
+        for (const RowReduction &r : chain_.reductions) {
+            if (across_) {
+                printer.define_varying(r.total, total_of(r) + "[i]");
+            } else {
+                printer.define(r.total, total_of(r));
+            }
+        }
+        return printer;
+    }
+
+    [[nodiscard]] std::vector<Expr> lines_of(const Pass &pass) const {
+        const Expr all = Call::make(Int(32), Call::bundle, pass.values, Call::PureIntrinsic);
+        std::vector<Expr> lines = find_outermost(all, [&](const Expr &e) { return held_.contains(e) || is_line(chain_, e, u_); });
+        std::ranges::stable_partition(lines, [&](const Expr &e) { return uses(e, {w_}); });
+        return lines;
+    }
+
+    [[nodiscard]] int words_of(const Expr &e) const { return layout_.vectors * streams_.traits.vector_size * e.type().bytes() / 4; }
+
+    /// Loads the lines that come from DRAM, and as many others as there is room for.
+    void load_lines(const Pass &pass) {
+        int words = 0;
+        for (const Expr &access : lines_of(pass)) {
+            const bool is_stream = uses(access, {w_}) || chain_.rows.empty();
+            if (!held_.contains(access) && !is_stream && words + words_of(access) > spare_words) continue;
+            words += words_of(access);
+            if (held_.contains(access)) {
+                code_.line(held_.at(access), ".forget_uses();");
+                continue;
+            }
+            const Expr wanted = is_needed(chain_, access);
+            const std::string name = declare_held(access, access.as<Call>()->name);
+            code_.line(is_const(wanted) ? "" : "if (" + row_printer().value(wanted) + ") ", load_call(access), name, ");");
+        }
+        most_words_ = std::max(most_words_, words);
+    }
+
+    std::string load_call(const Expr &access) {
+        return concat("chunk.load<", std::boolalpha, is_shared(chain_, access), ">(", line(access), ", ");
+    }
+
+    std::string declare_held(const Expr &e, const std::string &stem) {
+        const std::string name = code_.fresh(identifier(stem));
+        code_.line("Held<", type_name(e.type()), "> ", name, " = {};");
+        return held_[e] = name;
+    }
+
+    PointwisePrinter vector_printer(const Pass &pass) {
+        PointwisePrinter printer = row_printer();
+        printer.define_varying(variable(u_), "chunk.u_at(v, i)");
+        if (across_ || layout_.walk == abi::Walk::tiles) printer.define(variable(w_), "chunk.w_at(v)");
+        const auto is_same_for_a_vector = [&](const Expr &e) {
+            const auto *quotient = e.as<Div>();
+            return quotient != nullptr && equal(quotient->a, variable(axis::column)) && as_const_int(quotient->b).value_or(1) % streams_.traits.vector_size == 0 &&
+                   is_positive_const(quotient->b);
+        };
+        std::vector<Expr> values = pass.values;
+        for (const RowOutput *output : pass.outputs) values.push_back(output->access);
+        for (const Expr &value : values)
+            for (const Expr &block : across_ ? std::vector<Expr>() : find_outermost(value, is_same_for_a_vector))
+                printer.define(block, concat("(chunk.u_at(v, 0) / ", block.as<Div>()->b, ")"));
+        for (const Expr &access : lines_of(pass)) {
+            if (held_.contains(access)) {
+                printer.define_varying(access, held_.at(access) + ".get(v, i)");
+            } else {
+                printer.define_loader(access, load_call(access) + "v, ");
+            }
+        }
+        return printer;
+    }
+
+    void print_pass(int level) {
+        const Pass pass = plan_pass(level);
+        if (pass.values.empty()) return;
+        code_.line();
+        for (const RowReduction *r : pass.folds) {
+            code_.line(type_name(r->total.type()), " ", total_of(*r), across_ ? "[size];" : ";");
+            code_.line(across_ ? "EACH (i, size) " : "", total_of(*r), across_ ? "[i]" : "", " = ", fold_name(*r), "::identity();");
+        }
+        if (stays_ && level == 0) code_.line("const Chunk chunk = walker.only_chunk();");
+        if (!stays_) code_.open("if (walker.computes(", level, ")) walker.for_each_chunk([&](const Chunk &chunk)");
+        load_lines(pass);
+        PointwisePrinter printer = vector_printer(pass);
+        for (const RowOutput *output : pass.outputs)
+            if (is_early(*output) && !held_.contains(output->value)) declare_held(output->value, output->func.name());
+        code_.open("EACH (v, slots)");
+        code_.line("if (!chunk.uses(v)) continue;");
+        print_vector(pass, printer);
+        code_.close();
+        if (!stays_) {
+            code_.close(");");
+            held_.clear();
+        }
+        for (const RowReduction *r : pass.folds)
+            code_.line("walker.template combine<", fold_name(*r), ">(", combined_++, ", ", level, ", ", total_of(*r), ");");
+        if (!stays_ && level < chain_.levels) code_.line("if (walker.ends_at(", level, ")) return;");
+    }
+
+    void print_vector(const Pass &pass, PointwisePrinter &printer) {
+        const auto store = [&](const RowOutput &output) {
+            const std::string packed = code_.fresh(identifier(output.func.name()));
+            code_.line("Vector<", type_name(output.value.type()), "> ", packed, ";");
+            printer.pack(output.value, packed);
+            const bool may_be_empty = &output != chain_.outputs.data();
+            code_.line(may_be_empty ? "if (" + printer.value(Algorithm::extent_of(output.func, 0) > 0) + ") " : "", "chunk.store(", line(output.access), ", v, ", packed, ");");
+            if (!is_early(output)) return;
+            code_.line(held_.at(output.value), ".vector[v] = ", packed, ";");
+            printer.define_varying(output.value, held_.at(output.value) + ".get(v, i)");
+        };
+        for (const RowOutput *output : pass.outputs)
+            if (is_early(*output)) store(*output);
+        for (const RowReduction *r : pass.runs) {
+            const std::string terms = printer.array(r->term);
+            code_.line("const auto ", total_of(*r), " = fold_run<", fold_name(*r), ", ", chain_.block_columns, ">(chunk, v, ", terms, ");");
+        }
+        for (const RowReduction *r : pass.folds) {
+            const std::string terms = printer.array(r->term);
+            code_.line("chunk.fold<", fold_name(*r), ">(v, ", terms, ", ", total_of(*r), ");");
+        }
+        for (const RowOutput *output : pass.outputs) {
+            if (output->span == Span::run) {
+                print_scalar_store(*output, printer, concat("chunk.u_of(v) % ", chain_.block_columns, " == 0 && chunk.is_touched(v)"));
+            } else if (!is_early(*output)) {
+                store(*output);
+            }
+        }
+    }
+
+    void print_scalar_store(const RowOutput &output, PointwisePrinter &printer, const std::string &writes) {
+        const auto *access = output.access.as<Call>();
+        Expr inside = const_true();
+        for (int d = 0; d < std::ssize(access->args); d++) {
+            const Expr fits = access->args[d] < Algorithm::extent_of(output.func, d);
+            inside = d == 0 ? fits : inside && fits;
+        }
+        const std::string value = printer.value(output.value), is_inside = printer.value(inside), place = printer.element(access);
+        code_.line(across_ ? "EACH (i, size) " : "", "if (", writes, " && ", is_inside, ") ", place, " = ", value, ";");
+    }
+
+    void print_row_output(const RowOutput &output) {
+        code_.open("if (walker.leads_row())");
+        PointwisePrinter printer = row_printer();
+        print_scalar_store(output, printer, across_ ? "walker.has_row(i)" : "true");
+        code_.close();
+    }
+
+    const Algorithm &algorithm_;
+    const RowChain &chain_;
+    const RowStreams &streams_;
+    const abi::RowLayout &layout_;
+    Arguments &arguments_;
+    const bool across_, stays_; // The second says that the row stays in registers between passes.
+    const std::string u_, w_;
+    Code code_;
+    ExprMap<std::string> held_;
+    int combined_ = 0, most_words_ = 0;
+};
+
+} // namespace
+
+RowAlgorithm print_row_algorithm(const Algorithm &algorithm, const RowChain &chain, const RowStreams &streams,
+                                 const abi::RowLayout &layout, Arguments &arguments) {
+    return RowPrinter(algorithm, chain, streams, layout, arguments).print();
+}
+
+std::string row_source(const RowChain &chain, const abi::RowTraits &traits, const abi::KernelRecord &kernel,
+                       const std::string &arguments, const std::string &algorithm) {
+    const abi::Walk walk = kernel.rows.walk;
+    Code code;
+    code.line("#include \"rows/prelude.cuh\"\n");
+    code.open("struct Schedule");
+    code.constants("int", {{"vector_size", traits.vector_size}, {"vectors", kernel.rows.vectors}});
+    code.constants("int", {{"row_dims", static_cast<int>(chain.rows.size())}, {"reductions", traits.reductions}});
+    if (walk == abi::Walk::tiles) code.constants("int", {{"tile_columns", chain.block_columns}, {"tile_rows", chain.block_rows}});
+    code.flags({{"held", walk == abi::Walk::held}, {"has_clusters", walk == abi::Walk::held && kernel.rows.most_blocks > 1}, {"peels", traits.may_peel && kernel.rows.aligned}});
+    code.close(";\n");
+    code.line(arguments);
+    code.line("#include \"rows/", kernel.rows.aligned ? "aligned" : "any", "_chunk.cuh\"\n");
+    code.line(algorithm);
+    code.line("#include \"rows/", walk == abi::Walk::tiles ? "tiles" : walk == abi::Walk::across ? "across" : "along", ".cuh\"\n");
+    code.kernel(kernel.symbol, kernel.threads, kernel.blocks_per_sm, "RowParams", "run_rows");
+    return code.text();
+}
+
+} // namespace sylvite::backend

@@ -1,0 +1,94 @@
+#include "generators/formats.h"
+#include "generators/normalise.h"
+
+#include <sylvite/hand_schedules.h>
+#include <sylvite/quantize.h>
+
+namespace sylvite::generators {
+
+using namespace Halide; // NOLINT(google-build-using-namespace)
+
+class Quantize : public Generator<Quantize> {
+public:
+    enum class By { tensor, row, run, tile };
+    GeneratorParam<By> granularity{"granularity", By::row, {{"tensor", By::tensor}, {"row", By::row}, {"1x128", By::run}, {"128x128", By::tile}}};
+    GeneratorParam<bool> normalises{"normalises", false};
+
+    Input<Buffer<void, 2>> x{"x"};
+    Input<Buffer<void, 1>> weight{"weight"};
+    Input<int> x_type{"x_type"}, values_type{"values_type"};
+    Input<bool> has_weight{"has_weight"};
+    Input<float> eps{"eps"};
+    Output<Buffer<uint8_t, 2>> values{"values"};
+    Output<Buffer<float>> scales{"scales"}; // A vector, unless they cover blocks.
+
+    void generate() {
+        const Expr columns = x.dim(0).extent(), rows = x.dim(1).extent();
+        Func wide("wide"), value("value");
+        wide(k, m) = widen(x(k, m), x_type);
+        const Expr normalised = normalises ? rms_normalised(wide, columns, eps)(k, m) : wide(k, m);
+        value(k, m) = normalises ? select(has_weight, normalised * widen(weight(k), x_type), normalised) : normalised;
+
+        const RDom row(0, columns, "row"), all_rows(0, rows, "all_rows"), run(0, 128, "run"), tile(0, 128, 0, 128, "tile");
+        row_amax(m) = maximum(abs(value(row, m)));
+        Expr scale;
+        if (granularity == By::tensor) {
+            scales(m) = scale_for(maximum(row_amax(all_rows)));
+            scale = scales(0);
+        } else if (granularity == By::row) {
+            scales(m) = scale_for(row_amax(m));
+            scale = scales(m);
+        } else if (granularity == By::run) {
+            scales(k, m) = scale_for(maximum(abs(value(min(k * 128 + run, columns - 1), m))));
+            scale = scales(k / 128, m);
+        } else {
+            scales(k, m) = scale_for(maximum(abs(value(min(k * 128 + tile.x, columns - 1), min(m * 128 + tile.y, rows - 1)))));
+            scale = scales(k / 128, m / 128);
+        }
+        values(k, m) = narrow(value(k, m) / scale, UInt(8), values_type);
+    }
+
+    void schedule() {
+        const Schedule schedule(get_pipeline());
+        if (granularity == By::tensor) {
+            schedule_row_totals(schedule, {row_amax});
+            schedule_row_totals(schedule, {scales});
+            schedule_blocks(schedule, {values});
+        } else if (granularity == By::row || normalises) {
+            schedule_rows(schedule, {scales, values});
+        } else {
+            schedule_blocks(schedule, {scales, values});
+        }
+    }
+
+private:
+    /// The floor keeps the scale of a block of zeros, and its inverse, finite.
+    Expr scale_for(const Expr &amax) {
+        return strict_float(max(amax, 1e-30F) / select(values_type == SYLVITE_E5M2, 57344.0F, 448.0F));
+    }
+
+    Var k{"k"}, m{"m"};
+    Func row_amax{"row_amax"};
+};
+
+class Dequantize : public Generator<Dequantize> {
+public:
+    Input<Buffer<uint8_t, 2>> values{"values"};
+    Input<Buffer<float, 2>> scales{"scales"};
+    Input<int> values_type{"values_type"}, out_type{"out_type"}, scale_rows{"scale_rows"};
+    Output<Buffer<void, 2>> out{"out"};
+
+    void generate() {
+        out(k, m) = narrow(widen(values(k, m), values_type) * scale_at(scales, scale_rows, k, m, Scaling::groups, false), out.type(), out_type);
+    }
+
+    void schedule() { schedule_blocks(Schedule(get_pipeline()), {out}); }
+
+private:
+    Var k{"k"}, m{"m"};
+};
+
+} // namespace sylvite::generators
+
+HALIDE_REGISTER_GENERATOR(sylvite::generators::Quantize, quantize)
+HALIDE_REGISTER_GENERATOR(sylvite::generators::Dequantize, dequantize)

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace sylvite::runtime {
+
+constexpr long long divide_up(long long value, long long step) {
+    return (value + step - 1) / step;
+}
+
+} // namespace sylvite::runtime
