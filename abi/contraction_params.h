@@ -19,15 +19,12 @@ struct alignas(128) TensorMap {
 };
 
 /// What PTX's createpolicy gives for a whole access.
-enum class CachePolicy : unsigned long long {
-    normal = 0x1000000000000000,
-    evict_first = 0x12f0000000000000
-};
+enum class CachePolicy : unsigned long long { normal = 0x1000000000000000, evict_first = 0x12f0000000000000 };
 
 struct OperandParams {
     TensorMap map[max_sums];
     Matrix view[max_sums];
-    int form;      // 16-bit: 0 is K-major, 1 is transposed. FP8: which of the algorithm's formats.
+    int form; // 16-bit: 0 is K-major, 1 is transposed. FP8: which of the algorithm's formats.
     int stage_bytes;
     int prefetch_steps; // Brought into L2 while the previous kernel ends.
     CachePolicy policy;

@@ -43,7 +43,8 @@ struct RowLayout {
     Walk walk = Walk::held;
     int vectors = 0;                       // That a thread has at once.
     int most_threads = 0, most_blocks = 1; // For one row.
-    bool aligned = false; // It is offered only when the lines are contiguous, and aligned alike.
+    Alignment alignment = Alignment::any;
+    bool is_specialised = false; // To the values of some scalar inputs.
 };
 
 /// The same for every variant of a row kernel.
@@ -52,7 +53,6 @@ struct RowTraits {
     int reductions = 0, levels = 0;        // Of those over whole rows or tiles.
     int block_columns = 0, block_rows = 1; // Of its reductions by blocks, if any.
     bool writes_elements = false;
-    bool may_peel = false; // Its aligned variants take rows that start anywhere.
 };
 
 /// As a kernel's `shared_bytes`: each launch says how many.
@@ -66,7 +66,7 @@ struct KernelRecord {
     Architecture architecture;
     Role role = Role::variant;
     int threads = 0, shared_bytes = 0, blocks_per_sm = 1;
-    int condition = 0; // The bit of a request's `conditions` that must be set.
+    int condition = 0;             // The bit of a request's `conditions` that must be set.
     std::uint32_t code_offset = 0; // Of a fat binary, from this record.
     ContractionTiling contraction;
     RowLayout rows;

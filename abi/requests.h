@@ -11,7 +11,7 @@ struct ContractionRequestOf {
     Word batch[max_batch_dims];
     MatrixOf<Word> a, b[max_sums], out;
     Word a_format, b_format;
-    Word conditions; // Which of the schedule's `when` conditions hold. Bit 0 is always set.
+    Word conditions;    // Which of the schedule's `when` conditions hold. Bit 0 is always set.
     Word epilogue_cost; // About how many instructions an output takes.
     Word maximum, maximum_initial_bits;
 };
@@ -23,7 +23,7 @@ struct RowRequestOf {
     Word rows[max_row_dims];
     Word first_data, column_stride; // Of the first input that is read by vectors.
     Word row_stride[max_row_dims];
-    Word are_aligned; // The aligned variants may run.
+    Word alignment; // The strongest Alignment that holds.
     Word conditions;
 };
 using RowRequest = RowRequestOf<long long>;

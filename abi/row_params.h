@@ -16,10 +16,18 @@ enum class Walk : int {
     tiles     // A block holds a tile of several rows, for reductions over two dimensions.
 };
 
+/// What a kernel may assume of the lines that it reads and writes by vectors.
+enum class Alignment : int {
+    any,
+    peeled, // They are contiguous, and those that vary by row start equally far from a vector's alignment.
+    aligned // They are contiguous, and start and end on it.
+};
+
 struct RowParams {
     int columns;
     int rows[max_row_dims];
     long long row_count; // Of all the row dimensions together.
+    unsigned groups;     // Of rows that a block takes together.
     int splits;          // How many blocks share a row.
     int parts;           // How many blocks shared it in the earlier launches.
     int split_columns;   // How many columns each takes.

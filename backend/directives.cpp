@@ -4,7 +4,8 @@ namespace sylvite {
 namespace backend {
 
 Directives &Directives::of(Pipeline pipeline) {
-    require(pipeline.defined(), "sylvite::Schedule needs a defined pipeline; make it in schedule(), from get_pipeline()");
+    require(pipeline.defined(),
+            "sylvite::Schedule needs a defined pipeline; make it in schedule(), from get_pipeline()");
     for (const CustomLoweringPass &pass : pipeline.custom_lowering_passes())
         if (auto *directives = dynamic_cast<Directives *>(pass.pass)) return *directives;
     auto *directives = new Directives;
@@ -50,7 +51,9 @@ std::string names_of(const std::vector<Function> &funcs) {
 std::string source_of(const RowDirective &d) {
     const std::array spreads = {"per_warp", "per_block", "per_cluster", "split", "across_rows"};
     return concat("on(Sm::", family_name(d.family), ").row_kernel(", names_of(d.outputs), ").vectors(", d.vectors, ").",
-                  spreads.at(static_cast<size_t>(d.spread)), "(", d.spread > RowSpread::block ? concat(d.most_blocks) : "", ")", d.aligned ? ".aligned()" : "");
+                  spreads.at(static_cast<size_t>(d.spread)), "(",
+                  d.spread > RowSpread::block ? concat(d.most_blocks) : "", ")",
+                  std::array{"", ".peeled()", ".aligned()"}.at(static_cast<size_t>(d.alignment)));
 }
 
 void Directive::add_condition(const Expr &more) {
@@ -170,7 +173,12 @@ RowKernel &RowKernel::across_rows(int at_most) {
 }
 
 RowKernel &RowKernel::aligned() {
-    directive_->aligned = true;
+    directive_->alignment = abi::Alignment::aligned;
+    return *this;
+}
+
+RowKernel &RowKernel::peeled() {
+    directive_->alignment = abi::Alignment::peeled;
     return *this;
 }
 

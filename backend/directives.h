@@ -1,5 +1,6 @@
 // What a `sylvite::Schedule` was told.
 #pragma once
+#include "abi/row_params.h"
 #include "backend/ir.h"
 
 #include <sylvite/schedule.h>
@@ -31,7 +32,7 @@ struct RowDirective : Directive {
     std::vector<Function> outputs;
     RowSpread spread = RowSpread::block;
     int vectors = 4, most_blocks = 1;
-    bool aligned = false;
+    abi::Alignment alignment = abi::Alignment::any;
 };
 
 /// Rides on the pipeline as a lowering pass, the one thing that a Pipeline can own for us.

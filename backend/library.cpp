@@ -11,7 +11,9 @@ namespace {
 
 Target base_target() {
     const Target host = get_host_target();
-    return {host.os, host.arch, host.bits,
+    return {host.os,
+            host.arch,
+            host.bits,
             {Target::NoRuntime, Target::UserContext, Target::NoBoundsQuery, Target::LargeBuffers}};
 }
 
@@ -29,8 +31,9 @@ public:
         for (const AbstractGenerator::ArgInfo &info : generator_->arginfos()) {
             if (info.dir != ArgInfoDirection::Input) continue;
             for (const Parameter &input : generator_->input_parameter(info.name)) {
-                inputs_.push_back(input.is_buffer() ? buffer_argument(input, Argument::InputBuffer)
-                                                    : Argument(input.name(), Argument::InputScalar, input.type(), 0, {}));
+                inputs_.push_back(input.is_buffer()
+                                      ? buffer_argument(input, Argument::InputBuffer)
+                                      : Argument(input.name(), Argument::InputScalar, input.type(), 0, {}));
             }
         }
         arguments = inputs_;
@@ -103,7 +106,8 @@ void compile_library(LibraryOptions options) {
     if (cpu_target.arch == Target::X86 && !options.cpu_features.empty())
         cpu_target = Target(cpu_target.to_string() + "-" + options.cpu_features);
     Instance cpu(options, cpu_target);
-    schedule_for_cpu(cpu.pipeline, take_directives(cpu.pipeline), routing.has_loop_nests ? Expr() : cpu.allow_any_strides());
+    schedule_for_cpu(cpu.pipeline, take_directives(cpu.pipeline),
+                     routing.has_loop_nests ? Expr() : cpu.allow_any_strides());
     cpu.compile(name + "_on_host");
 
     write_file(options.directory / (name + ".h"), entry_header(name, gpu.arguments));

@@ -19,7 +19,8 @@ std::vector<Launch> route_contractions(Algorithm &algorithm, const Directives &d
     for (const TensorCoreDirective &directive : directives.tensor_cores) {
         try {
             const Function output = contraction_output(algorithm, directive.func);
-            auto known = std::ranges::find_if(groups, [&](const auto &group) { return group.first.output.same_as(output); });
+            auto known =
+                std::ranges::find_if(groups, [&](const auto &group) { return group.first.output.same_as(output); });
             if (known == groups.end()) known = groups.insert(known, {match_contraction(algorithm, output), {}});
             known->second.push_back(directive);
         } catch (const BuildError &error) {
@@ -28,7 +29,8 @@ std::vector<Launch> route_contractions(Algorithm &algorithm, const Directives &d
     }
     std::vector<Launch> launches;
     launches.reserve(groups.size());
-    for (const auto &[contraction, variants] : groups) launches.push_back(compile_contraction(algorithm, contraction, variants, build));
+    for (const auto &[contraction, variants] : groups)
+        launches.push_back(compile_contraction(algorithm, contraction, variants, build));
     return launches;
 }
 
@@ -36,7 +38,8 @@ std::vector<Launch> route_rows(Algorithm &algorithm, const Directives &directive
     std::vector<std::vector<RowDirective>> groups;
     for (const RowDirective &directive : directives.row_kernels) {
         auto known = std::ranges::find_if(groups, [&](const std::vector<RowDirective> &group) {
-            return std::ranges::is_permutation(group[0].outputs, directive.outputs, {}, &Function::name, &Function::name);
+            return std::ranges::is_permutation(group[0].outputs, directive.outputs, {}, &Function::name,
+                                               &Function::name);
         });
         (known == groups.end() ? groups.emplace_back() : *known).push_back(directive);
     }
@@ -67,8 +70,9 @@ Routing apply_routes(Pipeline &pipeline, const Directives &directives, KernelBui
         for (const Function &output : launch.outputs)
             require(written.insert(output.name()).second, "two kernels write `", plain_name(output.name()),
                     "`; name it in one tensor_cores(), or in row_kernel()s that all list the same Funcs");
-    require(!launches.empty() || has_gpu_loops(algorithm), "the pipeline has no GPU schedule; give it a sylvite::Schedule, "
-                                                           "Halide's own GPU directives, or an AUTOSCHEDULER");
+    require(!launches.empty() || has_gpu_loops(algorithm),
+            "the pipeline has no GPU schedule; give it a sylvite::Schedule, "
+            "Halide's own GPU directives, or an AUTOSCHEDULER");
     const Routing routing{prepare_loop_nests(algorithm, written), uses_gpu_lanes(algorithm)};
     offload(pipeline, launches, [&build](const For *loop) { return compile_loop_nest(loop, build); });
     return routing;

@@ -10,7 +10,8 @@ inline Halide::Expr widen(const Halide::Expr &stored, const Halide::Expr &format
     using namespace Halide; // NOLINT(google-build-using-namespace)
     if (stored.type() == UInt(8)) return select(format == SYLVITE_E5M2, decode_e5m2(stored), decode_e4m3(stored));
     if (stored.type() != UInt(16)) return cast<float>(stored);
-    return select(format == SYLVITE_F16, cast<float>(reinterpret<float16_t>(stored)), cast<float>(reinterpret<bfloat16_t>(stored)));
+    return select(format == SYLVITE_F16, cast<float>(reinterpret<float16_t>(stored)),
+                  cast<float>(reinterpret<bfloat16_t>(stored)));
 }
 
 /// `value` in the sylvite_type `format`, stored as uint8 (FP8), uint16 (BF16 or FP16) or a float type.
@@ -18,7 +19,16 @@ inline Halide::Expr narrow(const Halide::Expr &value, const Halide::Type &stored
     using namespace Halide; // NOLINT(google-build-using-namespace)
     if (stored == UInt(8)) return select(format == SYLVITE_E5M2, encode_e5m2(value), encode_e4m3(value));
     if (stored != UInt(16)) return cast(stored, value);
-    return select(format == SYLVITE_F16, reinterpret(stored, cast<float16_t>(value)), reinterpret(stored, cast<bfloat16_t>(value)));
+    return select(format == SYLVITE_F16, reinterpret(stored, cast<float16_t>(value)),
+                  reinterpret(stored, cast<bfloat16_t>(value)));
+}
+
+/// The cases worth a kernel of their own: each 16-bit format, while `usual` holds. FP32 leaves time for any selects.
+inline std::vector<Halide::Expr> usual_cases(const Halide::Type &stored, const Halide::Expr &format,
+                                             const Halide::Expr &usual = {}) {
+    if (stored.bits() != 16) return {};
+    const auto with = [&](int which) { return usual.defined() ? format == which && usual : format == which; };
+    return {with(SYLVITE_BF16), with(SYLVITE_F16)};
 }
 
 /// What an FP8 operand's scales may vary along.
@@ -27,7 +37,8 @@ enum class Scaling {
     blocks, // Blocks of 128 along k, with the weights' scales shared by 128 of their rows.
     groups, // Blocks of 128 along k, for each row.
 };
-inline const std::map<std::string, Scaling> scalings = {{"rows", Scaling::rows}, {"blocks", Scaling::blocks}, {"groups", Scaling::groups}};
+inline const std::map<std::string, Scaling> scalings = {
+    {"rows", Scaling::rows}, {"blocks", Scaling::blocks}, {"groups", Scaling::groups}};
 
 /// The scale of element (`k`, `row`). One row of `scales` serves `rows` rows, 1 or 128; 0 means there are no scales.
 template <class Buffer>

@@ -21,13 +21,15 @@ public:
         product(n, m) += cast<float>(x(k, m)) * cast<float>(weight(k, n));
         biased(n, m) = product(n, m) + select(has_bias, cast<float>(bias(n)), 0.0F);
         activated(n, m) = activate(activation, biased(n, m));
-        out(n, m) = cast(out.type(), select(has_residual, activated(n, m) + cast<float>(residual(n, m)), activated(n, m)));
+        out(n, m) =
+            cast(out.type(), select(has_residual, activated(n, m) + cast<float>(residual(n, m)), activated(n, m)));
     }
 
     void schedule() {
         std::vector<Expr> cases;
         if (variants == Variants::All) {
-            for (int which = SYLVITE_IDENTITY; which <= SYLVITE_SILU; which++) cases.push_back(activation == which && !has_residual);
+            for (int which = SYLVITE_IDENTITY; which <= SYLVITE_SILU; which++)
+                cases.push_back(activation == which && !has_residual);
             cases.push_back(activation == SYLVITE_IDENTITY && has_residual);
         }
         schedule_matmul(Schedule(get_pipeline()), product, variants, cases);

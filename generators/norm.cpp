@@ -27,12 +27,14 @@ public:
 
     void generate() {
         Func stream("stream"), value("value");
-        stream(n, m) = adds_residual ? narrow(widen(x(n, m), type) + widen((*residual)(n, m), type), x.type(), type) : x(n, m);
+        stream(n, m) =
+            adds_residual ? narrow(widen(x(n, m), type) + widen((*residual)(n, m), type), x.type(), type) : x(n, m);
         if (adds_residual) (*residual_out)(n, m) = stream(n, m);
         value(n, m) = widen(stream(n, m), type);
 
         const Expr columns = x.dim(0).extent();
-        const Func normalised = centred ? layer_normalised(value, columns, eps, x.type().bits() == 32) : rms_normalised(value, columns, eps);
+        const Func normalised = centred ? layer_normalised(value, columns, eps, x.type().bits() == 32)
+                                        : rms_normalised(value, columns, eps);
         const Expr weighted = select(has_weight, normalised(n, m) * widen(weight(n), type), normalised(n, m));
         out(n, m) = narrow(select(has_bias, weighted + widen(bias(n), type), weighted), out.type(), type);
 
@@ -43,7 +45,8 @@ public:
     void schedule() {
         std::vector<Func> outputs = {out};
         if (adds_residual) outputs.push_back(*residual_out);
-        schedule_rows(Schedule(get_pipeline()), outputs);
+        schedule_rows(Schedule(get_pipeline()), outputs,
+                      usual_cases(x.type(), type, has_weight && (centred ? Expr(has_bias) : !has_bias)));
     }
 
 private:

@@ -15,7 +15,8 @@ inline Halide::Func rms_normalised(const Halide::Func &x, const Halide::Expr &co
 
 /// `x(n, m)` less its row's mean, over the row's standard deviation. With `refine`, the rounding error of the mean is
 /// measured and taken out, which matters for FP32 values far from 0.
-inline Halide::Func layer_normalised(const Halide::Func &x, const Halide::Expr &columns, const Halide::Expr &eps, bool refine) {
+inline Halide::Func layer_normalised(const Halide::Func &x, const Halide::Expr &columns, const Halide::Expr &eps,
+                                     bool refine) {
     const Halide::Var n("n"), m("m");
     const Halide::RDom r(0, columns, "r");
     Halide::Func mean("mean"), centred("centred"), drift("drift"), variance("variance"), normalised("normalised");

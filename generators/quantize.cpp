@@ -11,7 +11,8 @@ using namespace Halide; // NOLINT(google-build-using-namespace)
 class Quantize : public Generator<Quantize> {
 public:
     enum class By { tensor, row, run, tile };
-    GeneratorParam<By> granularity{"granularity", By::row, {{"tensor", By::tensor}, {"row", By::row}, {"1x128", By::run}, {"128x128", By::tile}}};
+    GeneratorParam<By> granularity{
+        "granularity", By::row, {{"tensor", By::tensor}, {"row", By::row}, {"1x128", By::run}, {"128x128", By::tile}}};
     GeneratorParam<bool> normalises{"normalises", false};
 
     Input<Buffer<void, 2>> x{"x"};
@@ -29,7 +30,8 @@ public:
         const Expr normalised = normalises ? rms_normalised(wide, columns, eps)(k, m) : wide(k, m);
         value(k, m) = normalises ? select(has_weight, normalised * widen(weight(k), x_type), normalised) : normalised;
 
-        const RDom row(0, columns, "row"), all_rows(0, rows, "all_rows"), run(0, 128, "run"), tile(0, 128, 0, 128, "tile");
+        const RDom row(0, columns, "row"), all_rows(0, rows, "all_rows"), run(0, 128, "run"),
+            tile(0, 128, 0, 128, "tile");
         row_amax(m) = maximum(abs(value(row, m)));
         Expr scale;
         if (granularity == By::tensor) {
@@ -42,7 +44,8 @@ public:
             scales(k, m) = scale_for(maximum(abs(value(min(k * 128 + run, columns - 1), m))));
             scale = scales(k / 128, m);
         } else {
-            scales(k, m) = scale_for(maximum(abs(value(min(k * 128 + tile.x, columns - 1), min(m * 128 + tile.y, rows - 1)))));
+            scales(k, m) =
+                scale_for(maximum(abs(value(min(k * 128 + tile.x, columns - 1), min(m * 128 + tile.y, rows - 1)))));
             scale = scales(k / 128, m / 128);
         }
         values(k, m) = narrow(value(k, m) / scale, UInt(8), values_type);
@@ -50,21 +53,24 @@ public:
 
     void schedule() {
         const Schedule schedule(get_pipeline());
+        const Expr usual = values_type == SYLVITE_E4M3;
+        const std::vector<Expr> cases = usual_cases(x.type(), x_type, normalises ? usual && has_weight : usual);
         if (granularity == By::tensor) {
             schedule_row_totals(schedule, {row_amax});
             schedule_row_totals(schedule, {scales});
             schedule_blocks(schedule, {values});
         } else if (granularity == By::row || normalises) {
-            schedule_rows(schedule, {scales, values});
+            schedule_rows(schedule, {scales, values}, cases);
         } else {
-            schedule_blocks(schedule, {scales, values});
+            schedule_blocks(schedule, {scales, values}, cases);
         }
     }
 
 private:
     /// The floor keeps the scale of a block of zeros, and its inverse, finite.
     Expr scale_for(const Expr &amax) {
-        return strict_float(max(amax, 1e-30F) / select(values_type == SYLVITE_E5M2, 57344.0F, 448.0F));
+        const Expr scale = max(amax, 1e-30F) / select(values_type == SYLVITE_E5M2, 57344.0F, 448.0F);
+        return granularity == By::run ? scale : strict_float(scale); // Runs are too many for exact division.
     }
 
     Var k{"k"}, m{"m"};
@@ -79,10 +85,15 @@ public:
     Output<Buffer<void, 2>> out{"out"};
 
     void generate() {
-        out(k, m) = narrow(widen(values(k, m), values_type) * scale_at(scales, scale_rows, k, m, Scaling::groups, false), out.type(), out_type);
+        out(k, m) =
+            narrow(widen(values(k, m), values_type) * scale_at(scales, scale_rows, k, m, Scaling::groups, false),
+                   out.type(), out_type);
     }
 
-    void schedule() { schedule_blocks(Schedule(get_pipeline()), {out}); }
+    void schedule() {
+        schedule_blocks(Schedule(get_pipeline()), {out},
+                        usual_cases(out.type(), out_type, values_type == SYLVITE_E4M3));
+    }
 
 private:
     Var k{"k"}, m{"m"};

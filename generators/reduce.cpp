@@ -25,7 +25,8 @@ public:
         const RDom c(0, x.dim(0).extent(), "c"), r(0, rows_to_join, "r");
         const Expr value = widen(x(c, i, j), x_type);
         // A minimum is the maximum of the negatives.
-        total(i, j) = fold(extreme ? select(reduction == SYLVITE_MIN, -value, reduction == SYLVITE_AMAX, abs(value), value) : value);
+        total(i, j) = fold(
+            extreme ? select(reduction == SYLVITE_MIN, -value, reduction == SYLVITE_AMAX, abs(value), value) : value);
         out(i, j) = finish(total(i, j));
         out_16(i, j) = narrow(finish(total(i, j)), UInt(16), out_type);
 
@@ -36,7 +37,12 @@ public:
     }
 
     void schedule() {
-        schedule_row_totals(Schedule(get_pipeline()), {out, out_16, row_total}, Rows::AnyStride);
+        std::vector<Expr> cases;
+        if (extreme && x.type().bits() == 16)
+            cases = {x_type == SYLVITE_BF16 && reduction == SYLVITE_AMAX,
+                     x_type == SYLVITE_BF16 && reduction == SYLVITE_MAX,
+                     x_type == SYLVITE_BF16 && reduction == SYLVITE_MIN};
+        schedule_row_totals(Schedule(get_pipeline()), {out, out_16, row_total}, cases, Rows::AnyStride);
         schedule_row_totals(Schedule(get_pipeline()), {everything, everything_16});
     }
 
@@ -44,7 +50,8 @@ private:
     Expr fold(const Expr &term) { return extreme ? maximum(term) : sum(term); }
 
     Expr finish(const Expr &folded) {
-        if (extreme) return select(reduction == SYLVITE_MIN, -folded, reduction == SYLVITE_AMAX, max(folded, 0.0F), folded);
+        if (extreme)
+            return select(reduction == SYLVITE_MIN, -folded, reduction == SYLVITE_AMAX, max(folded, 0.0F), folded);
         return select(reduction == SYLVITE_MEAN, strict_float(folded / count), folded);
     }
 

@@ -29,10 +29,19 @@ public:
 
     void generate() {
         define(x, type);
-        out(c, i, j) = narrow(select(logarithm, shifted(c, i, j) - log(total(i, j)), exp(shifted(c, i, j)) / total(i, j)), out.type(), type);
+        out(c, i, j) =
+            narrow(select(logarithm, shifted(c, i, j) - log(total(i, j)), exp(shifted(c, i, j)) / total(i, j)),
+                   out.type(), type);
     }
 
-    void schedule() { schedule_rows(Schedule(get_pipeline()), {out}, Rows::AnyStride); }
+    void schedule() { schedule_rows(Schedule(get_pipeline()), {out}, cases(), Rows::AnyStride); }
+
+private:
+    std::vector<Expr> cases() {
+        std::vector<Expr> all = usual_cases(x.type(), type, !logarithm);
+        if (!all.empty()) all.push_back(type == SYLVITE_BF16 && logarithm);
+        return all;
+    }
 };
 
 class CrossEntropy : public Generator<CrossEntropy>, Exponentials {
@@ -47,10 +56,11 @@ public:
         define(logits, type);
         const Expr target = targets(i, j), classes = logits.dim(0).extent();
         const Expr loss = log(total(i, j)) - shifted(clamp(cast<int>(target), 0, classes - 1), i, j);
-        out(i, j) = select(target == ignore_index, 0.0F, target >= 0 && target < classes, loss, reinterpret<float>(Expr(0x7fc00000)));
+        out(i, j) = select(target == ignore_index, 0.0F, target >= 0 && target < classes, loss,
+                           reinterpret<float>(Expr(0x7fc00000)));
     }
 
-    void schedule() { schedule_rows(Schedule(get_pipeline()), {out}); }
+    void schedule() { schedule_rows(Schedule(get_pipeline()), {out}, usual_cases(logits.type(), type)); }
 };
 
 } // namespace sylvite::generators

@@ -64,7 +64,8 @@ CUdeviceptr Call::scratch(size_t bytes) {
     scratch_bytes_ += bytes;
     if (is_dry_run()) return scratch_bytes_;
     if (workspace_used_ + bytes <= options_.workspace_bytes)
-        return reinterpret_cast<CUdeviceptr>(options_.workspace) + std::exchange(workspace_used_, workspace_used_ + bytes);
+        return reinterpret_cast<CUdeviceptr>(options_.workspace) +
+               std::exchange(workspace_used_, workspace_used_ + bytes);
     allocations_.reserve(allocations_.size() + 1);
     CUdeviceptr address = 0;
     SYLVITE_DRIVER(cuMemAllocFromPoolAsync, &address, bytes, context_->scratch_pool(), stream());
@@ -75,7 +76,8 @@ void Call::load(const abi::KernelRecord &kernel) {
     if (!is_dry_run()) context_->function(kernel);
 }
 
-void Call::launch(const abi::KernelRecord &kernel, const LaunchShape &shape, const void *params, const void *arguments) {
+void Call::launch(const abi::KernelRecord &kernel, const LaunchShape &shape, const void *params,
+                  const void *arguments) {
     constexpr std::array<long long, 3> largest_grid = {INT32_MAX, 65535, 65535};
     for (size_t d = 0; d < 3; d++) {
         if (shape.grid[d] <= 0) return;

@@ -24,12 +24,15 @@ public:
     Call &operator=(const Call &) = delete;
     ~Call();
 
-    [[nodiscard]] const sylvite_device &device() const { return context_ != nullptr ? context_->device : *options_.dry_run; }
+    [[nodiscard]] const sylvite_device &device() const {
+        return context_ != nullptr ? context_->device : *options_.dry_run;
+    }
     [[nodiscard]] bool is_dry_run() const { return context_ == nullptr; }
     /// The variant to force, if it is one of this table's; without any "/..." that follows its name.
     [[nodiscard]] const abi::KernelRecord *forced_in(const abi::KernelTable &table) const;
     /// Refuses a forced kernel that can't run here. Gives the two numbers of the "/AxB" after its name, if any.
-    [[nodiscard]] std::optional<std::array<int, 2>> check_forced(const abi::KernelRecord &kernel, long long conditions) const;
+    [[nodiscard]] std::optional<std::array<int, 2>> check_forced(const abi::KernelRecord &kernel,
+                                                                 long long conditions) const;
 
     /// Device memory that lasts until the work of this call is done.
     CUdeviceptr scratch(size_t bytes);

@@ -153,7 +153,8 @@ sylvite_status sylvite_get_device(int32_t ordinal, sylvite_device *device) {
         checked_struct("device", device);
         CUdevice handle = 0;
         const CUresult result = driver().cuDeviceGet(&handle, ordinal);
-        if (result == CUDA_ERROR_INVALID_DEVICE) fail(SYLVITE_NO_DEVICE, "ordinal is ", ordinal, ", and there is no such GPU");
+        if (result == CUDA_ERROR_INVALID_DEVICE)
+            fail(SYLVITE_NO_DEVICE, "ordinal is ", ordinal, ", and there is no such GPU");
         check_driver(result, "cuDeviceGet");
         *device = describe(handle);
     });

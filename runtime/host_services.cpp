@@ -55,7 +55,8 @@ int sylvite_host_error_out_of_memory(void *user_context) {
     return Call::callback(user_context, [](Call &) { throw std::bad_alloc(); });
 }
 
-int sylvite_host_error_buffer_allocation_too_large(void *user_context, const char *name, uint64_t bytes, uint64_t limit) {
+int sylvite_host_error_buffer_allocation_too_large(void *user_context, const char *name, uint64_t bytes,
+                                                   uint64_t limit) {
     return Call::callback(user_context, [&](Call &) {
         fail(SYLVITE_UNSUPPORTED, "the intermediate ", name, " needs ", bytes, " bytes, but the limit is ", limit);
     });

@@ -4,11 +4,13 @@
 
 namespace sylvite::runtime {
 
-extern "C" int sylvite_launch_loops(void *user_context, const abi::KernelTable *table, const abi::LoopRequest *request, const void *arguments) {
+extern "C" int sylvite_launch_loops(void *user_context, const abi::KernelTable *table, const abi::LoopRequest *request,
+                                    const void *arguments) {
     return Call::callback(user_context, [&](Call &call) {
         const abi::KernelRecord *forced = call.forced_in(*table);
         if (forced != nullptr) std::ignore = call.check_forced(*forced, 1);
-        const abi::KernelRecord &kernel = forced != nullptr ? *forced : *candidates(*table, abi::Role::variant, call.device())[0];
+        const abi::KernelRecord &kernel =
+            forced != nullptr ? *forced : *candidates(*table, abi::Role::variant, call.device())[0];
 
         LaunchShape shape;
         double threads = 1;
@@ -19,12 +21,15 @@ extern "C" int sylvite_launch_loops(void *user_context, const abi::KernelTable *
             threads *= shape.block[d];
         }
         if (threads > kernel.threads)
-            fail(SYLVITE_UNSUPPORTED, "`", table->func, "` needs ", threads, " threads in a block, but the limit is ", kernel.threads);
+            fail(SYLVITE_UNSUPPORTED, "`", table->func, "` needs ", threads, " threads in a block, but the limit is ",
+                 kernel.threads);
         if (request->shared_bytes > call.device().shared_bytes)
-            fail(SYLVITE_UNSUPPORTED, "`", table->func, "` needs ", request->shared_bytes, " bytes of shared memory, and this device has ", call.device().shared_bytes);
+            fail(SYLVITE_UNSUPPORTED, "`", table->func, "` needs ", request->shared_bytes,
+                 " bytes of shared memory, and this device has ", call.device().shared_bytes);
         shape.shared_bytes = static_cast<int>(request->shared_bytes);
         if (call.wants_report())
-            call.report(kernel.name, concat("the loops of `", table->func, "`: ", join(shape.grid, "x"), " blocks of ", join(shape.block, "x")));
+            call.report(kernel.name, concat("the loops of `", table->func, "`: ", join(shape.grid, "x"), " blocks of ",
+                                            join(shape.block, "x")));
         const int no_params = 0;
         call.launch(kernel, shape, &no_params, arguments);
     });

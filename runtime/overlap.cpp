@@ -12,7 +12,8 @@ class Steps {
 public:
     void add(int64_t bytes, int64_t count) {
         if (bytes == 0 || count == 0) return;
-        auto *term = std::find_if(terms_.data(), terms_.data() + size_, [&](const Term &t) { return t.bytes <= bytes; });
+        auto *term =
+            std::find_if(terms_.data(), terms_.data() + size_, [&](const Term &t) { return t.bytes <= bytes; });
         if (term == terms_.data() + size_ || term->bytes != bytes) {
             std::move_backward(term, terms_.data() + size_, terms_.data() + size_ + 1);
             *term = {bytes, 0};

@@ -35,7 +35,8 @@ struct BufferArgument {
 
     halide_buffer_t *describe() {
         for (int d = 0; d < tensor.rank; d++)
-            dimensions[tensor.rank - 1 - d] = {0, static_cast<int32_t>(tensor.shape[d]), static_cast<int32_t>(tensor.strides[d])};
+            dimensions[tensor.rank - 1 - d] = {0, static_cast<int32_t>(tensor.shape[d]),
+                                               static_cast<int32_t>(tensor.strides[d])};
         buffer.type = halide_type(info->type);
         buffer.dimensions = tensor.rank;
         buffer.dim = dimensions.data();
@@ -53,23 +54,29 @@ BufferArgument checked_buffer(const ArgumentInfo &info, const void *given, bool 
     const BufferArgument argument{&info, checked_tensor(info.name, static_cast<const sylvite_tensor *>(given))};
     const Tensor &t = argument.tensor;
     const bool is_fp8_code = info.type == SYLVITE_U8 && (t.type == SYLVITE_E4M3 || t.type == SYLVITE_E5M2);
-    require(t.type == info.type || is_fp8_code, info.name, ".type is ", TypeName{t.type}, ", but must be ", TypeName{info.type});
+    require(t.type == info.type || is_fp8_code, info.name, ".type is ", TypeName{t.type}, ", but must be ",
+            TypeName{info.type});
     require(t.rank == info.rank, info.name, ".rank is ", t.rank, ", but must be ", info.rank);
     require(t.data != nullptr || !needs_data || !argument.has_data(), info.name, ".data is NULL, but ", info.name,
             " has elements");
     return argument;
 }
 
-void check_outputs(std::span<const BufferArgument> buffers, const sylvite_pipeline &pipeline, std::initializer_list<int> in_place) {
+void check_outputs(std::span<const BufferArgument> buffers, const sylvite_pipeline &pipeline,
+                   std::initializer_list<int> in_place) {
     for (const BufferArgument &out : buffers) {
         if (out.info->direction != Direction::output) continue;
         require(!may_overlap_itself(out.tensor), out.info->name, ".strides is ",
-                Shape{{out.tensor.strides, shape_of(out.tensor).size()}}, ", but an output's elements must be distinct");
+                Shape{{out.tensor.strides, shape_of(out.tensor).size()}},
+                ", but an output's elements must be distinct");
         for (const BufferArgument &other : buffers) {
             if (&other == &out || out.tensor.data == nullptr) continue;
-            if (std::ranges::count(in_place, other.info - pipeline.arguments) > 0 && is_same_view(other.tensor, out.tensor)) continue;
+            if (std::ranges::count(in_place, other.info - pipeline.arguments) > 0 &&
+                is_same_view(other.tensor, out.tensor))
+                continue;
             require(!may_overlap(out.tensor, other.tensor), out.info->name, " (at ", out.tensor.data, ") overlaps ",
-                    other.info->name, " (at ", other.tensor.data, "), but an output must share no memory with another tensor");
+                    other.info->name, " (at ", other.tensor.data,
+                    "), but an output must share no memory with another tensor");
         }
     }
 }
@@ -90,7 +97,8 @@ void check_forced_variant(const sylvite_pipeline &pipeline, const char *variant,
 void check_device(const sylvite_device &device) {
     if (device.sm < oldest_sm)
         fail(SYLVITE_UNSUPPORTED, "the device is an sm_", device.sm, ", but Sylvite needs sm_", oldest_sm, " or later");
-    require(device.multiprocessors > 0, "the device has ", device.multiprocessors, " multiprocessors, but needs at least 1");
+    require(device.multiprocessors > 0, "the device has ", device.multiprocessors,
+            " multiprocessors, but needs at least 1");
 }
 
 /// The ordinal of the one device that holds the data, or -1 if none does in particular.
@@ -184,7 +192,8 @@ void run_pipeline(const sylvite_pipeline &pipeline, const void *const *arguments
 
 sylvite_status sylvite_run_pipeline(const sylvite_pipeline *pipeline, const void *const *arguments,
                                     const sylvite_options *options) {
-    return sylvite::runtime::guarded(pipeline->name, [&] { sylvite::runtime::run_pipeline(*pipeline, arguments, options); });
+    return sylvite::runtime::guarded(pipeline->name,
+                                     [&] { sylvite::runtime::run_pipeline(*pipeline, arguments, options); });
 }
 
 const char *sylvite_pipeline_name(const sylvite_pipeline *pipeline) {

@@ -65,8 +65,8 @@ Tensor checked_tensor(const char *name, const sylvite_tensor *given) {
         if (empty || t.shape[d] == 1) t.strides[d] = d == t.rank - 1 ? 1 : 0;
         span += std::abs(static_cast<double>(t.strides[d])) * static_cast<double>(t.shape[d]);
         if (t.strides[d] > largest_stride || t.strides[d] < -largest_stride || span > most_elements)
-            fail(SYLVITE_UNSUPPORTED, name, ".strides[", d, "] is ", t.strides[d], ", but the limit is ", largest_stride,
-                 " either way, within a span of 2^56 elements");
+            fail(SYLVITE_UNSUPPORTED, name, ".strides[", d, "] is ", t.strides[d], ", but the limit is ",
+                 largest_stride, " either way, within a span of 2^56 elements");
     }
     return t;
 }
@@ -98,7 +98,8 @@ size_t sylvite_type_bytes(sylvite_type type) {
 sylvite_tensor sylvite_dense(const void *data, sylvite_type type, sylvite_memory memory, int32_t rank,
                              const int64_t *shape) {
     // A bad rank is kept, for the call that uses the tensor to report.
-    sylvite_tensor tensor{sizeof(tensor), const_cast<void *>(data), type, memory, rank > 0 && shape == nullptr ? -1 : rank, {}, {}};
+    sylvite_tensor tensor{
+        sizeof(tensor), const_cast<void *>(data), type, memory, rank > 0 && shape == nullptr ? -1 : rank, {}, {}};
     uint64_t stride = 1;
     for (int d = tensor.rank <= SYLVITE_MAX_RANK ? tensor.rank : 0; d > 0; d--) {
         tensor.shape[d - 1] = shape[d - 1];

@@ -9,7 +9,8 @@ schedules::Variant starter(Schedule &schedule, Sm family, const Halide::Func &su
 
 } // namespace
 
-void schedule_matmul(Schedule schedule, const Halide::Func &sum, Variants variants, const std::vector<Halide::Expr> &cases) {
+void schedule_matmul(Schedule schedule, const Halide::Func &sum, Variants variants,
+                     const std::vector<Halide::Expr> &cases) {
     const schedules::Variant hopper = starter(schedule, Sm::Hopper, sum);
     schedules::hopper::large(hopper, 64, cases.empty() ? variants : Variants::Few);
     for (const Halide::Expr &condition : cases)
@@ -18,7 +19,8 @@ void schedule_matmul(Schedule schedule, const Halide::Func &sum, Variants varian
     schedules::ampere::sixteen_bit(starter(schedule, Sm::Ampere, sum), variants);
 }
 
-void schedule_fp8_matmul(Schedule schedule, const Halide::Func &sum, Variants variants, const Halide::Expr &fast_accumulation) {
+void schedule_fp8_matmul(Schedule schedule, const Halide::Func &sum, Variants variants,
+                         const Halide::Expr &fast_accumulation) {
     const schedules::Variant hopper = starter(schedule, Sm::Hopper, sum), ada = starter(schedule, Sm::Ada, sum);
     schedules::hopper::large_promoted(hopper, variants);
     schedules::hopper::small(hopper, 128, variants);

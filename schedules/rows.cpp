@@ -6,12 +6,21 @@ namespace {
 
 constexpr int most_splits = 1024;
 
+std::vector<Halide::Expr> or_always(const std::vector<Halide::Expr> &cases) {
+    return cases.empty() ? std::vector{Halide::Expr(Halide::cast<bool>(1))} : cases;
+}
+
 } // namespace
 
-void schedule_rows(Schedule schedule, const std::vector<Halide::Func> &outputs, Rows rows) {
+void schedule_rows(Schedule schedule, const std::vector<Halide::Func> &outputs, const std::vector<Halide::Expr> &cases,
+                   Rows rows) {
     const auto variant = [&](Sm family) { return schedule.on(family).row_kernel(outputs).if_legal(); };
-    variant(Sm::Hopper).aligned().vectors(4).per_cluster(8);
-    variant(Sm::Hopper).aligned().vectors(8).per_cluster(8);
+    for (const Halide::Expr &condition : or_always(cases)) {
+        variant(Sm::Hopper).when(condition).aligned().vectors(4).per_block();
+        variant(Sm::Hopper).when(condition).aligned().vectors(8).per_cluster(8);
+        variant(Sm::Hopper).when(condition).peeled().vectors(8).per_cluster(8);
+    }
+    if (!cases.empty()) variant(Sm::Hopper).aligned().vectors(4).per_cluster(8);
     variant(Sm::Ampere).aligned().vectors(4).per_block();
     for (const Sm family : {Sm::Hopper, Sm::Ampere}) {
         variant(family).vectors(2).split(most_splits);
@@ -19,16 +28,24 @@ void schedule_rows(Schedule schedule, const std::vector<Halide::Func> &outputs, 
     }
 }
 
-void schedule_row_totals(Schedule schedule, const std::vector<Halide::Func> &outputs, Rows rows) {
-    const auto variant = [&] { return schedule.on(Sm::Ampere).row_kernel(outputs); };
-    variant().aligned().vectors(4).split(most_splits);
+void schedule_row_totals(Schedule schedule, const std::vector<Halide::Func> &outputs,
+                         const std::vector<Halide::Expr> &cases, Rows rows) {
+    const auto variant = [&] { return schedule.on(Sm::Ampere).row_kernel(outputs).vectors(4); };
+    for (const Halide::Expr &condition : cases) variant().when(condition).peeled().split(most_splits);
+    variant().peeled().split(most_splits);
     variant().vectors(1).split(most_splits);
-    if (rows == Rows::AnyStride) variant().vectors(4).across_rows(most_splits);
+    if (rows == Rows::AnyStride) variant().across_rows(most_splits);
 }
 
-void schedule_blocks(Schedule schedule, const std::vector<Halide::Func> &outputs) {
-    schedule.on(Sm::Ampere).row_kernel(outputs).aligned().vectors(4).per_block();
-    schedule.on(Sm::Ampere).row_kernel(outputs).vectors(4).per_block();
+void schedule_blocks(Schedule schedule, const std::vector<Halide::Func> &outputs,
+                     const std::vector<Halide::Expr> &cases) {
+    const auto variant = [&] { return schedule.on(Sm::Ampere).row_kernel(outputs).vectors(4).per_block(); };
+    for (const Halide::Expr &condition : or_always(cases)) variant().when(condition).aligned();
+    if (!cases.empty()) {
+        variant().aligned();
+        variant().when(cases[0]);
+    }
+    variant();
 }
 
 } // namespace sylvite

@@ -38,9 +38,11 @@ public:
         code_.open("struct Algorithm");
         code_.line("static constexpr int sums = ", c_.sums(), ", batch_dims = ", c_.batch.size(),
                    ", out_bytes = ", c_.value.type().bytes(), ";");
-        code_.line("static constexpr int m_terms = ", epilogue_.m_terms.size(), ", n_terms = ", epilogue_.n_terms.size(),
-                   ", planes = ", epilogue_.planes.size(), ";");
-        code_.flags({{"has_maximum", c_.maximum.has_value()}, {"is_light", epilogue_.is_light}, {"is_brief", epilogue_.is_brief}});
+        code_.line("static constexpr int m_terms = ", epilogue_.m_terms.size(),
+                   ", n_terms = ", epilogue_.n_terms.size(), ", planes = ", epilogue_.planes.size(), ";");
+        code_.flags({{"has_maximum", c_.maximum.has_value()},
+                     {"is_light", epilogue_.is_light},
+                     {"is_brief", epilogue_.is_brief}});
         print_scales("a", "m", c_.a.scales);
         print_scales("b", "n", c_.b.scales);
         print_terms("m", epilogue_.m_terms);
@@ -58,7 +60,8 @@ private:
         printer.define_varying(variable(axis::m), "m[i]");
         printer.define_varying(variable(axis::n), "n[i]");
         printer.define_varying(variable(axis::k_block), "k_block[i]");
-        for (size_t d = 0; d < c_.batch.size(); d++) printer.define(variable(axis::batch(d)), concat("batch.at[", d, "]"));
+        for (size_t d = 0; d < c_.batch.size(); d++)
+            printer.define(variable(axis::batch(d)), concat("batch.at[", d, "]"));
         return printer;
     }
 
@@ -70,7 +73,8 @@ private:
         PointwisePrinter printer = array_printer();
         std::string value = "1.0f";
         for (size_t part = 0; part < scales.size(); part++)
-            value = part == 0 ? printer.value(scales[0]) : concat("part[i] == ", part, " ? ", printer.value(scales[part]), " : ", value);
+            value = part == 0 ? printer.value(scales[0])
+                              : concat("part[i] == ", part, " ? ", printer.value(scales[part]), " : ", value);
         code_.line("EACH (i, size) to[i] = ", value, ";");
         code_.close();
     }
@@ -84,7 +88,8 @@ private:
         std::vector<std::string> values;
         values.reserve(terms.size());
         for (const Expr &term : terms) values.push_back(printer.value(term));
-        for (size_t i = 0; i < terms.size(); i++) code_.line("EACH (i, size) store(", i, ", i, to_term(", values[i], "));");
+        for (size_t i = 0; i < terms.size(); i++)
+            code_.line("EACH (i, size) store(", i, ", i, to_term(", values[i], "));");
         code_.close();
     }
 
@@ -96,7 +101,8 @@ private:
             return arguments_.scalar(name + "_stride_" + along.substr(along.find('.') + 1), access.strides.at(along));
         };
         std::string data = arguments_.pointer(name, load.type(), access.address);
-        for (size_t d = 0; d < c_.batch.size(); d++) data += concat(" + ", batch, ".at[", d, "] * ", stride(axis::batch(d)));
+        for (size_t d = 0; d < c_.batch.size(); d++)
+            data += concat(" + ", batch, ".at[", d, "] * ", stride(axis::batch(d)));
         return concat("Plane<", type_name(load.type()), ">{", data, ", ", stride(axis::m), ", ", stride(axis::n), "}");
     }
 

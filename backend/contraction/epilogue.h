@@ -6,9 +6,9 @@
 namespace sylvite::backend {
 
 struct Epilogue {
-    std::vector<Expr> m_terms, n_terms; // Values that load, and vary along one axis at most.
-    std::vector<Expr> planes;           // Loads that are linear in both m and n.
-    Expr cost; // About how many instructions an output takes, given the scalar inputs.
+    std::vector<Expr> m_terms, n_terms;      // Values that load, and vary along one axis at most.
+    std::vector<Expr> planes;                // Loads that are linear in both m and n.
+    Expr cost;                               // About how many instructions an output takes, given the scalar inputs.
     bool is_light = false, is_brief = false; // Whatever they are.
 };
 

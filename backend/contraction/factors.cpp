@@ -27,8 +27,8 @@ std::optional<OperandFactor> as_operand(const Expr &e, const Names &variables) {
     if (const auto *conversion = e.as<Cast>(); conversion != nullptr && e.type().is_float()) {
         // Any float holds FP8 exactly, but one 16-bit float does not hold the other.
         std::optional<OperandFactor> operand = as_operand(conversion->value, variables);
-        const bool exact = operand && (e.type().bits() > 16 || operand->load.type().bits() == 8 ||
-                                       operand->load.type() == e.type());
+        const bool exact =
+            operand && (e.type().bits() > 16 || operand->load.type().bits() == 8 || operand->load.type() == e.type());
         return exact ? operand : std::nullopt;
     }
     if (const auto *choice = e.as<Select>()) {

@@ -97,7 +97,8 @@ private:
         const Expr term = algorithm_.bind(reduction.term, {{k.var, offset_by(variable(axis::k), k.min)}});
         const std::vector<Expr> nested = reductions_in(term);
         if (!nested.empty())
-            refuse("the term of `", name, "` holds the reduction ", quoted(nested[0]), "; give that Func compute_root()");
+            refuse("the term of `", name, "` holds the reduction ", quoted(nested[0]),
+                   "; give that Func compute_root()");
         sums_.push_back({reduction.initial, split_factors(algorithm_, term, own_variables())});
     }
 
@@ -136,7 +137,8 @@ private:
         require(operand.parts.empty() ||
                     (operand.formats == factor.formats && graph_equal(operand.format_index, factor.format_index) &&
                      operand.scales.empty() == scales.empty()),
-                "the two sums must have operands of the same type, scaled alike, but ", quoted(factor.load), " differs");
+                "the two sums must have operands of the same type, scaled alike, but ", quoted(factor.load),
+                " differs");
         operand.formats = factor.formats;
         operand.format_index = factor.format_index;
         operand.parts.push_back(linear(factor.load));
@@ -190,9 +192,10 @@ private:
     }
 
     void match_maximum(const Function &f, const ExprMap<Expr> &sums) {
-        const std::string rule = concat("`", plain_name(f.name()), "` uses the same sum as `", plain_name(output_.name()),
-                                        "`. A kernel's only second output is one float, the maximum over an RDom that "
-                                        "covers the first; otherwise give the sum compute_root()");
+        const std::string rule =
+            concat("`", plain_name(f.name()), "` uses the same sum as `", plain_name(output_.name()),
+                   "`. A kernel's only second output is one float, the maximum over an RDom that "
+                   "covers the first; otherwise give the sum compute_root()");
         const Expr call = defining_reduction(algorithm_, f);
         require(call.defined() && !result_.maximum && f.outputs() == 1 && call.type() == Float(32), rule);
         const Reduction reduction = match_reduction(algorithm_, call);

@@ -31,7 +31,7 @@ struct Operand {
 struct OverallMaximum {
     Function output;
     Expr term, initial;
-    Expr address;   // 0 if the output is empty.
+    Expr address;     // 0 if the output is empty.
     Expr well_formed; // Its RDom covers the first output exactly, and it has at most one element.
 };
 

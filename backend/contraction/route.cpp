@@ -64,7 +64,8 @@ ExprMap<Specialisation> specialise(Algorithm &algorithm, const Contraction &gene
         c.value = algorithm.assuming(general.value, condition);
         const bool differs = !graph_equal(c.value, general.value);
         const Epilogue epilogue = analyse_epilogue(c);
-        all[condition] = {c, epilogue, print_algorithm(algorithm, c, epilogue, arguments), differs ? concat("_case", ++distinct) : ""};
+        all[condition] = {c, epilogue, print_algorithm(algorithm, c, epilogue, arguments),
+                          differs ? concat("_case", ++distinct) : ""};
     };
     add(const_true());
     for (const TensorCoreDirective &directive : directives) add(directive.condition);
@@ -89,7 +90,8 @@ Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
         kernel.record.blocks_per_sm = tiling.blocks_per_sm;
         kernel.record.contraction = static_cast<const abi::ContractionTiling &>(tiling);
         kernel.instruction = instruction_of(tiling);
-        kernel.source = contraction_source(contraction, tiling, arguments.declaration() + "\n" + special.functions, kernel.record.symbol);
+        kernel.source = contraction_source(contraction, tiling, arguments.declaration() + "\n" + special.functions,
+                                           kernel.record.symbol);
         return kernel;
     });
     for (const abi::Architecture architecture : build.architectures_for_portable_code()) {
@@ -103,8 +105,9 @@ Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
     abi::ContractionRequestOf<Expr> request = request_for(contraction);
     request.conditions = kernels.conditions();
     request.epilogue_cost = specialisations.at(const_true()).epilogue.cost;
-    Launch launch{{contraction.output},
-                  call_runtime("sylvite_launch_contraction", {kernels.embed(), pack_request(request), arguments.pack()})};
+    Launch launch{
+        {contraction.output},
+        call_runtime("sylvite_launch_contraction", {kernels.embed(), pack_request(request), arguments.pack()})};
     if (contraction.maximum) {
         launch.outputs.push_back(contraction.maximum->output);
         const std::string rule = concat("`", plain_name(contraction.maximum->output.name()),

@@ -30,7 +30,8 @@ void print_schedule(Code &code, const Contraction &c, const Tiling &t) {
         code.constants("int", {{"consumers", t.consumers},
                                {"producer_registers", t.producer_registers},
                                {"consumer_registers", t.consumer_registers}});
-        code.constants("int", {{"patch_n", t.patch_n}, {"chunk_n", t.staged_n}, {"chunks_per_warp", t.chunks_per_warp}});
+        code.constants("int",
+                       {{"patch_n", t.patch_n}, {"chunk_n", t.staged_n}, {"chunks_per_warp", t.chunks_per_warp}});
     }
     code.close(";");
 }

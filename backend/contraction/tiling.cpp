@@ -84,9 +84,10 @@ private:
     }
 
     void choose_blocks_per_sm(int registers_per_thread) {
-        const int by_memory = (shared_bytes_limit(architecture_) + reserved_shared_bytes) /
-                              (t_.shared_bytes + reserved_shared_bytes);
-        t_.blocks_per_sm = std::clamp(std::min(by_memory, registers_per_sm / (t_.threads * registers_per_thread)), 1, 2);
+        const int by_memory =
+            (shared_bytes_limit(architecture_) + reserved_shared_bytes) / (t_.shared_bytes + reserved_shared_bytes);
+        t_.blocks_per_sm =
+            std::clamp(std::min(by_memory, registers_per_sm / (t_.threads * registers_per_thread)), 1, 2);
     }
 
     void derive_mma() {
@@ -97,11 +98,12 @@ private:
         require(k_bytes == 64 || k_bytes == 128, "the tile's k is ", t_.tile_k, "; it must be ", 64 / widest_bytes(),
                 " or ", 128 / widest_bytes(), " for these operands");
         const auto is_side = [](int size) { return size >= 16 && std::has_single_bit(static_cast<unsigned>(size)); };
-        require(is_side(t_.tile_m) && is_side(out_tile_n()), "the tile's m and n must be powers of two, at least 16 for "
-                                                             "each sum");
+        require(is_side(t_.tile_m) && is_side(out_tile_n()),
+                "the tile's m and n must be powers of two, at least 16 for "
+                "each sum");
         const int widest_warp = t_.promotes ? 32 : 64, default_m = std::max(t_.tile_m / 64, 1);
-        std::tie(t_.warps_m, t_.warps_n) = std::tuple_cat(d_.warps.value_or(std::array{
-            default_m, std::min(std::max(t_.tile_n / widest_warp, 4 / default_m), t_.tile_n / 16)}));
+        std::tie(t_.warps_m, t_.warps_n) = std::tuple_cat(d_.warps.value_or(
+            std::array{default_m, std::min(std::max(t_.tile_n / widest_warp, 4 / default_m), t_.tile_n / 16)}));
         require(t_.warps_m > 0 && t_.warps_n > 0 && t_.warps_m <= 16 && t_.warps_n <= 16 &&
                     t_.tile_m % (16 * t_.warps_m) == 0 && t_.tile_n % (16 * t_.warps_n) == 0,
                 "warps(", t_.warps_m, ", ", t_.warps_n, ") must split the tile into multiples of 16 x 16");
@@ -132,7 +134,8 @@ private:
         require(t_.persistent || !t_.ping_pong, "ping_pong() can't be combined with swap_operands() or split_k()");
         require(t_.tile_k * widest_bytes() == 128, "the tile's k is ", t_.tile_k, "; it must be ", 128 / widest_bytes(),
                 " for these operands");
-        const auto [rows, columns] = t_.swap_operands ? std::pair(t_.tile_n, t_.tile_m) : std::pair(t_.tile_m, t_.tile_n);
+        const auto [rows, columns] =
+            t_.swap_operands ? std::pair(t_.tile_n, t_.tile_m) : std::pair(t_.tile_m, t_.tile_n);
         const int row_bytes = (t_.swap_operands ? c_.b : c_.a).bytes();
         const int column_bytes = (t_.swap_operands ? c_.a : c_.b).bytes();
         require(row_bytes <= column_bytes, "only the instruction's rows can be widened from FP8; ",
@@ -184,13 +187,16 @@ private:
         t_.staged_n = std::min(64 / out_bytes(), 32);
         choose_stages(8, limit, shared_bytes);
 
-        // What the stages leave goes to the outputs: wide rows first, then more buffers, since every block stores at once.
+        // What the stages leave goes to the outputs: wide rows first, then more buffers, since every block stores at
+        // once.
         const int narrowest = t_.staged_n;
         t_.staged_n = std::min(128 / out_bytes(), out_tile_n() % 128 == 0 ? 128 : 64);
         if (out_tile_n() % t_.staged_n != 0 && out_tile_n() % (t_.staged_n / 2) == 0 && !t_.ping_pong) t_.staged_n /= 2;
         while (shared_bytes() > limit && t_.staged_n > narrowest) t_.staged_n /= 2;
         t_.chunk_n = t_.persistent && out_tile_n() % t_.staged_n == 0 ? t_.staged_n : 0;
-        t_.chunks_per_warp = t_.chunk_n == 0 ? 1 : t_.ping_pong ? 4 : std::max(2 * sum_registers / sums_ / t_.chunk_n, 1);
+        t_.chunks_per_warp = t_.chunk_n == 0 ? 1
+                             : t_.ping_pong  ? 4
+                                             : std::max(2 * sum_registers / sums_ / t_.chunk_n, 1);
         while (shared_bytes() > limit && t_.chunks_per_warp > 1) t_.chunks_per_warp--;
         t_.patch_n = out_tile_n() % 32 == 0 && t_.staged_n >= 32 && sum_registers <= 160 ? 32 : 16;
         t_.shared_bytes = shared_bytes();

@@ -7,7 +7,8 @@
 namespace sylvite::backend {
 
 std::string Arguments::add(const std::string &name, const char *suffix, const std::string &type, const Expr &value) {
-    auto slot = std::ranges::find_if(slots_, [&](const Slot &known) { return known.type == type && graph_equal(known.value, value); });
+    auto slot = std::ranges::find_if(
+        slots_, [&](const Slot &known) { return known.type == type && graph_equal(known.value, value); });
     if (slot == slots_.end()) {
         std::string field = identifier(name) + suffix;
         if (std::ranges::count(slots_, field, &Slot::field) > 0) field += concat("_", slots_.size());

@@ -70,7 +70,8 @@ void KernelSet::add_variant(const std::string &directive, const Expr &condition,
         for (const abi::KernelRecord &other : records_)
             require(std::strcmp(other.name, kernel.record.name) != 0, "it repeats the variant ", other.name,
                     "; remove one, or join their conditions with ||");
-        require(is_known_to_host(condition), "the condition ", quoted(condition), " may use only scalar inputs and buffer sizes");
+        require(is_known_to_host(condition), "the condition ", quoted(condition),
+                " may use only scalar inputs and buffer sizes");
         auto known = std::ranges::find_if(conditions_, [&](const Expr &e) { return graph_equal(e, condition); });
         if (known == conditions_.end()) known = conditions_.insert(known, condition);
         kernel.record.condition = static_cast<int>(known - conditions_.begin());

@@ -53,8 +53,8 @@ public:
                     add_variant(source_of(directive), directive.condition, directive.if_legal,
                                 [&] { return make(directive, architecture); });
         }
-        require(!records_.empty(), "no legal schedule of `", table_.func, "` serves any of ", join(build_.architectures),
-                "; add one with on(Sm::Ampere), which every GPU can run");
+        require(!records_.empty(), "no legal schedule of `", table_.func, "` serves any of ",
+                join(build_.architectures), "; add one with on(Sm::Ampere), which every GPU can run");
     }
 
     /// The bits that the records' `condition` refers to, in host code.

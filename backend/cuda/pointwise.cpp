@@ -11,11 +11,13 @@ struct NarrowingChoice {
     std::string if_true, if_false;
 };
 
-/// A select between two formats of one value. That is too little work to be worth a branch.
+/// A select between two 16-bit formats of one value. That is too little work to be worth a branch.
 std::optional<NarrowingChoice> as_choice_of_narrowings(const Expr &e) {
-    const auto narrowing = [](const Expr &arm) { return as_narrowing(arm.as<Reinterpret>() != nullptr ? arm.as<Reinterpret>()->value : arm); };
+    const auto narrowing = [](const Expr &arm) {
+        return as_narrowing(arm.as<Reinterpret>() != nullptr ? arm.as<Reinterpret>()->value : arm);
+    };
     const auto *choice = e.as<Select>();
-    if (choice == nullptr) return std::nullopt;
+    if (choice == nullptr || e.type().bits() != 16) return std::nullopt;
     const auto if_true = narrowing(choice->true_value), if_false = narrowing(choice->false_value);
     if (!if_true || !if_false || !graph_equal(if_true->first, if_false->first)) return std::nullopt;
     return NarrowingChoice{if_true->first, if_true->second, if_false->second};
@@ -79,7 +81,8 @@ std::string PointwisePrinter::value(const Expr &e) {
 
 std::string PointwisePrinter::declare(const Expr &e) {
     const Call *access = as_access(e);
-    std::string name = code_.fresh(identifier(algorithm_.name_of(e).value_or(access != nullptr ? access->name : "value")));
+    std::string name =
+        code_.fresh(identifier(algorithm_.name_of(e).value_or(access != nullptr ? access->name : "value")));
     code_.line(type_name(e.type()), " ", name, varies(e) ? "[" + size_ + "]" : "", ";");
     known_[e] = varies(e) ? name + "[i]" : name;
     return name;
@@ -132,8 +135,8 @@ std::string PointwisePrinter::print(const Expr &e) {
         branch(e.as<Select>(), [&](const Expr &arm) { assign(e, name, print(arm)); });
     } else {
         const Call *access = as_access(e);
-        std::string text =
-            access != nullptr ? element(access) : print_operation(e, [&](const Expr &operand) { return print(operand); });
+        std::string text = access != nullptr ? element(access)
+                                             : print_operation(e, [&](const Expr &operand) { return print(operand); });
         if (is_const(e) || (access == nullptr && uses_[e] == 1 && !algorithm_.name_of(e))) return text;
         assign(e, declare(e), text);
     }
@@ -157,7 +160,8 @@ void PointwisePrinter::pack(const Expr &e, const std::string &target) {
             print_packed(bits->value);
         } else if (const auto choice = as_choice_of_narrowings(result); choice && is_branch(result)) {
             const std::string values = array(choice->value), condition = print(result.as<Select>()->condition);
-            code_.line(target, ".template set_narrowed<", choice->if_true, ", ", choice->if_false, ">(", values, ", ", condition, ");");
+            code_.line(target, ".template set_narrowed<", choice->if_true, ", ", choice->if_false, ">(", values, ", ",
+                       condition, ");");
         } else if (is_branch(result)) {
             branch(result.as<Select>(), print_packed);
         } else if (const auto narrowing = as_narrowing(result); narrowing && !known_.contains(result)) {

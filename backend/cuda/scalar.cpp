@@ -15,8 +15,9 @@ bool is_half(Type type) {
 
 std::string float_literal(double value, int bits) {
     if (!std::isfinite(value))
-        return bits == 64 ? concat("__longlong_as_double(", std::bit_cast<uint64_t>(value), "ull)")
-                          : concat("__uint_as_float(0x", std::hex, std::bit_cast<uint32_t>(static_cast<float>(value)), ")");
+        return bits == 64
+                   ? concat("__longlong_as_double(", std::bit_cast<uint64_t>(value), "ull)")
+                   : concat("__uint_as_float(0x", std::hex, std::bit_cast<uint32_t>(static_cast<float>(value)), ")");
     std::array<char, 32> digits{};
     char *end = bits == 64 ? std::to_chars(digits.begin(), digits.end(), value).ptr
                            : std::to_chars(digits.begin(), digits.end(), static_cast<float>(value)).ptr;
@@ -28,7 +29,7 @@ std::string float_literal(double value, int bits) {
 
 /// Halide's `name_f32` and `name_f64` functions that CUDA has as `namef` and `name`.
 const Names &library_functions() {
-    static const Names names = {"sqrt", "sin",   "cos",   "tan",   "asin", "acos", "atan", "atan2", "sinh",  "cosh",
+    static const Names names = {"sqrt", "sin",   "cos",   "tan",   "asin", "acos", "atan", "atan2", "sinh", "cosh",
                                 "tanh", "asinh", "acosh", "atanh", "exp",  "log",  "pow",  "floor", "ceil", "trunc"};
     return names;
 }
@@ -74,7 +75,9 @@ private:
     }
 
     /// 16-bit floats are computed in float.
-    [[nodiscard]] std::string widened(const Expr &e) const { return operand_(e) + (is_half(e.type()) ? ".widen()" : ""); }
+    [[nodiscard]] std::string widened(const Expr &e) const {
+        return operand_(e) + (is_half(e.type()) ? ".widen()" : "");
+    }
 
     [[nodiscard]] std::vector<std::string> operands() const {
         std::vector<std::string> all;
@@ -92,7 +95,9 @@ private:
         return typed("(" + join(operands(), concat(" ", sign, " ").c_str()) + ")");
     }
 
-    [[nodiscard]] std::string function(const std::string &name) const { return typed(name + "(" + join(operands()) + ")"); }
+    [[nodiscard]] std::string function(const std::string &name) const {
+        return typed(name + "(" + join(operands()) + ")");
+    }
 
     [[nodiscard]] std::string selection() const {
         const std::vector<Expr> parts = children(e_);
@@ -102,7 +107,8 @@ private:
 
     [[nodiscard]] std::string conversion(const Expr &value) const {
         const std::string from = widened(value);
-        if (!is_half(type_)) return is_half(value.type()) && type_ == Float(32) ? from : type_name(type_) + "(" + from + ")";
+        if (!is_half(type_))
+            return is_half(value.type()) && type_ == Float(32) ? from : type_name(type_) + "(" + from + ")";
         return typed(value.type().is_float() && value.type().bits() <= 32 ? from : "float(" + from + ")");
     }
 
@@ -113,14 +119,16 @@ private:
 
     [[nodiscard]] std::string sum(const Add *op) const {
         const Call *other = is_const_one(op->a) ? op->b.as<Call>() : is_const_one(op->b) ? op->a.as<Call>() : nullptr;
-        return other != nullptr && other->name == erf_builtin ? "one_plus_erf(" + operand_(other->args[0]) + ")" : infix("+");
+        return other != nullptr && other->name == erf_builtin ? "one_plus_erf(" + operand_(other->args[0]) + ")"
+                                                              : infix("+");
     }
 
     static std::optional<int> power_of_two(const Expr &e) { return is_const_power_of_two_integer(e); }
 
     [[nodiscard]] std::string quotient(const Div *op) const {
         if (type_.is_float()) return type_.bits() == 64 ? infix("/") : function("quick_divide");
-        if (const std::optional<int> shift = power_of_two(op->b)) return typed(concat("(", operand_(op->a), " >> ", *shift, ")"));
+        if (const std::optional<int> shift = power_of_two(op->b))
+            return typed(concat("(", operand_(op->a), " >> ", *shift, ")"));
         return function("euclidean_div");
     }
 
@@ -148,10 +156,11 @@ private:
     }
 
     [[nodiscard]] std::string intrinsic(const Call *op) const {
-        static const std::map<std::string, std::string> functions = {
-            {"abs", "magnitude"},         {"round", "rint"},
-            {"popcount", "count_ones"},   {"count_leading_zeros", "leading_zeros"},
-            {"count_trailing_zeros", "trailing_zeros"}};
+        static const std::map<std::string, std::string> functions = {{"abs", "magnitude"},
+                                                                     {"round", "rint"},
+                                                                     {"popcount", "count_ones"},
+                                                                     {"count_leading_zeros", "leading_zeros"},
+                                                                     {"count_trailing_zeros", "trailing_zeros"}};
         static const std::map<std::string, std::string> operators = {{"bitwise_and", "&"},
                                                                      {"bitwise_or", "|"},
                                                                      {"bitwise_xor", "^"},
@@ -163,7 +172,8 @@ private:
         if (operators.contains(op->name)) return infix(operators.at(op->name).c_str());
         if (hints.contains(op->name)) return operand_(args[0]);
         if (op->is_strict_float_intrinsic()) return strict(op);
-        if (op->is_intrinsic(Call::bitwise_not)) return typed(concat(type_.is_bool() ? "(!" : "(~", operand_(args[0]), ")"));
+        if (op->is_intrinsic(Call::bitwise_not))
+            return typed(concat(type_.is_bool() ? "(!" : "(~", operand_(args[0]), ")"));
         if (op->is_intrinsic(Call::shift_left)) return shift(op, true);
         if (op->is_intrinsic(Call::shift_right)) return shift(op, false);
         if (op->is_intrinsic(Call::lerp)) return operand_(lower_lerp(op->type, args[0], args[1], args[2], Target()));
@@ -178,7 +188,8 @@ private:
     [[nodiscard]] std::string call(const Call *op) const {
         if (op->is_intrinsic()) return intrinsic(op);
         if (const auto format = decoded_format(e_)) return concat(*format, "{", operand_(op->args[0]), "}.widen()");
-        if (const auto format = encoded_format(e_)) return concat("narrow<", *format, ">(", operand_(op->args[0]), ").bits");
+        if (const auto format = encoded_format(e_))
+            return concat("narrow<", *format, ">(", operand_(op->args[0]), ").bits");
         if (op->name == erf_builtin) return function("erff");
 
         static const std::map<std::string, std::string> renamed = {{"is_nan", "isnan"},
@@ -186,9 +197,11 @@ private:
                                                                    {"is_finite", "isfinite"},
                                                                    {"fast_inverse", "quick_inverse"},
                                                                    {"fast_inverse_sqrt", "rsqrtf"}};
-        static const std::map<std::string, double> constants = {{"inf", INFINITY}, {"neg_inf", -INFINITY}, {"nan", NAN}};
+        static const std::map<std::string, double> constants = {
+            {"inf", INFINITY}, {"neg_inf", -INFINITY}, {"nan", NAN}};
         const size_t split = op->name.rfind("_f");
-        const std::string stem = op->name.substr(0, split), bits = split == std::string::npos ? "" : op->name.substr(split + 2);
+        const std::string stem = op->name.substr(0, split),
+                          bits = split == std::string::npos ? "" : op->name.substr(split + 2);
         if (bits == "16" || bits == "32" || bits == "64") {
             if ((stem == "exp" || stem == "sqrt") && bits != "64") return function("quick_" + stem);
             if (renamed.contains(stem)) return function(renamed.at(stem));

@@ -146,7 +146,7 @@ INLINE u32 widen_pair(u16 codes) {
 
 /// Elements of `bytes` each, as they lie in memory.
 template <int bytes, int count>
-struct alignas(at_most(bytes * count, 16)) Packed {
+struct alignas(at_most(bytes *count, 16)) Packed {
     static_assert(bytes <= 4 && bytes * count % 4 == 0);
     static constexpr int per_word = 4 / bytes, words = count / per_word;
     u32 word[words];

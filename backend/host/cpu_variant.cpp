@@ -119,7 +119,8 @@ bool is_fold_of_one_dimension(Algorithm &algorithm, const Function &f) {
     try {
         const std::vector<ReductionVariable> domain = match_reduction(algorithm, call_at_own_args(f)).domain;
         const Definition &update = f.update(0);
-        return domain.size() == 1 && !is_const(domain[0].extent) && prove_associativity(f.name(), update.args(), update.values()).commutative();
+        return domain.size() == 1 && !is_const(domain[0].extent) &&
+               prove_associativity(f.name(), update.args(), update.values()).commutative();
     } catch (const BuildError &) {
         return false;
     }
@@ -163,8 +164,8 @@ void schedule_for_cpu(Pipeline &pipeline, const Directives &directives, const Ex
     for (Function f : algorithm.funcs()) {
         std::ranges::for_each(stages_of(f), demote_gpu_loops);
         if (f.schedule().memory_type() != MemoryType::Heap) f.schedule().memory_type() = MemoryType::Auto;
-        const bool follows_its_consumer = is_hand_scheduled && !sums.contains(f.name()) && !algorithm.is_output(f) &&
-                                          !is_computed_at_root(f);
+        const bool follows_its_consumer =
+            is_hand_scheduled && !sums.contains(f.name()) && !algorithm.is_output(f) && !is_computed_at_root(f);
         if (f.has_extern_definition() || has_loop_schedule(f) || follows_its_consumer) continue;
         if (f.has_update_definition()) {
             if (!sums.contains(f.name()) || !schedule_contraction(f)) schedule_reduction(algorithm, f);

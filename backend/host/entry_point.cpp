@@ -66,8 +66,8 @@ std::string entry_source(const KernelBuild &build, const std::vector<Argument> &
     std::vector<std::string> pointers;
     for (const Argument &argument : arguments) {
         const char *direction = argument.is_scalar() ? "scalar" : argument.is_output() ? "output" : "input";
-        code.line("{\"", identifier(argument.name), "\", Direction::", direction, ", ", type_constant(argument.type), ", ",
-                  static_cast<int>(argument.dimensions), "},");
+        code.line("{\"", identifier(argument.name), "\", Direction::", direction, ", ", type_constant(argument.type),
+                  ", ", static_cast<int>(argument.dimensions), "},");
         pointers.push_back((argument.is_scalar() ? "&" : "") + parameter(argument));
     }
     code.close(";");
@@ -75,11 +75,12 @@ std::string entry_source(const KernelBuild &build, const std::vector<Argument> &
     for (const BuiltVariant &variant : build.variants)
         code.line("{\"", variant.record.name, "\", \"", variant.func, "\", \"", variant.record.architecture, "\", \"",
                   variant.instruction, "\", ", variant.record.threads, ", ", variant.record.shared_bytes, ", ",
-                  variant.code_bytes, ", ", variant.record.architecture.sm, ", ", +variant.record.architecture.suffix, "},");
+                  variant.code_bytes, ", ", variant.record.architecture.sm, ", ", +variant.record.architecture.suffix,
+                  "},");
     code.close(";");
-    code.line("static const sylvite_pipeline pipeline = {\"", name, "\", ", arguments.size(), ", ", build.variants.size(),
-              ", arguments, variants, ", name, "_on_device_argv, ", name, "_on_host_argv, ", std::boolalpha,
-              host_needs_avx2, "};");
+    code.line("static const sylvite_pipeline pipeline = {\"", name, "\", ", arguments.size(), ", ",
+              build.variants.size(), ", arguments, variants, ", name, "_on_device_argv, ", name, "_on_host_argv, ",
+              std::boolalpha, host_needs_avx2, "};");
     code.line("return &pipeline;");
     code.close("\n");
     code.open(signature(name, arguments));

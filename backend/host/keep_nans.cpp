@@ -33,7 +33,9 @@ class KeepNans : public IRMutator {
 
     Expr visit(const Call *op) override {
         if (op->type.element_of() != Float(32)) return IRMutator::visit(op);
-        const auto call_with = [&](const std::vector<Expr> &args) { return Call::make(op->type, op->name, args, op->call_type); };
+        const auto call_with = [&](const std::vector<Expr> &args) {
+            return Call::make(op->type, op->name, args, op->call_type);
+        };
         if (op->is_intrinsic(Call::strict_max) || op->is_intrinsic(Call::strict_min)) {
             return with_name(mutate(op->args[0]), [&](const Expr &a) {
                 return with_name(mutate(op->args[1]), [&](const Expr &b) {

@@ -72,8 +72,8 @@ Stmt call_runtime(const std::string &function, const std::vector<Expr> &argument
 }
 
 Stmt check_at_launch(const Expr &condition, const std::string &rule) {
-    return AssertStmt::make(on_host(condition),
-                            Call::make(Int(32), "halide_error_requirement_failed", {Expr(""), Expr(rule)}, Call::Extern));
+    return AssertStmt::make(on_host(condition), Call::make(Int(32), "halide_error_requirement_failed",
+                                                           {Expr(""), Expr(rule)}, Call::Extern));
 }
 
 void offload(Pipeline &pipeline, std::vector<Launch> launches, LoopNestCompiler compile_loop_nest) {

@@ -51,8 +51,9 @@ private:
         if (op->name == "halide_copy_to_host" || op->name == "halide_device_and_host_malloc")
             refuse("in the GPU pipeline, the host uses ", quoted(op->args[0]),
                    "; give each Func that reads or writes it a GPU schedule");
-        require(!op->is_extern() || !op->name.starts_with("halide_"), "the pipeline calls `", op->name,
-                "`, but a Sylvite library has no Halide runtime; remove what needs it (print, tracing, async or memoize)");
+        require(
+            !op->is_extern() || !op->name.starts_with("halide_"), "the pipeline calls `", op->name,
+            "`, but a Sylvite library has no Halide runtime; remove what needs it (print, tracing, async or memoize)");
         return IRMutator::visit(op);
     }
 
@@ -86,7 +87,8 @@ private:
 
     Expr failure(const std::string &kind, const std::vector<Expr> &args) {
         static const std::regex placeholder(R"(\{([0-9])(:axis)?\})");
-        const auto known = std::ranges::find_if(messages(), [&](const auto &entry) { return kind.starts_with(entry.first); });
+        const auto known =
+            std::ranges::find_if(messages(), [&](const auto &entry) { return kind.starts_with(entry.first); });
         std::string rest = known != messages().end() ? known->second : "the pipeline's check `" + kind + "` failed";
         if (known == messages().end() && !args.empty() && args[0].as<StringImm>() != nullptr) rest += " for {0}";
         if (kind == "constraint_violated" && std::isdigit(args[2].as<StringImm>()->value[0]) != 0)

@@ -24,7 +24,8 @@ std::string LoweredPrinter::for_lanes(int lanes, const std::string &statement) {
 Expr LoweredPrinter::dense_base(Type type, const Expr &index, const Expr &predicate) {
     const auto *ramp = index.as<Ramp>();
     const bool is_dense = ramp != nullptr && ramp->base.type().is_scalar() && is_const_one(ramp->stride);
-    return is_dense && is_const_one(predicate) && std::has_single_bit(static_cast<unsigned>(type.lanes())) ? ramp->base : Expr();
+    return is_dense && is_const_one(predicate) && std::has_single_bit(static_cast<unsigned>(type.lanes())) ? ramp->base
+                                                                                                           : Expr();
 }
 
 std::string LoweredPrinter::declare_uninitialised(Type type, const std::string &stem) {
@@ -46,12 +47,14 @@ std::string LoweredPrinter::declare(const Expr &e, const std::string &stem) {
 }
 
 std::string LoweredPrinter::pointer(const std::string &buffer, Type type) {
-    if (allocations.contains(buffer)) return concat("reinterpret_cast<", type_name(type), " *>(", allocations.get(buffer), ")");
+    if (allocations.contains(buffer))
+        return concat("reinterpret_cast<", type_name(type), " *>(", allocations.get(buffer), ")");
     return arguments_.pointer(buffer, type, device_address(buffer));
 }
 
 std::string LoweredPrinter::print_load(const Load *op) {
-    require(!op->image.defined(), "the constant Buffer `", plain_name(op->name), "` is read on the GPU, which Sylvite does not support; pass it as an Input");
+    require(!op->image.defined(), "the constant Buffer `", plain_name(op->name),
+            "` is read on the GPU, which Sylvite does not support; pass it as an Input");
     const std::string data = pointer(op->name, op->type);
     if (const Expr base = dense_base(op->type, op->index, op->predicate); base.defined()) {
         const std::string first = print(base), name = declare_uninitialised(op->type, op->name);
@@ -59,14 +62,17 @@ std::string LoweredPrinter::print_load(const Load *op) {
         return name + "[i]";
     }
     const std::string element = concat(data, "[", print(op->index), "]");
-    return is_const_one(op->predicate) ? element : concat("(", print(op->predicate), " ? ", element, " : ", type_name(op->type), "{})");
+    return is_const_one(op->predicate)
+               ? element
+               : concat("(", print(op->predicate), " ? ", element, " : ", type_name(op->type), "{})");
 }
 
 std::string LoweredPrinter::print_shuffle(const Shuffle *op) {
     std::vector<std::string> all, chosen;
     for (const Expr &vector : op->vectors) {
         const std::string name = declare(vector, "lanes");
-        for (int lane = 0; lane < vector.type().lanes(); lane++) all.push_back(vector.type().is_vector() ? concat(name, "[", lane, "]") : name);
+        for (int lane = 0; lane < vector.type().lanes(); lane++)
+            all.push_back(vector.type().is_vector() ? concat(name, "[", lane, "]") : name);
     }
     chosen.reserve(op->indices.size());
     for (const int index : op->indices) chosen.push_back(all.at(std::max(index, 0)));
@@ -127,15 +133,19 @@ std::string LoweredPrinter::print_warp_shuffle(const Call *op) {
 }
 
 std::string LoweredPrinter::print(const Expr &e) {
-    if (const auto *op = e.as<Variable>()) return variables.contains(op->name) ? variables.get(op->name) : arguments_.scalar(op->name, e);
+    if (const auto *op = e.as<Variable>())
+        return variables.contains(op->name) ? variables.get(op->name) : arguments_.scalar(op->name, e);
     if (const auto *op = e.as<Let>()) {
-        const ScopedBinding<std::string> binding(variables, op->name, lane_of(declare(op->value, op->name), op->value.type()));
+        const ScopedBinding<std::string> binding(variables, op->name,
+                                                 lane_of(declare(op->value, op->name), op->value.type()));
         return print(op->body);
     }
     if (const auto *op = e.as<Ramp>()) {
         const int inner = op->base.type().lanes();
-        const std::string lane = concat("i % ", inner), base = print_repeated(op->base, lane), stride = print_repeated(op->stride, lane);
-        return concat(type_name(e.type()), "(", base, " + ", inner == 1 ? "i" : concat("i / ", inner), " * ", stride, ")");
+        const std::string lane = concat("i % ", inner), base = print_repeated(op->base, lane),
+                          stride = print_repeated(op->stride, lane);
+        return concat(type_name(e.type()), "(", base, " + ", inner == 1 ? "i" : concat("i / ", inner), " * ", stride,
+                      ")");
     }
     if (const auto *op = e.as<Broadcast>()) return print_repeated(op->value, concat("i % ", op->value.type().lanes()));
     if (const auto *op = e.as<Load>()) return print_load(op);
@@ -144,7 +154,8 @@ std::string LoweredPrinter::print(const Expr &e) {
     if (const auto *op = e.as<Call>()) {
         if (op->is_intrinsic(Call::if_then_else)) return print_lazy_choice(op);
         if (op->name.starts_with(warp_shuffle)) return print_warp_shuffle(op);
-        require(!op->is_intrinsic({Call::return_second, Call::require, Call::stringify}), "Sylvite can't compile print() or require() for the GPU");
+        require(!op->is_intrinsic({Call::return_second, Call::require, Call::stringify}),
+                "Sylvite can't compile print() or require() for the GPU");
         converts_fp8 |= decoded_format(e) || encoded_format(e);
     }
     return print_operation(e, [&](const Expr &operand) { return print(operand); });

@@ -13,7 +13,8 @@ namespace {
 
 bool has_loop(const Definition &stage, const std::function<bool(const Dim &)> &wanted) {
     return std::ranges::any_of(stage.schedule().dims(), wanted) ||
-           std::ranges::any_of(stage.specializations(), [&](const Specialization &s) { return has_loop(s.definition, wanted); });
+           std::ranges::any_of(stage.specializations(),
+                               [&](const Specialization &s) { return has_loop(s.definition, wanted); });
 }
 
 bool has_loop(const Algorithm &algorithm, const std::function<bool(const Dim &)> &wanted) {
@@ -31,9 +32,11 @@ void move_to_gpu(const Function &function, int index) {
         if (loop.for_type == ForType::Parallel) loop.for_type = ForType::Serial;
         if (loop.dim_type == DimType::PureVar && loop.var != Var::outermost().name()) pure.emplace_back(loop.var);
     }
-    if (pure.empty() || !definition.schedule().splits().empty() || has_loop(definition, [](const Dim &d) { return d.for_type != ForType::Serial; })) {
+    if (pure.empty() || !definition.schedule().splits().empty() ||
+        has_loop(definition, [](const Dim &d) { return d.for_type != ForType::Serial; })) {
         if (!definition.schedule().rvars().empty() || !pure.empty())
-            std::cerr << "note: stage " << index << " of `" << plain_name(function.name()) << "` has no GPU schedule, so one thread runs it\n";
+            std::cerr << "note: stage " << index << " of `" << plain_name(function.name())
+                      << "` has no GPU schedule, so one thread runs it\n";
         stage.gpu_single_thread();
         return;
     }
@@ -63,13 +66,16 @@ struct BuiltinMarker : IRMutator {
 bool prepare_loop_nests(const Algorithm &algorithm, const Names &written) {
     bool any = false;
     for (const Function &f : algorithm.funcs()) {
-        require(!f.has_extern_definition(), "`", plain_name(f.name()), "` is an extern stage, which Sylvite can't run on the GPU");
+        require(!f.has_extern_definition(), "`", plain_name(f.name()),
+                "` is an extern stage, which Sylvite can't run on the GPU");
         if (written.contains(f.name()) || !(algorithm.is_output(f) || is_computed_at_root(f))) continue;
         any = true;
         const std::vector<Definition> stages = stages_of(f);
         for (int i = 0; i < std::ssize(stages); i++) {
-            const bool is_undefined = std::ranges::all_of(stages[i].values(), [](const Expr &e) { return is_undef(e); });
-            if (!is_undefined && !has_loop(stages[i], [](const Dim &loop) { return is_gpu(loop.for_type); })) move_to_gpu(f, i);
+            const bool is_undefined =
+                std::ranges::all_of(stages[i].values(), [](const Expr &e) { return is_undef(e); });
+            if (!is_undefined && !has_loop(stages[i], [](const Dim &loop) { return is_gpu(loop.for_type); }))
+                move_to_gpu(f, i);
         }
     }
     BuiltinMarker marker;
@@ -96,7 +102,8 @@ Stmt compile_loop_nest(const For *loop, KernelBuild &build) {
     }
 
     const std::optional<int64_t> threads = as_const_int(simplify(nest.threads[0] * nest.threads[1] * nest.threads[2]));
-    require(threads.value_or(1) <= 1024, "`", plain_name(func), "` has ", threads.value_or(1), " threads in a block; at most 1024 are possible");
+    require(threads.value_or(1) <= 1024, "`", plain_name(func), "` has ", threads.value_or(1),
+            " threads in a block; at most 1024 are possible");
     KernelSet kernels(build, func);
     for (const abi::Architecture architecture : build.architectures) {
         // sm_89 has FP8 conversions that an sm_80 cubin would not use.
@@ -118,7 +125,8 @@ Stmt compile_loop_nest(const For *loop, KernelBuild &build) {
     std::ranges::copy(nest.blocks, request.blocks);
     std::ranges::copy(nest.threads, request.threads);
     request.shared_bytes = nest.shared_bytes;
-    return call_runtime("sylvite_launch_loops", {kernels.embed(), pack_request(request, Arguments::Variables::in_scope), arguments.pack()});
+    return call_runtime("sylvite_launch_loops",
+                        {kernels.embed(), pack_request(request, Arguments::Variables::in_scope), arguments.pack()});
 }
 
 } // namespace sylvite::backend

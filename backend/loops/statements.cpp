@@ -28,18 +28,22 @@ private:
     [[nodiscard]] Expr for_host(Expr size, const std::string &what) const {
         for (auto let = lets_.rbegin(); let != lets_.rend(); ++let)
             if (expr_uses_var(size, (*let)->name)) size = Let::make((*let)->name, (*let)->value, size);
-        require(!expr_uses_vars(size, printer_.variables), what, " varies from block to block; give it a constant bound");
+        require(!expr_uses_vars(size, printer_.variables), what,
+                " varies from block to block; give it a constant bound");
         return size;
     }
 
     void print_gpu_loop(const For *op) {
         static const std::array<std::string, 3> axes = {"x", "y", "z"};
         const bool is_block = op->for_type == ForType::GPUBlock;
-        const auto *axis = std::ranges::find_if(axes, [&](const std::string &name) { return op->name.ends_with("_id_" + name); });
+        const auto *axis =
+            std::ranges::find_if(axes, [&](const std::string &name) { return op->name.ends_with("_id_" + name); });
         require(axis != axes.end(), "the loop `", op->name, "` is not over blocks or threads");
-        (is_block ? nest_.blocks : nest_.threads).at(axis - axes.begin()) = for_host(op->extent, "the extent of `" + op->name + "`");
+        (is_block ? nest_.blocks : nest_.threads).at(axis - axes.begin()) =
+            for_host(op->extent, "the extent of `" + op->name + "`");
         const std::string first = is_const_zero(op->min) ? "" : printer_.print(op->min) + " + ";
-        const ScopedBinding<std::string> binding(printer_.variables, op->name, concat("i32(", first, is_block ? "blockIdx." : "threadIdx.", *axis, ")"));
+        const ScopedBinding<std::string> binding(
+            printer_.variables, op->name, concat("i32(", first, is_block ? "blockIdx." : "threadIdx.", *axis, ")"));
         op->body.accept(this);
     }
 
@@ -48,8 +52,10 @@ private:
             print_gpu_loop(op);
             return;
         }
-        require(op->for_type == ForType::Serial, "the loop `", plain_name(op->name), "` is ", op->for_type, " inside a kernel; use gpu_threads()");
-        const std::string first = printer_.print(op->min), end = printer_.declare(simplify(op->min + op->extent), "end");
+        require(op->for_type == ForType::Serial, "the loop `", plain_name(op->name), "` is ", op->for_type,
+                " inside a kernel; use gpu_threads()");
+        const std::string first = printer_.print(op->min),
+                          end = printer_.declare(simplify(op->min + op->extent), "end");
         const std::string name = code_.fresh(identifier(op->name));
         const ScopedBinding<std::string> binding(printer_.variables, op->name, name);
         code_.open("for (i32 ", name, " = ", first, "; ", name, " < ", end, "; ", name, "++)");
@@ -59,7 +65,8 @@ private:
 
     void visit(const LetStmt *op) override {
         const std::string name = printer_.declare(op->value, op->name);
-        const ScopedBinding<std::string> binding(printer_.variables, op->name, op->value.type().is_vector() ? name + "[i]" : name);
+        const ScopedBinding<std::string> binding(printer_.variables, op->name,
+                                                 op->value.type().is_vector() ? name + "[i]" : name);
         lets_.push_back(op);
         op->body.accept(this);
         lets_.pop_back();
@@ -76,16 +83,24 @@ private:
     }
 
     void visit(const Allocate *op) override {
-        require(!op->new_expr.defined(), "`", plain_name(op->name), "` has a custom allocation, as memoize() makes; remove it");
+        require(!op->new_expr.defined(), "`", plain_name(op->name),
+                "` has a custom allocation, as memoize() makes; remove it");
         const std::string name = code_.fresh(identifier(op->name));
         if (op->memory_type == MemoryType::GPUShared) {
             Expr bytes = op->type.bytes();
             for (const Expr &extent : op->extents) bytes *= extent;
-            code_.line("u8 *const ", name, " = dynamic_shared + ", is_const(nest_.shared_bytes) ? printer_.print(nest_.shared_bytes) : arguments_.scalar(name + "_offset", nest_.shared_bytes), ";");
-            nest_.shared_bytes = simplify(nest_.shared_bytes + (for_host(bytes, "the shared memory of `" + plain_name(op->name) + "`") + 15) / 16 * 16);
+            code_.line("u8 *const ", name, " = dynamic_shared + ",
+                       is_const(nest_.shared_bytes) ? printer_.print(nest_.shared_bytes)
+                                                    : arguments_.scalar(name + "_offset", nest_.shared_bytes),
+                       ";");
+            nest_.shared_bytes =
+                simplify(nest_.shared_bytes +
+                         (for_host(bytes, "the shared memory of `" + plain_name(op->name) + "`") + 15) / 16 * 16);
         } else {
             const int count = op->constant_allocation_size();
-            require(count > 0, "`", plain_name(op->name), "` is stored in each thread, but its size is not constant; bound it, or store it in MemoryType::Heap");
+            require(
+                count > 0, "`", plain_name(op->name),
+                "` is stored in each thread, but its size is not constant; bound it, or store it in MemoryType::Heap");
             code_.line("alignas(16) ", type_name(op->type), " ", name, "[", count * op->type.lanes(), "];");
         }
         const ScopedBinding<std::string> binding(printer_.allocations, op->name, name);
@@ -95,8 +110,12 @@ private:
     void visit(const Store *op) override {
         const Type type = op->value.type();
         const std::string data = printer_.pointer(op->name, type);
-        const auto is_own_load = [&](const Expr &e) { return e.as<Load>() != nullptr && e.as<Load>()->name == op->name && graph_equal(e.as<Load>()->index, op->index); };
-        if (const std::vector<Expr> own = is_atomic_ ? find_outermost(op->value, is_own_load) : std::vector<Expr>(); !own.empty()) {
+        const auto is_own_load = [&](const Expr &e) {
+            return e.as<Load>() != nullptr && e.as<Load>()->name == op->name &&
+                   graph_equal(e.as<Load>()->index, op->index);
+        };
+        if (const std::vector<Expr> own = is_atomic_ ? find_outermost(op->value, is_own_load) : std::vector<Expr>();
+            !own.empty()) {
             print_atomic_update(op, data, own[0]);
             return;
         }
@@ -104,7 +123,8 @@ private:
         if (const Expr base = LoweredPrinter::dense_base(type, op->index, op->predicate); base.defined()) {
             code_.line("store_vector(", data, " + ", printer_.print(base), ", ", value, ");");
         } else {
-            print_guarded(op, concat(data, "[", printer_.print(op->index), "] = ", value, type.is_vector() ? "[i];" : ";"));
+            print_guarded(op,
+                          concat(data, "[", printer_.print(op->index), "] = ", value, type.is_vector() ? "[i];" : ";"));
         }
     }
 
@@ -118,18 +138,21 @@ private:
         const ScopedBinding<std::string> binding(printer_.variables, "atomic.old", "old");
         const std::string place = concat(data, " + ", printer_.print(op->index));
         const auto *sum = value.as<Add>();
-        const Expr term = sum == nullptr ? Expr() : sum->a.as<Variable>() != nullptr && uses(sum->a, {"atomic.old"}) ? sum->b
-                                                : sum->b.as<Variable>() != nullptr && uses(sum->b, {"atomic.old"})   ? sum->a
-                                                                                                                     : Expr();
+        const Expr term = sum == nullptr                                                     ? Expr()
+                          : sum->a.as<Variable>() != nullptr && uses(sum->a, {"atomic.old"}) ? sum->b
+                          : sum->b.as<Variable>() != nullptr && uses(sum->b, {"atomic.old"}) ? sum->a
+                                                                                             : Expr();
         if (term.defined() && !uses(term, {"atomic.old"}) && old.type().bits() >= 32) {
             print_guarded(op, concat("atomic_add(", place, ", ", printer_.print(term), ");"));
         } else {
-            print_guarded(op, concat("atomic_update(", place, ", [&](", type_name(old.type()), " old) { return ", printer_.print(value), "; });"));
+            print_guarded(op, concat("atomic_update(", place, ", [&](", type_name(old.type()), " old) { return ",
+                                     printer_.print(value), "; });"));
         }
     }
 
     void visit(const Atomic *op) override {
-        require(op->mutex_name.empty(), "the atomic update of `", plain_name(op->producer_name), "` needs a mutex, which GPUs lack; update one value, or use rfactor()");
+        require(op->mutex_name.empty(), "the atomic update of `", plain_name(op->producer_name),
+                "` needs a mutex, which GPUs lack; update one value, or use rfactor()");
         const ScopedValue<bool> atomic(is_atomic_, true);
         substitute_in_all_lets(op->body).accept(this); // A Let could hide the load of the old value.
     }
@@ -142,7 +165,9 @@ private:
         }
     }
 
-    void visit(const AssertStmt *op) override { refuse("Sylvite can't compile the check ", quoted(op->condition), " for the GPU"); }
+    void visit(const AssertStmt *op) override {
+        refuse("Sylvite can't compile the check ", quoted(op->condition), " for the GPU");
+    }
     void visit(const Acquire *) override { refuse("Sylvite can't compile async() for the GPU"); }
     void visit(const Fork *) override { refuse("Sylvite can't compile async() for the GPU"); }
 

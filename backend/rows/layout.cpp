@@ -20,7 +20,8 @@ Expr needs(const Expr &e, const Expr &part, ExprMap<Expr> &known) {
     if (const auto found = known.find(e); found != known.end()) return found->second;
     Expr condition = const_false();
     if (const auto *choice = e.as<Select>(); choice != nullptr && is_known_to_host(choice->condition)) {
-        condition = select(choice->condition, needs(choice->true_value, part, known), needs(choice->false_value, part, known));
+        condition =
+            select(choice->condition, needs(choice->true_value, part, known), needs(choice->false_value, part, known));
     } else {
         for (const Expr &child : children(e)) condition = condition || needs(child, part, known);
     }
@@ -31,22 +32,25 @@ Expr needs(const Expr &e, const Expr &part, ExprMap<Expr> &known) {
 std::vector<Expr> misalignments(const RowChain &chain, const Expr &access, int vector_size) {
     const LinearAccess line = as_linear_access(access, chain.axes()).value_or(LinearAccess{});
     std::vector<Expr> all = {line.address / access.type().bytes() % vector_size};
-    for (size_t d = 0; d < chain.rows.size(); d++) all.push_back(select(chain.rows[d] > 1, line.strides.at(axis::row(d)) % vector_size, 0));
+    for (size_t d = 0; d < chain.rows.size(); d++)
+        all.push_back(select(chain.rows[d] > 1, line.strides.at(axis::row(d)) % vector_size, 0));
     return all;
 }
 
-Expr alignment_condition(const RowChain &chain, const RowStreams &streams) {
+Expr alignment_condition(const RowChain &chain, const RowStreams &streams, bool peels) {
     const abi::RowTraits &traits = streams.traits;
-    Expr holds = traits.may_peel ? const_true() : chain.columns % traits.vector_size == 0;
+    Expr holds = peels ? const_true() : chain.columns % traits.vector_size == 0;
     const auto add = [&](const Expr &access, const Expr &is_used) {
         Expr fits = as_linear_access(access, chain.axes()).value_or(LinearAccess{}).strides.at(axis::column) == 1;
         const std::vector<Expr> own = misalignments(chain, access, traits.vector_size);
-        for (size_t i = 0; i < own.size() && !(traits.may_peel && is_shared(chain, access)); i++)
-            fits = fits && own[i] == (traits.may_peel ? misalignments(chain, streams.first, traits.vector_size)[i] : make_zero(own[i].type()));
+        for (size_t i = 0; i < own.size() && !(peels && is_shared(chain, access)); i++)
+            fits = fits && own[i] == (peels ? misalignments(chain, streams.first, traits.vector_size)[i]
+                                            : make_zero(own[i].type()));
         holds = holds && (!is_used || fits);
     };
     const Expr all = Call::make(Int(32), Call::bundle, expressions_of(chain), Call::PureIntrinsic);
-    for (const Expr &line : find_outermost(all, [&](const Expr &e) { return is_line(chain, e, axis::column); })) add(line, is_needed(chain, line));
+    for (const Expr &line : find_outermost(all, [&](const Expr &e) { return is_line(chain, e, axis::column); }))
+        add(line, is_needed(chain, line));
     for (const RowOutput &output : chain.outputs)
         if (output.span == Span::element) add(output.access, Algorithm::extent_of(output.func, 0) > 0);
     return holds;
@@ -73,11 +77,13 @@ RowStreams analyse_streams(const RowChain &chain) {
     RowStreams streams;
     abi::RowTraits &traits = streams.traits;
     std::vector<Expr> lines;
-    traits.may_peel = true;
+    streams.may_peel = true;
     for (const Expr &e : expressions_of(chain)) {
         for (const Expr &line : find_outermost(e, [&](const Expr &node) { return is_line(chain, node, axis::column); }))
             if (!is_shared(chain, line)) lines.push_back(line);
-        traits.may_peel &= !contains(e, [](const Expr &node) { return node.as<Div>() != nullptr && equal(node.as<Div>()->a, variable(axis::column)); });
+        streams.may_peel &= !contains(e, [](const Expr &node) {
+            return node.as<Div>() != nullptr && equal(node.as<Div>()->a, variable(axis::column));
+        });
     }
     for (const RowOutput &output : chain.outputs) {
         if (output.span == Span::element) lines.push_back(output.access);
@@ -89,41 +95,56 @@ RowStreams analyse_streams(const RowChain &chain) {
 
     traits.vector_size = std::min(16 / widest, chain.block_columns > 0 ? std::max(chain.block_columns, 4) : 16);
     traits.first_bytes = lines.empty() ? 1 : lines[0].type().bytes();
-    traits.may_peel &= chain.block_columns == 0 && !lines.empty();
+    streams.may_peel &= chain.block_columns == 0 && !lines.empty();
     traits.levels = chain.levels;
-    traits.reductions = static_cast<int>(std::ssize(chain.reductions) - std::ranges::count(chain.reductions, Span::run, &RowReduction::span));
+    traits.reductions = static_cast<int>(std::ssize(chain.reductions) -
+                                         std::ranges::count(chain.reductions, Span::run, &RowReduction::span));
     traits.block_columns = chain.block_columns;
     traits.block_rows = chain.block_rows;
-    streams.are_aligned = alignment_condition(chain, streams);
+    streams.alignment = select(alignment_condition(chain, streams, false), static_cast<int>(abi::Alignment::aligned),
+                               streams.may_peel ? alignment_condition(chain, streams, true) : const_false(),
+                               static_cast<int>(abi::Alignment::peeled), static_cast<int>(abi::Alignment::any));
     return streams;
 }
 
-abi::RowLayout derive_layout(const RowDirective &d, const RowChain &chain, const abi::RowTraits &traits, abi::Architecture architecture) {
-    abi::RowLayout layout{abi::Walk::held, d.vectors, abi::most_row_threads, 1, d.aligned};
+abi::RowLayout derive_layout(const RowDirective &d, const RowChain &chain, const RowStreams &streams,
+                             abi::Architecture architecture) {
+    const abi::RowTraits &traits = streams.traits;
+    // Peeling would cut across blocks, so such a kernel takes odd widths by the general code.
+    const abi::Alignment alignment =
+        d.alignment == abi::Alignment::peeled && !streams.may_peel ? abi::Alignment::any : d.alignment;
+    abi::RowLayout layout{abi::Walk::held, d.vectors, abi::most_row_threads, 1, alignment};
     require(d.vectors >= 1 && d.vectors <= most_vectors, "vectors(", d.vectors, ") must be from 1 to ", most_vectors);
     const int lanes = chain.block_columns / traits.vector_size;
-    require(chain.block_columns == 0 || (lanes >= 1 && lanes <= 32), "its blocks are ", chain.block_columns, " wide; they must be from ",
-            traits.vector_size, " to ", 32 * traits.vector_size, " for these types");
+    require(chain.block_columns == 0 || (lanes >= 1 && lanes <= 32), "its blocks are ", chain.block_columns,
+            " wide; they must be from ", traits.vector_size, " to ", 32 * traits.vector_size, " for these types");
     if (chain.has(Span::tile)) {
         const int rows_at_once = abi::tile_warps * 32 / lanes;
         require(d.spread == RowSpread::block, "a reduction over tiles takes a block for each; use per_block()");
-        require(chain.block_rows <= most_vectors * rows_at_once, "its tiles have ", chain.block_rows, " rows; at most ", most_vectors * rows_at_once, " fit");
-        return {abi::Walk::tiles, (chain.block_rows + rows_at_once - 1) / rows_at_once, abi::most_row_threads, 1, d.aligned};
+        require(chain.block_rows <= most_vectors * rows_at_once, "its tiles have ", chain.block_rows, " rows; at most ",
+                most_vectors * rows_at_once, " fit");
+        return {abi::Walk::tiles, (chain.block_rows + rows_at_once - 1) / rows_at_once, abi::most_row_threads, 1,
+                alignment};
     }
+    // Smaller blocks let a third, or a fourth, share a multiprocessor when threads hold many registers.
+    if (d.vectors >= 8 && d.spread == RowSpread::cluster) layout.most_threads /= 2;
     switch (d.spread) {
     case RowSpread::warp: layout.most_threads = 32; break;
     case RowSpread::block: break;
     case RowSpread::cluster:
         require(architecture.sm >= 90, "per_cluster() needs Sm::Hopper; use per_block() or split()");
-        require(d.most_blocks >= 2 && d.most_blocks <= largest_cluster, "per_cluster(", d.most_blocks, ") must be from 2 to ", largest_cluster);
+        require(d.most_blocks >= 2 && d.most_blocks <= largest_cluster, "per_cluster(", d.most_blocks,
+                ") must be from 2 to ", largest_cluster);
         layout.most_blocks = d.most_blocks;
         break;
     case RowSpread::across:
-        require(!chain.rows.empty() && chain.block_columns == 0, "across_rows() needs a dimension of rows, and no reduction by blocks; remove it");
-        require(!d.aligned, "across_rows() takes any alignment; remove aligned()");
+        require(!chain.rows.empty() && chain.block_columns == 0,
+                "across_rows() needs a dimension of rows, and no reduction by blocks; remove it");
+        require(d.alignment == abi::Alignment::any, "across_rows() takes any alignment; remove aligned() or peeled()");
         [[fallthrough]];
     case RowSpread::split:
-        require(d.most_blocks >= 1 && d.most_blocks <= most_splits, "the split, ", d.most_blocks, ", must be from 1 to ", most_splits);
+        require(d.most_blocks >= 1 && d.most_blocks <= most_splits, "the split, ", d.most_blocks,
+                ", must be from 1 to ", most_splits);
         layout.walk = d.spread == RowSpread::split ? abi::Walk::streamed : abi::Walk::across;
         layout.most_blocks = d.most_blocks;
         break;
@@ -134,7 +155,9 @@ abi::RowLayout derive_layout(const RowDirective &d, const RowChain &chain, const
 std::string layout_name(const abi::RowLayout &layout) {
     const char *held = layout.most_blocks > 1 ? "cluster" : layout.most_threads > 32 ? "block" : "warp";
     const std::array names = {held, "split", "across", "tiles"};
-    return concat(names.at(static_cast<size_t>(layout.walk)), layout.most_blocks > 1 ? concat(layout.most_blocks) : "", "_v", layout.vectors, layout.aligned ? "_aligned" : "");
+    return concat(names.at(static_cast<size_t>(layout.walk)), layout.most_blocks > 1 ? concat(layout.most_blocks) : "",
+                  "_v", layout.vectors,
+                  std::array{"", "_peeled", "_aligned"}.at(static_cast<size_t>(layout.alignment)));
 }
 
 } // namespace sylvite::backend

@@ -8,8 +8,9 @@ namespace sylvite::backend {
 
 /// What the kernel reads and writes by vectors, whatever its schedule.
 struct RowStreams {
-    Expr first;         // The access whose strides and alignment steer the launch.
-    Expr are_aligned; // The condition for the aligned() variants, in host code.
+    Expr first;     // The access whose strides and alignment steer the launch.
+    Expr alignment; // The strongest abi::Alignment that holds, in host code.
+    bool may_peel = false;
     abi::RowTraits traits;
 };
 
@@ -25,7 +26,8 @@ bool is_shared(const RowChain &chain, const Expr &line);
 bool is_line(const RowChain &chain, const Expr &e, const std::string &along);
 
 /// Refuses an illegal directive, saying what to change.
-abi::RowLayout derive_layout(const RowDirective &directive, const RowChain &chain, const abi::RowTraits &traits, abi::Architecture architecture);
+abi::RowLayout derive_layout(const RowDirective &directive, const RowChain &chain, const RowStreams &streams,
+                             abi::Architecture architecture);
 
 /// Such as "block_v4".
 std::string layout_name(const abi::RowLayout &layout);

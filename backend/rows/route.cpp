@@ -21,33 +21,48 @@ abi::RowRequestOf<Expr> request_for(const RowChain &chain, const RowStreams &str
 
 } // namespace
 
-Launch compile_rows(const Algorithm &algorithm, const RowChain &chain, const std::vector<RowDirective> &directives, KernelBuild &build) {
+Launch compile_rows(Algorithm &algorithm, const RowChain &chain, const std::vector<RowDirective> &directives,
+                    KernelBuild &build) {
     const RowStreams streams = analyse_streams(chain);
     Arguments arguments; // Later variants only add slots, so each kernel's struct is a prefix of the whole.
     KernelSet kernels(build, chain.outputs[0].func.name());
     kernels.table().rows = streams.traits;
+    ExprMap<size_t> cases;
     kernels.add_variants(directives, [&](const RowDirective &directive, abi::Architecture architecture) {
-        const abi::RowLayout layout = derive_layout(directive, chain, streams.traits, architecture);
-        const RowAlgorithm printed = print_row_algorithm(algorithm, chain, streams, layout, arguments);
-        Kernel kernel = kernels.named(architecture, layout_name(layout));
+        abi::RowLayout layout = derive_layout(directive, chain, streams, architecture);
+        RowChain special = chain;
+        const auto specialise = [&](Expr &e) {
+            const Expr general = std::exchange(e, algorithm.assuming(e, directive.condition));
+            layout.is_specialised |= !graph_equal(general, e);
+        };
+        for (RowReduction &reduction : special.reductions) specialise(reduction.term);
+        for (RowOutput &output : special.outputs) specialise(output.value);
+        const RowAlgorithm printed = print_row_algorithm(algorithm, special, streams, layout, arguments);
+        const std::string suffix =
+            layout.is_specialised ? concat("_case", cases.emplace(directive.condition, cases.size() + 1).first->second)
+                                  : "";
+        Kernel kernel = kernels.named(architecture, layout_name(layout) + suffix);
         kernel.record.rows = layout;
-        kernel.record.threads = layout.walk == abi::Walk::across ? 32 * abi::across_warps : abi::most_row_threads;
-        // Two blocks leave each thread 64 registers, of which addresses and temporaries take about half.
-        kernel.record.blocks_per_sm = printed.held_words <= (layout.aligned ? 32 : 16) ? 2 : 1;
-        kernel.source = row_source(chain, streams.traits, kernel.record, arguments.declaration(), printed.text);
-        if (kernel.record.blocks_per_sm == 2 && !kernels.compiles_fast(kernel)) {
-            kernel.record.blocks_per_sm = 1;
+        kernel.record.threads =
+            layout.walk == abi::Walk::across ? 32 * abi::across_warps : std::max(layout.most_threads, 256);
+        // Takes the most blocks on a multiprocessor that leave enough registers.
+        const int least_registers = std::max(
+            printed.held_words + (layout.alignment == abi::Alignment::any || printed.loads_late ? 48 : 32), 64);
+        for (kernel.record.blocks_per_sm = std::max(65536 / kernel.record.threads / least_registers, 1);;
+             kernel.record.blocks_per_sm--) {
             kernel.source = row_source(chain, streams.traits, kernel.record, arguments.declaration(), printed.text);
+            if (kernel.record.blocks_per_sm == 1 || kernels.compiles_fast(kernel)) break;
         }
         return kernel;
     });
 
     abi::RowRequestOf<Expr> request = request_for(chain, streams);
-    request.are_aligned = streams.are_aligned;
+    request.alignment = streams.alignment;
     request.conditions = kernels.conditions();
     Launch launch{{}, call_runtime("sylvite_launch_rows", {kernels.embed(), pack_request(request), arguments.pack()})};
     for (const RowOutput &output : chain.outputs) launch.outputs.push_back(output.func);
-    for (const auto &[condition, rule] : chain.checks) launch.statement = Block::make(check_at_launch(condition, rule), launch.statement);
+    for (const auto &[condition, rule] : chain.checks)
+        launch.statement = Block::make(check_at_launch(condition, rule), launch.statement);
     return launch;
 }
 

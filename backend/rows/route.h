@@ -6,6 +6,7 @@
 
 namespace sylvite::backend {
 
-Launch compile_rows(const Algorithm &algorithm, const RowChain &chain, const std::vector<RowDirective> &directives, KernelBuild &build);
+Launch compile_rows(Algorithm &algorithm, const RowChain &chain, const std::vector<RowDirective> &directives,
+                    KernelBuild &build);
 
 } // namespace sylvite::backend

@@ -18,9 +18,11 @@ std::string fold_name(const RowReduction &reduction) {
 /// Prints one pass over the row for each level of reductions, and a last for the outputs.
 class RowPrinter {
 public:
-    RowPrinter(const Algorithm &algorithm, const RowChain &chain, const RowStreams &streams, const abi::RowLayout &layout, Arguments &arguments)
+    RowPrinter(const Algorithm &algorithm, const RowChain &chain, const RowStreams &streams,
+               const abi::RowLayout &layout, Arguments &arguments)
         : algorithm_(algorithm), chain_(chain), streams_(streams), layout_(layout), arguments_(arguments),
-          across_(layout.walk == abi::Walk::across), stays_(layout.walk == abi::Walk::held || layout.walk == abi::Walk::tiles),
+          across_(layout.walk == abi::Walk::across),
+          stays_(layout.walk == abi::Walk::held || layout.walk == abi::Walk::tiles),
           u_(across_ ? axis::row(0) : axis::column), w_(across_ ? axis::column : axis::row(0)) {}
 
     RowAlgorithm print() {
@@ -28,13 +30,13 @@ public:
         code_.line("template <class Walker>");
         code_.open("static INLINE void compute(const Arguments &args, Walker &walker)");
         code_.line("constexpr int size = vector_size;");
-        if (streams_.traits.may_peel && layout_.aligned) code_.line("walker.align_to(", line(streams_.first), ");");
+        if (layout_.alignment == abi::Alignment::peeled) code_.line("walker.align_to(", line(streams_.first), ");");
         for (int level = 0; level <= chain_.levels; level++) print_pass(level);
         for (const RowOutput &output : chain_.outputs)
             if (output.span == Span::row || output.span == Span::tile) print_row_output(output);
         code_.close();
         code_.close(";");
-        return {code_.text(), most_words_};
+        return {code_.text(), most_words_, loads_late_};
     }
 
 private:
@@ -44,25 +46,32 @@ private:
         std::vector<Expr> values;
     };
 
-    static std::string total_of(const RowReduction &r) { return concat(identifier(r.name), "_", r.total.as<Variable>()->name.substr(std::string_view("rows.").size())); }
+    static std::string total_of(const RowReduction &r) {
+        return concat(identifier(r.name), "_", r.total.as<Variable>()->name.substr(std::string_view("rows.").size()));
+    }
     static bool uses_total(const Expr &e, const RowReduction &r) { return uses(e, {r.total.as<Variable>()->name}); }
 
     /// An output that needs no reduction is written at once, and kept in place of the inputs that it came from.
     [[nodiscard]] bool is_early(const RowOutput &output) const {
         return stays_ && chain_.levels > 0 && output.span == Span::element && as_access(output.value) == nullptr &&
-               std::ranges::none_of(chain_.reductions, [&](const RowReduction &r) { return uses_total(output.value, r); });
+               std::ranges::none_of(chain_.reductions,
+                                    [&](const RowReduction &r) { return uses_total(output.value, r); });
     }
 
     [[nodiscard]] Pass plan_pass(int level) const {
         Pass pass;
         for (const RowOutput &output : chain_.outputs) {
-            if ((output.span != Span::element && output.span != Span::run) || level != (is_early(output) ? 0 : chain_.levels)) continue;
+            if ((output.span != Span::element && output.span != Span::run) ||
+                level != (is_early(output) ? 0 : chain_.levels))
+                continue;
             pass.outputs.push_back(&output);
             pass.values.push_back(output.value);
         }
         for (auto r = chain_.reductions.rbegin(); r != chain_.reductions.rend(); ++r) {
             const bool is_run = r->span == Span::run;
-            if (is_run ? std::ranges::none_of(pass.values, [&](const Expr &e) { return uses_total(e, *r); }) : r->level != level) continue;
+            if (is_run ? std::ranges::none_of(pass.values, [&](const Expr &e) { return uses_total(e, *r); })
+                       : r->level != level)
+                continue;
             std::vector<const RowReduction *> &list = is_run ? pass.runs : pass.folds;
             list.insert(list.begin(), &*r);
             pass.values.push_back(r->term);
@@ -75,16 +84,20 @@ private:
         const std::string name = identifier(access.as<Call>()->name);
         const auto stride = [&](const std::string &along) {
             const Expr value = linear.strides.contains(along) ? linear.strides.at(along) : Expr(0);
-            return is_const(value) ? concat(as_const_int(value).value_or(0)) : arguments_.scalar(concat(name, "_", along.substr(along.find('.') + 1), "_stride"), value);
+            return is_const(value)
+                       ? concat(as_const_int(value).value_or(0))
+                       : arguments_.scalar(concat(name, "_", along.substr(along.find('.') + 1), "_stride"), value);
         };
         std::string data = arguments_.pointer(name, access.type(), linear.address);
-        for (size_t d = 1; d < chain_.rows.size(); d++) data += concat(" + i64(walker.row.at[", d, "]) * ", stride(axis::row(d)));
+        for (size_t d = 1; d < chain_.rows.size(); d++)
+            data += concat(" + i64(walker.row.at[", d, "]) * ", stride(axis::row(d)));
         return concat("Line<", type_name(access.type()), ">{", data, ", ", stride(u_), ", ", stride(w_), "}");
     }
 
     PointwisePrinter row_printer() {
         PointwisePrinter printer(algorithm_, arguments_, code_, "size");
-        for (size_t d = 0; d < chain_.rows.size(); d++) printer.define(variable(axis::row(d)), concat("walker.row.at[", d, "]"));
+        for (size_t d = 0; d < chain_.rows.size(); d++)
+            printer.define(variable(axis::row(d)), concat("walker.row.at[", d, "]"));
         if (across_) printer.define_varying(variable(axis::row(0)), "walker.row_at(i)");
         if (layout_.walk == abi::Walk::tiles) {
             printer.define(variable(axis::column), "walker.first_column");
@@ -102,12 +115,15 @@ private:
 
     [[nodiscard]] std::vector<Expr> lines_of(const Pass &pass) const {
         const Expr all = Call::make(Int(32), Call::bundle, pass.values, Call::PureIntrinsic);
-        std::vector<Expr> lines = find_outermost(all, [&](const Expr &e) { return held_.contains(e) || is_line(chain_, e, u_); });
+        std::vector<Expr> lines =
+            find_outermost(all, [&](const Expr &e) { return held_.contains(e) || is_line(chain_, e, u_); });
         std::ranges::stable_partition(lines, [&](const Expr &e) { return uses(e, {w_}); });
         return lines;
     }
 
-    [[nodiscard]] int words_of(const Expr &e) const { return layout_.vectors * streams_.traits.vector_size * e.type().bytes() / 4; }
+    [[nodiscard]] int words_of(const Expr &e) const {
+        return layout_.vectors * streams_.traits.vector_size * e.type().bytes() / 4;
+    }
 
     /// Loads the lines that come from DRAM, and as many others as there is room for.
     void load_lines(const Pass &pass) {
@@ -121,8 +137,9 @@ private:
                 continue;
             }
             const Expr wanted = is_needed(chain_, access);
-            const std::string name = declare_held(access, access.as<Call>()->name);
-            code_.line(is_const(wanted) ? "" : "if (" + row_printer().value(wanted) + ") ", load_call(access), name, ");");
+            const std::string name = held_[access] = declare_vectors(access.type(), access.as<Call>()->name);
+            code_.line(is_const(wanted) ? "" : "if (" + row_printer().value(wanted) + ") ", load_call(access), name,
+                       ");");
         }
         most_words_ = std::max(most_words_, words);
     }
@@ -131,10 +148,10 @@ private:
         return concat("chunk.load<", std::boolalpha, is_shared(chain_, access), ">(", line(access), ", ");
     }
 
-    std::string declare_held(const Expr &e, const std::string &stem) {
-        const std::string name = code_.fresh(identifier(stem));
-        code_.line("Held<", type_name(e.type()), "> ", name, " = {};");
-        return held_[e] = name;
+    std::string declare_vectors(Type type, const std::string &stem) {
+        std::string name = code_.fresh(identifier(stem));
+        code_.line("Held<", type_name(type), "> ", name, " = {};");
+        return name;
     }
 
     PointwisePrinter vector_printer(const Pass &pass) {
@@ -143,7 +160,8 @@ private:
         if (across_ || layout_.walk == abi::Walk::tiles) printer.define(variable(w_), "chunk.w_at(v)");
         const auto is_same_for_a_vector = [&](const Expr &e) {
             const auto *quotient = e.as<Div>();
-            return quotient != nullptr && equal(quotient->a, variable(axis::column)) && as_const_int(quotient->b).value_or(1) % streams_.traits.vector_size == 0 &&
+            return quotient != nullptr && equal(quotient->a, variable(axis::column)) &&
+                   as_const_int(quotient->b).value_or(1) % streams_.traits.vector_size == 0 &&
                    is_positive_const(quotient->b);
         };
         std::vector<Expr> values = pass.values;
@@ -155,6 +173,7 @@ private:
             if (held_.contains(access)) {
                 printer.define_varying(access, held_.at(access) + ".get(v, i)");
             } else {
+                loads_late_ |= layout_.vectors > 4;
                 printer.define_loader(access, load_call(access) + "v, ");
             }
         }
@@ -167,43 +186,56 @@ private:
         code_.line();
         for (const RowReduction *r : pass.folds) {
             code_.line(type_name(r->total.type()), " ", total_of(*r), across_ ? "[size];" : ";");
-            code_.line(across_ ? "EACH (i, size) " : "", total_of(*r), across_ ? "[i]" : "", " = ", fold_name(*r), "::identity();");
+            code_.line(across_ ? "EACH (i, size) " : "", total_of(*r), across_ ? "[i]" : "", " = ", fold_name(*r),
+                       "::identity();");
         }
         if (stays_ && level == 0) code_.line("const Chunk chunk = walker.only_chunk();");
         if (!stays_) code_.open("if (walker.computes(", level, ")) walker.for_each_chunk([&](const Chunk &chunk)");
         load_lines(pass);
         PointwisePrinter printer = vector_printer(pass);
+        std::map<const RowOutput *, std::string> results;
         for (const RowOutput *output : pass.outputs)
-            if (is_early(*output) && !held_.contains(output->value)) declare_held(output->value, output->func.name());
+            if (output->span == Span::element)
+                results[output] = declare_vectors(output->value.type(), output->func.name());
         code_.open("EACH (v, slots)");
         code_.line("if (!chunk.uses(v)) continue;");
-        print_vector(pass, printer);
+        print_vector(pass, printer, results);
+        // Stores come last, so that no load waits behind one. Unaligned loads take too many registers for that.
+        if (layout_.alignment == abi::Alignment::aligned) {
+            code_.close();
+            code_.open("EACH (v, slots)");
+        }
+        for (const RowOutput *output : pass.outputs) {
+            if (!results.contains(output)) continue;
+            const bool may_be_empty = output != chain_.outputs.data();
+            const std::string wanted =
+                may_be_empty ? "if (" + row_printer().value(Algorithm::extent_of(output->func, 0) > 0) + ") " : "";
+            code_.line(wanted, "chunk.store(", line(output->access), ", v, ", results.at(output), ".vector[v]);");
+            if (is_early(*output)) held_[output->value] = results.at(output);
+        }
         code_.close();
         if (!stays_) {
             code_.close(");");
             held_.clear();
         }
         for (const RowReduction *r : pass.folds)
-            code_.line("walker.template combine<", fold_name(*r), ">(", combined_++, ", ", level, ", ", total_of(*r), ");");
+            code_.line("walker.template combine<", fold_name(*r), ">(", combined_++, ", ", level, ", ", total_of(*r),
+                       ");");
         if (!stays_ && level < chain_.levels) code_.line("if (walker.ends_at(", level, ")) return;");
     }
 
-    void print_vector(const Pass &pass, PointwisePrinter &printer) {
+    void print_vector(const Pass &pass, PointwisePrinter &printer,
+                      const std::map<const RowOutput *, std::string> &results) {
         const auto store = [&](const RowOutput &output) {
-            const std::string packed = code_.fresh(identifier(output.func.name()));
-            code_.line("Vector<", type_name(output.value.type()), "> ", packed, ";");
-            printer.pack(output.value, packed);
-            const bool may_be_empty = &output != chain_.outputs.data();
-            code_.line(may_be_empty ? "if (" + printer.value(Algorithm::extent_of(output.func, 0) > 0) + ") " : "", "chunk.store(", line(output.access), ", v, ", packed, ");");
-            if (!is_early(output)) return;
-            code_.line(held_.at(output.value), ".vector[v] = ", packed, ";");
-            printer.define_varying(output.value, held_.at(output.value) + ".get(v, i)");
+            printer.pack(output.value, results.at(&output) + ".vector[v]");
+            if (is_early(output)) printer.define_varying(output.value, results.at(&output) + ".get(v, i)");
         };
         for (const RowOutput *output : pass.outputs)
             if (is_early(*output)) store(*output);
         for (const RowReduction *r : pass.runs) {
             const std::string terms = printer.array(r->term);
-            code_.line("const auto ", total_of(*r), " = fold_run<", fold_name(*r), ", ", chain_.block_columns, ">(chunk, v, ", terms, ");");
+            code_.line("const auto ", total_of(*r), " = fold_run<", fold_name(*r), ", ", chain_.block_columns,
+                       ">(chunk, v, ", terms, ");");
         }
         for (const RowReduction *r : pass.folds) {
             const std::string terms = printer.array(r->term);
@@ -211,7 +243,8 @@ private:
         }
         for (const RowOutput *output : pass.outputs) {
             if (output->span == Span::run) {
-                print_scalar_store(*output, printer, concat("chunk.u_of(v) % ", chain_.block_columns, " == 0 && chunk.is_touched(v)"));
+                print_scalar_store(*output, printer,
+                                   concat("chunk.u_of(v) % ", chain_.block_columns, " == 0 && chunk.is_touched(v)"));
             } else if (!is_early(*output)) {
                 store(*output);
             }
@@ -225,7 +258,8 @@ private:
             const Expr fits = access->args[d] < Algorithm::extent_of(output.func, d);
             inside = d == 0 ? fits : inside && fits;
         }
-        const std::string value = printer.value(output.value), is_inside = printer.value(inside), place = printer.element(access);
+        const std::string value = printer.value(output.value), is_inside = printer.value(inside),
+                          place = printer.element(access);
         code_.line(across_ ? "EACH (i, size) " : "", "if (", writes, " && ", is_inside, ") ", place, " = ", value, ";");
     }
 
@@ -246,6 +280,7 @@ private:
     Code code_;
     ExprMap<std::string> held_;
     int combined_ = 0, most_words_ = 0;
+    bool loads_late_ = false;
 };
 
 } // namespace
@@ -263,13 +298,20 @@ std::string row_source(const RowChain &chain, const abi::RowTraits &traits, cons
     code.open("struct Schedule");
     code.constants("int", {{"vector_size", traits.vector_size}, {"vectors", kernel.rows.vectors}});
     code.constants("int", {{"row_dims", static_cast<int>(chain.rows.size())}, {"reductions", traits.reductions}});
-    if (walk == abi::Walk::tiles) code.constants("int", {{"tile_columns", chain.block_columns}, {"tile_rows", chain.block_rows}});
-    code.flags({{"held", walk == abi::Walk::held}, {"has_clusters", walk == abi::Walk::held && kernel.rows.most_blocks > 1}, {"peels", traits.may_peel && kernel.rows.aligned}});
+    if (walk == abi::Walk::tiles)
+        code.constants("int", {{"tile_columns", chain.block_columns}, {"tile_rows", chain.block_rows}});
+    code.flags({{"held", walk == abi::Walk::held},
+                {"has_clusters", walk == abi::Walk::held && kernel.rows.most_blocks > 1},
+                {"peels", kernel.rows.alignment == abi::Alignment::peeled}});
     code.close(";\n");
     code.line(arguments);
-    code.line("#include \"rows/", kernel.rows.aligned ? "aligned" : "any", "_chunk.cuh\"\n");
+    code.line("#include \"rows/", kernel.rows.alignment == abi::Alignment::any ? "any" : "aligned", "_chunk.cuh\"\n");
     code.line(algorithm);
-    code.line("#include \"rows/", walk == abi::Walk::tiles ? "tiles" : walk == abi::Walk::across ? "across" : "along", ".cuh\"\n");
+    code.line("#include \"rows/",
+              walk == abi::Walk::tiles    ? "tiles"
+              : walk == abi::Walk::across ? "across"
+                                          : "along",
+              ".cuh\"\n");
     code.kernel(kernel.symbol, kernel.threads, kernel.blocks_per_sm, "RowParams", "run_rows");
     return code.text();
 }

@@ -34,7 +34,8 @@ inline void scaled_mm(const Tensor &a, const Tensor &b, const OptionalTensor &sc
     check(sylvite_scaled_mm(&args, &options));
 }
 
-inline void reduce(const Tensor &x, sylvite_reduction reduction, int32_t dim, const Tensor &out, const Options &options = {}) {
+inline void reduce(const Tensor &x, sylvite_reduction reduction, int32_t dim, const Tensor &out,
+                   const Options &options = {}) {
     check(sylvite_reduce(&x, reduction, dim, &out, &options));
 }
 
@@ -46,7 +47,8 @@ inline void log_softmax(const Tensor &x, int32_t dim, const Tensor &out, const O
     check(sylvite_log_softmax(&x, dim, &out, &options));
 }
 
-inline void cross_entropy(const Tensor &logits, const Tensor &targets, int64_t ignore_index, const Tensor &out, const Options &options = {}) {
+inline void cross_entropy(const Tensor &logits, const Tensor &targets, int64_t ignore_index, const Tensor &out,
+                          const Options &options = {}) {
     check(sylvite_cross_entropy(&logits, &targets, ignore_index, &out, &options));
 }
 
@@ -54,25 +56,30 @@ struct NormExtras {
     OptionalTensor weight, bias, residual, residual_out;
 
     [[nodiscard]] sylvite_norm_args with(const Tensor &x, float eps, const Tensor &out) const {
-        return {sizeof(sylvite_norm_args), &x, &out, pointer_to(weight), pointer_to(bias), pointer_to(residual), pointer_to(residual_out), eps};
+        return {sizeof(sylvite_norm_args), &x, &out, pointer_to(weight), pointer_to(bias), pointer_to(residual),
+                pointer_to(residual_out),  eps};
     }
 };
 
-inline void rms_norm(const Tensor &x, float eps, const Tensor &out, const NormExtras &extras = {}, const Options &options = {}) {
+inline void rms_norm(const Tensor &x, float eps, const Tensor &out, const NormExtras &extras = {},
+                     const Options &options = {}) {
     const sylvite_norm_args args = extras.with(x, eps, out);
     check(sylvite_rms_norm(&args, &options));
 }
 
-inline void layer_norm(const Tensor &x, float eps, const Tensor &out, const NormExtras &extras = {}, const Options &options = {}) {
+inline void layer_norm(const Tensor &x, float eps, const Tensor &out, const NormExtras &extras = {},
+                       const Options &options = {}) {
     const sylvite_norm_args args = extras.with(x, eps, out);
     check(sylvite_layer_norm(&args, &options));
 }
 
-inline Tensor scales_for(void *data, int64_t rows, int64_t columns, sylvite_granularity granularity, sylvite_memory memory = SYLVITE_DEVICE) {
+inline Tensor scales_for(void *data, int64_t rows, int64_t columns, sylvite_granularity granularity,
+                         sylvite_memory memory = SYLVITE_DEVICE) {
     return sylvite_scales_for(data, rows, columns, granularity, memory);
 }
 
-inline void quantize(const Tensor &x, sylvite_granularity granularity, const Tensor &values, const Tensor &scales, const Options &options = {}) {
+inline void quantize(const Tensor &x, sylvite_granularity granularity, const Tensor &values, const Tensor &scales,
+                     const Options &options = {}) {
     check(sylvite_quantize(&x, granularity, &values, &scales, &options));
 }
 

@@ -11,7 +11,8 @@ namespace {
 constexpr int largest_cluster = 8;
 
 bool can_split(const Plan &plan) {
-    const int most_in_cluster = plan.tiling().main_loop == abi::MainLoop::mma ? 1 : largest_cluster / plan.cluster_blocks();
+    const int most_in_cluster =
+        plan.tiling().main_loop == abi::MainLoop::mma ? 1 : largest_cluster / plan.cluster_blocks();
     return plan.cluster_splits >= 1 && plan.cluster_splits <= most_in_cluster && plan.global_splits >= 1 &&
            plan.global_splits <= plan.tiling().max_splits / plan.cluster_splits;
 }
@@ -27,7 +28,8 @@ Plan best_split(const abi::KernelRecord &kernel, const abi::ContractionTraits &t
         for (const int cluster_splits : {1, 2, 3, 4, 6, 8}) {
             Plan plan{&kernel, cluster_splits, global_splits};
             const int splits = cluster_splits * global_splits;
-            if (!can_split(plan) || splits > whole.steps_per_split || blocks > 8LL * device.multiprocessors / splits) continue;
+            if (!can_split(plan) || splits > whole.steps_per_split || blocks > 8LL * device.multiprocessors / splits)
+                continue;
             plan.microseconds = estimate_microseconds(problem, traits, plan, device);
             if (plan.microseconds < best.microseconds) best = plan;
         }
@@ -63,11 +65,13 @@ Plan remembered_plan(const abi::KernelTable &table, const Problem &problem, cons
     return entry.plan;
 }
 
-Plan forced_plan(const Call &call, const abi::KernelRecord &kernel, const abi::KernelTable &table, const Problem &problem) {
+Plan forced_plan(const Call &call, const abi::KernelRecord &kernel, const abi::KernelTable &table,
+                 const Problem &problem) {
     const std::optional<std::array<int, 2>> splits = call.check_forced(kernel, problem.conditions);
     if (!splits) return best_split(kernel, table.contraction, problem, call.device());
     const Plan plan{&kernel, (*splits)[0], (*splits)[1]};
-    require(can_split(plan), "options.variant asks for the split ", plan.cluster_splits, "x", plan.global_splits, ", but ", kernel.name,
+    require(can_split(plan), "options.variant asks for the split ", plan.cluster_splits, "x", plan.global_splits,
+            ", but ", kernel.name,
             " takes CxG: C splits in a cluster of at most 8 blocks (1 before Hopper), times G, at most ",
             kernel.contraction.max_splits, " in all");
     return plan;
@@ -81,17 +85,19 @@ std::string repacking_note(const Plan &plan, const Problem &problem) {
 
 Plan choose_plan(Call &call, const abi::KernelTable &table, const Problem &problem) {
     const abi::KernelRecord *forced = call.forced_in(table);
-    const Plan plan = forced != nullptr ? forced_plan(call, *forced, table, problem) : remembered_plan(table, problem, call.device());
+    const Plan plan =
+        forced != nullptr ? forced_plan(call, *forced, table, problem) : remembered_plan(table, problem, call.device());
     if (!call.wants_report()) return plan;
 
     std::string reason = concat(describe(problem), " on sm_", call.device().sm, repacking_note(plan, problem));
     if (forced != nullptr) {
         reason += ", as forced";
     } else {
-        reason += concat("\nThe least estimated time among the ", plan.kernel->architecture, " variants, in microseconds:");
+        reason +=
+            concat("\nThe least estimated time among the ", plan.kernel->architecture, " variants, in microseconds:");
         for (const Plan &other : ranked_plans(table, problem, call.device()))
-            reason += concat('\n', std::fixed, std::setprecision(1), std::setw(10), other.microseconds, "  ", other.name(),
-                             repacking_note(other, problem));
+            reason += concat('\n', std::fixed, std::setprecision(1), std::setw(10), other.microseconds, "  ",
+                             other.name(), repacking_note(other, problem));
     }
     call.report(plan.name(), reason);
     return plan;

@@ -9,26 +9,26 @@ namespace {
 /// Times in microseconds, fitted to `sylvite-bench --all-variants` on Hopper. Other GPUs use the same proportions.
 struct Costs {
     double launch = 1.94;
-    double million_macs = 0.239;        // On one multiprocessor, with 16-bit operands.
+    double million_macs = 0.239;           // On one multiprocessor, with 16-bit operands.
     double sustained_million_macs = 0.267; // When they are all busy, and power limits the clock.
-    double megabyte_moved = 0.0223;      // What L2 traffic adds to that.
-    double narrow_columns = 45.1;         // An instruction takes as long as if it had this many more.
-    double promotion = 0.045;           // As a share of the multiplying.
-    double scales = 0.132;              // Likewise.
-    double step = 0.11;                // The least, however small the tile.
-    double lone_promotion = 0.0411;      // For each step, with no second warpgroup to hide it.
-    double missing_row = 0.000838;        // For each step: TMA is slow to fill rows past the edge.
+    double megabyte_moved = 0.0223;        // What L2 traffic adds to that.
+    double narrow_columns = 45.1;          // An instruction takes as long as if it had this many more.
+    double promotion = 0.045;              // As a share of the multiplying.
+    double scales = 0.132;                 // Likewise.
+    double step = 0.11;                    // The least, however small the tile.
+    double lone_promotion = 0.0411;        // For each step, with no second warpgroup to hide it.
+    double missing_row = 0.000838;         // For each step: TMA is slow to fill rows past the edge.
     double l2_megabyte = 0.0865;
     double dram_megabyte = 0.234;
-    double block_megabyte = 4.67;        // Through one block.
-    double crowding = 0.46;            // Blocks that may share a multiprocessor are placed unevenly.
+    double block_megabyte = 4.67; // Through one block.
+    double crowding = 0.46;       // Blocks that may share a multiprocessor are placed unevenly.
     double thousand_outputs = 0.0511;
     double thousand_instructions = 0.00936;
-    double rolled = 1.08;               // An epilogue that is not unrolled is this much slower.
+    double rolled = 1.08; // An epilogue that is not unrolled is this much slower.
     double thousand_unaligned = 0.0963;
-    double hidden = 2.26;                 // An epilogue under another tile's main loop is this much slower.
+    double hidden = 2.26; // An epilogue under another tile's main loop is this much slower.
     double thousand_gathered = 0.358;
-    double wave = 0.284;                 // Of blocks that take one tile.
+    double wave = 0.284; // Of blocks that take one tile.
     double cluster_split = 0.21;
     double global_split = 1.52;
     double partial_megabyte = 1.71;
@@ -47,35 +47,45 @@ double bounded_by(std::initializer_list<double> limits) {
 
 class Estimate {
 public:
-    Estimate(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan, const sylvite_device &device, const Costs &costs)
-        : problem_(problem), traits_(traits), plan_(plan), t_(plan.tiling()), device_(device), c_(costs), cover_(problem, traits, plan),
-          m_(static_cast<double>(problem.m)), n_(static_cast<double>(problem.n * traits.sums)), k_(static_cast<double>(problem.k)),
+    Estimate(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan,
+             const sylvite_device &device, const Costs &costs)
+        : problem_(problem), traits_(traits), plan_(plan), t_(plan.tiling()), device_(device), c_(costs),
+          cover_(problem, traits, plan), m_(static_cast<double>(problem.m)),
+          n_(static_cast<double>(problem.n * traits.sums)), k_(static_cast<double>(problem.k)),
           batches_(static_cast<double>(problem.batches)), steps_(static_cast<double>(cover_.steps_per_split)),
-          blocks_(static_cast<double>(cover_.cluster_tiles) * plan.cluster_blocks() * plan.cluster_splits * plan.global_splits) {}
+          blocks_(static_cast<double>(cover_.cluster_tiles) * plan.cluster_blocks() * plan.cluster_splits *
+                  plan.global_splits) {}
 
     [[nodiscard]] double total() const {
         const double turns = waves(1), tile = steps_ * step_time(), epilogue = epilogue_time();
         const double loaded = blocks_ * steps_ * step_megabytes(), sms = device_.multiprocessors;
         const double operands = batches_ * k_ * (m_ * traits_.a_bytes + n_ * traits_.b_bytes) / 1e6;
         const double outputs = batches_ * m_ * n_ * traits_.out_bytes / 1e6;
-        const double by_power = (blocks_ * steps_ * million_macs() * c_.sustained_million_macs + loaded * c_.megabyte_moved * 132) / sms;
+        const double by_power =
+            (blocks_ * steps_ * million_macs() * c_.sustained_million_macs + loaded * c_.megabyte_moved * 132) / sms;
         const double by_memory = bounded_by({loaded * c_.l2_megabyte, (operands + outputs) * c_.dram_megabyte});
 
         double time = 0;
         if (t_.ping_pong) {
             const double hidden = c_.hidden * epilogue;
-            time = bounded_by({tile + (turns - 1) * bounded_by({tile, (tile + hidden) / 2}), by_power, by_memory}) + epilogue;
+            time = bounded_by({tile + (turns - 1) * bounded_by({tile, (tile + hidden) / 2}), by_power, by_memory}) +
+                   epilogue;
         } else if (t_.persistent) {
             time = bounded_by({turns * tile + (turns - 1) * epilogue, by_power, by_memory}) + epilogue;
         } else {
-            const double together = waves(plan_.kernel->blocks_per_sm), is_crowded = plan_.kernel->blocks_per_sm > 1 && blocks_ < 2 * sms ? 1 : 0;
-            time = bounded_by({turns * steps_ * multiply_time(), together * tile * (1 + c_.crowding * is_crowded), by_power, by_memory}) +
+            const double together = waves(plan_.kernel->blocks_per_sm),
+                         is_crowded = plan_.kernel->blocks_per_sm > 1 && blocks_ < 2 * sms ? 1 : 0;
+            time = bounded_by({turns * steps_ * multiply_time(), together * tile * (1 + c_.crowding * is_crowded),
+                               by_power, by_memory}) +
                    together * (epilogue + c_.wave + c_.cluster_split * (plan_.cluster_splits - 1));
         }
         if (plan_.global_splits > 1)
-            time += c_.global_split + c_.partial_megabyte * plan_.global_splits * batches_ * m_ * n_ * sizeof(float) / 1e6;
-        const double repacked = (plan_.repacks_a(problem_) ? m_ * traits_.a_bytes : 0) + (plan_.repacks_b(problem_) ? n_ * traits_.b_bytes : 0);
-        return c_.launch + time + (repacked > 0 ? c_.launch + batches_ * k_ * repacked / 1e6 * c_.repacked_megabyte : 0);
+            time +=
+                c_.global_split + c_.partial_megabyte * plan_.global_splits * batches_ * m_ * n_ * sizeof(float) / 1e6;
+        const double repacked = (plan_.repacks_a(problem_) ? m_ * traits_.a_bytes : 0) +
+                                (plan_.repacks_b(problem_) ? n_ * traits_.b_bytes : 0);
+        return c_.launch + time +
+               (repacked > 0 ? c_.launch + batches_ * k_ * repacked / 1e6 * c_.repacked_megabyte : 0);
     }
 
 private:
@@ -96,7 +106,9 @@ private:
     }
 
     [[nodiscard]] double step_megabytes() const {
-        return 1e-6 * t_.tile_k * (std::min<double>(t_.tile_m, m_) * traits_.a_bytes / t_.cluster_n + std::min<double>(t_.tile_n, n_) * traits_.b_bytes / t_.cluster_m);
+        return 1e-6 * t_.tile_k *
+               (std::min<double>(t_.tile_m, m_) * traits_.a_bytes / t_.cluster_n +
+                std::min<double>(t_.tile_n, n_) * traits_.b_bytes / t_.cluster_m);
     }
 
     [[nodiscard]] double step_time() const {
@@ -104,13 +116,17 @@ private:
         const double covered = static_cast<double>(cover_.clusters_m) * t_.cluster_m * t_.tile_m;
         const bool box_shrinks = t_.cluster_n == 1 && m_ < t_.tile_m;
         const double missing = std::min<double>(covered - m_ - (box_shrinks ? t_.tile_m - m_ : 0), t_.tile_m);
-        return bounded_by({multiply_time() + (is_lone ? c_.lone_promotion : 0), c_.step + missing * c_.missing_row, step_megabytes() * c_.block_megabyte});
+        return bounded_by({multiply_time() + (is_lone ? c_.lone_promotion : 0), c_.step + missing * c_.missing_row,
+                           step_megabytes() * c_.block_megabyte});
     }
 
     [[nodiscard]] double epilogue_time() const {
-        const double arithmetic = problem_.epilogue_cost * c_.thousand_instructions, slow_stores = problem_.out_is_aligned ? 0 : c_.thousand_unaligned;
-        if (!t_.persistent) return 1e-3 * std::min<double>(t_.tile_m, m_) * t_.tile_n * (c_.thousand_gathered + arithmetic);
-        return 1e-3 * t_.tile_m * t_.tile_n * ((c_.thousand_outputs + arithmetic) * (t_.unrolls_epilogue ? 1 : c_.rolled) + slow_stores);
+        const double arithmetic = problem_.epilogue_cost * c_.thousand_instructions,
+                     slow_stores = problem_.out_is_aligned ? 0 : c_.thousand_unaligned;
+        if (!t_.persistent)
+            return 1e-3 * std::min<double>(t_.tile_m, m_) * t_.tile_n * (c_.thousand_gathered + arithmetic);
+        return 1e-3 * t_.tile_m * t_.tile_n *
+               ((c_.thousand_outputs + arithmetic) * (t_.unrolls_epilogue ? 1 : c_.rolled) + slow_stores);
     }
 
     const Problem &problem_;
@@ -131,7 +147,8 @@ long long resident_clusters(const sylvite_device &device, int cluster_blocks, in
     return std::max(static_cast<int>(usable * device.multiprocessors * blocks_per_sm / cluster_blocks), 1);
 }
 
-double estimate_microseconds(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan, const sylvite_device &device) {
+double estimate_microseconds(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan,
+                             const sylvite_device &device) {
     return Estimate(problem, traits, plan, device, Costs()).total();
 }
 

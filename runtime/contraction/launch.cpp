@@ -19,15 +19,17 @@ public:
     void launch(const void *arguments) {
         const abi::ContractionTiling &tiling = plan_.tiling();
         if (cover_.cluster_tiles > INT32_MAX / 16)
-            fail(SYLVITE_UNSUPPORTED, "the output has ", cover_.cluster_tiles, " tiles, but the limit is ", INT32_MAX / 16);
+            fail(SYLVITE_UNSUPPORTED, "the output has ", cover_.cluster_tiles, " tiles, but the limit is ",
+                 INT32_MAX / 16);
         call_.load(*plan_.kernel);
         abi::ContractionParams params = describe_output();
         describe_operands(params);
         if (tiling.main_loop != abi::MainLoop::mma && !call_.is_dry_run()) encode_tensor_maps(params, traits_, tiling);
 
         const int blocks = plan_.cluster_blocks();
-        const long long clusters =
-            tiling.persistent ? std::min(cover_.cluster_tiles, resident_clusters(call_.device(), blocks, 1)) : cover_.cluster_tiles;
+        const long long clusters = tiling.persistent
+                                       ? std::min(cover_.cluster_tiles, resident_clusters(call_.device(), blocks, 1))
+                                       : cover_.cluster_tiles;
         LaunchShape shape{{clusters * blocks, plan_.global_splits, plan_.cluster_splits},
                           {plan_.kernel->threads, 1, 1},
                           {blocks, 1, plan_.cluster_splits},
@@ -52,7 +54,9 @@ private:
         const abi::ContractionTiling &tiling = plan_.tiling();
         abi::ContractionParams p{};
         p.out = request_.out;
-        p.store = !problem_.out_is_aligned ? abi::Store::by_element : tiling.chunk_n > 0 ? abi::Store::by_tma : abi::Store::by_vector;
+        p.store = !problem_.out_is_aligned ? abi::Store::by_element
+                  : tiling.chunk_n > 0     ? abi::Store::by_tma
+                                           : abi::Store::by_vector;
         // TMA writes whole groups of 16 bytes, even at a row's end.
         if (p.store == abi::Store::by_tma && problem_.n * traits_.out_bytes % 16 != 0) p.store = abi::Store::by_vector;
         p.m = static_cast<int>(problem_.m);
@@ -80,7 +84,8 @@ private:
             p.b.view[i] = repacks_b ? repack(request_.b[i], p.n, traits_.b_bytes, traits_.sums == 1) : request_.b[i];
         p.a.form = form(traits_.a_bytes, problem_.a, repacks_a, request_.a_format);
         p.b.form = form(traits_.b_bytes, problem_.b, repacks_b, request_.b_format);
-        for (const auto &[operand, readers] : {std::pair(&p.a, cover_.clusters_n), std::pair(&p.b, cover_.clusters_m)}) {
+        for (const auto &[operand, readers] :
+             {std::pair(&p.a, cover_.clusters_n), std::pair(&p.b, cover_.clusters_m)}) {
             // What is read once comes from DRAM, and should push nothing else out of L2.
             const bool read_once = readers == 1 && problem_.batches == 1;
             operand->policy = read_once ? abi::CachePolicy::evict_first : abi::CachePolicy::normal;
@@ -90,7 +95,10 @@ private:
 
     abi::Matrix repack(const abi::Matrix &from, int rows, int bytes, bool keep_broadcasts) {
         const abi::KernelRecord &kernel = *candidates(table_, abi::Role::repack, call_.device())[0];
-        abi::RepackParams p{from, {0, divide_up(problem_.k * bytes, 128) * 128 / bytes, 1, {}}, rows, static_cast<int>(problem_.k), bytes, {}, 0, 0};
+        abi::RepackParams p{from,  {0, divide_up(problem_.k * bytes, 128) * 128 / bytes, 1, {}},
+                            rows,  static_cast<int>(problem_.k),
+                            bytes, {},
+                            0,     0};
         long long elements = p.to.outer_stride * rows, batches = 1;
         for (int d = 0; d < abi::max_batch_dims; d++) {
             p.batch[d] = from.batch_stride[d] == 0 && keep_broadcasts ? 1 : static_cast<int>(request_.batch[d]);

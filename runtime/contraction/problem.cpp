@@ -9,11 +9,15 @@ namespace {
 
 /// Whether `matrix` is a run of aligned, contiguous lines, `pitch` elements apart.
 bool has_aligned_lines(const abi::Matrix &matrix, long long pitch, int bytes) {
-    const auto is_aligned = [&](long long stride) { return stride >= 0 && stride * bytes % 16 == 0 && stride < 1LL << 36; };
-    return matrix.data % 16 == 0 && pitch > 0 && is_aligned(pitch) && std::ranges::all_of(matrix.batch_stride, is_aligned);
+    const auto is_aligned = [&](long long stride) {
+        return stride >= 0 && stride * bytes % 16 == 0 && stride < 1LL << 36;
+    };
+    return matrix.data % 16 == 0 && pitch > 0 && is_aligned(pitch) &&
+           std::ranges::all_of(matrix.batch_stride, is_aligned);
 }
 
-Layout normalise(abi::Matrix &matrix, long long outer, long long inner, const abi::ContractionRequest &request, int bytes) {
+Layout normalise(abi::Matrix &matrix, long long outer, long long inner, const abi::ContractionRequest &request,
+                 int bytes) {
     const auto padded = [](long long extent) { return divide_up(extent, 16) * 16; };
     for (int d = 0; d < abi::max_batch_dims; d++)
         if (request.batch[d] == 1) matrix.batch_stride[d] = 0;
@@ -50,7 +54,8 @@ Problem normalise(abi::ContractionRequest &r, const abi::ContractionTraits &trai
 
 std::string describe(const Problem &p) {
     return concat(p.batches > 1 ? concat(p.batches, " batches of ") : "", p.m, "x", p.n, "x", p.k, " (a ",
-                  layout_name(p.a), ", b ", layout_name(p.b), ", output ", p.out_is_aligned ? "aligned" : "unaligned", ")");
+                  layout_name(p.a), ", b ", layout_name(p.b), ", output ", p.out_is_aligned ? "aligned" : "unaligned",
+                  ")");
 }
 
 std::string Plan::name() const {
@@ -61,6 +66,7 @@ Coverage::Coverage(const Problem &problem, const abi::ContractionTraits &traits,
     : clusters_m(divide_up(divide_up(problem.m, plan.tiling().tile_m), plan.tiling().cluster_m)),
       clusters_n(divide_up(divide_up(problem.n, plan.tiling().tile_n / traits.sums), plan.tiling().cluster_n)),
       cluster_tiles(clusters_m * clusters_n * problem.batches),
-      steps_per_split(divide_up(divide_up(divide_up(problem.k, plan.tiling().tile_k), plan.cluster_splits), plan.global_splits)) {}
+      steps_per_split(
+          divide_up(divide_up(divide_up(problem.k, plan.tiling().tile_k), plan.cluster_splits), plan.global_splits)) {}
 
 } // namespace sylvite::runtime

@@ -15,12 +15,14 @@ struct Lines {
 
 class Encoder {
 public:
-    Encoder(const abi::ContractionParams &params, const abi::ContractionTraits &traits, const abi::ContractionTiling &tiling)
+    Encoder(const abi::ContractionParams &params, const abi::ContractionTraits &traits,
+            const abi::ContractionTiling &tiling)
         : params_(params), traits_(traits), tiling_(tiling) {}
 
     void encode(abi::TensorMap &map, const abi::Matrix &matrix, int bytes, const Lines &lines) const {
         constexpr size_t most = 2 + abi::max_batch_dims;
-        std::array<cuuint64_t, most> extents = {static_cast<cuuint64_t>(lines.length), static_cast<cuuint64_t>(lines.count)};
+        std::array<cuuint64_t, most> extents = {static_cast<cuuint64_t>(lines.length),
+                                                static_cast<cuuint64_t>(lines.count)};
         std::array<cuuint64_t, most - 1> strides = {static_cast<cuuint64_t>(lines.pitch * bytes)};
         for (int d = 0; d < abi::max_batch_dims; d++) {
             const bool is_broadcast = matrix.batch_stride[d] == 0;
@@ -65,7 +67,8 @@ private:
 
 } // namespace
 
-void encode_tensor_maps(abi::ContractionParams &p, const abi::ContractionTraits &traits, const abi::ContractionTiling &t) {
+void encode_tensor_maps(abi::ContractionParams &p, const abi::ContractionTraits &traits,
+                        const abi::ContractionTiling &t) {
     const Encoder encoder(p, traits, t);
     if (p.k > 0) {
         encoder.encode_operand(p.a, p.m, traits.a_bytes, t.tile_m, 1, t.cluster_n);

@@ -12,7 +12,8 @@ Scales checked_scales(const char *name, const sylvite_tensor *given, int64_t row
     const Tensor scales = checked_tensor(name, given);
     require_type(name, scales, {SYLVITE_F32});
     if (element_count(scales) == 1)
-        return {broadcast(Tensor(scales.data, SYLVITE_F32, {}, scales.memory), {row_blocks, k_blocks}), scale_block, false, false};
+        return {broadcast(Tensor(scales.data, SYLVITE_F32, {}, scales.memory), {row_blocks, k_blocks}), scale_block,
+                false, false};
 
     Tensor matrix = k_first ? scales.transposed() : scales;
     if (scales.rank == 1) matrix = broadcast(scales, {1, scales.shape[0]}).transposed();
@@ -28,7 +29,8 @@ Scales checked_scales(const char *name, const sylvite_tensor *given, int64_t row
     }
     if (matrix.shape[1] == 0) return none;
     const bool by_row = matrix.shape[0] != row_blocks;
-    return {broadcast(matrix, {matrix.shape[0], k_blocks}), by_row ? 1 : static_cast<int32_t>(scale_block), matrix.shape[1] > 1, by_row};
+    return {broadcast(matrix, {matrix.shape[0], k_blocks}), by_row ? 1 : static_cast<int32_t>(scale_block),
+            matrix.shape[1] > 1, by_row};
 }
 
 const char *scaling_name(const Scales &a, const Scales &b, bool weight_only) {

@@ -11,8 +11,8 @@ constexpr int64_t scale_blocks(int64_t extent) {
 }
 
 struct Scales {
-    Tensor values;        // [rows or their blocks, blocks of k], with strides of 0 where one scale serves many.
-    int32_t rows;         // How many of the operand's rows one row of `values` serves: 1 or 128, or 0 with no scales.
+    Tensor values; // [rows or their blocks, blocks of k], with strides of 0 where one scale serves many.
+    int32_t rows;  // How many of the operand's rows one row of `values` serves: 1 or 128, or 0 with no scales.
     bool varies_along_k;
     bool varies_by_row;
 };

@@ -43,8 +43,9 @@ extern "C" sylvite_status sylvite_linear(const sylvite_tensor *given_x, const sy
         constexpr int residual_index = 3;
         const std::array<const void *, 8> arguments = {&x_rows,   &weight,       &bias,       &residual,
                                                        &has_bias, &has_residual, &activation, &out_rows};
-        run_pipeline(find_pipeline(linear_pipelines, {"linear", sylvite_type_name(x.type), sylvite_type_name(out.type)}),
-                     arguments.data(), options, {residual_index});
+        run_pipeline(
+            find_pipeline(linear_pipelines, {"linear", sylvite_type_name(x.type), sylvite_type_name(out.type)}),
+            arguments.data(), options, {residual_index});
     });
 }
 

@@ -7,8 +7,8 @@ namespace sylvite::runtime {
 
 int checked_dim(const char *name, const Tensor &tensor, int32_t dim) {
     require_rank(name, tensor, 1, SYLVITE_MAX_RANK);
-    require(dim >= -tensor.rank && dim < tensor.rank, "dim is ", dim, ", but must be from ", -tensor.rank, " to ", tensor.rank - 1,
-            ", since ", name, ".shape is ", Shape{shape_of(tensor)});
+    require(dim >= -tensor.rank && dim < tensor.rank, "dim is ", dim, ", but must be from ", -tensor.rank, " to ",
+            tensor.rank - 1, ", since ", name, ".shape is ", Shape{shape_of(tensor)});
     return dim < 0 ? dim + tensor.rank : dim;
 }
 
@@ -24,18 +24,22 @@ void as_lines(std::initializer_list<Named> tensors, int dim) {
         if (d == dim || first.tensor->shape[d] == 1) continue;
         const auto continues = [&](const Named &named) {
             const Group &group = groups.at(current);
-            return group.innermost < 0 || element_count(*named.tensor) == 0 || named.tensor->strides[d] == group.size * named.tensor->strides[group.innermost];
+            return group.innermost < 0 || element_count(*named.tensor) == 0 ||
+                   named.tensor->strides[d] == group.size * named.tensor->strides[group.innermost];
         };
         if (const auto *broken = std::ranges::find_if_not(tensors, continues); broken != tensors.end())
-            require(++current < groups.size(), broken->name, ".strides is ", Shape{{broken->tensor->strides, shape_of(*broken->tensor).size()}},
+            require(++current < groups.size(), broken->name, ".strides is ",
+                    Shape{{broken->tensor->strides, shape_of(*broken->tensor).size()}},
                     ", but outside dim the tensors' dimensions must merge into at most two evenly spaced ones");
         if (groups.at(current).innermost < 0) groups.at(current).innermost = d;
         groups.at(current).size *= first.tensor->shape[d];
     }
     for (const Named &named : tensors) {
         const Tensor given = *named.tensor;
-        *named.tensor = Tensor(given.data, given.type, {groups[1].size, groups[0].size, given.shape[dim]}, given.memory);
-        for (size_t i = 0; i < 2; i++) named.tensor->strides[1 - i] = groups.at(i).innermost < 0 ? 0 : given.strides[groups.at(i).innermost];
+        *named.tensor =
+            Tensor(given.data, given.type, {groups[1].size, groups[0].size, given.shape[dim]}, given.memory);
+        for (size_t i = 0; i < 2; i++)
+            named.tensor->strides[1 - i] = groups.at(i).innermost < 0 ? 0 : given.strides[groups.at(i).innermost];
         named.tensor->strides[2] = given.strides[dim];
     }
 }
@@ -49,8 +53,9 @@ Tensor with_dim_kept(const char *name, const Tensor &tensor, const Tensor &x, in
         kept.shape[dim] = 1;
         kept.rank++;
     }
-    require(std::ranges::equal(shape_of(kept), shape_of(wanted)), name, ".shape is ", Shape{shape_of(tensor)}, ", but must be ", x_name,
-            ".shape, ", Shape{shape_of(x)}, ", with dimension ", dim, " left out or of size 1");
+    require(std::ranges::equal(shape_of(kept), shape_of(wanted)), name, ".shape is ", Shape{shape_of(tensor)},
+            ", but must be ", x_name, ".shape, ", Shape{shape_of(x)}, ", with dimension ", dim,
+            " left out or of size 1");
     return kept;
 }
 

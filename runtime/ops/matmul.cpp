@@ -46,7 +46,8 @@ void matmul(const Tensor &a, const Tensor &b, const Tensor &out, const sylvite_o
 
 extern "C" sylvite_status sylvite_matmul(const sylvite_tensor *a, const sylvite_tensor *b, const sylvite_tensor *out,
                                          const sylvite_options *options) {
-    return guarded(__func__, [&] { matmul(checked_tensor("a", a), checked_tensor("b", b), checked_tensor("out", out), options); });
+    return guarded(
+        __func__, [&] { matmul(checked_tensor("a", a), checked_tensor("b", b), checked_tensor("out", out), options); });
 }
 
 } // namespace sylvite::runtime

@@ -23,7 +23,8 @@ const sylvite_pipeline &find_pipeline(const PipelineList list, std::initializer_
     fail(SYLVITE_UNSUPPORTED, "this build leaves out the pipeline ", join(words, "_"), "; see SYLVITE_PIPELINES");
 }
 
-void require_type(const char *name, const Tensor &tensor, std::initializer_list<sylvite_type> allowed, const char *why) {
+void require_type(const char *name, const Tensor &tensor, std::initializer_list<sylvite_type> allowed,
+                  const char *why) {
     if (std::ranges::count(allowed, tensor.type) > 0) return;
     std::vector<TypeName> names;
     for (const sylvite_type type : allowed) names.push_back({type});
@@ -32,7 +33,8 @@ void require_type(const char *name, const Tensor &tensor, std::initializer_list<
 
 void require_rank(const char *name, const Tensor &tensor, int least, int most) {
     if (tensor.rank < least || tensor.rank > most)
-        require(false, name, ".rank is ", tensor.rank, ", but must be ", least == most ? concat(least) : concat("from ", least, " to ", most));
+        require(false, name, ".rank is ", tensor.rank, ", but must be ",
+                least == most ? concat(least) : concat("from ", least, " to ", most));
 }
 
 void require_shape(const char *name, const Tensor &tensor, std::span<const int64_t> shape, const char *why) {
@@ -46,7 +48,8 @@ Tensor as_rows(const char *name, const Tensor &tensor) {
     for (int d = tensor.rank - 2; d >= 0; d--) {
         if (tensor.shape[d] == 1) continue;
         if (rows == 1) pitch = tensor.strides[d];
-        require(tensor.strides[d] == rows * pitch, name, ".strides is ", Shape{{tensor.strides, shape_of(tensor).size()}},
+        require(tensor.strides[d] == rows * pitch, name, ".strides is ",
+                Shape{{tensor.strides, shape_of(tensor).size()}},
                 ", but its leading dimensions must form evenly spaced rows");
         rows *= tensor.shape[d];
     }

@@ -15,7 +15,8 @@ void require_type(const char *name, const Tensor &tensor, std::initializer_list<
 void require_rank(const char *name, const Tensor &tensor, int least, int most);
 void require_shape(const char *name, const Tensor &tensor, std::span<const int64_t> shape, const char *why);
 
-inline void require_shape(const char *name, const Tensor &tensor, std::initializer_list<int64_t> shape, const char *why) {
+inline void require_shape(const char *name, const Tensor &tensor, std::initializer_list<int64_t> shape,
+                          const char *why) {
     require_shape(name, tensor, std::span(shape), why);
 }
 

@@ -15,15 +15,17 @@ struct Norm {
     float eps;
 };
 
-void quantize(const Tensor &x, const Norm *norm, sylvite_granularity granularity, const Tensor &values, Tensor scales, const sylvite_options *options) {
+void quantize(const Tensor &x, const Norm *norm, sylvite_granularity granularity, const Tensor &values, Tensor scales,
+              const sylvite_options *options) {
     require_type("x", x, {SYLVITE_BF16, SYLVITE_F16, SYLVITE_F32});
     require_type("values", values, {SYLVITE_E4M3, SYLVITE_E5M2});
     require_type("scales", scales, {SYLVITE_F32});
     require_shape("values", values, shape_of(x), ", as x's is");
-    require(granularity >= SYLVITE_BY_TENSOR && granularity <= SYLVITE_BY_128X128, "granularity is ", granularity, ", which is no sylvite_granularity");
+    require(granularity >= SYLVITE_BY_TENSOR && granularity <= SYLVITE_BY_128X128, "granularity is ", granularity,
+            ", which is no sylvite_granularity");
     const char *by = std::array{"tensor", "row", "1x128", "128x128"}.at(granularity - SYLVITE_BY_TENSOR);
-    require(norm == nullptr || granularity == SYLVITE_BY_ROW || granularity == SYLVITE_BY_1X128, "granularity is by ", by,
-            ", but a fused norm takes one row at a time; use SYLVITE_BY_ROW or SYLVITE_BY_1X128, or two calls");
+    require(norm == nullptr || granularity == SYLVITE_BY_ROW || granularity == SYLVITE_BY_1X128, "granularity is by ",
+            by, ", but a fused norm takes one row at a time; use SYLVITE_BY_ROW or SYLVITE_BY_1X128, or two calls");
     const Tensor x_rows = as_bits(as_rows("x", x)), value_rows = as_rows("values", values);
 
     const Tensor wanted = sylvite_scales_for(nullptr, x_rows.shape[0], x_rows.shape[1], granularity, x.memory);
@@ -36,13 +38,17 @@ void quantize(const Tensor &x, const Norm *norm, sylvite_granularity granularity
     const Tensor weight = one_for_each_column("weight", has_weight ? norm->weight : nullptr, x);
     const float eps = norm != nullptr ? norm->eps : 0;
     require_eps(eps);
-    const std::array<const void *, 8> arguments = {&x_rows, &weight, &x.type, &values.type, &has_weight, &eps, &value_rows, &scales};
-    run_pipeline(find_pipeline(quantize_pipelines, {norm != nullptr ? "rms_norm_quantize" : "quantize", by, width_name(x.type)}), arguments.data(), options);
+    const std::array<const void *, 8> arguments = {&x_rows,     &weight, &x.type,     &values.type,
+                                                   &has_weight, &eps,    &value_rows, &scales};
+    run_pipeline(
+        find_pipeline(quantize_pipelines, {norm != nullptr ? "rms_norm_quantize" : "quantize", by, width_name(x.type)}),
+        arguments.data(), options);
 }
 
 } // namespace
 
-extern "C" sylvite_tensor sylvite_scales_for(void *data, int64_t rows, int64_t columns, sylvite_granularity granularity, sylvite_memory memory) {
+extern "C" sylvite_tensor sylvite_scales_for(void *data, int64_t rows, int64_t columns, sylvite_granularity granularity,
+                                             sylvite_memory memory) {
     // A size that is out of range is kept, for the call that uses the tensor to report.
     const auto blocks = [](int64_t size) { return size < 0 || size > largest_extent ? size : scale_blocks(size); };
     switch (granularity) {
@@ -53,18 +59,22 @@ extern "C" sylvite_tensor sylvite_scales_for(void *data, int64_t rows, int64_t c
     }
 }
 
-extern "C" sylvite_status sylvite_quantize(const sylvite_tensor *x, sylvite_granularity granularity, const sylvite_tensor *values,
-                                           const sylvite_tensor *scales, const sylvite_options *options) {
+extern "C" sylvite_status sylvite_quantize(const sylvite_tensor *x, sylvite_granularity granularity,
+                                           const sylvite_tensor *values, const sylvite_tensor *scales,
+                                           const sylvite_options *options) {
     return guarded(__func__, [&] {
-        quantize(checked_tensor("x", x), nullptr, granularity, checked_tensor("values", values), checked_tensor("scales", scales), options);
+        quantize(checked_tensor("x", x), nullptr, granularity, checked_tensor("values", values),
+                 checked_tensor("scales", scales), options);
     });
 }
 
-extern "C" sylvite_status sylvite_rms_norm_quantize(const sylvite_tensor *x, const sylvite_tensor *weight, float eps, sylvite_granularity granularity,
-                                                    const sylvite_tensor *values, const sylvite_tensor *scales, const sylvite_options *options) {
+extern "C" sylvite_status sylvite_rms_norm_quantize(const sylvite_tensor *x, const sylvite_tensor *weight, float eps,
+                                                    sylvite_granularity granularity, const sylvite_tensor *values,
+                                                    const sylvite_tensor *scales, const sylvite_options *options) {
     return guarded(__func__, [&] {
         const Norm norm{weight, eps};
-        quantize(checked_tensor("x", x), &norm, granularity, checked_tensor("values", values), checked_tensor("scales", scales), options);
+        quantize(checked_tensor("x", x), &norm, granularity, checked_tensor("values", values),
+                 checked_tensor("scales", scales), options);
     });
 }
 
@@ -76,9 +86,12 @@ extern "C" sylvite_status sylvite_dequantize(const sylvite_tensor *given_values,
         require_type("out", out, {SYLVITE_BF16, SYLVITE_F16, SYLVITE_F32});
         require_shape("out", out, shape_of(values), ", as values' is");
         const Tensor value_rows = as_rows("values", values), out_rows = as_bits(as_rows("out", out));
-        const Scales scales = checked_scales("scales", &checked_struct("scales", given_scales), value_rows.shape[0], value_rows.shape[1], false, values.memory);
-        const std::array<const void *, 6> arguments = {&value_rows, &scales.values, &values.type, &out.type, &scales.rows, &out_rows};
-        run_pipeline(find_pipeline(quantize_pipelines, {"dequantize", width_name(out.type)}), arguments.data(), options);
+        const Scales scales = checked_scales("scales", &checked_struct("scales", given_scales), value_rows.shape[0],
+                                             value_rows.shape[1], false, values.memory);
+        const std::array<const void *, 6> arguments = {&value_rows, &scales.values, &values.type,
+                                                       &out.type,   &scales.rows,   &out_rows};
+        run_pipeline(find_pipeline(quantize_pipelines, {"dequantize", width_name(out.type)}), arguments.data(),
+                     options);
     });
 }
 

@@ -15,12 +15,15 @@ Tensor as_one_matrix(Tensor x) {
     if (x.rank == 0 || element_count(x) == 0) return {x.data, x.type, {1, 1, element_count(x)}, x.memory};
     // The order of the elements does not matter, so the dimensions go in the order of their strides.
     for (int sorted = 1; sorted < x.rank; sorted++) {
-        for (int d = sorted; d > 0 && (x.shape[d] == 1 || (x.shape[d - 1] > 1 && std::abs(x.strides[d]) > std::abs(x.strides[d - 1]))); d--) {
+        for (int d = sorted;
+             d > 0 && (x.shape[d] == 1 || (x.shape[d - 1] > 1 && std::abs(x.strides[d]) > std::abs(x.strides[d - 1])));
+             d--) {
             std::swap(x.shape[d], x.shape[d - 1]);
             std::swap(x.strides[d], x.strides[d - 1]);
         }
     }
-    while (x.rank > 1 && x.strides[x.rank - 2] == from_end(x, 1) * x.strides[x.rank - 1] && from_end(x, 1) * from_end(x, 2) <= largest_extent) {
+    while (x.rank > 1 && x.strides[x.rank - 2] == from_end(x, 1) * x.strides[x.rank - 1] &&
+           from_end(x, 1) * from_end(x, 2) <= largest_extent) {
         x.shape[x.rank - 2] *= from_end(x, 1);
         x.strides[x.rank - 2] = x.strides[x.rank - 1];
         x.rank--;
@@ -32,7 +35,8 @@ Tensor as_one_matrix(Tensor x) {
 void reduce(Tensor x, sylvite_reduction reduction, int32_t dim, Tensor out, const sylvite_options *options) {
     require_type("x", x, {SYLVITE_BF16, SYLVITE_F16, SYLVITE_F32, SYLVITE_E4M3, SYLVITE_E5M2});
     require_type("out", out, {SYLVITE_BF16, SYLVITE_F16, SYLVITE_F32});
-    require(reduction >= SYLVITE_SUM && reduction <= SYLVITE_AMAX, "reduction is ", reduction, ", which is no sylvite_reduction");
+    require(reduction >= SYLVITE_SUM && reduction <= SYLVITE_AMAX, "reduction is ", reduction,
+            ", which is no sylvite_reduction");
     const Tensor given = x;
     int64_t count = element_count(x);
     if (dim == SYLVITE_ALL_DIMS) {
@@ -60,14 +64,19 @@ void reduce(Tensor x, sylvite_reduction reduction, int32_t dim, Tensor out, cons
 
     const Tensor x_bits = as_bits(x);
     const auto divisor = static_cast<float>(count);
-    const std::array<const void *, 10> arguments = {&x_bits, &x.type, &out.type, &reduction, &rows_to_join, &divisor, &outputs[0], &outputs[1], &outputs[2], &outputs[3]};
-    run_pipeline(find_pipeline(reduce_pipelines, {"reduce", reduction <= SYLVITE_MEAN ? "sum" : "max", width_name(x.type)}), arguments.data(), options);
+    const std::array<const void *, 10> arguments = {&x_bits,  &x.type,     &out.type,   &reduction,  &rows_to_join,
+                                                    &divisor, &outputs[0], &outputs[1], &outputs[2], &outputs[3]};
+    run_pipeline(
+        find_pipeline(reduce_pipelines, {"reduce", reduction <= SYLVITE_MEAN ? "sum" : "max", width_name(x.type)}),
+        arguments.data(), options);
 }
 
 } // namespace
 
-extern "C" sylvite_status sylvite_reduce(const sylvite_tensor *x, sylvite_reduction reduction, int32_t dim, const sylvite_tensor *out, const sylvite_options *options) {
-    return guarded(__func__, [&] { reduce(checked_tensor("x", x), reduction, dim, checked_tensor("out", out), options); });
+extern "C" sylvite_status sylvite_reduce(const sylvite_tensor *x, sylvite_reduction reduction, int32_t dim,
+                                         const sylvite_tensor *out, const sylvite_options *options) {
+    return guarded(__func__,
+                   [&] { reduce(checked_tensor("x", x), reduction, dim, checked_tensor("out", out), options); });
 }
 
 } // namespace sylvite::runtime

@@ -36,7 +36,8 @@ struct Bias {
 };
 
 void scaled_mm(const sylvite_scaled_mm_args &args, const sylvite_options *options) {
-    const Tensor a = checked_tensor("a", args.a), b = checked_tensor("b", args.b), out = checked_tensor("out", args.out);
+    const Tensor a = checked_tensor("a", args.a), b = checked_tensor("b", args.b),
+                 out = checked_tensor("out", args.out);
     require_type("a", a, {SYLVITE_E4M3, SYLVITE_E5M2, SYLVITE_BF16});
     require_type("b", b, {SYLVITE_E4M3, SYLVITE_E5M2});
     require_type("out", out, {SYLVITE_BF16, SYLVITE_F16, SYLVITE_F32, SYLVITE_E4M3, SYLVITE_E5M2});
@@ -47,10 +48,11 @@ void scaled_mm(const sylvite_scaled_mm_args &args, const sylvite_options *option
     require_shape("out", out, {m, n}, ", the shape of the product");
 
     const size_t out_bytes = sylvite_type_bytes(out.type);
-    require(args.scale_result == nullptr || out_bytes == 1, "scale_result is given, but out.type is ", TypeName{out.type},
-            "; a result scale needs an FP8 output");
+    require(args.scale_result == nullptr || out_bytes == 1, "scale_result is given, but out.type is ",
+            TypeName{out.type}, "; a result scale needs an FP8 output");
     const bool has_scale_result = args.scale_result != nullptr;
-    const Tensor scale_result = has_scale_result ? one_float("scale_result", args.scale_result) : absent(SYLVITE_F32, a.memory, {1});
+    const Tensor scale_result =
+        has_scale_result ? one_float("scale_result", args.scale_result) : absent(SYLVITE_F32, a.memory, {1});
     const Tensor amax = args.amax != nullptr ? one_float("amax", args.amax) : absent(SYLVITE_F32, a.memory, {0});
     const Bias bias(args.bias, n, a.memory);
 
@@ -58,13 +60,28 @@ void scaled_mm(const sylvite_scaled_mm_args &args, const sylvite_options *option
     const Scales scale_b = checked_scales("scale_b", args.scale_b, n, k, true, a.memory);
     const bool weight_only = a.type == SYLVITE_BF16;
     const char *scaling = scaling_name(scale_a, scale_b, weight_only);
-    const sylvite_pipeline &pipeline = find_pipeline(scaled_mm_pipelines, {"scaled_mm", weight_only ? "bf16" : "fp8", scaling, width_name(out.type)});
+    const sylvite_pipeline &pipeline =
+        find_pipeline(scaled_mm_pipelines, {"scaled_mm", weight_only ? "bf16" : "fp8", scaling, width_name(out.type)});
 
     const Tensor b_rows = b.transposed(), out_bits = as_bits(out);
-    const std::array<const void *, 18> arguments = {
-        &a,            &b_rows,       &scale_a.values, &scale_b.values, &bias.inputs[0], &bias.inputs[1],
-        &bias.inputs[2], &scale_result, &a.type,         &b.type,         &out.type,       &bias.type,
-        &scale_a.rows, &scale_b.rows, &has_scale_result, &args.fast_accum, &out_bits,      &amax};
+    const std::array<const void *, 18> arguments = {&a,
+                                                    &b_rows,
+                                                    &scale_a.values,
+                                                    &scale_b.values,
+                                                    &bias.inputs[0],
+                                                    &bias.inputs[1],
+                                                    &bias.inputs[2],
+                                                    &scale_result,
+                                                    &a.type,
+                                                    &b.type,
+                                                    &out.type,
+                                                    &bias.type,
+                                                    &scale_a.rows,
+                                                    &scale_b.rows,
+                                                    &has_scale_result,
+                                                    &args.fast_accum,
+                                                    &out_bits,
+                                                    &amax};
     run_pipeline(pipeline, arguments.data(), options);
 }
 

@@ -28,7 +28,8 @@ void cross_entropy(Tensor logits, Tensor targets, int64_t ignore_index, Tensor o
     require_type("targets", targets, {SYLVITE_I64});
     require_type("out", out, {SYLVITE_F32});
     const int dim = checked_dim("logits", logits, -1);
-    require(logits.shape[dim] > 0, "logits.shape is ", Shape{shape_of(logits)}, ", but there must be at least one class");
+    require(logits.shape[dim] > 0, "logits.shape is ", Shape{shape_of(logits)},
+            ", but there must be at least one class");
     targets = with_dim_kept("targets", targets, logits, dim, "logits");
     out = with_dim_kept("out", out, logits, dim, "logits");
     as_lines({{"logits", &logits}, {"targets", &targets}, {"out", &out}}, dim);
@@ -41,18 +42,22 @@ void cross_entropy(Tensor logits, Tensor targets, int64_t ignore_index, Tensor o
 
 } // namespace
 
-extern "C" sylvite_status sylvite_softmax(const sylvite_tensor *x, int32_t dim, const sylvite_tensor *out, const sylvite_options *options) {
+extern "C" sylvite_status sylvite_softmax(const sylvite_tensor *x, int32_t dim, const sylvite_tensor *out,
+                                          const sylvite_options *options) {
     return guarded(__func__, [&] { softmax(checked_tensor("x", x), dim, checked_tensor("out", out), false, options); });
 }
 
-extern "C" sylvite_status sylvite_log_softmax(const sylvite_tensor *x, int32_t dim, const sylvite_tensor *out, const sylvite_options *options) {
+extern "C" sylvite_status sylvite_log_softmax(const sylvite_tensor *x, int32_t dim, const sylvite_tensor *out,
+                                              const sylvite_options *options) {
     return guarded(__func__, [&] { softmax(checked_tensor("x", x), dim, checked_tensor("out", out), true, options); });
 }
 
-extern "C" sylvite_status sylvite_cross_entropy(const sylvite_tensor *logits, const sylvite_tensor *targets, int64_t ignore_index,
-                                                const sylvite_tensor *out, const sylvite_options *options) {
+extern "C" sylvite_status sylvite_cross_entropy(const sylvite_tensor *logits, const sylvite_tensor *targets,
+                                                int64_t ignore_index, const sylvite_tensor *out,
+                                                const sylvite_options *options) {
     return guarded(__func__, [&] {
-        cross_entropy(checked_tensor("logits", logits), checked_tensor("targets", targets), ignore_index, checked_tensor("out", out), options);
+        cross_entropy(checked_tensor("logits", logits), checked_tensor("targets", targets), ignore_index,
+                      checked_tensor("out", out), options);
     });
 }
 

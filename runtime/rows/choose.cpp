@@ -9,34 +9,44 @@ namespace {
 
 using abi::Walk;
 
-constexpr long long usual_block = 256;      // Threads. Small blocks fill a multiprocessor evenly.
-constexpr long long threads_per_sm = 1024;  // At 64 registers each.
+constexpr long long usual_block = 256;          // Threads. Small blocks fill a multiprocessor evenly.
+constexpr long long threads_per_sm = 1024;      // At 64 registers each.
 constexpr long long least_split_vectors = 4096; // A row shorter than this ends before a second launch could start.
 
 /// A power of two within a warp, and whole warps beyond.
 long long round_threads(long long threads) {
-    return threads <= 32 ? static_cast<long long>(std::bit_ceil<unsigned long long>(threads)) : divide_up(threads, 32) * 32;
+    return threads <= 32 ? static_cast<long long>(std::bit_ceil<unsigned long long>(threads))
+                         : divide_up(threads, 32) * 32;
 }
 
 class Planner {
 public:
-    Planner(const abi::KernelRecord &kernel, const abi::RowTraits &traits, const RowProblem &problem, const sylvite_device &device)
+    Planner(const abi::KernelRecord &kernel, const abi::RowTraits &traits, const RowProblem &problem,
+            const sylvite_device &device)
         : kernel_(kernel), layout_(kernel.rows), traits_(traits), problem_(problem), sms_(device.multiprocessors),
           vectors_(std::max(divide_up(problem.columns, traits.vector_size), 1LL)) {}
 
     /// Nothing, if the kernel can't take the problem with these threads on a row and this many blocks.
     [[nodiscard]] std::optional<RowPlan> plan(long long threads, long long splits) const {
-        if (layout_.aligned && !problem_.are_aligned) return std::nullopt;
+        if (layout_.alignment > problem_.alignment) return std::nullopt;
         if (splits < 1 || (splits > layout_.most_blocks && traits_.levels > 0)) return std::nullopt;
         const long long outer_rows = problem_.rows / problem_.inner_rows;
         if (layout_.walk == Walk::tiles)
-            return RowPlan{&kernel_, kernel_.threads, 1, 0, 1,
-                           divide_up(problem_.columns, traits_.block_columns) * divide_up(problem_.inner_rows, traits_.block_rows) * outer_rows};
+            return RowPlan{&kernel_,
+                           kernel_.threads,
+                           divide_up(problem_.columns, traits_.block_columns),
+                           0,
+                           1,
+                           divide_up(problem_.inner_rows, traits_.block_rows) * outer_rows};
         if (layout_.walk == Walk::across) {
-            const long long each = std::max(divide_up(divide_up(problem_.columns, splits), abi::across_warps), 1LL) * abi::across_warps;
-            return RowPlan{&kernel_, 32, std::max(divide_up(problem_.columns, each), 1LL), each, abi::across_warps, across_groups()};
+            const long long each =
+                std::max(divide_up(divide_up(problem_.columns, splits), abi::across_warps), 1LL) * abi::across_warps;
+            return RowPlan{
+                &kernel_,       32, std::max(divide_up(problem_.columns, each), 1LL), each, abi::across_warps,
+                across_groups()};
         }
-        if (threads < least_threads() || threads > layout_.most_threads || threads != round_threads(threads)) return std::nullopt;
+        if (threads < least_threads() || threads > layout_.most_threads || threads != round_threads(threads))
+            return std::nullopt;
         const long long per_thread = divide_up(divide_up(vectors_, splits), threads);
         if (layout_.walk == Walk::held && per_thread > layout_.vectors) return std::nullopt;
         splits = divide_up(vectors_, per_thread * threads);
@@ -44,23 +54,33 @@ public:
         if (shares_row && threads < 32) return std::nullopt;
         // With few rows, smaller blocks reach more multiprocessors.
         const long long warp_rows = std::max(32 / threads, 1LL);
-        const long long rows = shares_row ? 1 : std::clamp(problem_.rows / sms_ / warp_rows, 1LL, std::max(usual_block / threads / warp_rows, 1LL)) * warp_rows;
-        return RowPlan{&kernel_, static_cast<int>(threads), splits, std::min<long long>(per_thread * threads * traits_.vector_size, INT32_MAX),
-                       static_cast<int>(rows), divide_up(problem_.rows, rows)};
+        const long long rows = shares_row ? 1
+                                          : std::clamp(problem_.rows / sms_ / warp_rows, 1LL,
+                                                       std::max(usual_block / threads / warp_rows, 1LL)) *
+                                                warp_rows;
+        return RowPlan{&kernel_,
+                       static_cast<int>(threads),
+                       splits,
+                       std::min<long long>(per_thread * threads * traits_.vector_size, INT32_MAX),
+                       static_cast<int>(rows),
+                       divide_up(problem_.rows, rows)};
     }
 
     [[nodiscard]] std::optional<RowPlan> best() const {
         if (layout_.walk == Walk::tiles) return plan(0, 1);
         if (layout_.walk == Walk::across) return best_across();
         // A thread takes all the vectors that it can, unless that would leave the GPU short of threads.
-        const auto spread = static_cast<double>(problem_.rows) * static_cast<double>(vectors_) / static_cast<double>(sms_ * usual_block);
-        const long long wanted = divide_up(vectors_, static_cast<long long>(std::clamp<double>(spread, 1, layout_.vectors)));
+        const auto spread = static_cast<double>(problem_.rows) * static_cast<double>(vectors_) /
+                            static_cast<double>(sms_ * usual_block);
+        const long long wanted =
+            divide_up(vectors_, static_cast<long long>(std::clamp<double>(spread, 1, layout_.vectors)));
         return layout_.walk == Walk::held ? best_held(wanted) : best_streamed(wanted);
     }
 
 private:
-    [[nodiscard]] long long least_threads() const { 
-        const int for_ends = layout_.aligned && problem_.has_ends ? 2 * traits_.vector_size : 1;
+    [[nodiscard]] long long least_threads() const {
+        const int for_ends =
+            layout_.alignment == abi::Alignment::peeled && problem_.has_ends ? 2 * traits_.vector_size : 1;
         return std::max(traits_.block_columns / traits_.vector_size, for_ends);
     }
     [[nodiscard]] long long across_groups() const {
@@ -69,7 +89,8 @@ private:
 
     /// Eight lanes cover a cache line.
     [[nodiscard]] long long threads_for(long long wanted, long long most) const {
-        return round_threads(std::min(std::max({wanted, std::min(vectors_, 8LL), least_threads()}), std::min<long long>(most, layout_.most_threads)));
+        return round_threads(std::min(std::max({wanted, std::min(vectors_, 8LL), least_threads()}),
+                                      std::min<long long>(most, layout_.most_threads)));
     }
 
     [[nodiscard]] std::optional<RowPlan> best_held(long long wanted) const {
@@ -78,22 +99,28 @@ private:
             return plan(threads_for(divide_up(wanted, splits), usual_block), splits);
         }
         const long long needed = divide_up(vectors_, 1LL * layout_.vectors * layout_.most_threads);
-        const long long splits = needed == 1 ? 1 : std::min<long long>(round_threads(divide_up(wanted, usual_block)), layout_.most_blocks);
+        const long long splits = std::min<long long>(
+            needed == 1 ? 1 : round_threads(divide_up(wanted, usual_block / 2)), layout_.most_blocks);
         return plan(threads_for(divide_up(wanted, splits), layout_.most_threads), splits);
     }
 
     [[nodiscard]] std::optional<RowPlan> best_streamed(long long wanted) const {
         const long long room = sms_ * threads_per_sm;
         const long long threads = threads_for(wanted, problem_.rows <= sms_ ? layout_.most_threads : usual_block);
-        const long long splits = vectors_ < least_split_vectors ? 1 : std::min(room / threads / problem_.rows, divide_up(wanted, threads));
+        const long long splits =
+            vectors_ < least_split_vectors ? 1 : std::min(room / threads / problem_.rows, divide_up(wanted, threads));
         return plan(threads, std::clamp<long long>(splits, 1, layout_.most_blocks));
     }
 
     [[nodiscard]] std::optional<RowPlan> best_across() const {
         // Each block of a later launch reads every split's totals, so passes that follow want few.
-        const long long most = traits_.levels > 1 || traits_.writes_elements ? std::min(32, layout_.most_blocks) : layout_.most_blocks;
-        const long long room = sms_ * threads_per_sm / kernel_.threads / across_groups();
-        return plan(0, std::clamp(std::min(room, problem_.columns / (2LL * abi::across_warps * layout_.vectors)), 1LL, most));
+        const long long most =
+            traits_.levels > 1 || traits_.writes_elements ? std::min(32, layout_.most_blocks) : layout_.most_blocks;
+        // Just one full wave of blocks, or else enough waves that the last matters little.
+        const long long slots = sms_ * threads_per_sm / kernel_.threads, groups = across_groups();
+        const long long room = slots / groups * groups * 8 >= slots * 7 ? slots / groups : divide_up(4 * slots, groups);
+        return plan(
+            0, std::clamp(std::min(room, problem_.columns / (2LL * abi::across_warps * layout_.vectors)), 1LL, most));
     }
 
     const abi::KernelRecord &kernel_;
@@ -103,20 +130,28 @@ private:
     long long sms_, vectors_;
 };
 
-/// Lower is better: follow the contiguous dimension, be lean, read the row once, avoid clusters, and keep threads light.
+/// Lower is better: follow the contiguous dimension, be lean, read the row once, avoid clusters, and keep threads
+/// light.
 auto rank_of(const RowPlan &plan, const RowProblem &problem, const abi::RowTraits &traits) {
     const abi::RowLayout &layout = plan.kernel->rows;
     const bool in_cluster = layout.walk == Walk::held && traits.levels > 0 && plan.splits > 1;
-    return std::tuple((layout.walk == Walk::across) != problem.is_strided, !layout.aligned, layout.walk != Walk::held, in_cluster, plan.threads > usual_block, layout.vectors);
+    // With nothing to write along the row, more loads in flight count for more than fewer registers.
+    const int lightness = !traits.writes_elements && plan.threads >= 32 ? -layout.vectors : layout.vectors;
+    return std::tuple((layout.walk == Walk::across) != problem.is_strided, layout.alignment == abi::Alignment::any,
+                      !layout.is_specialised, layout.alignment != abi::Alignment::aligned, layout.walk != Walk::held,
+                      in_cluster ? plan.splits * plan.threads : 0, plan.threads > usual_block, lightness);
 }
 
-RowPlan forced_plan(const Call &call, const abi::KernelRecord &kernel, const abi::RowTraits &traits, const RowProblem &problem) {
+RowPlan forced_plan(const Call &call, const abi::KernelRecord &kernel, const abi::RowTraits &traits,
+                    const RowProblem &problem) {
     const std::optional<std::array<int, 2>> settings = call.check_forced(kernel, problem.conditions);
     const Planner planner(kernel, traits, problem, call.device());
     const std::optional<RowPlan> plan = settings ? planner.plan((*settings)[0], (*settings)[1]) : planner.best();
     if (!plan)
-        fail(SYLVITE_INVALID_ARGUMENT, "the variant ", kernel.name, settings ? concat(" with ", (*settings)[0], " threads in ", (*settings)[1], " blocks") : "",
-             " can't take these rows of ", problem.columns, " columns", problem.are_aligned ? "" : ", which are strided or unequally aligned");
+        fail(SYLVITE_INVALID_ARGUMENT, "the variant ", kernel.name,
+             settings ? concat(" with ", (*settings)[0], " threads in ", (*settings)[1], " blocks") : "",
+             " can't take these rows of ", problem.columns, " columns",
+             problem.alignment >= kernel.rows.alignment ? "" : ", which are not aligned as it needs");
     return *plan;
 }
 
@@ -126,7 +161,9 @@ RowPlan best_plan(const abi::KernelTable &table, const RowProblem &problem, cons
         const std::optional<RowPlan> plan = Planner(*kernel, table.rows, problem, device).best();
         if (plan && (!best || rank_of(*plan, problem, table.rows) < rank_of(*best, problem, table.rows))) best = plan;
     }
-    if (!best) fail(SYLVITE_UNSUPPORTED, "no variant of `", table.func, "` holds a row of ", problem.columns, " columns; schedule one with split()");
+    if (!best)
+        fail(SYLVITE_UNSUPPORTED, "no variant of `", table.func, "` holds a row of ", problem.columns,
+             " columns; schedule one with split()");
     return *best;
 }
 
@@ -134,9 +171,11 @@ RowPlan best_plan(const abi::KernelTable &table, const RowProblem &problem, cons
 
 RowProblem describe_rows(const abi::RowRequest &r, const abi::RowTraits &traits) {
     RowProblem problem{r.columns, r.rows[0] * r.rows[1] * r.rows[2], r.rows[0]};
-    bool is_aligned = r.first_data / traits.first_bytes % traits.vector_size == 0 && r.columns % traits.vector_size == 0;
-    for (int d = 0; d < abi::max_row_dims; d++) is_aligned &= r.rows[d] == 1 || r.row_stride[d] % traits.vector_size == 0;
-    problem.are_aligned = r.are_aligned != 0;
+    bool is_aligned =
+        r.first_data / traits.first_bytes % traits.vector_size == 0 && r.columns % traits.vector_size == 0;
+    for (int d = 0; d < abi::max_row_dims; d++)
+        is_aligned &= r.rows[d] == 1 || r.row_stride[d] % traits.vector_size == 0;
+    problem.alignment = static_cast<abi::Alignment>(r.alignment);
     problem.has_ends = !is_aligned;
     problem.is_strided = r.rows[0] >= 32 && r.row_stride[0] == 1 && r.column_stride != 1;
     problem.conditions = r.conditions;
@@ -145,11 +184,16 @@ RowProblem describe_rows(const abi::RowRequest &r, const abi::RowTraits &traits)
 
 RowPlan choose_row_plan(Call &call, const abi::KernelTable &table, const RowProblem &problem) {
     const abi::KernelRecord *forced = call.forced_in(table);
-    const RowPlan plan = forced != nullptr ? forced_plan(call, *forced, table.rows, problem) : best_plan(table, problem, call.device());
+    const RowPlan plan =
+        forced != nullptr ? forced_plan(call, *forced, table.rows, problem) : best_plan(table, problem, call.device());
     if (call.wants_report())
         call.report(concat(plan.kernel->name, "/", plan.threads, "x", plan.splits),
-                    concat(problem.rows, " rows of ", problem.columns, problem.is_strided ? ", strided," : problem.has_ends ? ", unaligned," : "", " on sm_", call.device().sm,
-                           forced != nullptr ? ", as forced" : "", "\nEach row has ", plan.splits, plan.splits == 1 ? " block" : " blocks", " of ", plan.threads, " threads."));
+                    concat(problem.rows, " rows of ", problem.columns,
+                           problem.is_strided ? ", strided,"
+                           : problem.has_ends ? ", unaligned,"
+                                              : "",
+                           " on sm_", call.device().sm, forced != nullptr ? ", as forced" : "", "\nEach row has ",
+                           plan.splits, plan.splits == 1 ? " block" : " blocks", " of ", plan.threads, " threads."));
     return plan;
 }
 

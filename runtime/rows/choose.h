@@ -9,9 +9,9 @@ namespace sylvite::runtime {
 struct RowProblem {
     long long columns = 0, rows = 0;
     long long inner_rows = 0; // The first row dimension.
-    bool are_aligned = false; // Every line is contiguous, and they are aligned alike.
-    bool has_ends = false;    // Some rows start or end off a vector's alignment.
-    bool is_strided = false;  // It is contiguous across rows, and not along them.
+    abi::Alignment alignment = abi::Alignment::any;
+    bool has_ends = false;   // Some rows start or end off a vector's alignment.
+    bool is_strided = false; // It is contiguous across rows, and not along them.
     long long conditions = 1;
 };
 

@@ -10,7 +10,6 @@ void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowReques
     if (problem.rows <= 0) return;
     const RowPlan plan = choose_row_plan(call, table, problem);
     const abi::Walk walk = plan.kernel->rows.walk;
-    if (plan.splits > INT32_MAX) fail(SYLVITE_UNSUPPORTED, "a row needs ", plan.splits, " blocks, but the limit is ", INT32_MAX);
 
     abi::RowParams params{};
     params.columns = static_cast<int>(problem.columns);
@@ -20,22 +19,27 @@ void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowReques
     params.split_columns = static_cast<int>(plan.split_columns);
     params.has_ends = problem.has_ends ? 1 : 0;
     params.level = -1;
-    LaunchShape shape{{plan.groups * plan.splits, 1, 1}, {plan.threads, plan.rows_per_block, 1}};
+    params.groups = static_cast<unsigned>(plan.groups);
+    const long long layers = divide_up(plan.groups, 65535);
+    LaunchShape shape{{plan.splits, divide_up(plan.groups, layers), layers}, {plan.threads, plan.rows_per_block, 1}};
 
-    const bool shares_rows = plan.splits > 1 && traits.levels > 0;
+    const bool shares_rows = plan.splits > 1 && traits.levels > 0 && walk != abi::Walk::tiles;
     if (shares_rows && walk == abi::Walk::held) shape.cluster[0] = params.splits;
     if (shares_rows && walk != abi::Walk::held) {
         const long long rows_per_group = walk == abi::Walk::across ? 32 * traits.vector_size : 1;
-        params.partials = static_cast<long long>(call.scratch(sizeof(float) * plan.groups * rows_per_group * traits.reductions * plan.splits));
-        for (params.level = 0; params.level < traits.levels; params.level++) call.launch(*plan.kernel, shape, &params, arguments);
-        if (!traits.writes_elements) std::tie(params.splits, shape.grid[0]) = std::pair(1, plan.groups);
+        params.partials = static_cast<long long>(
+            call.scratch(sizeof(float) * plan.groups * rows_per_group * traits.reductions * plan.splits));
+        for (params.level = 0; params.level < traits.levels; params.level++)
+            call.launch(*plan.kernel, shape, &params, arguments);
+        if (!traits.writes_elements) shape.grid[0] = params.splits = 1;
     }
     call.launch(*plan.kernel, shape, &params, arguments);
 }
 
 } // namespace
 
-extern "C" int sylvite_launch_rows(void *user_context, const abi::KernelTable *table, const abi::RowRequest *request, const void *arguments) {
+extern "C" int sylvite_launch_rows(void *user_context, const abi::KernelTable *table, const abi::RowRequest *request,
+                                   const void *arguments) {
     return Call::callback(user_context, [&](Call &call) { launch_rows(call, *table, *request, arguments); });
 }
 

@@ -28,7 +28,8 @@ Arena::Region Arena::make_region(sylvite_type type, int64_t capacity, Fill fill)
     char *start = region.memory.get();
     check_cuda(cudaMemcpy(start, encoded.data(), encoded.size(), cudaMemcpyHostToDevice));
     for (int64_t done = period; done < capacity; done *= 2)
-        check_cuda(cudaMemcpy(start + done * bytes, start, std::min(done, capacity - done) * bytes, cudaMemcpyDeviceToDevice));
+        check_cuda(
+            cudaMemcpy(start + done * bytes, start, std::min(done, capacity - done) * bytes, cudaMemcpyDeviceToDevice));
     check_cuda(cudaDeviceSynchronize());
     return region;
 }
@@ -36,10 +37,10 @@ Arena::Region Arena::make_region(sylvite_type type, int64_t capacity, Fill fill)
 void *Arena::take(sylvite_type type, int64_t elements, Fill fill) {
     constexpr int64_t alignment = 512, least_capacity = int64_t{1} << 28;
     elements = (elements + alignment - 1) / alignment * alignment;
-    auto region = std::ranges::find_if(regions_, [&](const Region &r) {
-        return r.type == type && r.fill == fill && r.used + elements <= r.capacity;
-    });
-    if (region == regions_.end()) region = regions_.insert(region, make_region(type, std::max(elements, least_capacity), fill));
+    auto region = std::ranges::find_if(
+        regions_, [&](const Region &r) { return r.type == type && r.fill == fill && r.used + elements <= r.capacity; });
+    if (region == regions_.end())
+        region = regions_.insert(region, make_region(type, std::max(elements, least_capacity), fill));
     region->used += elements;
     return region->memory.get() + (region->used - elements) * sylvite_type_bytes(type);
 }
@@ -52,8 +53,9 @@ void Arena::reset() {
 
 std::pair<const Arena::Region &, size_t> Arena::locate(const void *element) const {
     for (const Region &region : regions_) {
-        const uintptr_t index = (reinterpret_cast<uintptr_t>(element) - reinterpret_cast<uintptr_t>(region.memory.get())) /
-                                sylvite_type_bytes(region.type);
+        const uintptr_t index =
+            (reinterpret_cast<uintptr_t>(element) - reinterpret_cast<uintptr_t>(region.memory.get())) /
+            sylvite_type_bytes(region.type);
         if (index < static_cast<uintptr_t>(region.capacity)) return {region, index};
     }
     throw std::logic_error("an address lies outside the arena");
@@ -102,7 +104,8 @@ std::vector<double> read_row(const Tensor &matrix, int64_t row) {
 std::vector<int64_t> sample_indices(int64_t extent, int count) {
     std::mt19937_64 random(extent);
     std::set<int64_t> chosen = {0, extent - 1};
-    while (std::ssize(chosen) < std::min<int64_t>(count, extent)) chosen.insert(static_cast<int64_t>(random() % extent));
+    while (std::ssize(chosen) < std::min<int64_t>(count, extent))
+        chosen.insert(static_cast<int64_t>(random() % extent));
     return {chosen.begin(), chosen.end()};
 }
 

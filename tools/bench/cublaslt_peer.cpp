@@ -12,7 +12,8 @@ using oracle::Scale;
 constexpr size_t workspace_bytes = size_t{32} << 20;
 
 void check(cublasStatus_t status) {
-    if (status != CUBLAS_STATUS_SUCCESS) throw std::runtime_error(std::string("cuBLASLt: ") + cublasLtGetStatusName(status));
+    if (status != CUBLAS_STATUS_SUCCESS)
+        throw std::runtime_error(std::string("cuBLASLt: ") + cublasLtGetStatusName(status));
 }
 
 cudaDataType data_type(sylvite_type type) {
@@ -40,13 +41,16 @@ public:
     explicit Plan(const Workload &workload) : workload_(workload), operations_(workload.sets.size()) {
         const oracle::Product &p = workload.product;
         const oracle::Operands &first = workload.sets[0];
-        for (const auto &[layout, t] : {std::pair(&a_, &first.b), std::pair(&b_, &first.a), std::pair(&out_, &first.out)}) {
+        for (const auto &[layout, t] :
+             {std::pair(&a_, &first.b), std::pair(&b_, &first.a), std::pair(&out_, &first.out)}) {
             const int inner = t->strides[1] == 1 ? 1 : 0;
-            check(cublasLtMatrixLayoutInit(layout, data_type(t->type), t->shape[inner], t->shape[1 - inner], t->shape[inner]));
+            check(cublasLtMatrixLayoutInit(layout, data_type(t->type), t->shape[inner], t->shape[1 - inner],
+                                           t->shape[inner]));
         }
         for (size_t i = 0; i < operations_.size(); i++) {
             const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-                check(cublasLtMatmulDescSetAttribute(&operations_[i], attribute, static_cast<const void *>(&value), sizeof(value)));
+                check(cublasLtMatmulDescSetAttribute(&operations_[i], attribute, static_cast<const void *>(&value),
+                                                     sizeof(value)));
             };
             check(cublasLtMatmulDescInit(&operations_[i], CUBLAS_COMPUTE_32F, CUDA_R_32F));
             set(CUBLASLT_MATMUL_DESC_TRANSA, first.b.strides[1] == 1 ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -64,10 +68,12 @@ public:
     std::vector<cublasLtMatmulAlgo_t> algorithms() {
         cublasLtMatmulPreferenceOpaque_t preference;
         check(cublasLtMatmulPreferenceInit(&preference));
-        check(cublasLtMatmulPreferenceSetAttribute(&preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace_bytes, sizeof(workspace_bytes)));
+        check(cublasLtMatmulPreferenceSetAttribute(&preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                                                   &workspace_bytes, sizeof(workspace_bytes)));
         std::array<cublasLtMatmulHeuristicResult_t, 8> results{};
         int count = 0;
-        if (cublasLtMatmulAlgoGetHeuristic(handle(), operations_.data(), &a_, &b_, &out_, &out_, &preference, results.size(), results.data(), &count) != CUBLAS_STATUS_SUCCESS)
+        if (cublasLtMatmulAlgoGetHeuristic(handle(), operations_.data(), &a_, &b_, &out_, &out_, &preference,
+                                           results.size(), results.data(), &count) != CUBLAS_STATUS_SUCCESS)
             return {};
         std::vector<cublasLtMatmulAlgo_t> found;
         for (int i = 0; i < count; i++)

@@ -55,7 +55,8 @@ std::vector<Shape> chosen_shapes(const CommandLine &line) {
 class Benchmark {
 public:
     Benchmark(const CommandLine &line, const Device &device)
-        : line_(line), rounds_(static_cast<int>(line.number("rounds", 8, 1, 1000))), report_(device.name, line.has("json")) {}
+        : line_(line), rounds_(static_cast<int>(line.number("rounds", 8, 1, 1000))),
+          report_(device.name, line.has("json")) {}
 
     void run(const Shape &shape, const std::string &mode) {
         arena_.reset();
@@ -86,7 +87,8 @@ private:
             return;
         }
         for (const VariantTime &time : time_variants(workload, rounds_)) {
-            std::tie(result.variant, result.microseconds, result.is_right) = std::tuple(time.variant, time.microseconds, time.is_right);
+            std::tie(result.variant, result.microseconds, result.is_right) =
+                std::tuple(time.variant, time.microseconds, time.is_right);
             add();
         }
     }
@@ -96,19 +98,24 @@ private:
     void time_sides(const AnyWorkload &workload, const Timer &timer, const std::vector<Work> &sides, Result &result) {
         std::vector<double> times(sides.size());
         if (line_.has("host-time")) {
-            std::ranges::transform(sides, times.begin(), [&](const Work &work) { return timer.host_microseconds(work); });
+            std::ranges::transform(sides, times.begin(),
+                                   [&](const Work &work) { return timer.host_microseconds(work); });
         } else {
             times = timer.compare(sides, rounds_, result.shape.is_product() ? 4000 : 1000);
         }
         const Accuracy accuracy = workload.check(sides[0]);
         result.variant = workload.choice(line_.text("variant")).variant;
-        std::tie(result.microseconds, result.error, result.is_right) = std::tuple(times[0], accuracy.error, accuracy.is_right);
+        std::tie(result.microseconds, result.error, result.is_right) =
+            std::tuple(times[0], accuracy.error, accuracy.is_right);
         if (sides.size() > 1) result.peer_microseconds = times[1];
     }
 
     void compare_with_peer(const RowWorkload &workload, Result &result) {
         result.peer = "copy";
         time_sides(workload, workload.timer(), {workload.ours(line_.text("variant")), workload.copy()}, result);
+        // In a graph, a large copy may go to a copy engine, at two thirds of the speed.
+        result.peer_microseconds =
+            std::min(result.peer_microseconds.value_or(0), workload.timer().eager_microseconds(workload.copy()));
     }
 
     static Work quickest(const std::vector<Work> &candidates, const Timer &timer) {
@@ -120,7 +127,8 @@ private:
         oracle::Product product = workload.product;
         const bool is_bare = product.operation != oracle::Operation::linear;
         if (!is_bare) product = tools::product_in_mode("bf16", result.shape, line_);
-        const std::optional<Workload> own_inputs = is_bare ? std::nullopt : std::make_optional<Workload>(product, arena_, stream_);
+        const std::optional<Workload> own_inputs =
+            is_bare ? std::nullopt : std::make_optional<Workload>(product, arena_, stream_);
         const Workload &bare = own_inputs ? *own_inputs : workload;
 
         const std::string peer = line_.text("peer", "cublaslt"), variant = line_.text("variant");
@@ -128,7 +136,8 @@ private:
         std::vector<Work> sides = {workload.ours(variant)};
         if (peer == "sylvite") sides.push_back(bare.ours(""));
         if (peer == "cublaslt")
-            if (const std::vector<Work> candidates = cublaslt_candidates(bare); !candidates.empty()) sides.push_back(quickest(candidates, timer));
+            if (const std::vector<Work> candidates = cublaslt_candidates(bare); !candidates.empty())
+                sides.push_back(quickest(candidates, timer));
         result.peer = peer == "none" ? "" : peer;
         time_sides(workload, timer, sides, result);
         if (sides.size() > 1) result.peer_error = bare.check(sides[1]).error;
@@ -142,7 +151,8 @@ private:
 };
 
 int run(int argc, char **argv) {
-    const CommandLine line(argc, argv, {"mode", "shapes", "group", "min-m", "layout", "out", "type", "peer", "variant", "rounds"},
+    const CommandLine line(argc, argv,
+                           {"mode", "shapes", "group", "min-m", "layout", "out", "type", "peer", "variant", "rounds"},
                            {"all-variants", "host-time", "json", "help"});
     if (line.has("help")) {
         std::cout << usage << tools::list_modes() << '\n';
@@ -155,7 +165,8 @@ int run(int argc, char **argv) {
         for (const Shape &shape : chosen_shapes(line)) {
             if (shape.is_product() == tools::is_row_mode(mode) && line.operands.empty()) continue;
             // Bad arguments are refused before anything is timed.
-            tools::is_row_mode(mode) ? void(tools::rows_in_mode(mode, shape, line)) : void(tools::product_in_mode(mode, shape, line));
+            tools::is_row_mode(mode) ? void(tools::rows_in_mode(mode, shape, line))
+                                     : void(tools::product_in_mode(mode, shape, line));
             runs.emplace_back(shape, mode);
         }
     }

@@ -41,23 +41,29 @@ Report::Report(const std::string &device, bool json_wanted) : json_(json_wanted)
     if (json_) {
         std::printf("{\"device\": %s, \"results\": [", json(device).c_str());
     } else {
-        std::printf("%s. The ratio is the peer's time over ours; the rate is TFLOP/s, or GB/s for rows.\n", device.c_str());
-        std::printf(columns, "group", "shape", "mode", "us", "peer us", "ratio", "rate", "error", "peer's", "variant", "");
+        std::printf("%s. The ratio is the peer's time over ours; the rate is TFLOP/s, or GB/s for rows.\n",
+                    device.c_str());
+        std::printf(columns, "group", "shape", "mode", "us", "peer us", "ratio", "rate", "error", "peer's", "variant",
+                    "");
     }
 }
 
 void Report::add(const Result &r) {
     if (json_) {
         std::printf("%s\n%s", results_.empty() ? "" : ",",
-                    concat("{\"group\": ", json(r.shape.group), ", \"m\": ", r.shape.m, ", \"n\": ", r.shape.n, ", \"k\": ", r.shape.k,
-                           ", \"mode\": ", json(r.mode), ", \"variant\": ", json(r.variant), ", \"microseconds\": ", json(r.microseconds),
-                           ", \"rate\": ", json(r.rate), ", \"peer\": ", json(r.peer), ", \"peer_microseconds\": ", json(r.peer_microseconds),
-                           ", \"ratio\": ", json(ratio(r)), ", \"error\": ", json(r.error), ", \"peer_error\": ", json(r.peer_error),
-                           ", \"right\": ", std::boolalpha, r.is_right, "}").c_str());
+                    concat("{\"group\": ", json(r.shape.group), ", \"m\": ", r.shape.m, ", \"n\": ", r.shape.n,
+                           ", \"k\": ", r.shape.k, ", \"mode\": ", json(r.mode), ", \"variant\": ", json(r.variant),
+                           ", \"microseconds\": ", json(r.microseconds), ", \"rate\": ", json(r.rate),
+                           ", \"peer\": ", json(r.peer), ", \"peer_microseconds\": ", json(r.peer_microseconds),
+                           ", \"ratio\": ", json(ratio(r)), ", \"error\": ", json(r.error),
+                           ", \"peer_error\": ", json(r.peer_error), ", \"right\": ", std::boolalpha, r.is_right, "}")
+                        .c_str());
     } else {
-        std::printf(columns, r.shape.group.c_str(), r.shape.text().c_str(), r.mode.c_str(), cell(r.microseconds, 2).c_str(),
-                    cell(r.peer_microseconds, 2, r.peer.empty() ? "-" : "refused").c_str(), cell(ratio(r), 3).c_str(), cell(r.rate, 1).c_str(),
-                    cell(r.error, -1).c_str(), cell(r.peer_error, -1).c_str(), r.variant.c_str(), r.is_right ? "" : "  WRONG");
+        std::printf(columns, r.shape.group.c_str(), r.shape.text().c_str(), r.mode.c_str(),
+                    cell(r.microseconds, 2).c_str(),
+                    cell(r.peer_microseconds, 2, r.peer.empty() ? "-" : "refused").c_str(), cell(ratio(r), 3).c_str(),
+                    cell(r.rate, 1).c_str(), cell(r.error, -1).c_str(), cell(r.peer_error, -1).c_str(),
+                    r.variant.c_str(), r.is_right ? "" : "  WRONG");
     }
     std::fflush(stdout);
     results_.push_back(r);
@@ -73,7 +79,8 @@ bool Report::finish() {
         for (const double value : ratios) logarithms += std::log(value);
         if (!json_)
             std::printf("%-28s geometric mean %.3f, least %.3f, of %zu\n", name.c_str(),
-                        std::exp(logarithms / static_cast<double>(ratios.size())), std::ranges::min(ratios), ratios.size());
+                        std::exp(logarithms / static_cast<double>(ratios.size())), std::ranges::min(ratios),
+                        ratios.size());
     }
     return std::ranges::all_of(results_, &Result::is_right);
 }

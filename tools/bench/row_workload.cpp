@@ -25,7 +25,8 @@ struct Window {
         if (whole.along == Along::columns) {
             first_column = std::max<int64_t>(whole.columns - 4, 0);
         } else {
-            first_row = whole.granularity == SYLVITE_BY_128X128 ? (whole.rows - 1) / 128 * 128 : std::max<int64_t>(whole.rows - 4, 0);
+            first_row = whole.granularity == SYLVITE_BY_128X128 ? (whole.rows - 1) / 128 * 128
+                                                                : std::max<int64_t>(whole.rows - 4, 0);
         }
         part.rows -= first_row;
         part.columns -= first_column;
@@ -34,16 +35,19 @@ struct Window {
 
 } // namespace
 
-RowWorkload::RowWorkload(const oracle::RowCase &row_case, Arena &arena, const oracle::Stream &stream) : case_(row_case), stream_(stream), arena_(arena) {
+RowWorkload::RowWorkload(const oracle::RowCase &row_case, Arena &arena, const oracle::Stream &stream)
+    : case_(row_case), stream_(stream), arena_(arena) {
     const auto add_set = [&] {
         bytes = 0;
-        sets_.push_back(make_tensors(case_, [&](oracle::Role role, sylvite_type type, std::vector<int64_t> shape, const oracle::Layout &layout) {
+        sets_.push_back(make_tensors(case_, [&](oracle::Role role, sylvite_type type, std::vector<int64_t> shape,
+                                                const oracle::Layout &layout) {
             const size_t size = count_of(shape) * sylvite_type_bytes(type);
             void *data = arena.take(type, count_of(shape), role == oracle::Role::input ? Fill::normal : Fill::nothing);
             if (role == oracle::Role::targets) oracle::check_cuda(cudaMemsetAsync(data, 0, size, stream.handle));
             bytes += static_cast<double>(size);
             if (layout.transposed) std::ranges::reverse(shape);
-            const Tensor dense = sylvite_dense(data, type, SYLVITE_DEVICE, static_cast<int32_t>(shape.size()), shape.data());
+            const Tensor dense =
+                sylvite_dense(data, type, SYLVITE_DEVICE, static_cast<int32_t>(shape.size()), shape.data());
             return layout.transposed ? dense.transposed() : dense;
         }));
     };
@@ -52,7 +56,9 @@ RowWorkload::RowWorkload(const oracle::RowCase &row_case, Arena &arena, const or
     if (case_.operation == RowOperation::quantize && case_.granularity == SYLVITE_BY_TENSOR)
         bytes += static_cast<double>(case_.rows * case_.columns * sylvite_type_bytes(case_.type));
     const auto half = static_cast<int64_t>(bytes / 2);
-    for (size_t i = 0; i < sets_.size(); i++) copies_.emplace_back(arena.take(SYLVITE_E4M3, half, Fill::normal), arena.take(SYLVITE_E4M3, half, Fill::nothing));
+    for (size_t i = 0; i < sets_.size(); i++)
+        copies_.emplace_back(arena.take(SYLVITE_E4M3, half, Fill::normal),
+                             arena.take(SYLVITE_E4M3, half, Fill::nothing));
 }
 
 Work RowWorkload::ours(const std::string &variant) const {
@@ -61,7 +67,8 @@ Work RowWorkload::ours(const std::string &variant) const {
 
 Work RowWorkload::copy() const {
     return [this](int set) {
-        oracle::check_cuda(cudaMemcpyAsync(copies_[set].second, copies_[set].first, static_cast<size_t>(bytes / 2), cudaMemcpyDeviceToDevice, stream_.handle));
+        oracle::check_cuda(cudaMemcpyAsync(copies_[set].second, copies_[set].first, static_cast<size_t>(bytes / 2),
+                                           cudaMemcpyDeviceToDevice, stream_.handle));
     };
 }
 
@@ -72,14 +79,17 @@ Choice RowWorkload::choice(const std::string &variant) const {
 Accuracy RowWorkload::check(const Work &work) const {
     const oracle::RowTensors &t = sets_[0];
     const Tensor out = t.out.rank == 2 ? t.out : Tensor(t.out.data, t.out.type, {1, t.out.shape[0]});
-    oracle::check_cuda(cudaMemsetAsync(out.data, 0xff, out.shape[0] * out.shape[1] * sylvite_type_bytes(out.type), stream_.handle));
+    oracle::check_cuda(
+        cudaMemsetAsync(out.data, 0xff, out.shape[0] * out.shape[1] * sylvite_type_bytes(out.type), stream_.handle));
     work(0);
     stream_.wait();
 
     Window window(case_);
-    const auto gather = [&](const OptionalTensor &tensor, int64_t first_row, int64_t rows, int64_t first_column, int64_t columns) {
+    const auto gather = [&](const OptionalTensor &tensor, int64_t first_row, int64_t rows, int64_t first_column,
+                            int64_t columns) {
         std::vector<double> values;
-        for (int64_t i = 0; tensor && i < rows * columns; i++) values.push_back(arena_.value(*tensor, first_row + i / columns, first_column + i % columns));
+        for (int64_t i = 0; tensor && i < rows * columns; i++)
+            values.push_back(arena_.value(*tensor, first_row + i / columns, first_column + i % columns));
         return values;
     };
     oracle::RowValues v;
@@ -88,13 +98,16 @@ Accuracy RowWorkload::check(const Work &work) const {
     v.weight = gather(t.weight, 0, 1, 0, case_.columns);
     v.bias = gather(t.bias, 0, 1, 0, case_.columns);
     v.targets.resize(window.part.rows);
-    if (case_.operation == RowOperation::dequantize && t.scales) v.scales = gather(t.scales, window.first_row, window.part.rows, 0, t.scales->shape[1]);
+    if (case_.operation == RowOperation::dequantize && t.scales)
+        v.scales = gather(t.scales, window.first_row, window.part.rows, 0, t.scales->shape[1]);
     const size_t checked = v.x.size();
     if (case_.along == Along::everything || case_.granularity == SYLVITE_BY_TENSOR) {
         // These depend on every element, so the window gets one more row, with the whole's sum or largest magnitude.
         const auto [sum, amax] = arena_.totals(t.x.data, case_.rows * case_.columns);
         v.x.resize(checked + case_.columns);
-        v.x.back() = case_.operation == RowOperation::reduce && case_.reduction == SYLVITE_SUM ? sum - std::accumulate(v.x.begin(), v.x.end(), 0.0) : amax;
+        v.x.back() = case_.operation == RowOperation::reduce && case_.reduction == SYLVITE_SUM
+                         ? sum - std::accumulate(v.x.begin(), v.x.end(), 0.0)
+                         : amax;
         window.part.rows++;
     }
     compute_reference(window.part, v);

@@ -45,7 +45,8 @@ double Timer::rough_microseconds(const Work &work) const {
 std::vector<double> Timer::compare(const std::vector<Work> &sides, int rounds, double replay_microseconds) const {
     double quickest = 1e30;
     for (const Work &work : sides) quickest = std::min(quickest, rough_microseconds(work));
-    const int calls = sets_ * std::clamp(static_cast<int>(replay_microseconds / quickest / sets_), 1, std::max(256 / sets_, 1));
+    const int calls =
+        sets_ * std::clamp(static_cast<int>(replay_microseconds / quickest / sets_), 1, std::max(256 / sets_, 1));
     std::vector<oracle::Graph> graphs;
     graphs.reserve(sides.size());
     for (const Work &work : sides) {
@@ -65,10 +66,19 @@ std::vector<double> Timer::compare(const std::vector<Work> &sides, int rounds, d
         }
     }
     std::vector<std::vector<double>> samples(sides.size());
-    for (size_t i = 0; i < order.size(); i++) samples[order[i]].push_back(marks[i + 1].microseconds_since(marks[i]) / calls);
+    for (size_t i = 0; i < order.size(); i++)
+        samples[order[i]].push_back(marks[i + 1].microseconds_since(marks[i]) / calls);
     std::vector<double> medians(sides.size());
     std::ranges::transform(samples, medians.begin(), median);
     return medians;
+}
+
+double Timer::eager_microseconds(const Work &work) const {
+    constexpr int calls = 16;
+    work(0);
+    const Event start(stream_);
+    for (int call = 1; call <= calls; call++) work(call % sets_);
+    return Event(stream_).microseconds_since(start) / calls;
 }
 
 double Timer::host_microseconds(const Work &work) const {
@@ -78,7 +88,8 @@ double Timer::host_microseconds(const Work &work) const {
         stream_.wait();
         const auto start = std::chrono::steady_clock::now();
         for (int call = 0; call < calls; call++) work(call % sets_);
-        samples.push_back(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / calls);
+        samples.push_back(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() /
+                          calls);
     }
     stream_.wait();
     return median(samples);

@@ -19,7 +19,11 @@ public:
 
     /// Each side's median time for a call. The sides alternate, in an order that reverses each round, since the
     /// card's clock drifts as it warms.
-    [[nodiscard]] std::vector<double> compare(const std::vector<Work> &sides, int rounds, double replay_microseconds) const;
+    [[nodiscard]] std::vector<double> compare(const std::vector<Work> &sides, int rounds,
+                                              double replay_microseconds) const;
+
+    /// Like `compare`, but for one side and with no graph. It suits calls that take long.
+    [[nodiscard]] double eager_microseconds(const Work &work) const;
 
     /// The host's time for a call, with the GPU's queue never full.
     [[nodiscard]] double host_microseconds(const Work &work) const;

@@ -13,14 +13,17 @@ std::vector<std::string> splits_to_try(const std::string &variant, const oracle:
     // Splitting only helps while the output is too small to fill the GPU.
     if (p.m * p.n > 1 << 23) return {"/1x1"};
     if (p.m * p.n > 1 << 16 || p.n > 2048) return {"/1x1", "/2x1", "/3x1", "/4x1", "/6x1", "/8x1", "/1x2", "/1x4"};
-    return {"/1x1", "/2x1", "/4x1", "/8x1", "/1x4", "/1x16", "/2x8", "/4x4", "/2x16", "/4x8", "/8x2", "/8x4", "/8x8", "/2x32"};
+    return {"/1x1", "/2x1",  "/4x1", "/8x1", "/1x4", "/1x16", "/2x8",
+            "/4x4", "/2x16", "/4x8", "/8x2", "/8x4", "/8x8",  "/2x32"};
 }
 
 std::vector<std::string> row_spreads_to_try(const std::string &variant) {
     std::vector<std::string> spreads = {""};
-    for (const int threads : {8, 16, 32, 64, 128, 224, 256, 416, 512})
+    for (const int threads : {4, 8, 16, 32, 64, 128, 224, 256, 416, 512})
         for (const int blocks : {1, 2, 4, 8})
-            if (variant.ends_with("_aligned") && (blocks == 1 || threads >= 128)) spreads.push_back(concat("/", threads, "x", blocks));
+            if ((variant.find("_aligned") != std::string::npos || variant.find("_peeled") != std::string::npos) &&
+                (blocks == 1 || threads >= 128))
+                spreads.push_back(concat("/", threads, "x", blocks));
     return spreads;
 }
 
@@ -37,7 +40,9 @@ std::vector<VariantTime> time_each(const AnyWorkload &workload, int rounds, cons
             const Work work = workload.ours(variant.name + settings);
             try {
                 const std::string name = workload.choice(variant.name + settings).variant;
-                if (std::ranges::count(times, name, &VariantTime::variant) > 0 || timer.rough_microseconds(work) > limit) continue;
+                if (std::ranges::count(times, name, &VariantTime::variant) > 0 ||
+                    timer.rough_microseconds(work) > limit)
+                    continue;
                 times.push_back({name, 0, workload.check(work).is_right});
                 works.push_back(work);
             } catch (const Error &error) {
@@ -54,7 +59,8 @@ std::vector<VariantTime> time_each(const AnyWorkload &workload, int rounds, cons
 } // namespace
 
 std::vector<VariantTime> time_variants(const Workload &workload, int rounds) {
-    return time_each(workload, rounds, [&](const std::string &variant) { return splits_to_try(variant, workload.product); });
+    return time_each(workload, rounds,
+                     [&](const std::string &variant) { return splits_to_try(variant, workload.product); });
 }
 
 std::vector<VariantTime> time_variants(const RowWorkload &workload, int rounds) {

@@ -70,7 +70,8 @@ Choice Workload::choice(const std::string &variant) const {
     return choice_of([&](const Options &options) { call(product, sets[0], options); }, options_for(stream, variant));
 }
 
-std::vector<double> Workload::scaled_row(const Tensor &operand, const OptionalTensor &scales, Scale scale, int64_t row) const {
+std::vector<double> Workload::scaled_row(const Tensor &operand, const OptionalTensor &scales, Scale scale,
+                                         int64_t row) const {
     std::vector<double> values(product.k);
     double factor = 1;
     for (int64_t k = 0; k < product.k; k++) {
@@ -93,8 +94,9 @@ const std::vector<double> &Workload::reference() const {
         const std::vector<double> a_row = scaled_row(t.a, t.scale_a, product.scale_a, row);
         for (size_t i = 0; i < columns_.size(); i++) {
             const double sum = std::inner_product(a_row.begin(), a_row.end(), b_rows[i].begin(), 0.0);
-            reference_.push_back(oracle::activate(product.activation, sum + (t.bias ? arena_.value(*t.bias, 0, columns_[i]) : 0)) +
-                                 (t.residual ? arena_.value(*t.residual, row, columns_[i]) : 0));
+            reference_.push_back(
+                oracle::activate(product.activation, sum + (t.bias ? arena_.value(*t.bias, 0, columns_[i]) : 0)) +
+                (t.residual ? arena_.value(*t.residual, row, columns_[i]) : 0));
         }
     }
     return reference_;

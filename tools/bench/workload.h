@@ -35,8 +35,8 @@ public:
     std::vector<oracle::Operands> sets;
 
 private:
-    [[nodiscard]] std::vector<double> scaled_row(const Tensor &operand, const OptionalTensor &scales, oracle::Scale scale,
-                                                 int64_t row) const;
+    [[nodiscard]] std::vector<double> scaled_row(const Tensor &operand, const OptionalTensor &scales,
+                                                 oracle::Scale scale, int64_t row) const;
     [[nodiscard]] const std::vector<double> &reference() const;
 
     const Arena &arena_;

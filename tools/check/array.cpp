@@ -17,7 +17,8 @@ constexpr char poison = '\xff';
 } // namespace
 
 std::string describe(const Layout &l) {
-    return concat(l.transposed ? "T" : "N", "/", l.align, "+", l.gap, "@", l.offset, "*", l.step, l.reversed ? "R" : "");
+    return concat(l.transposed ? "T" : "N", "/", l.align, "+", l.gap, "@", l.offset, "*", l.step,
+                  l.reversed ? "R" : "");
 }
 
 Tensor ImaginaryMemory::place(sylvite_type type, std::vector<int64_t> shape, const Layout &layout) {
@@ -109,7 +110,9 @@ std::string Array::mismatch(const std::vector<double> &expected, const std::vect
     std::vector<char> outside = host_;
     for (const int64_t offset : offsets_) std::fill_n(&outside[offset], sylvite_type_bytes(tensor_.type), poison);
     const auto changed = std::ranges::find_if(outside, [](char byte) { return byte != poison; });
-    return changed == outside.end() ? "" : concat("byte ", changed - outside.begin() - guard_bytes, ", outside it, was written");
+    return changed == outside.end()
+               ? ""
+               : concat("byte ", changed - outside.begin() - guard_bytes, ", outside it, was written");
 }
 
 } // namespace sylvite::oracle

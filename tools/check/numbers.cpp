@@ -15,13 +15,18 @@ struct Format {
 
     [[nodiscard]] int bias() const { return (1 << (exponent_bits - 1)) - 1; }
     [[nodiscard]] uint64_t sign() const { return uint64_t{1} << (exponent_bits + fraction_bits); }
-    [[nodiscard]] uint64_t largest_code() const { return has_infinity ? sign() - (uint64_t{1} << fraction_bits) - 1 : sign() - 2; }
-    [[nodiscard]] int exponent_of(double size) const { return std::max(size == 0 ? 0 - bias() : std::ilogb(size), 1 - bias()); }
+    [[nodiscard]] uint64_t largest_code() const {
+        return has_infinity ? sign() - (uint64_t{1} << fraction_bits) - 1 : sign() - 2;
+    }
+    [[nodiscard]] int exponent_of(double size) const {
+        return std::max(size == 0 ? 0 - bias() : std::ilogb(size), 1 - bias());
+    }
 
     [[nodiscard]] double value_of(uint64_t code) const {
         const uint64_t size = code & (sign() - 1), one = uint64_t{1} << fraction_bits;
         const auto exponent = static_cast<int>(size >> fraction_bits);
-        double value = std::ldexp(static_cast<double>(size % one + (exponent > 0 ? one : 0)), std::max(exponent, 1) - bias() - fraction_bits);
+        double value = std::ldexp(static_cast<double>(size % one + (exponent > 0 ? one : 0)),
+                                  std::max(exponent, 1) - bias() - fraction_bits);
         if (size > largest_code()) value = has_infinity && size == largest_code() + 1 ? INFINITY : NAN;
         return (code & sign()) != 0 ? -value : value;
     }
@@ -62,7 +67,9 @@ double decode(sylvite_type type, const void *element) {
 
 void encode(sylvite_type type, double value, void *element) {
     const std::optional<Format> format = format_of(type);
-    const uint64_t bits = format ? format->code_of(value) : type == SYLVITE_F64 ? std::bit_cast<uint64_t>(value) : std::llrint(value);
+    const uint64_t bits = format                ? format->code_of(value)
+                          : type == SYLVITE_F64 ? std::bit_cast<uint64_t>(value)
+                                                : std::llrint(value);
     std::memcpy(element, &bits, sylvite_type_bytes(type));
 }
 
@@ -74,7 +81,9 @@ double rounded(sylvite_type type, double value) {
 
 double spacing(sylvite_type type, double value) {
     const std::optional<Format> format = format_of(type);
-    return format && std::isfinite(value) ? std::ldexp(1.0, format->exponent_of(std::abs(value)) - format->fraction_bits) : 0;
+    return format && std::isfinite(value)
+               ? std::ldexp(1.0, format->exponent_of(std::abs(value)) - format->fraction_bits)
+               : 0;
 }
 
 double largest(sylvite_type type) {

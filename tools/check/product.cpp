@@ -42,15 +42,17 @@ class Trial {
 public:
     Trial(const Product &product, sylvite_memory memory, unsigned seed)
         : p_(product), random_(seed),
-          operands_(make_operands(product, [&](sylvite_type type, const std::vector<int64_t> &shape, const Layout &layout) {
-              return arrays_.emplace_back(std::make_unique<Array>(type, shape, memory, layout))->tensor();
-          })) {}
+          operands_(
+              make_operands(product, [&](sylvite_type type, const std::vector<int64_t> &shape, const Layout &layout) {
+                  return arrays_.emplace_back(std::make_unique<Array>(type, shape, memory, layout))->tensor();
+              })) {}
 
     std::string run(const Options &options) {
         // Small enough that FP8 tensor cores, too, add them exactly.
         std::vector<double> a = draw(true, {-2, -1, 0, 1, 2, 1, -1}), b = draw(true, {-2, -1, 0, 1, 2, 3});
         Array &out = *arrays_.at(next_++);
-        const std::vector<double> bias = draw(p_.bias_type != 0, {-3, -1, 0, 2, 5}), residual = draw(p_.residual, {-4, 1, 2, 7});
+        const std::vector<double> bias = draw(p_.bias_type != 0, {-3, -1, 0, 2, 5}),
+                                  residual = draw(p_.residual, {-4, 1, 2, 7});
         apply(p_.scale_a, draw(p_.scale_a != Scale::none, {0.25, 0.5, 1, 1.5, 2}), a, p_.m);
         apply(p_.scale_b, draw(p_.scale_b != Scale::none, {0.25, 0.5, 0.75, 1, 2}), b, p_.n);
         const std::vector<double> scale_result = draw(p_.scale_result, {0.25, 0.5, 4});
@@ -107,17 +109,20 @@ private:
 std::string describe(const Product &p) {
     constexpr std::array operations = {"matmul", "linear", "scaled_mm"};
     constexpr std::array scales = {"none", "tensor", "row", "1x128", "128x128"};
-    return concat(operations.at(static_cast<size_t>(p.operation)), " [", join(p.batch), "] ", p.m, "x", p.n, "x", p.k, " ",
-                  sylvite_type_name(p.a_type), ",", sylvite_type_name(p.b_type), "->", sylvite_type_name(p.out_type),
-                  " layouts ", describe(p.a_layout), " ", describe(p.b_layout), " ", describe(p.out_layout), " ",
-                  describe(p.side_layout), " scales ", scales.at(static_cast<size_t>(p.scale_a)), ",",
-                  scales.at(static_cast<size_t>(p.scale_b)), " activation ", p.activation, p.shares_b ? " shared-b" : "",
-                  p.bias_type != 0 ? " bias" : "", p.residual ? " residual" : "", p.scale_result ? " scale-result" : "",
-                  p.amax ? " amax" : "", p.fast_accum ? " fast" : "");
+    return concat(operations.at(static_cast<size_t>(p.operation)), " [", join(p.batch), "] ", p.m, "x", p.n, "x", p.k,
+                  " ", sylvite_type_name(p.a_type), ",", sylvite_type_name(p.b_type), "->",
+                  sylvite_type_name(p.out_type), " layouts ", describe(p.a_layout), " ", describe(p.b_layout), " ",
+                  describe(p.out_layout), " ", describe(p.side_layout), " scales ",
+                  scales.at(static_cast<size_t>(p.scale_a)), ",", scales.at(static_cast<size_t>(p.scale_b)),
+                  " activation ", p.activation, p.shares_b ? " shared-b" : "", p.bias_type != 0 ? " bias" : "",
+                  p.residual ? " residual" : "", p.scale_result ? " scale-result" : "", p.amax ? " amax" : "",
+                  p.fast_accum ? " fast" : "");
 }
 
 std::vector<int64_t> scale_shape(Scale scale, int64_t rows, int64_t k) {
-    return {scale == Scale::tensor ? 1 : scale == Scale::block_128x128 ? blocks(rows) : rows,
+    return {scale == Scale::tensor          ? 1
+            : scale == Scale::block_128x128 ? blocks(rows)
+                                            : rows,
             scale == Scale::tensor || scale == Scale::row ? 1 : blocks(k)};
 }
 
@@ -130,7 +135,8 @@ double activate(sylvite_activation activation, double x) {
     switch (activation) {
     case SYLVITE_RELU: return x < 0 ? 0 : x;
     case SYLVITE_GELU: return 0.5 * x * std::erfc(-x / std::numbers::sqrt2);
-    case SYLVITE_GELU_TANH: return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case SYLVITE_GELU_TANH:
+        return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
     case SYLVITE_SILU: return x / (1 + std::exp(-x));
     default: return x;
     }

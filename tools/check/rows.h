@@ -6,7 +6,17 @@
 
 namespace sylvite::oracle {
 
-enum class RowOperation { reduce, softmax, log_softmax, cross_entropy, rms_norm, layer_norm, quantize, rms_norm_quantize, dequantize };
+enum class RowOperation {
+    reduce,
+    softmax,
+    log_softmax,
+    cross_entropy,
+    rms_norm,
+    layer_norm,
+    quantize,
+    rms_norm_quantize,
+    dequantize
+};
 
 /// Which way a reduction or a softmax runs.
 enum class Along { rows, columns, everything };
@@ -14,8 +24,8 @@ enum class Along { rows, columns, everything };
 struct RowCase {
     RowOperation operation = RowOperation::reduce;
     int64_t rows = 1, columns = 1;
-    sylvite_type type = SYLVITE_BF16;  // Of x; of dequantize's output.
-    sylvite_type other = SYLVITE_F32;  // Of a reduction's output, or the FP8 format.
+    sylvite_type type = SYLVITE_BF16; // Of x; of dequantize's output.
+    sylvite_type other = SYLVITE_F32; // Of a reduction's output, or the FP8 format.
     sylvite_reduction reduction = SYLVITE_SUM;
     Along along = Along::rows;
     sylvite_granularity granularity = SYLVITE_BY_ROW;

@@ -50,7 +50,9 @@ void draw_scaled_mm(Product &p, const std::vector<std::string> &words, std::mt19
     p.operation = Operation::scaled_mm;
     p.a_type = words.at(3) == "fp8" ? fp8() : SYLVITE_BF16;
     p.b_type = fp8();
-    p.out_type = bits == "8" ? fp8() : bits == "32" ? SYLVITE_F32 : one_of<sylvite_type>(random, {SYLVITE_BF16, SYLVITE_F16});
+    p.out_type = bits == "8"    ? fp8()
+                 : bits == "32" ? SYLVITE_F32
+                                : one_of<sylvite_type>(random, {SYLVITE_BF16, SYLVITE_F16});
     p.bias_type = one_of<sylvite_type>(random, {0, SYLVITE_BF16, SYLVITE_F16, SYLVITE_F32});
     p.scale_result = bits == "8" && coin(random);
     p.amax = coin(random);
@@ -80,6 +82,18 @@ struct Tile {
     }
 };
 
+/// Throws if the variant would refuse the call, on a GPU of its own architecture.
+void dry_run(const std::string &variant, const std::function<void(const Options &)> &call) {
+    Device device;
+    device.sm = std::stoi(variant.substr(std::string_view("sm_").size()));
+    device.multiprocessors = 132;
+    device.shared_bytes = INT32_MAX;
+    Options options;
+    options.variant = variant.c_str();
+    options.dry_run = &device;
+    call(options);
+}
+
 std::string random_split(const std::string &variant, const Tile &tile, std::mt19937 &random) {
     if (tile.max_splits == 1) return "";
     const int64_t most_in_cluster = variant.starts_with("sm_90") ? std::min(8 / tile.cluster, tile.max_splits) : 1;
@@ -91,7 +105,8 @@ std::string random_split(const std::string &variant, const Tile &tile, std::mt19
 
 std::vector<const sylvite_pipeline *> shipped_pipelines() {
     std::vector<const sylvite_pipeline *> all;
-    while (const sylvite_pipeline *next = sylvite_shipped_pipeline(static_cast<int32_t>(all.size()))) all.push_back(next);
+    while (const sylvite_pipeline *next = sylvite_shipped_pipeline(static_cast<int32_t>(all.size())))
+        all.push_back(next);
     return all;
 }
 
@@ -127,19 +142,14 @@ Product random_product(const sylvite_pipeline *pipeline, int64_t m, int64_t n, i
     return p;
 }
 
-Product product_for(const sylvite_pipeline *pipeline, const std::string &variant, int64_t m, int64_t n, int64_t k, std::mt19937 &random) {
-    Device device;
-    device.sm = variant == "cpu" ? 0 : std::stoi(variant.substr(std::string_view("sm_").size()));
-    device.multiprocessors = 1;
-    device.shared_bytes = INT32_MAX;
-    Options options;
-    options.variant = variant.c_str();
-    options.dry_run = &device;
+Product product_for(const sylvite_pipeline *pipeline, const std::string &variant, int64_t m, int64_t n, int64_t k,
+                    std::mt19937 &random) {
     for (int tries = 0;; tries++) {
         Product product = random_product(pipeline, m, n, k, random);
         product.fast_accum = variant.find("_fast") != std::string::npos;
         try {
-            if (variant != "cpu") call(product, imaginary_operands(product), options);
+            if (variant != "cpu")
+                dry_run(variant, [&](const Options &dry) { call(product, imaginary_operands(product), dry); });
             return product;
         } catch (const Error &) { // The variant's condition is not met.
             if (tries == 1000) throw;
@@ -178,16 +188,18 @@ RowCase random_row_case(const sylvite_pipeline *pipeline, int64_t rows, int64_t 
     c.weight = has("norm") && random() % 4 > 0;
     c.bias = has("norm") && !has("quantize") && coin(random);
     c.residual = has("residual");
-    c.granularity = has("dequantize") ? one_of<int>(random, {SYLVITE_BY_TENSOR, SYLVITE_BY_ROW, SYLVITE_BY_1X128, SYLVITE_BY_128X128})
-                    : has("tensor")   ? SYLVITE_BY_TENSOR
-                    : has("1x128")    ? SYLVITE_BY_1X128
-                    : has("128x128")  ? SYLVITE_BY_128X128
-                                      : SYLVITE_BY_ROW;
+    c.granularity = has("dequantize")
+                        ? one_of<int>(random, {SYLVITE_BY_TENSOR, SYLVITE_BY_ROW, SYLVITE_BY_1X128, SYLVITE_BY_128X128})
+                    : has("tensor")  ? SYLVITE_BY_TENSOR
+                    : has("1x128")   ? SYLVITE_BY_1X128
+                    : has("128x128") ? SYLVITE_BY_128X128
+                                     : SYLVITE_BY_ROW;
     if (has("softmax") || has("reduce")) c.along = one_of(random, {Along::rows, Along::rows, Along::columns});
     if (c.along == Along::columns && coin(random)) std::swap(c.rows, c.columns);
     if (has("reduce")) {
         c.along = random() % 4 == 0 ? Along::everything : c.along;
-        c.reduction = has("sum") ? one_of<int>(random, {SYLVITE_SUM, SYLVITE_MEAN}) : one_of<int>(random, {SYLVITE_MAX, SYLVITE_MIN, SYLVITE_AMAX});
+        c.reduction = has("sum") ? one_of<int>(random, {SYLVITE_SUM, SYLVITE_MEAN})
+                                 : one_of<int>(random, {SYLVITE_MAX, SYLVITE_MIN, SYLVITE_AMAX});
         c.other = one_of<sylvite_type>(random, {SYLVITE_BF16, SYLVITE_F16, SYLVITE_F32, SYLVITE_F32});
     }
     return c;
@@ -216,16 +228,27 @@ std::string try_product(const sylvite_pipeline *pipeline, const std::string &var
 
 /// Widths lie round those at which a row outgrows a vector, a warp, a block and a cluster.
 std::string try_rows(const sylvite_pipeline *pipeline, const std::string &variant, int turn, std::mt19937 &random) {
+    static const std::regex unsuited("can't take these rows|under a condition");
     Options options;
     options.variant = variant.c_str();
     for (int tries = 0;; tries++) {
         constexpr std::array<int64_t, 7> edges = {1024, 8, 32768, 128, 16384, 256, 65536};
-        const int64_t columns = (tries < 20 ? edges.at(turn % edges.size()) : 512) + one_of<int64_t>(random, {-7, -1, 0, 0, 1, 16, 133});
+        const int64_t columns =
+            (tries < 200 ? edges.at(turn % edges.size()) : 512) + one_of<int64_t>(random, {-7, -1, 0, 0, 1, 16, 133});
         const int64_t rows = std::min(one_of<int64_t>(random, {1, 3, 33, 129, 300, 2000}), 200000 / columns);
+        const RowCase row_case = random_row_case(pipeline, rows, columns, random);
         try {
-            return verify(random_row_case(pipeline, rows, columns, random), variant == "cpu" ? SYLVITE_HOST : SYLVITE_DEVICE, options, random());
+            ImaginaryMemory memory; // Most cases that the variant refuses are found out here, which is quicker.
+            if (variant != "cpu")
+                dry_run(variant, [&](const Options &dry) {
+                    call(row_case,
+                         make_tensors(row_case,
+                                      [&](Role, const auto &...description) { return memory.place(description...); }),
+                         dry);
+                });
+            return verify(row_case, variant == "cpu" ? SYLVITE_HOST : SYLVITE_DEVICE, options, random());
         } catch (const Error &error) {
-            if (std::string_view(error.what()).find("can't take these rows") == std::string_view::npos || tries == 200) throw;
+            if (!std::regex_search(error.what(), unsuited) || tries == 2000) throw;
         }
     }
 }
@@ -240,7 +263,8 @@ Sweep sweep_variant(const sylvite_pipeline *pipeline, const std::string &variant
             const std::string wrong = (is_product(pipeline) ? try_product : try_rows)(pipeline, variant, turn, random);
             if (!wrong.empty()) return {true, wrong};
         } catch (const Error &error) {
-            const bool is_for_other_gpus = error.status() == SYLVITE_UNSUPPORTED && std::string_view(error.what()).find("this device") != std::string_view::npos;
+            const bool is_for_other_gpus = error.status() == SYLVITE_UNSUPPORTED &&
+                                           std::string_view(error.what()).find("this device") != std::string_view::npos;
             return {!is_for_other_gpus, is_for_other_gpus ? "" : concat("case ", turn, ": ", error.what())};
         }
     }

@@ -14,7 +14,8 @@ std::vector<sylvite_variant> variants_of(const sylvite_pipeline *pipeline);
 Product random_product(const sylvite_pipeline *pipeline, int64_t m, int64_t n, int64_t k, std::mt19937 &random);
 
 /// Likewise, among those that the variant is offered for.
-Product product_for(const sylvite_pipeline *pipeline, const std::string &variant, int64_t m, int64_t n, int64_t k, std::mt19937 &random);
+Product product_for(const sylvite_pipeline *pipeline, const std::string &variant, int64_t m, int64_t n, int64_t k,
+                    std::mt19937 &random);
 
 /// Likewise for a row pipeline.
 RowCase random_row_case(const sylvite_pipeline *pipeline, int64_t rows, int64_t columns, std::mt19937 &random);

@@ -16,9 +16,10 @@ Device typical_device(int sm) {
         const char *name;
         int multiprocessors, shared_kilobytes;
     };
-    static const std::map<int, Known> known = {{80, {"A100", 108, 163}}, {86, {"A10", 72, 99}},     {87, {"Orin", 16, 163}},
-                                               {89, {"L40S", 142, 99}},  {90, {"H100", 132, 227}},  {100, {"B200", 148, 227}},
-                                               {103, {"B300", 148, 227}}, {120, {"RTX 5090", 170, 99}}, {121, {"GB10", 48, 99}}};
+    static const std::map<int, Known> known = {
+        {80, {"A100", 108, 163}},  {86, {"A10", 72, 99}},        {87, {"Orin", 16, 163}},
+        {89, {"L40S", 142, 99}},   {90, {"H100", 132, 227}},     {100, {"B200", 148, 227}},
+        {103, {"B300", 148, 227}}, {120, {"RTX 5090", 170, 99}}, {121, {"GB10", 48, 99}}};
     const Known model = known.contains(sm) ? known.at(sm) : Known{"an unknown GPU", 128, 99};
     Device device;
     device.sm = sm;
@@ -36,7 +37,9 @@ Device device_to_explain(const tools::CommandLine &line) {
         if (digits.ends_with('a') || digits.ends_with('f')) digits.pop_back();
         std::erase(digits, '.');
         const long sm = tools::parse_integer(digits).value_or(0);
-        if (sm < 10 || sm > 999) throw std::invalid_argument(concat("--sm is \"", line.text("sm"), "\", but must be an SM version such as 90"));
+        if (sm < 10 || sm > 999)
+            throw std::invalid_argument(
+                concat("--sm is \"", line.text("sm"), "\", but must be an SM version such as 90"));
         device = typical_device(static_cast<int>(sm));
     }
     device.multiprocessors = static_cast<int32_t>(line.number("multiprocessors", device.multiprocessors, 1, 10000));
@@ -45,13 +48,15 @@ Device device_to_explain(const tools::CommandLine &line) {
 
 const char *where_it_has_run(const std::string &architecture) {
     if (architecture == "sm_90a") return "has run on that hardware";
-    return architecture == "sm_80" || architecture == "sm_89" ? "has run on Hopper, from its PTX" : "has only been compiled";
+    return architecture == "sm_80" || architecture == "sm_89" ? "has run on Hopper, from its PTX"
+                                                              : "has only been compiled";
 }
 
 } // namespace
 
 int info(int argc, char **argv) {
-    if (!tools::CommandLine(argc, argv, {}, {}).operands.empty()) throw std::invalid_argument("info takes no arguments");
+    if (!tools::CommandLine(argc, argv, {}, {}).operands.empty())
+        throw std::invalid_argument("info takes no arguments");
     std::map<std::string, std::pair<int, double>> built;
     for (const sylvite_pipeline *pipeline : oracle::shipped_pipelines()) {
         for (const sylvite_variant &variant : oracle::variants_of(pipeline)) {
@@ -61,15 +66,18 @@ int info(int argc, char **argv) {
     }
     std::printf("Sylvite %s, with %zu pipelines\n", sylvite_version(), oracle::shipped_pipelines().size());
     for (const auto &[architecture, size] : built)
-        std::printf("  %-8s %4d variants, %5.1f MB; this code %s\n", architecture.c_str(), size.first, size.second / 1e6, where_it_has_run(architecture));
+        std::printf("  %-8s %4d variants, %5.1f MB; this code %s\n", architecture.c_str(), size.first,
+                    size.second / 1e6, where_it_has_run(architecture));
 
     int ordinal = 0;
     for (Device device; sylvite_get_device(ordinal, &device) == SYLVITE_OK; ordinal++) {
         Sized<sylvite_fp8_support> fp8;
         check(sylvite_get_fp8_support(&device, &fp8));
-        std::printf("GPU %d: %s, sm_%d, %d multiprocessors, %d KB of shared memory a block; FP8 matmul is %s\n", ordinal, device.name,
-                    device.sm, device.multiprocessors, device.shared_bytes / 1024,
-                    fp8.native_matmul ? "native" : fp8.supported ? "widened to 16 bits" : "not supported");
+        std::printf("GPU %d: %s, sm_%d, %d multiprocessors, %d KB of shared memory a block; FP8 matmul is %s\n",
+                    ordinal, device.name, device.sm, device.multiprocessors, device.shared_bytes / 1024,
+                    fp8.native_matmul ? "native"
+                    : fp8.supported   ? "widened to 16 bits"
+                                      : "not supported");
     }
     if (ordinal == 0) std::printf("No GPU, so only the CPU variants can run (%s)\n", sylvite_last_error());
     return 0;
@@ -82,7 +90,9 @@ int kernels(int argc, char **argv) {
     for (const sylvite_pipeline *pipeline : oracle::shipped_pipelines()) {
         for (const sylvite_variant &v : oracle::variants_of(pipeline)) {
             if (concat(sylvite_pipeline_name(pipeline), " ", v.name).find(wanted) == std::string::npos) continue;
-            if (listed++ == 0) std::printf("%-36s %-44s %-7s %7s %7s %7s\n", "pipeline", "variant", "opcode", "threads", "shared", "bytes");
+            if (listed++ == 0)
+                std::printf("%-36s %-44s %-7s %7s %7s %7s\n", "pipeline", "variant", "opcode", "threads", "shared",
+                            "bytes");
             std::printf("%-36s %-44s %-7s %7d %7d %7d\n", sylvite_pipeline_name(pipeline), v.name,
                         *v.instruction != 0 ? v.instruction : "-", v.threads, v.shared_bytes, v.code_bytes);
         }
@@ -106,13 +116,16 @@ int explain(int argc, char **argv) {
         oracle::RowCase rows = tools::rows_in_mode(mode, shape, line);
         rows.layout.offset = rows.out_layout.offset = offset;
         oracle::ImaginaryMemory memory;
-        call(rows, make_tensors(rows, [&](oracle::Role, const auto &...description) { return memory.place(description...); }), options);
+        call(rows,
+             make_tensors(rows, [&](oracle::Role, const auto &...description) { return memory.place(description...); }),
+             options);
     } else {
         oracle::Product product = tools::product_in_mode(mode, shape, line);
         product.a_layout.offset = product.b_layout.offset = product.out_layout.offset = offset;
         call(product, imaginary_operands(product), options);
     }
-    std::cout << "device:   " << device.name << " (sm_" << device.sm << ", " << device.multiprocessors << " multiprocessors)\n"
+    std::cout << "device:   " << device.name << " (sm_" << device.sm << ", " << device.multiprocessors
+              << " multiprocessors)\n"
               << "pipeline: " << sylvite_pipeline_name(choice.pipeline) << "\nvariant:  " << choice.variant
               << "\nscratch:  " << choice.scratch_bytes << " bytes\nproblem:  " << choice.reason << '\n';
     return 0;

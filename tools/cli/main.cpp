@@ -40,7 +40,8 @@ int run(int argc, char **argv) {
         std::cout << "sylvite " << sylvite_version() << '\n';
         return 0;
     }
-    if (!commands.contains(argv[1])) throw std::invalid_argument(concat("\"", argv[1], "\" is not a command; see --help"));
+    if (!commands.contains(argv[1]))
+        throw std::invalid_argument(concat("\"", argv[1], "\" is not a command; see --help"));
     return commands.at(argv[1])(argc - 1, argv + 1);
 }
 

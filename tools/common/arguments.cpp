@@ -8,7 +8,8 @@
 
 namespace sylvite::tools {
 
-CommandLine::CommandLine(int argc, char **argv, const std::vector<const char *> &valued, const std::vector<const char *> &flags) {
+CommandLine::CommandLine(int argc, char **argv, const std::vector<const char *> &valued,
+                         const std::vector<const char *> &flags) {
     std::vector<option> known;
     known.reserve(valued.size() + flags.size() + 1);
     for (const char *name : valued) known.push_back({name, required_argument, nullptr, 0});
@@ -16,8 +17,11 @@ CommandLine::CommandLine(int argc, char **argv, const std::vector<const char *> 
     known.push_back({});
     opterr = 0;
     for (int index = 0, result = 0; (result = getopt_long(argc, argv, ":", known.data(), &index)) != -1;) {
-        const std::string given = result == '?' && optopt != 0 ? concat('-', static_cast<char>(optopt)) : argv[optind - 1];
-        if (result != 0) throw std::invalid_argument(concat(given, result == ':' ? " needs a value" : " is not an option here", "; see --help"));
+        const std::string given =
+            result == '?' && optopt != 0 ? concat('-', static_cast<char>(optopt)) : argv[optind - 1];
+        if (result != 0)
+            throw std::invalid_argument(
+                concat(given, result == ':' ? " needs a value" : " is not an option here", "; see --help"));
         values_[known[index].name] = optarg != nullptr ? optarg : "";
     }
     operands.assign(argv + optind, argv + argc);
@@ -31,7 +35,8 @@ long CommandLine::number(const std::string &option, long otherwise, long least, 
     if (!has(option)) return otherwise;
     const std::optional<long> value = parse_integer(text(option));
     if (!value || *value < least || *value > most)
-        throw std::invalid_argument(concat("--", option, " is \"", text(option), "\", but must be a whole number from ", least, " to ", most));
+        throw std::invalid_argument(
+            concat("--", option, " is \"", text(option), "\", but must be a whole number from ", least, " to ", most));
     return *value;
 }
 

@@ -31,7 +31,8 @@ Product linear(sylvite_activation activation, bool residual = false) {
 Product scaled(sylvite_type a_type, Scale a, Scale b, bool fast_accum = false) {
     Product p;
     p.operation = Operation::scaled_mm;
-    std::tie(p.a_type, p.b_type, p.scale_a, p.scale_b, p.fast_accum) = std::tuple(a_type, SYLVITE_E4M3, a, b, fast_accum);
+    std::tie(p.a_type, p.b_type, p.scale_a, p.scale_b, p.fast_accum) =
+        std::tuple(a_type, SYLVITE_E4M3, a, b, fast_accum);
     return p;
 }
 
@@ -63,14 +64,17 @@ const std::vector<std::pair<std::string, oracle::RowCase>> &row_modes() {
         const auto add = [&](const std::string &name, Op operation) -> oracle::RowCase & {
             oracle::RowCase &added = list.emplace_back(name, oracle::RowCase()).second;
             added.operation = operation;
-            added.weight = operation == Op::rms_norm || operation == Op::layer_norm || operation == Op::rms_norm_quantize;
+            added.weight =
+                operation == Op::rms_norm || operation == Op::layer_norm || operation == Op::rms_norm_quantize;
             added.bias = operation == Op::layer_norm;
             added.other = operation >= Op::quantize ? SYLVITE_E4M3 : SYLVITE_F32;
             return added;
         };
-        for (int reduction = SYLVITE_SUM; const char *name : {"sum", "mean", "max", "min", "amax"}) add(name, Op::reduce).reduction = reduction++;
+        for (int reduction = SYLVITE_SUM; const char *name : {"sum", "mean", "max", "min", "amax"})
+            add(name, Op::reduce).reduction = reduction++;
         for (const auto &[name, reduction] : {std::pair("sum", SYLVITE_SUM), std::pair("amax", SYLVITE_AMAX)}) {
-            for (const auto &[suffix, along] : {std::pair("-columns", oracle::Along::columns), std::pair("-all", oracle::Along::everything)}) {
+            for (const auto &[suffix, along] :
+                 {std::pair("-columns", oracle::Along::columns), std::pair("-all", oracle::Along::everything)}) {
                 oracle::RowCase &added = add(concat(name, suffix), Op::reduce);
                 std::tie(added.reduction, added.along) = std::pair(reduction, along);
             }
@@ -95,7 +99,8 @@ const std::vector<std::pair<std::string, oracle::RowCase>> &row_modes() {
 sylvite_type float_type(const CommandLine &line, const std::string &option) {
     for (sylvite_type type = SYLVITE_BF16; type <= SYLVITE_E5M2; type++)
         if (line.text(option) == sylvite_type_name(type)) return type;
-    throw std::invalid_argument(concat("--", option, " is \"", line.text(option), "\", but must be bf16, f16, f32, e4m3 or e5m2"));
+    throw std::invalid_argument(
+        concat("--", option, " is \"", line.text(option), "\", but must be bf16, f16, f32, e4m3 or e5m2"));
 }
 
 template <class Modes>
@@ -106,7 +111,8 @@ auto find_mode(const Modes &list, const std::string &mode) {
 } // namespace
 
 std::string list_modes() {
-    return concat("For MxNxK: ", join(std::views::keys(modes())), ".\nFor RxC: ", join(std::views::keys(row_modes())), ".");
+    return concat("For MxNxK: ", join(std::views::keys(modes())), ".\nFor RxC: ", join(std::views::keys(row_modes())),
+                  ".");
 }
 
 bool is_row_mode(const std::string &mode) {
@@ -117,7 +123,8 @@ bool is_row_mode(const std::string &mode) {
 }
 
 oracle::RowCase rows_in_mode(const std::string &mode, const Shape &shape, const CommandLine &line) {
-    if (!is_row_mode(mode) || shape.is_product()) throw std::invalid_argument(concat("the shape is ", shape.text(), ", but the mode ", mode, " needs RxC"));
+    if (!is_row_mode(mode) || shape.is_product())
+        throw std::invalid_argument(concat("the shape is ", shape.text(), ", but the mode ", mode, " needs RxC"));
     oracle::RowCase row_case = find_mode(row_modes(), mode)->second;
     std::tie(row_case.rows, row_case.columns) = std::pair(shape.m, shape.n);
     if (line.has("type")) row_case.type = float_type(line, "type");
@@ -125,13 +132,15 @@ oracle::RowCase rows_in_mode(const std::string &mode, const Shape &shape, const 
 }
 
 Product product_in_mode(const std::string &mode, const Shape &shape, const CommandLine &line) {
-    if (is_row_mode(mode) || !shape.is_product()) throw std::invalid_argument(concat("the shape is ", shape.text(), ", but the mode ", mode, " needs MxNxK"));
+    if (is_row_mode(mode) || !shape.is_product())
+        throw std::invalid_argument(concat("the shape is ", shape.text(), ", but the mode ", mode, " needs MxNxK"));
     Product p = find_mode(modes(), mode)->second;
     std::tie(p.m, p.n, p.k) = std::tuple(shape.m, shape.n, shape.k);
 
     const std::string layout = line.text("layout", "mk,nk");
     if (!std::ranges::count(std::array{"mk,nk", "mk,kn", "km,nk", "km,kn"}, layout))
-        throw std::invalid_argument(concat("--layout is \"", layout, "\", but must be mk or km, a comma, and nk or kn"));
+        throw std::invalid_argument(
+            concat("--layout is \"", layout, "\", but must be mk or km, a comma, and nk or kn"));
     p.a_layout.transposed = layout.starts_with("km");
     p.b_layout.transposed = layout.ends_with("kn");
     if (line.has("out")) {

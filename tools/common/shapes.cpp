@@ -21,11 +21,18 @@ constexpr int64_t largest_size = 1 << 30;
 std::string normalised(std::string text) {
     if (const bool little = text.starts_with("\xff\xfe"); little || text.starts_with("\xfe\xff")) {
         std::string narrow;
-        for (size_t i = 2; i + 1 < text.size(); i += 2) narrow += text[little ? i + 1 : i] == 0 ? text[little ? i : i + 1] : '?';
+        for (size_t i = 2; i + 1 < text.size(); i += 2)
+            narrow += text[little ? i + 1 : i] == 0 ? text[little ? i : i + 1] : '?';
         text = narrow;
     }
-    for (const auto &[from, to] : std::initializer_list<std::pair<std::string_view, std::string_view>>{
-             {"\xef\xbb\xbf", ""}, {"\r\n", "\n"}, {"\r", "\n"}, {"\xc3\x97", "x"}, {"\xd7", "x"}, {"\xc2\xa0", " "}, {"\x1a", ""}}) {
+    for (const auto &[from, to] :
+         std::initializer_list<std::pair<std::string_view, std::string_view>>{{"\xef\xbb\xbf", ""},
+                                                                              {"\r\n", "\n"},
+                                                                              {"\r", "\n"},
+                                                                              {"\xc3\x97", "x"},
+                                                                              {"\xd7", "x"},
+                                                                              {"\xc2\xa0", " "},
+                                                                              {"\x1a", ""}}) {
         std::string replaced;
         for (size_t i = 0; i < text.size();) {
             const bool found = std::string_view(text).substr(i).starts_with(from);
@@ -68,7 +75,8 @@ int64_t parse_size(const char *name, const std::string &cell) {
     static const std::regex zero_fraction(R"([.,]0{1,2}$)"); // Three digits might be thousands.
     const std::optional<long> size = parse_integer(std::regex_replace(cell, zero_fraction, ""));
     if (!size || *size < 1 || *size > largest_size)
-        throw std::invalid_argument(concat(name, " is \"", cell, "\", but must be a whole number from 1 to ", largest_size, ", in plain digits"));
+        throw std::invalid_argument(concat(name, " is \"", cell, "\", but must be a whole number from 1 to ",
+                                           largest_size, ", in plain digits"));
     return *size;
 }
 
@@ -93,9 +101,11 @@ Shape from_table_row(const Cells &cells, const Cells &header) {
         const auto column = std::ranges::find(header, name) - header.begin();
         return column < std::ssize(header) && column < std::ssize(cells) ? cells[column] : "";
     };
-    if (std::ranges::any_of(cells.begin() + std::min(std::ssize(header), std::ssize(cells)), cells.end(), [](const std::string &extra) { return !extra.empty(); }))
+    if (std::ranges::any_of(cells.begin() + std::min(std::ssize(header), std::ssize(cells)), cells.end(),
+                            [](const std::string &extra) { return !extra.empty(); }))
         throw std::invalid_argument(concat("it has ", cells.size(), " cells, but the header has ", header.size()));
-    return {cell("group"), parse_size("m", cell("m")), parse_size("n", cell("n")), cell("k").empty() ? 0 : parse_size("k", cell("k"))};
+    return {cell("group"), parse_size("m", cell("m")), parse_size("n", cell("n")),
+            cell("k").empty() ? 0 : parse_size("k", cell("k"))};
 }
 
 bool is_header(const Cells &cells) {
@@ -121,7 +131,8 @@ std::vector<Shape> parse_shape_list(const std::string &content, const std::strin
     std::istringstream text(normalised(content));
     for (std::string line; std::getline(text, line);) {
         if (line.size() > longest_line)
-            throw std::invalid_argument(concat(source, ":", lines.size() + 1, ": the line has ", line.size(), " bytes, but the limit is ", longest_line));
+            throw std::invalid_argument(concat(source, ":", lines.size() + 1, ": the line has ", line.size(),
+                                               " bytes, but the limit is ", longest_line));
         lines.push_back(cells_of(line.substr(0, line.find('#'))));
     }
     // What stands above a header is a title.
@@ -144,7 +155,8 @@ std::vector<Shape> read_shape_list(const std::string &path) {
     if (!file || std::filesystem::is_directory(path)) throw std::invalid_argument("can't read the shape list " + path);
     std::string content(largest_file + 1, '\0');
     content.resize(file.read(content.data(), std::ssize(content)).gcount());
-    if (content.size() > largest_file) throw std::invalid_argument(concat(path, " is larger than the limit of ", largest_file, " bytes"));
+    if (content.size() > largest_file)
+        throw std::invalid_argument(concat(path, " is larger than the limit of ", largest_file, " bytes"));
     return parse_shape_list(content, path);
 }
 

@@ -69,7 +69,8 @@ class ChunkSender {
 public:
     static constexpr int patches_per_block = out_tile_n / Schedule::patch_n, patches = blocks * patches_per_block;
 
-    INLINE ChunkSender(const ContractionParams &p, Chunk *buffers, int first_row) : p(p), buffers(buffers), first_row(first_row) {}
+    INLINE ChunkSender(const ContractionParams &p, Chunk *buffers, int first_row)
+        : p(p), buffers(buffers), first_row(first_row) {}
 
     /// Where a patch lies in the tile.
     INLINE int row_of(u32 patch) const { return first_row + patch / patches_per_block * 64; }
@@ -78,10 +79,12 @@ public:
     /// A tile's patches must come in order.
     INLINE void put(const Place &place, u32 patch, const FragmentPatch::Results &results) {
         const u32 column = column_of(patch), in_chunk = column % Schedule::chunk_n;
-        const u32 chunk = patch / patches_per_block * chunks_per_block + column / Schedule::chunk_n, in_group = chunk % group;
+        const u32 chunk = patch / patches_per_block * chunks_per_block + column / Schedule::chunk_n,
+                  in_group = chunk % group;
         if (in_chunk == 0 && in_group == 0) claim_group();
         buffers[current + in_group].put(results, in_chunk);
-        const bool ends_chunk = in_chunk + Schedule::patch_n == Schedule::chunk_n || column + Schedule::patch_n == out_tile_n;
+        const bool ends_chunk =
+            in_chunk + Schedule::patch_n == Schedule::chunk_n || column + Schedule::patch_n == out_tile_n;
         if (ends_chunk && (in_group == group - 1 || chunk == chunks - 1)) send(place, chunk - in_group, in_group + 1);
     }
 
@@ -92,9 +95,11 @@ public:
 private:
     /// A box can't be cut short, so TMA serves only tiles that are whole chunks.
     static constexpr bool can_use_tma = out_tile_n % Schedule::chunk_n == 0;
-    static constexpr int chunks_per_block = divide_up(out_tile_n, Schedule::chunk_n), chunks = blocks * chunks_per_block;
+    static constexpr int chunks_per_block = divide_up(out_tile_n, Schedule::chunk_n),
+                         chunks = blocks * chunks_per_block;
     /// Chunks are sent in groups, since each sending costs a fence.
-    static constexpr int group = Schedule::chunks_per_warp >= chunks ? chunks : at_least(Schedule::chunks_per_warp / 2, 1);
+    static constexpr int group =
+        Schedule::chunks_per_warp >= chunks ? chunks : at_least(Schedule::chunks_per_warp / 2, 1);
     static constexpr int groups_in_flight = Schedule::chunks_per_warp >= 2 * group ? 2 : 1;
 
     INLINE void claim_group() {
@@ -111,7 +116,8 @@ private:
             __syncwarp();
             if (!is_elected_lane()) return;
             EACH (i, group) {
-                const Corner corner = {{place.n + column_of(i), m_of(i), place.batch.at[0], place.batch.at[1], place.batch.at[2]}};
+                const Corner corner = {
+                    {place.n + column_of(i), m_of(i), place.batch.at[0], place.batch.at[1], place.batch.at[2]}};
                 if (i < count) tma_store<2 + Algorithm::batch_dims>(p.out_map, corner, buffers[current + i].bytes);
             }
             commit_tma_stores();
@@ -132,21 +138,25 @@ private:
     u32 current = 0;
 };
 
-/// Finishes one tile. `fill(sums, patch)` gives a patch its sums; its third argument says if `patch` is a constant.
+/// Finishes one tile. `fill(sums, patch, is_constant)` gives a patch its sums.
 template <class Sender, class Fill>
 INLINE void finish_fragments(const ContractionParams &p, const Arguments &args, const Terms &terms, const Place &place,
                              Sender &sender, RunningMaximum &largest, Fill fill) {
     const auto patch_at = [&](u32 index, bool is_constant) {
-        FragmentPatch patch{p, terms, place, sender.row_of(index) + lane_index() / 4, Sender::column_of(index) + lane_index() % 4 * 2};
+        FragmentPatch patch{p, terms, place, sender.row_of(index) + lane_index() / 4,
+                            Sender::column_of(index) + lane_index() % 4 * 2};
         fill(patch.sum, index, is_constant);
         return patch;
     };
     if (Algorithm::has_maximum && p.maximum) {
 #pragma unroll 1
-        for (u32 index = 0; index < Sender::patches; index++) Algorithm::fold_maximum(args, patch_at(index, false), largest.value);
+        for (u32 index = 0; index < Sender::patches; index++)
+            Algorithm::fold_maximum(args, patch_at(index, false), largest.value);
     }
-    // A long epilogue has registers for all its results only while the sums are few, and its warp is alone on its scheduler.
-    constexpr bool has_room = Algorithm::is_brief || (Schedule::ping_pong && Sender::patches * FragmentLayout::size * Algorithm::sums <= 128);
+    // A long epilogue has registers for all its results only while the sums are few, and its warp is alone on its
+    // scheduler.
+    constexpr bool has_room =
+        Algorithm::is_brief || (Schedule::ping_pong && Sender::patches * FragmentLayout::size * Algorithm::sums <= 128);
     if constexpr (Algorithm::is_light && has_room) {
         // All the arithmetic comes first, with no branch or barrier to keep its loads from overlapping.
         FragmentPatch::Results results[Sender::patches];

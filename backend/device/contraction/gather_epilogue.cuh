@@ -62,7 +62,7 @@ INLINE void finish_tile(const ContractionParams &p, const Arguments &args, const
     constexpr int runs_per_row = out_tile_n / Run::size;
     const int runs = min(Schedule::tile_m, p.m - place.m) * runs_per_row;
     RunningMaximum largest;
-#pragma unroll(Algorithm::is_light && Schedule::max_splits == 1 ? 4 : 1)
+#pragma unroll(Algorithm::is_light &&Schedule::max_splits == 1 ? 4 : 1)
     for (int run = blockIdx.z * threads + thread; run < runs; run += gridDim.z * threads) {
         Run patch{p, terms, place, run / runs_per_row, run % runs_per_row * Run::size};
         if (!patch.inside(0)) continue;

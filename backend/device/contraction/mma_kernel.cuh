@@ -30,8 +30,10 @@ public:
             const Matrix &view = Side::params(p).view[part];
             pitch[part] = (Form::transposed ? view.inner_stride : view.outer_stride) * element_bytes;
             const i64 corner = batch_offset<Algorithm::batch_dims>(view, place.batch) +
-                               Side::first(place) * view.outer_stride + steps.first * Schedule::tile_k * view.inner_stride;
-            from[part] = reinterpret_cast<const u8 *>(view.data) + corner * element_bytes + line() * pitch[part] + byte();
+                               Side::first(place) * view.outer_stride +
+                               steps.first * Schedule::tile_k * view.inner_stride;
+            from[part] =
+                reinterpret_cast<const u8 *>(view.data) + corner * element_bytes + line() * pitch[part] + byte();
         }
     }
 
@@ -43,7 +45,8 @@ public:
         EACH (part, Side::parts) {
             const u8 *source = from[part];
             EACH (pass, passes) {
-                if (has_line(pass)) copy_async(to(tile, part, pass), source, pass * lines_per_pass < lines_left ? bytes : 0);
+                if (has_line(pass))
+                    copy_async(to(tile, part, pass), source, pass * lines_per_pass < lines_left ? bytes : 0);
                 source += lines_per_pass * pitch[part];
             }
             from[part] += Form::transposed ? Schedule::tile_k * pitch[part] : line_bytes;
@@ -60,7 +63,9 @@ private:
 
     static INLINE int line() { return threadIdx.x / per_line; }
     static INLINE int byte() { return threadIdx.x % per_line * 16; }
-    static INLINE bool has_line(int pass) { return lines % lines_per_pass == 0 || pass * lines_per_pass + line() < lines; }
+    static INLINE bool has_line(int pass) {
+        return lines % lines_per_pass == 0 || pass * lines_per_pass + line() < lines;
+    }
 
     static INLINE u8 *to(u8 *tile, int part, int pass) {
         if constexpr (Form::transposed)

@@ -74,7 +74,9 @@ public:
     }
 
     INLINE void prefetch(int step) const {
-        for_each_box(step, [&](int, int part, Corner corner) { tma_prefetch<rank>(operand.map[part], corner, u64(operand.policy)); });
+        for_each_box(step, [&](int, int part, Corner corner) {
+            tma_prefetch<rank>(operand.map[part], corner, u64(operand.policy));
+        });
     }
 
 private:
@@ -169,7 +171,8 @@ struct LaneScales {
 /// The helper warps take turns, a few steps each, so that several steps' loads are always in flight.
 class ScaleProducer {
 public:
-    INLINE void produce_tile(const ContractionParams &p, const Arguments &args, const Place &place, Handover &handover, int helper) {
+    INLINE void produce_tile(const ContractionParams &p, const Arguments &args, const Place &place, Handover &handover,
+                             int helper) {
         const Steps steps(p);
 #pragma unroll 1
         for (int done = 0; done < steps.count; done += group) {
@@ -195,7 +198,8 @@ public:
 
 private:
     static constexpr int loads = divide_up(Rows::scales, 32) + divide_up(Columns::scales, 32);
-    static constexpr int group = at_least(at_most((Schedule::persistent ? 10 : 16) / at_least(loads, 1), Schedule::stages / helper_warps), 1);
+    static constexpr int group =
+        at_least(at_most((Schedule::persistent ? 10 : 16) / at_least(loads, 1), Schedule::stages / helper_warps), 1);
 
     StageTurn turn;
     u32 groups_seen = 0;

@@ -88,8 +88,8 @@ struct Patch {
         };
         if (plane.template holds_vectors<run>() && place.n + column + Layout::column(size - 1) < p.n) {
             EACH (r, size / run) {
-                const Run loaded = *reinterpret_cast<const Run *>(plane.at(m(r * run), place.n + column) +
-                                                                  Layout::column(r * run));
+                const Run loaded =
+                    *reinterpret_cast<const Run *>(plane.at(m(r * run), place.n + column) + Layout::column(r * run));
                 EACH (i, run) to[r * run + i] = loaded.value[i];
             }
         } else {

@@ -68,7 +68,8 @@ private:
         } else {
             // An instruction's operand must lie in adjacent registers, and a column operand is both halves of k.
             constexpr bool k_first = same<Side, Columns>;
-            const int lane = lane_index(), row_half = k_first ? lane / 16 : lane / 8 % 2, k_half = k_first ? lane / 8 % 2 : lane / 16;
+            const int lane = lane_index(), row_half = k_first ? lane / 16 : lane / 8 % 2,
+                      k_half = k_first ? lane / 8 % 2 : lane / 16;
             u32 loaded[4];
             if constexpr (Form::transposed) {
                 constexpr int row_bytes = Side::size * 2;
@@ -91,10 +92,13 @@ struct WarpScales {
     static constexpr int row_count = 2 * row_blocks, column_count = span == 1 ? warp_columns / 4 : 1;
     float rows[row_count], columns[column_count];
 
-    INLINE void load(const ContractionParams &p, const Arguments &args, const Place &place, int first_row, int first_column, int step) {
+    INLINE void load(const ContractionParams &p, const Arguments &args, const Place &place, int first_row,
+                     int first_column, int step) {
         int row[row_count], column[column_count], row_step[row_count], column_step[column_count];
         EACH (i, row_count) row[i] = first_row + i * 8 + lane_index() / 4, row_step[i] = step;
-        EACH (i, column_count) column[i] = first_column + (span == 1 ? i / 2 * 8 + lane_index() % 4 * 2 + i % 2 : 0), column_step[i] = step;
+        EACH (i, column_count)
+            column[i] = first_column + (span == 1 ? i / 2 * 8 + lane_index() % 4 * 2 + i % 2 : 0),
+            column_step[i] = step;
         Rows::load_scales(p, args, place, row, row_step, rows);
         Columns::load_scales(p, args, place, column, column_step, columns);
     }

@@ -123,7 +123,7 @@ private:
             EACH (block, row_blocks) {
                 const bool is_last = block == row_blocks - 1;
                 float partial[block_sums];
-                float(&target)[block_sums] = Schedule::promotes ? partial : sums[block];
+                float (&target)[block_sums] = Schedule::promotes ? partial : sums[block];
                 issue_block<RowForm, ColumnForm>(target, block, !Schedule::promotes);
                 if (is_last && left > 0) prepare(next);
                 wgmma_wait<0>();
@@ -187,12 +187,14 @@ private:
 
 /// Registers can't be indexed, so a rolled loop picks its patch by a search over constants.
 template <int first, int end>
-INLINE void pick_patch(float (&to)[Algorithm::sums][FragmentLayout::size], const Consumer::Sums &sums, int patch, bool is_constant) {
+INLINE void pick_patch(float (&to)[Algorithm::sums][FragmentLayout::size], const Consumer::Sums &sums, int patch,
+                       bool is_constant) {
     constexpr int per_block = out_tile_n / Schedule::patch_n, middle = (first + end) / 2;
     if constexpr (end - first == 1) {
         EACH (sum, Algorithm::sums)
             EACH (i, FragmentLayout::size) {
-                to[sum][i] = sums[first / per_block][sum * out_tile_n / 2 + first % per_block * FragmentLayout::size + i];
+                to[sum][i] =
+                    sums[first / per_block][sum * out_tile_n / 2 + first % per_block * FragmentLayout::size + i];
                 // Without this the search becomes a select over every register.
                 if (!is_constant) asm volatile("" : "+f"(to[sum][i]));
             }
@@ -224,9 +226,10 @@ INLINE void consume_tiles(const ContractionParams &p, const Arguments &args, Sto
 
         handover.term_ring.wait_full(term_turn);
         const Place place = handover.places[term_turn.slot];
-        finish_fragments(p, args, handover.terms[term_turn.slot], place, sender, largest, [&](auto &to, int patch, bool is_constant) {
-            pick_patch<0, ChunkSender<row_blocks>::patches>(to, sums, patch, is_constant);
-        });
+        finish_fragments(p, args, handover.terms[term_turn.slot], place, sender, largest,
+                         [&](auto &to, int patch, bool is_constant) {
+                             pick_patch<0, ChunkSender<row_blocks>::patches>(to, sums, patch, is_constant);
+                         });
         handover.term_ring.empty[term_turn.slot].arrive_as_warp();
         term_turn.advance(), tile += tile_stride();
         if (Schedule::ping_pong) skip_other_groups_tile();

@@ -24,7 +24,8 @@ struct Barrier {
     /// Writes a word to block `rank`, and counts its bytes on this barrier there.
     INLINE void send(u32 *to, u32 word, int rank) {
         asm volatile("{.reg .b32 to, done; mapa.shared::cluster.u32 to, %0, %3; mapa.shared::cluster.u32 done, %2, %3;"
-                     " st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [to], %1, [done];}" ::"r"(shared_address(to)),
+                     " st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [to], %1, [done];}" ::"r"(
+                         shared_address(to)),
                      "r"(word), "r"(shared_address(this)), "r"(rank)
                      : "memory");
     }

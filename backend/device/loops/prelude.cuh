@@ -45,7 +45,8 @@ INLINE void atomic_update(T *at, Update update) {
     for (Word seen = *word, expected = ~seen; seen != expected;) {
         expected = seen;
         const T updated = update(reinterpret<T>(Bits<sizeof(T)>(expected >> 8 * offset)));
-        seen = atomicCAS(word, expected, (expected & ~mask) | Word(reinterpret<Bits<sizeof(T)>>(updated)) << 8 * offset);
+        seen =
+            atomicCAS(word, expected, (expected & ~mask) | Word(reinterpret<Bits<sizeof(T)>>(updated)) << 8 * offset);
     }
 }
 
@@ -63,7 +64,9 @@ INLINE void atomic_add(T *at, Term term) {
     template <class T>                                                                                                 \
     INLINE T shuffle_##mode(u32 members, T value, int lane, int segments) {                                            \
         u32 bits = reinterpret<u32>(value);                                                                            \
-        asm volatile("shfl.sync." #mode ".b32 %0, %0, %1, %2, %3;" : "+r"(bits) : "r"(lane), "r"(segments), "r"(members)); \
+        asm volatile("shfl.sync." #mode ".b32 %0, %0, %1, %2, %3;"                                                     \
+                     : "+r"(bits)                                                                                      \
+                     : "r"(lane), "r"(segments), "r"(members));                                                        \
         return reinterpret<T>(bits);                                                                                   \
     }
 SHUFFLE(idx)

@@ -1,5 +1,5 @@
 // Walks with vectors across neighbouring rows: each element of a vector has its own totals, and the block's warps
-// take alternate columns. The grid's x is the blocks that share those rows, and then the groups of rows.
+// take alternate columns. The grid's x is the blocks that share those rows, and its y and z the groups of rows.
 #pragma once
 #include "rows/vectors.cuh"
 
@@ -11,7 +11,7 @@ public:
     using Exchange = u32[across_warps][vector_size][32];
 
     INLINE RowWalker(const RowParams &p, Exchange &exchange)
-        : p(p), exchange(exchange), split(blockIdx.x % p.splits), group(blockIdx.x / p.splits),
+        : p(p), exchange(exchange), split(blockIdx.x), group(group_index()),
           row(p, group / divide_up(p.rows[0], block_rows), 1),
           first_row(group % divide_up(p.rows[0], block_rows) * block_rows + threadIdx.x * vector_size) {}
 
@@ -29,7 +29,8 @@ public:
     template <class Fold>
     INLINE void combine(int reduction, int level, typename Fold::Value (&totals)[vector_size]) {
         using Value = typename Fold::Value;
-        Value *partials = reinterpret_cast<Value *>(p.partials) + (i64(group) * Schedule::reductions + reduction) * p.parts * block_rows + threadIdx.x;
+        Value *partials = reinterpret_cast<Value *>(p.partials) +
+                          (i64(group) * Schedule::reductions + reduction) * p.parts * block_rows + threadIdx.x;
         if (!computes(level)) {
 #pragma unroll 4
             for (int part = threadIdx.y; part < p.parts; part += across_warps)
@@ -40,7 +41,8 @@ public:
         __syncthreads();
         EACH (i, vector_size) {
             totals[i] = reinterpret<Value>(exchange[0][i][threadIdx.x]);
-            EACH (warp, across_warps - 1) totals[i] = Fold::of(totals[i], reinterpret<Value>(exchange[warp + 1][i][threadIdx.x]));
+            EACH (warp, across_warps - 1)
+                totals[i] = Fold::of(totals[i], reinterpret<Value>(exchange[warp + 1][i][threadIdx.x]));
             if (ends_at(level) && threadIdx.y == 0) partials[split * block_rows + i * 32] = totals[i];
         }
     }
@@ -59,6 +61,7 @@ public:
 
 INLINE void run_rows(const RowParams &p, const Arguments &args) {
     __shared__ RowWalker::Exchange exchange;
+    if (group_index() >= p.groups) return;
     RowWalker walker(p, exchange);
     let_next_kernel_start();
     wait_for_previous_kernel();

@@ -7,12 +7,11 @@
 struct Chunk {
     int u, u_step, u_end;
     int w, w_step, w_end;
-    int used; // Later vectors are outside for the whole warp.
-    int group_lanes;
-    bool has_ends = false; // The last slot is in use, somewhere in the warp.
-    int end_u = -1;        // This thread's element of the ends, if it has one.
+    int unused_count, unused_lanes; // Only the other kind of chunk needs these.
+    bool has_ends = false;          // The last slot is in use, somewhere in the warp.
+    int end_u = -1;                 // This thread's element of the ends, if it has one.
 
-    INLINE bool uses(int v) const { return v < vectors ? v < used : has_ends; }
+    INLINE bool uses(int v) const { return v < vectors || has_ends; }
     INLINE int u_of(int v) const { return v < vectors ? u + v * u_step : end_u; }
     INLINE int w_of(int v) const { return w + v * w_step; }
     INLINE bool is_touched(int v) const { return (v < vectors ? u_of(v) < u_end : end_u >= 0) && w_of(v) < w_end; }
@@ -20,19 +19,16 @@ struct Chunk {
     INLINE int u_at(int v, int i) const { return is_touched(v) ? u_of(v) + (v < vectors ? i : 0) : 0; }
     INLINE int w_at(int v) const { return max(min(w_of(v), w_end - 1), 0); }
 
-    /// Issues all the loads before any is waited for. A line that `is_shared` by every row may be aligned otherwise.
+    /// Issues all the loads before any is waited for. If rows are peeled, one that `is_shared` may be aligned
+    /// otherwise.
     template <bool is_shared, class T>
     INLINE void load(const Line<T> &line, Held<T> &to) const {
-        if (is_shared && is_askew(line)) {
-            EACH (v, slots) to.vector[v] = load_slot<true>(line, v);
-        } else {
-            EACH (v, slots) to.vector[v] = load_slot<false>(line, v);
-        }
+        EACH (v, slots) to.vector[v] = load_slot < is_shared && Schedule::peels > (line, v);
     }
 
     template <bool is_shared, class T>
     INLINE void load(const Line<T> &line, int v, T (&to)[vector_size]) const {
-        const Vector<T> loaded = is_shared && is_askew(line) ? load_slot<true>(line, v) : load_slot<false>(line, v);
+        const Vector<T> loaded = load_slot < is_shared && Schedule::peels > (line, v);
         EACH (i, vector_size) to[i] = loaded.template get<T>(i);
     }
 
@@ -58,11 +54,6 @@ private:
     INLINE T *address(const Line<T> &line, int v) const {
         T *row = line.data + w * line.w_stride;
         return v < vectors ? row + u + v * (u_step + w_step * line.w_stride) : row + end_u;
-    }
-
-    template <class T>
-    INLINE bool is_askew(const Line<T> &line) const {
-        return Schedule::peels && u32(u64(address(line, 0))) % alignof(Vector<T>) != 0;
     }
 
     template <bool by_words, class T>

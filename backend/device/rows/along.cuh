@@ -1,5 +1,5 @@
 // Walks with vectors along a row. A block's x is the threads of a row, and its y the rows; the grid's x is the
-// blocks that share a row, and then the groups of rows.
+// blocks that share a row, and its y and z the groups of rows.
 #pragma once
 #include "rows/vectors.cuh"
 #if __CUDA_ARCH__ >= 900
@@ -19,8 +19,7 @@ struct RowExchange {
 class RowWalker {
 public:
     INLINE RowWalker(const RowParams &p, RowExchange &exchange)
-        : p(p), exchange(exchange), split(p.splits == 1 ? 0 : blockIdx.x % p.splits),
-          flat_row(i64(p.splits == 1 ? blockIdx.x : blockIdx.x / p.splits) * blockDim.y + threadIdx.y),
+        : p(p), exchange(exchange), split(blockIdx.x), flat_row(i64(group_index()) * blockDim.y + threadIdx.y),
           row(p, min(flat_row, p.row_count - 1), 0) {
 #if __CUDA_ARCH__ >= 900
         if (!in_cluster()) return;
@@ -36,7 +35,8 @@ public:
     /// Makes vectors start where `line` is aligned, so that even a row of odd width has whole ones.
     template <class T>
     INLINE void align_to(const Line<T> &line) {
-        if (p.has_ends) head = min(int(-u32(u64(line.data + row.at[0] * line.w_stride) / sizeof(T)) % vector_size), p.columns);
+        if (p.has_ends)
+            head = min(int(-u32(u64(line.data + row.at[0] * line.w_stride) / sizeof(T)) % vector_size), p.columns);
     }
 
     /// Whether this launch computes the reductions of `level`, or for the last level the outputs.
@@ -54,12 +54,13 @@ public:
     template <class Fold>
     INLINE void combine(int reduction, int level, typename Fold::Value &total) {
         using Value = typename Fold::Value;
-        Value *partials = reinterpret_cast<Value *>(p.partials) + (flat_row * Schedule::reductions + reduction) * p.parts;
-        if (!computes(level))
+        Value *partials =
+            reinterpret_cast<Value *>(p.partials) + (flat_row * Schedule::reductions + reduction) * p.parts;
+        if (!computes(level) && flat_row < p.row_count)
             for (int i = threadIdx.x; i < p.parts; i += blockDim.x) total = Fold::of(total, partials[i]);
         total = fold_lanes<Fold>(total, blockDim.x);
         if (blockDim.x > 32 || in_cluster()) total = fold_warps<Fold>(reduction, total);
-        if (ends_at(level) && threadIdx.x == 0) partials[split] = total;
+        if (ends_at(level) && threadIdx.x == 0 && flat_row < p.row_count) partials[split] = total;
     }
 
     INLINE bool ends_at(int level) const { return !Schedule::held && p.level == level; }
@@ -85,8 +86,14 @@ private:
         EACH (v, vectors) used += v * step() < length() - done;
         const int tail = Schedule::peels ? p.columns - (p.columns - head) % u32(vector_size) : p.columns;
         const int thread = threadIdx.x, start = first() + head;
-        Chunk chunk = {start + done + thread * vector_size, step(), start + min(p.split_columns, tail - start), row.at[0], 0,
-                       flat_row < p.row_count ? row.at[0] + 1 : 0, used, min(int(blockDim.x), 32)};
+        Chunk chunk = {start + done + thread * vector_size,
+                       step(),
+                       start + min(p.split_columns, tail - start),
+                       row.at[0],
+                       0,
+                       flat_row < p.row_count ? row.at[0] + 1 : 0,
+                       used,
+                       min(int(blockDim.x), 32)};
         place_ends(chunk, done, tail);
         return chunk;
     }
@@ -113,7 +120,8 @@ private:
 #if __CUDA_ARCH__ >= 900
             if (reduction == 0) wait_for_cluster();
             if (lane_index() < p.splits)
-                exchange.arrived[reduction].send(slots + split * count + threadIdx.x / 32, reinterpret<u32>(of_warp), lane_index());
+                exchange.arrived[reduction].send(slots + split * count + threadIdx.x / 32, reinterpret<u32>(of_warp),
+                                                 lane_index());
             exchange.arrived[reduction].wait(0);
             count *= p.splits;
 #endif

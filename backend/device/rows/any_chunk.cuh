@@ -40,7 +40,8 @@ struct Chunk {
 
     template <class T>
     INLINE T *address(const Line<T> &line, int v) const {
-        return line.data + u * line.u_stride + w * line.w_stride + v * (u_step * line.u_stride + w_step * line.w_stride);
+        return line.data + u * line.u_stride + w * line.w_stride +
+               v * (u_step * line.u_stride + w_step * line.w_stride);
     }
 
     /// Issues all the loads before any is waited for.
@@ -99,7 +100,8 @@ struct Chunk {
 
     /// Likewise, when each element is of a row of its own.
     template <class Fold>
-    INLINE void fold(int v, const typename Fold::Value (&terms)[vector_size], typename Fold::Value (&totals)[vector_size]) const {
+    INLINE void fold(int v, const typename Fold::Value (&terms)[vector_size],
+                     typename Fold::Value (&totals)[vector_size]) const {
         if (w_of(v) >= w_end) return;
         EACH (i, vector_size) totals[i] = Fold::of(totals[i], terms[i]);
     }
@@ -128,7 +130,8 @@ private:
         if (!wanted) return;
         u32 *words = reinterpret_cast<u32 *>(reinterpret_cast<u8 *>(to) - offset);
         EACH (w, count)
-            if (w > 0 || follows || offset == 0) words[w] = __funnelshift_l(w == 0 ? before : values.word[w - 1], values.word[w], 8 * offset);
+            if (w > 0 || follows || offset == 0)
+                words[w] = __funnelshift_l(w == 0 ? before : values.word[w - 1], values.word[w], 8 * offset);
         if (offset == 0) return;
         EACH (i, Vector<T>::per_word - 1) {
             if (!follows && offset + i * sizeof(T) < 4) to[i] = values.template get<T>(i);

@@ -17,14 +17,18 @@ struct Sum {
 template <class T>
 struct Maximum {
     using Value = T;
-    static INLINE T identity() { return same<T, float> ? T(__int_as_float(0xff800000)) : T(-1) < 0 ? T(1 << 31) : T(0); }
+    static INLINE T identity() {
+        return same<T, float> ? T(__int_as_float(0xff800000)) : T(-1) < 0 ? T(1 << 31) : T(0);
+    }
     static INLINE T of(T a, T b) { return maximum(a, b); }
 };
 
 template <class T>
 struct Minimum {
     using Value = T;
-    static INLINE T identity() { return same<T, float> ? T(__int_as_float(0x7f800000)) : T(-1) < 0 ? T(0x7fffffff) : T(-1); }
+    static INLINE T identity() {
+        return same<T, float> ? T(__int_as_float(0x7f800000)) : T(-1) < 0 ? T(0x7fffffff) : T(-1);
+    }
     static INLINE T of(T a, T b) { return minimum(a, b); }
 };
 

@@ -10,15 +10,22 @@ public:
     using Exchange = u32[Schedule::reductions][tile_warps];
 
     INLINE RowWalker(const RowParams &p, Exchange &exchange)
-        : p(p), exchange(exchange), across(divide_up(p.columns, Schedule::tile_columns)), down(divide_up(p.rows[0], Schedule::tile_rows)),
-          first_column(blockIdx.x % across * Schedule::tile_columns), first_row(blockIdx.x / across % down * Schedule::tile_rows),
-          row(p, blockIdx.x / across / down, 1) {}
+        : p(p), exchange(exchange), down(divide_up(p.rows[0], Schedule::tile_rows)),
+          first_column(blockIdx.x * Schedule::tile_columns),
+          first_row((Schedule::row_dims == 1 ? group_index() : group_index() % down) * Schedule::tile_rows),
+          row(p, Schedule::row_dims == 1 ? 0 : group_index() / down, 1) {}
 
     INLINE bool leads_row() const { return threadIdx.x == 0; }
 
     INLINE Chunk only_chunk() const {
-        return {first_column + int(threadIdx.x) % row_lanes * vector_size, 0, p.columns, first_row + int(threadIdx.x) / row_lanes,
-                    rows_at_once, min(p.rows[0], first_row + Schedule::tile_rows), vectors, row_lanes};
+        return {first_column + int(threadIdx.x) % row_lanes * vector_size,
+                0,
+                p.columns,
+                first_row + int(threadIdx.x) / row_lanes,
+                rows_at_once,
+                min(p.rows[0], first_row + Schedule::tile_rows),
+                vectors,
+                row_lanes};
     }
 
     template <class Fold>
@@ -26,17 +33,19 @@ public:
         total = fold_lanes<Fold>(total, 32);
         if (lane_index() == 0) exchange[reduction][threadIdx.x / 32] = reinterpret<u32>(total);
         __syncthreads();
-        total = fold_lanes<Fold>(reinterpret<typename Fold::Value>(exchange[reduction][lane_index() % tile_warps]), tile_warps);
+        total = fold_lanes<Fold>(reinterpret<typename Fold::Value>(exchange[reduction][lane_index() % tile_warps]),
+                                 tile_warps);
     }
 
     const RowParams &p;
     Exchange &exchange;
-    const int across, down, first_column, first_row;
+    const int down, first_column, first_row;
     const RowIndex row;
 };
 
 INLINE void run_rows(const RowParams &p, const Arguments &args) {
     __shared__ RowWalker::Exchange exchange;
+    if (group_index() >= p.groups) return;
     RowWalker walker(p, exchange);
     let_next_kernel_start();
     wait_for_previous_kernel();

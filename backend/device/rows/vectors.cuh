@@ -22,18 +22,18 @@ struct Held {
     }
 };
 
-    /// Reads the aligned words that hold the vector.
-    template <class T>
-    INLINE Vector<T> load_by_words(const T *from, bool wanted) {
-        constexpr int count = Vector<T>::words;
-        const u32 offset = sizeof(T) == 4 ? 0 : u64(from) % 4;
-        const u32 *words = reinterpret_cast<const u32 *>(reinterpret_cast<const u8 *>(from) - offset);
-        u32 raw[count + 1];
-        EACH (w, count + 1) raw[w] = wanted && (w < count || offset > 0) ? words[w] : 0;
-        Vector<T> loaded;
-        EACH (w, count) loaded.word[w] = __funnelshift_r(raw[w], raw[w + 1], 8 * offset);
-        return loaded;
-    }
+/// Reads the aligned words that hold the vector.
+template <class T>
+INLINE Vector<T> load_by_words(const T *from, bool wanted) {
+    constexpr int count = Vector<T>::words;
+    const u32 offset = sizeof(T) == 4 ? 0 : u64(from) % 4;
+    const u32 *words = reinterpret_cast<const u32 *>(reinterpret_cast<const u8 *>(from) - offset);
+    u32 raw[count + 1];
+    EACH (w, count + 1) raw[w] = wanted && (w < count || offset > 0) ? words[w] : 0;
+    Vector<T> loaded;
+    EACH (w, count) loaded.word[w] = __funnelshift_r(raw[w], raw[w + 1], 8 * offset);
+    return loaded;
+}
 
 /// The fold of the aligned run of `width` columns that holds vector `v`.
 template <class Fold, int width, class Chunk>
@@ -41,6 +41,11 @@ INLINE typename Fold::Value fold_run(const Chunk &chunk, int v, const typename F
     typename Fold::Value total = Fold::identity();
     chunk.template fold<Fold>(v, terms, total);
     return fold_lanes<Fold>(total, width / vector_size);
+}
+
+/// Groups of rows take two dimensions of the grid, since each of those is short. The last few may not exist.
+INLINE u32 group_index() {
+    return blockIdx.z * gridDim.y + blockIdx.y;
 }
 
 /// A position among the row dimensions.

@@ -59,10 +59,12 @@ public:
     RowKernel &split(int at_most);
     /// Likewise, for rows that are strided in memory: vectors lie across neighbouring rows.
     RowKernel &across_rows(int at_most);
-    /// A leaner variant, offered only while the rows of every tensor are contiguous and start equally far from a
-    /// multiple of 16 bytes. With reductions by blocks, they must start and end on one.
+    /// A leaner variant, offered only while all rows are contiguous, and start and end on a vector's alignment.
     RowKernel &aligned();
-    /// Offers the variant only while `condition`, of scalar inputs and buffer sizes, holds.
+    /// Almost as lean, for any width: rows must be contiguous, and start equally far from it in every tensor.
+    RowKernel &peeled();
+    /// Offers the variant only while `condition`, of scalar inputs and buffer sizes, holds. Selects that the
+    /// condition decides are left out of it.
     RowKernel &when(const Halide::Expr &condition);
     /// Leaves the variant out, instead of failing the build, if it is illegal for this algorithm.
     RowKernel &if_legal();

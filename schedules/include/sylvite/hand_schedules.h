@@ -27,13 +27,19 @@ enum class Rows {
     AnyStride
 };
 
+// In each of these, `cases` are conditions on scalar inputs that get the leanest variants, with the selects that they
+// decide left out. With no cases, every call gets them.
+
 /// For a chain of reductions along rows of any length, and the outputs that use them.
-void schedule_rows(Schedule schedule, const std::vector<Halide::Func> &outputs, Rows rows = Rows::Contiguous);
+void schedule_rows(Schedule schedule, const std::vector<Halide::Func> &outputs,
+                   const std::vector<Halide::Expr> &cases = {}, Rows rows = Rows::Contiguous);
 
 /// For reductions that take one pass, and whose outputs have one value for each row.
-void schedule_row_totals(Schedule schedule, const std::vector<Halide::Func> &outputs, Rows rows = Rows::Contiguous);
+void schedule_row_totals(Schedule schedule, const std::vector<Halide::Func> &outputs,
+                         const std::vector<Halide::Expr> &cases = {}, Rows rows = Rows::Contiguous);
 
 /// For outputs that need no reduction over a whole row: pointwise ones, and those that reduce blocks.
-void schedule_blocks(Schedule schedule, const std::vector<Halide::Func> &outputs);
+void schedule_blocks(Schedule schedule, const std::vector<Halide::Func> &outputs,
+                     const std::vector<Halide::Expr> &cases = {});
 
 } // namespace sylvite
