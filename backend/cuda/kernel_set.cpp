@@ -53,13 +53,15 @@ void KernelSet::add(const Kernel &kernel) {
     const abi::KernelRecord &record = kernel.record;
     code_.push_back(build_.toolchain.compile(record.symbol, kernel.source, record.architecture, kernel.must_be_fast));
     records_.push_back(record);
+    converts_fp8_ |= kernel.source.find("e4m3") != std::string::npos || kernel.source.find("e5m2") != std::string::npos;
     if (record.role == abi::Role::variant)
         build_.variants.push_back({record, table_.func, kernel.instruction, code_.back().size()});
 }
 
-bool KernelSet::has_cubin_for(abi::Architecture architecture) const {
+bool KernelSet::is_served(abi::Architecture architecture) const {
     return std::ranges::any_of(records_, [&](const abi::KernelRecord &record) {
-        return record.architecture.runs_natively_on(architecture.sm);
+        const bool lacks_conversions = converts_fp8_ && record.architecture.sm < 89 && architecture.sm >= 89;
+        return record.architecture.runs_natively_on(architecture.sm) && !lacks_conversions;
     });
 }
 

@@ -41,13 +41,15 @@ public:
     /// The result is kept on disk, so adding the kernel afterwards costs nothing more.
     [[nodiscard]] bool compiles_fast(const Kernel &kernel) const;
     void add(const Kernel &kernel);
+    /// Whether a kernel that was added runs there as well as one compiled for it would.
+    [[nodiscard]] bool is_served(abi::Architecture architecture) const;
 
     /// Adds `make(directive, architecture)` for each architecture that a directive serves.
     template <class Directive, class Make>
     void add_variants(const std::vector<Directive> &directives, const Make &make) {
         for (const abi::Architecture architecture : build_.architectures) {
             const bool has_own = std::ranges::count(directives, family_of(architecture), &Directive::family) > 0;
-            if (!has_own && has_cubin_for(architecture)) continue;
+            if (!has_own && is_served(architecture)) continue;
             for (const Directive &directive : directives)
                 if (directive.family == (has_own ? family_of(architecture) : Sm::Ampere))
                     add_variant(source_of(directive), directive.condition, directive.if_legal,
@@ -63,7 +65,6 @@ public:
     [[nodiscard]] Expr embed() const;
 
 private:
-    [[nodiscard]] bool has_cubin_for(abi::Architecture architecture) const;
     void add_variant(const std::string &directive, const Expr &condition, bool if_legal,
                      const std::function<Kernel()> &make);
 
@@ -72,6 +73,7 @@ private:
     abi::KernelTable table_;
     std::vector<abi::KernelRecord> records_;
     std::vector<std::string> code_;
+    bool converts_fp8_ = false;
     std::vector<Expr> conditions_{const_true()};
 };
 

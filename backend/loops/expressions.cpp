@@ -1,7 +1,6 @@
 #include "backend/loops/expressions.h"
 
 #include "backend/buffers.h"
-#include "backend/builtins.h"
 #include "backend/cuda/scalar.h"
 
 #include <bit>
@@ -156,7 +155,6 @@ std::string LoweredPrinter::print(const Expr &e) {
         if (op->name.starts_with(warp_shuffle)) return print_warp_shuffle(op);
         require(!op->is_intrinsic({Call::return_second, Call::require, Call::stringify}),
                 "Sylvite can't compile print() or require() for the GPU");
-        converts_fp8 |= decoded_format(e) || encoded_format(e);
     }
     return print_operation(e, [&](const Expr &operand) { return print(operand); });
 }

@@ -21,7 +21,6 @@ public:
     static Expr dense_base(Type type, const Expr &index, const Expr &predicate);
 
     Scope<std::string> variables, allocations; // The text for each name that the kernel defines.
-    bool converts_fp8 = false;
 
 private:
     std::string print_load(const Load *op);

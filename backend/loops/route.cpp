@@ -106,9 +106,7 @@ Stmt compile_loop_nest(const For *loop, KernelBuild &build) {
             " threads in a block; at most 1024 are possible");
     KernelSet kernels(build, func);
     for (const abi::Architecture architecture : build.architectures) {
-        // sm_89 has FP8 conversions that an sm_80 cubin would not use.
-        const bool gains = architecture.sm == 89 && nest.converts_fp8;
-        if (!gains && std::ranges::count(build.architectures_for_portable_code(), architecture) == 0) continue;
+        if (kernels.is_served(architecture)) continue;
         Kernel kernel = kernels.named(architecture, "loops");
         kernel.record.threads = static_cast<int>(threads.value_or(1024));
         kernel.record.shared_bytes = is_const_zero(nest.shared_bytes) ? 0 : abi::any_shared_bytes;

@@ -17,7 +17,6 @@ public:
         loop->accept(this);
         code_.close();
         nest_.body = code_.text().substr(2, code_.text().size() - 4); // Without the outer braces.
-        nest_.converts_fp8 = printer_.converts_fp8;
         return nest_;
     }
 

@@ -8,7 +8,6 @@ struct LoopNest {
     std::string body;
     std::array<Expr, 3> blocks{1, 1, 1}, threads{1, 1, 1}; // In host code, as is the size of shared memory.
     Expr shared_bytes = 0;
-    bool converts_fp8 = false;
 };
 
 /// Refuses what it can't print, by name.

@@ -8,30 +8,30 @@ namespace {
 
 /// Times in microseconds, fitted to `sylvite-bench --all-variants` on Hopper. Other GPUs use the same proportions.
 struct Costs {
-    double launch = 1.94;
-    double million_macs = 0.239;           // On one multiprocessor, with 16-bit operands.
+    double launch = 2.07;
+    double million_macs = 0.241;           // On one multiprocessor, with 16-bit operands.
     double sustained_million_macs = 0.267; // When they are all busy, and power limits the clock.
-    double megabyte_moved = 0.0223;        // What L2 traffic adds to that.
-    double narrow_columns = 45.1;          // An instruction takes as long as if it had this many more.
-    double promotion = 0.045;              // As a share of the multiplying.
-    double scales = 0.132;                 // Likewise.
-    double step = 0.11;                    // The least, however small the tile.
-    double lone_promotion = 0.0411;        // For each step, with no second warpgroup to hide it.
-    double missing_row = 0.000838;         // For each step: TMA is slow to fill rows past the edge.
-    double l2_megabyte = 0.0865;
-    double dram_megabyte = 0.234;
-    double block_megabyte = 4.67; // Through one block.
-    double crowding = 0.46;       // Blocks that may share a multiprocessor are placed unevenly.
-    double thousand_outputs = 0.0511;
-    double thousand_instructions = 0.00936;
-    double rolled = 1.08; // An epilogue that is not unrolled is this much slower.
-    double thousand_unaligned = 0.0963;
-    double hidden = 2.26; // An epilogue under another tile's main loop is this much slower.
-    double thousand_gathered = 0.358;
-    double wave = 0.284; // Of blocks that take one tile.
-    double cluster_split = 0.21;
-    double global_split = 1.52;
-    double partial_megabyte = 1.71;
+    double megabyte_moved = 2.88;          // What L2 traffic adds to that.
+    double narrow_columns = 45.3;          // An instruction takes as long as if it had this many more.
+    double promotion = 0.0305;             // As a share of the multiplying.
+    double scales = 0.146;                 // Likewise.
+    double step = 0.109;                   // The least, however small the tile.
+    double lone_promotion = 0.039;         // For each step, with no second warpgroup to hide it.
+    double missing_row = 0.000851;         // For each step: TMA is slow to fill rows past the edge.
+    double l2_megabyte = 0.0864;
+    double dram_megabyte = 0.233;
+    double block_megabyte = 3.92; // Through one block.
+    double crowding = 0.501;      // Blocks that may share a multiprocessor are placed unevenly.
+    double thousand_outputs = 0.0354;
+    double thousand_instructions = 0.00838;
+    double rolled = 1.07; // An epilogue that is not unrolled is this much slower.
+    double thousand_unaligned = 0.0891;
+    double hidden = 2.87; // An epilogue under another tile's main loop is this much slower.
+    double thousand_gathered = 0.34;
+    double wave = 0.179; // Of blocks that take one tile.
+    double cluster_split = 0.228;
+    double global_split = 1.38;
+    double partial_megabyte = 1.81;
     double repacked_megabyte = 0.7;
 };
 
@@ -62,7 +62,7 @@ public:
         const double operands = batches_ * k_ * (m_ * traits_.a_bytes + n_ * traits_.b_bytes) / 1e6;
         const double outputs = batches_ * m_ * n_ * traits_.out_bytes / 1e6;
         const double by_power =
-            (blocks_ * steps_ * million_macs() * c_.sustained_million_macs + loaded * c_.megabyte_moved * 132) / sms;
+            (blocks_ * steps_ * million_macs() * c_.sustained_million_macs + loaded * c_.megabyte_moved) / sms;
         const double by_memory = bounded_by({loaded * c_.l2_megabyte, (operands + outputs) * c_.dram_megabyte});
 
         double time = 0;
@@ -71,7 +71,8 @@ public:
             time = bounded_by({tile + (turns - 1) * bounded_by({tile, (tile + hidden) / 2}), by_power, by_memory}) +
                    epilogue;
         } else if (t_.persistent) {
-            time = bounded_by({turns * tile + (turns - 1) * epilogue, by_power, by_memory}) + epilogue;
+            const double pauses = (turns - 1) * epilogue;
+            time = bounded_by({turns * tile + pauses, by_power + pauses, by_memory}) + epilogue;
         } else {
             const double together = waves(plan_.kernel->blocks_per_sm),
                          is_crowded = plan_.kernel->blocks_per_sm > 1 && blocks_ < 2 * sms ? 1 : 0;

@@ -1,0 +1,180 @@
+#include "backend/contraction/tiling.h"
+
+#include <sylvite/fp8.h>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+namespace sylvite::backend {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+
+struct Fixture {
+    ImageParam a{BFloat(16), 2, "a"}, b{BFloat(16), 2, "b"}, half{Float(16), 2, "half"};
+    ImageParam a8{UInt(8), 2, "a8"}, b8{UInt(8), 2, "b8"}, scale{Float(32), 2, "scale"};
+    Var n{"n"}, m{"m"}, i{"i"};
+    RDom k{0, a.dim(0).extent(), "k"};
+    Func acc{"acc"}, out{"out"};
+
+    Expr product() { return cast<float>(a(k, m)) * cast<float>(b(k, n)); }
+    Expr fp8_product() { return decode_e4m3(a8(k, m)) * decode_e5m2(b8(k, n)); }
+
+    Contraction match(const Func &sum) {
+        Algorithm algorithm(Pipeline(out), true);
+        return match_contraction(algorithm, contraction_output(algorithm, sum.function()));
+    }
+
+    Contraction match_term(const Expr &term) {
+        acc(n, m) += term;
+        out(n, m) = cast<bfloat16_t>(acc(n, m));
+        return match(acc);
+    }
+
+    /// Derives what `direct` asks for, on a new pipeline of `term`.
+    Tiling derive(Sm family, const Expr &term, const std::function<void(TensorCores)> &direct) {
+        acc = Func("acc");
+        out = Func("out");
+        const Contraction contraction = match_term(term);
+        const Pipeline pipeline(out);
+        direct(Schedule(pipeline).on(family).tensor_cores(acc));
+        const abi::Architecture architecture =
+            family == Sm::Hopper ? abi::Architecture{90, 'a'} : abi::Architecture{family == Sm::Ada ? 89 : 80, 0};
+        return derive_tiling(Directives::of(pipeline).tensor_cores[0], contraction, analyse_epilogue(contraction),
+                             architecture);
+    }
+};
+
+bool reads(const Operand &operand, const char *buffer) {
+    return uses(operand.parts.at(0).address, {concat(buffer, ".buffer")});
+}
+
+TEST_CASE_METHOD(Fixture, "a contraction matches however it is spelled") {
+    Func sum_func = acc;
+    SECTION("with +=") {
+        acc(n, m) += product();
+        out(n, m) = acc(n, m);
+    }
+    SECTION("with the operands exchanged, and the sum last") {
+        acc(n, m) = 0.0F;
+        acc(n, m) = cast<float>(b(k, n)) * cast<float>(a(k, m)) + acc(n, m);
+        out(n, m) = acc(n, m);
+    }
+    SECTION("with sum(), through wrappers") {
+        Func wide("wide"), flipped("flipped");
+        wide(n, m) = cast<float>(a(n, m));
+        flipped(n, m) = cast<float>(b(m, n));
+        out(n, m) = max(sum(wide(k, m) * flipped(n, k)), 0);
+        sum_func = out;
+    }
+    SECTION("with the sum's variables exchanged, under strict_float") {
+        acc(m, n) += strict_float(product());
+        out(n, m) = acc(m, n);
+    }
+    SECTION("as the output itself") {
+        out(n, m) += product();
+        sum_func = out;
+    }
+    const Contraction c = match(sum_func);
+    CHECK(reads(c.a, "a"));
+    CHECK(reads(c.b, "b"));
+    CHECK(c.a.formats == std::vector<std::string>{"bf16"});
+    CHECK(c.batch.empty());
+}
+
+TEST_CASE_METHOD(Fixture, "an operand that lacks a batch dimension is broadcast") {
+    const ImageParam batched(BFloat(16), 3, "batched");
+    out(n, m, i) += cast<float>(batched(k, m, i)) * cast<float>(b(k, n));
+    const Contraction c = match(out);
+    REQUIRE(c.batch.size() == 1);
+    CHECK(is_const_zero(c.b.parts[0].strides.at(axis::batch(0))));
+    CHECK(!is_const(c.a.parts[0].strides.at(axis::batch(0))));
+}
+
+TEST_CASE_METHOD(Fixture, "scales are sorted by what they vary along") {
+    const Contraction c = match_term(decode_e4m3(a8(k, m)) * scale(k / 128, m) *
+                                     (decode_e5m2(b8(k, n)) / scale(k / 256, n / 128)) * scale(0, n));
+    CHECK(c.a.formats == std::vector<std::string>{"e4m3"});
+    CHECK(c.b.formats == std::vector<std::string>{"e5m2"});
+    CHECK(c.a.scale_span == 1);
+    CHECK(c.b.scale_span == 128);
+    CHECK(analyse_epilogue(c).n_terms.size() == 1);
+}
+
+TEST_CASE_METHOD(Fixture, "an unmatched algorithm is told what to change") {
+    SECTION("a product in BF16") {
+        CHECK_THROWS_WITH(match_term(cast<float>(a(k, m) * b(k, n))),
+                          ContainsSubstring("cast to float before it is multiplied"));
+    }
+    SECTION("a sum in double") {
+        CHECK_THROWS_WITH(match_term(cast<double>(a(k, m)) * cast<double>(b(k, n))),
+                          ContainsSubstring("sums in float64"));
+    }
+    SECTION("FP32 operands") {
+        CHECK_THROWS_WITH(match_term(scale(k, m) * scale(k, n)), ContainsSubstring("16-bit or FP8 Func"));
+    }
+    SECTION("one operand") {
+        CHECK_THROWS_WITH(match_term(cast<float>(a(k, m + n))), ContainsSubstring("exactly 2"));
+    }
+    SECTION("two 16-bit types") {
+        CHECK_THROWS_WITH(match_term(cast<float>(a(k, m)) * cast<float>(half(k, n))),
+                          ContainsSubstring("bf16 and f16"));
+    }
+    SECTION("a scale every 32") {
+        CHECK_THROWS_WITH(match_term(fp8_product() * scale(k / 32, m)), ContainsSubstring("only through k / 128"));
+    }
+    SECTION("no variable of its own") {
+        CHECK_THROWS_WITH(match_term(cast<float>(a(k, m)) * cast<float>(b(k, m))),
+                          ContainsSubstring("that the other does not"));
+    }
+    SECTION("a where clause") {
+        k.where(k < m);
+        CHECK_THROWS_WITH(match_term(product()), ContainsSubstring("remove the where() clause"));
+    }
+    SECTION("no sum") {
+        out(n, m) = a(n, m);
+        CHECK_THROWS_WITH(match(out), ContainsSubstring("holds no sum"));
+    }
+}
+
+TEST_CASE_METHOD(Fixture, "what follows from a schedule is derived") {
+    const Tiling large = derive(Sm::Hopper, product(), [](TensorCores t) { t.tile(128, 256, 64).cluster(2, 1); });
+    CHECK(tiling_name(large) == "128x256x64_s4_c2x1");
+    CHECK((large.persistent && large.threads == 384 && large.shared_bytes <= 227 * 1024));
+    CHECK(derive(Sm::Hopper, fp8_product(), [](TensorCores t) { t.tile(128, 128, 128); }).promotes);
+    CHECK(
+        !derive(Sm::Hopper, fp8_product(), [](TensorCores t) { t.tile(128, 128, 128).fast_accumulation(); }).promotes);
+    CHECK(derive(Sm::Ada, fp8_product(), [](TensorCores t) { t.tile(128, 128, 128); }).promotes);
+    CHECK(!derive(Sm::Ampere, fp8_product(), [](TensorCores t) { t.tile(128, 128, 128); }).native_fp8);
+}
+
+TEST_CASE_METHOD(Fixture, "an illegal schedule is told what to change") {
+    const auto refuses = [&](Sm family, const Expr &term, const char *message,
+                             const std::function<void(TensorCores)> &direct) {
+        CHECK_THROWS_WITH(derive(family, term, direct), ContainsSubstring(message));
+    };
+    refuses(Sm::Hopper, product(), "add .tile(m, n, k)", [](TensorCores) {});
+    refuses(Sm::Hopper, product(), "it must be 64", [](TensorCores t) { t.tile(128, 128, 32); });
+    refuses(Sm::Hopper, product(), "add swap_operands()", [](TensorCores t) { t.tile(16, 128, 64); });
+    refuses(Sm::Hopper, product(), "use fewer stages", [](TensorCores t) { t.tile(128, 256, 64).stages(5); });
+    refuses(Sm::Hopper, product(), "256 registers", [](TensorCores t) { t.tile(128, 256, 64).ping_pong(); });
+    refuses(Sm::Hopper, product(), "cluster(3, 1)", [](TensorCores t) { t.tile(128, 128, 64).cluster(3, 1); });
+    refuses(Sm::Hopper, product(), "needs two FP8 operands",
+            [](TensorCores t) { t.tile(128, 128, 64).fast_accumulation(); });
+    refuses(Sm::Hopper, fp8_product(), "with promotion", [](TensorCores t) { t.tile(128, 256, 128); });
+    refuses(Sm::Hopper, fp8_product() * scale(k / 128, m), "remove fast_accumulation()",
+            [](TensorCores t) { t.tile(128, 128, 128).fast_accumulation(); });
+    refuses(Sm::Ampere, product(), "need Sm::Hopper", [](TensorCores t) { t.tile(128, 128, 32).cluster(2, 1); });
+    refuses(Sm::Ampere, product(), "multiples of 16 x 16", [](TensorCores t) { t.tile(128, 128, 32).warps(3, 1); });
+    refuses(Sm::Ada, product(), "sm_89 has 101376", [](TensorCores t) { t.tile(128, 256, 64).stages(3); });
+}
+
+TEST_CASE_METHOD(Fixture, "Halide alone refuses a Sylvite schedule") {
+    out(n, m) += product();
+    Pipeline pipeline(out);
+    Schedule(pipeline).on(Sm::Hopper).tensor_cores(out).tile(128, 128, 64);
+    CHECK_THROWS_WITH(pipeline.compile_to_module({a, b}, "f"), ContainsSubstring("sylvite_add_library()"));
+}
+
+} // namespace
+} // namespace sylvite::backend

@@ -1,0 +1,53 @@
+#include "backend/host/standalone.h"
+#include "backend/routes.h"
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+namespace sylvite::backend {
+namespace {
+
+TEST_CASE("a construct that the GPU can't run is named") {
+    const ImageParam x(Int(32), 1, "x");
+    const Var i("i"), block("block"), thread("thread");
+    Func out("out");
+    const char *message = "";
+    const auto on_gpu = [&](const Expr &value) {
+        out(i) = value;
+        out.gpu_tile(i, block, thread, 32);
+    };
+    SECTION("print") {
+        on_gpu(print(x(i)));
+        message = "print()";
+    }
+    SECTION("an extern function") {
+        on_gpu(Call::make(Int(32), "my_function", {x(i)}, Call::PureExtern));
+        message = "a call to `my_function`";
+    }
+    SECTION("a constant Buffer") {
+        const Buffer<int> table(std::vector{256}, "table");
+        on_gpu(table(x(i) & 255));
+        message = "the constant Buffer `table`";
+    }
+    SECTION("an atomic Tuple") {
+        const RDom r(0, 100);
+        out(i) = {0, 1};
+        out(x(r) & 7) = {out(x(r) & 7)[1] + 1, out(x(r) & 7)[0]};
+        out.update().atomic(true).gpu_tile(r, RVar("outer"), RVar("inner"), 32);
+        message = "needs a mutex";
+    }
+    SECTION("no GPU schedule") {
+        out(i) = x(i);
+        message = "has no GPU schedule";
+    }
+    const auto compile = [&] {
+        Pipeline pipeline(out);
+        KernelBuild build{"test", {}, {}, {}, {}}; // With no architectures, nothing reaches NVRTC.
+        apply_routes(pipeline, take_directives(pipeline), build, true);
+        pipeline.compile_to_module({x}, "f", Target("host-cuda-cuda_capability_80-user_context"));
+    };
+    CHECK_THROWS_WITH(compile(), Catch::Matchers::ContainsSubstring(message));
+}
+
+} // namespace
+} // namespace sylvite::backend

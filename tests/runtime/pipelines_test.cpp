@@ -1,0 +1,110 @@
+// Users' own contractions and row kernels.
+#include "gated_product.h"
+#include "min_max_scale.h"
+#include "shifted_product.h"
+#include "stock.h"
+#include "tests/runtime/support.h"
+#include "three_routes.h"
+
+#include <HalideBuffer.h>
+
+namespace sylvite::oracle {
+namespace {
+
+using Catch::Matchers::Equals;
+
+double dot(const Values &a, int64_t i, const Values &b, int64_t j, int64_t length, int64_t first = 0) {
+    double sum = 0;
+    for (int64_t k = first; k < length; k++) sum += a[i * length + k] * b[j * length + k];
+    return sum;
+}
+
+TEST_ON_BOTH(shifted, "an epilogue may use coordinates, scalars and gathers") {
+    constexpr int64_t m = 150, n = 139, k = 200;
+    Array a = integers(SYLVITE_F16, {2, m, k}, memory, -2, 2), b = integers(SYLVITE_F16, {n + 3, k}, memory, -2, 3),
+          table = integers(SYLVITE_F32, {5}, memory, 0, 99);
+    const Values av = a.values(), bv = b.values(), tv = table.values();
+    Values expected;
+    for (int64_t row = 0; row < 2 * m; row++) {
+        for (int64_t column = 0; column < n; column++) {
+            const double product = -2 * dot(av, row, bv, column + 1, k, 8);
+            expected.push_back(
+                ((column + row % m) % 3 == 0 ? std::abs(product) : product + tv[(column * (row % m) + row / m) % 5]) +
+                7.0 * column);
+        }
+    }
+    for (const std::string &variant : variants_for(shifted_product_pipeline(), memory)) {
+        CAPTURE(variant);
+        Array out(SYLVITE_I32, {2, m, n}, memory);
+        const Options options = forcing(variant);
+        check(shifted_product(&a.tensor(), &b.tensor(), &table.tensor(), 7, &out.tensor(), &options));
+        CHECK_THAT(out.mismatch(expected), Equals(""));
+    }
+    const Array too_wide(SYLVITE_I32, {2, m, n + 3}, memory);
+    CHECK(shifted_product(&a.tensor(), &b.tensor(), &table.tensor(), 7, &too_wide.tensor(), nullptr) ==
+          SYLVITE_INVALID_ARGUMENT);
+    CHECK_THAT(
+        sylvite_last_error(),
+        ContainsSubstring("b is too small: indices 1 to 142 of its dimension 0 are needed, and it has 0 to 141"));
+}
+
+TEST_ON_BOTH(gated, "two sums that share an operand make one kernel") {
+    constexpr int64_t m = 140, n = 200, k = 330;
+    for (const auto &[gate_transposed, up_transposed] : {std::pair(false, false), {true, true}, {true, false}}) {
+        Array x = integers(SYLVITE_BF16, {m, k}, memory, -2, 2),
+              gate = integers(SYLVITE_BF16, {n, k}, memory, -1, 1, {.transposed = gate_transposed});
+        Array up = integers(SYLVITE_BF16, {n, k}, memory, -2, 3, {.transposed = up_transposed});
+        const Values xv = x.values(), gates = gate.values(), ups = up.values();
+        Values expected(m * n);
+        for (int64_t i = 0; i < m * n; i++)
+            expected[i] = std::max(dot(xv, i / n, gates, i % n, k), 0.0) * dot(xv, i / n, ups, i % n, k);
+        for (const std::string &variant : variants_for(gated_product_pipeline(), memory)) {
+            CAPTURE(variant, gate_transposed, up_transposed);
+            Array out(SYLVITE_F32, {m, n}, memory);
+            const Options options = forcing(variant);
+            check(gated_product(&x.tensor(), &gate.tensor(), &up.tensor(), &out.tensor(), &options));
+            CHECK_THAT(out.mismatch(expected), Equals(""));
+        }
+    }
+}
+
+TEST_ON_BOTH(own_rows, "a row pipeline that is not shipped writes two outputs") {
+    for (const int64_t width : {200, 4099, 40000}) {
+        Array x = integers(SYLVITE_BF16, {5, width}, memory, -3, 5, {.align = 1});
+        Array out(SYLVITE_BF16, {5, width}, memory, {.align = 1}), range(SYLVITE_F32, {5}, memory);
+        Values expected = x.values();
+        for (double &value : expected) value = (value + 3) / 8;
+        check(min_max_scale(&x.tensor(), &out.tensor(), &range.tensor(), nullptr));
+        CHECK_THAT(out.mismatch(expected) + range.mismatch(Values(5, 8)), Equals(""));
+    }
+}
+
+TEST_ON_BOTH(mixed, "one pipeline may take all three routes") {
+    constexpr int64_t m = 70, n = 90, k = 100;
+    Array a = integers(SYLVITE_BF16, {k, m}, memory, -2, 2), b = integers(SYLVITE_BF16, {n, k}, memory, -2, 3),
+          out(SYLVITE_F32, {m, n}, memory);
+    const Values av = a.values(), bv = b.values();
+    Values lowered(m * k), expected(m * n);
+    for (int64_t i = 0; i < m * k; i++) lowered[i] = 2 * av[i % k * m + i / k] - 4;
+    for (int64_t i = 0; i < m * n; i++) expected[i] = dot(lowered, i / n, bv, i % n, k);
+    check(three_routes(&a.tensor(), &b.tensor(), &out.tensor(), nullptr));
+    CHECK_THAT(out.mismatch(expected), Equals(""));
+}
+
+TEST_CASE("the application's own Halide pipelines and handlers are left alone") {
+    static int errors = 0;
+    const halide_error_handler_t previous = halide_set_error_handler([](void *, const char *) { errors++; });
+    Halide::Runtime::Buffer<float, 1> x(4), doubled(4), too_long(5);
+    x.fill(3);
+    CHECK(verify(Product(), SYLVITE_HOST).empty());
+    CHECK((stock(x, doubled) == 0 && doubled(3) == 6));
+
+    const Array a(SYLVITE_BF16, {1, 4}, SYLVITE_HOST), out(SYLVITE_F32, {2, 1}, SYLVITE_HOST);
+    CHECK(gated_product(&a.tensor(), &a.tensor(), &a.tensor(), &out.tensor(), nullptr) == SYLVITE_INVALID_ARGUMENT);
+    CHECK(errors == 0);
+    CHECK((stock(x, too_long) != 0 && errors == 1));
+    halide_set_error_handler(previous);
+}
+
+} // namespace
+} // namespace sylvite::oracle

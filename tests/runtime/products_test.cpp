@@ -1,0 +1,125 @@
+// Inputs that matrix libraries often get wrong.
+#include "tests/runtime/support.h"
+
+namespace sylvite::oracle {
+namespace {
+
+using Catch::Matchers::Equals;
+
+TEST_ON_BOTH(odd_fp8_sizes, "FP8 sizes need not be multiples of 16") {
+    for (const auto &[n, k, type] : {std::tuple(15, 32, SYLVITE_BF16), {16, 3420, SYLVITE_F32}}) {
+        const Array a = constant(SYLVITE_E4M3, {2, k}, memory, 1), b = constant(SYLVITE_E4M3, {n, k}, memory, 1);
+        Array out(type, {2, n}, memory, {.align = 1});
+        scaled_mm(a.tensor(), b.tensor().transposed(), {}, {}, out.tensor());
+        CHECK_THAT(out.mismatch(Values(2 * n, k)), Equals(""));
+    }
+}
+
+TEST_ON_BOTH(partial_block, "a partial block of scales counts") {
+    Product p;
+    std::tie(p.operation, p.m, p.n, p.k) = std::tuple(Operation::scaled_mm, 1, 576, 1024);
+    p.a_type = p.b_type = SYLVITE_E4M3;
+    std::tie(p.scale_a, p.scale_b, p.out_type) = std::tuple(Scale::block_1x128, Scale::block_128x128, SYLVITE_F32);
+    CHECK_THAT(verify(p, memory), Equals(""));
+}
+
+TEST_ON_BOTH(result_scale, "the result scale multiplies, and amax comes before it") {
+    const Array ones = constant(SYLVITE_E4M3, {16, 16}, memory, 1), half = constant(SYLVITE_F32, {1}, memory, 0.5);
+    Array out(SYLVITE_E4M3, {16, 16}, memory), amax(SYLVITE_F32, {1}, memory);
+    scaled_mm(ones.tensor(), ones.tensor(), {}, {}, out.tensor(), {{}, half.tensor(), amax.tensor(), false});
+    CHECK_THAT(out.mismatch(Values(256, 8)) + amax.mismatch({16}), Equals(""));
+}
+
+TEST_ON_BOTH(empty_sizes, "empty sizes, with null data and scales of -inf") {
+    for (const auto &[m, n, k] : {std::array<int64_t, 3>{0, 5, 7}, {3, 0, 7}, {3, 5, 0}, {0, 0, 0}}) {
+        const Array scale = constant(SYLVITE_F32, {1}, memory, -INFINITY),
+                    bias = constant(SYLVITE_BF16, {n}, memory, 2);
+        const Array a8 = constant(SYLVITE_E4M3, {m, k}, memory, 1), b8 = constant(SYLVITE_E4M3, {k, n}, memory, 1);
+        const Array a = constant(SYLVITE_BF16, {m, k}, memory, 1), b = constant(SYLVITE_BF16, {n, k}, memory, 1);
+        Array scaled(SYLVITE_BF16, {m, n}, memory), plain(SYLVITE_BF16, {m, n}, memory),
+            biased(SYLVITE_BF16, {m, n}, memory), amax(SYLVITE_F32, {}, memory);
+        scaled_mm(a8.tensor(), b8.tensor(), scale.tensor(), scale.tensor(), scaled.tensor(),
+                  {bias.tensor(), {}, amax.tensor(), false});
+        matmul(a.tensor(), b.tensor().transposed(), plain.tensor());
+        linear(a.tensor(), b.tensor(), bias.tensor(), SYLVITE_RELU, {}, biased.tensor());
+        CHECK_THAT(scaled.mismatch(Values(m * n, 2)) + plain.mismatch(Values(m * n, 0)) +
+                       biased.mismatch(Values(m * n, 2)),
+                   Equals(""));
+        CHECK_THAT(amax.mismatch({m * n > 0 ? 2.0 : 0.0}), Equals(""));
+    }
+}
+
+TEST_ON_BOTH(windows, "windows of one array can be operands and output") {
+    constexpr int64_t side = 512, whole = 1024;
+    Array array = integers(SYLVITE_BF16, {whole, whole}, memory, -2, 2);
+    Values expected = array.values();
+    const auto window = [&](int64_t row, int64_t column) {
+        Tensor view = array.tensor();
+        view.data = static_cast<uint16_t *>(view.data) + row * whole + column;
+        view.shape[0] = view.shape[1] = side;
+        return view;
+    };
+    matmul(window(0, 0), window(side, 256), window(0, side));
+    for (int64_t i = 0; i < side * side; i++) {
+        const double *a = &expected[i / side * whole], *b = &expected[side * whole + 256 + i % side];
+        double sum = 0;
+        for (int64_t k = 0; k < side; k++) sum += a[k] * b[k * whole];
+        expected[i / side * whole + side + i % side] = sum;
+    }
+    CHECK_THAT(array.mismatch(expected), Equals(""));
+    CHECK_THROWS_WITH(matmul(window(0, 0), window(side, 0), window(0, side - 1)), ContainsSubstring("overlaps a"));
+}
+
+TEST_ON_BOTH(misaligned, "any pointer may be moved by one element") {
+    for (Layout Product::*layout :
+         {&Product::a_layout, &Product::b_layout, &Product::out_layout, &Product::side_layout}) {
+        Product p;
+        std::tie(p.operation, p.m, p.n, p.k, p.bias_type, p.residual) =
+            std::tuple(Operation::linear, 130, 256, 192, SYLVITE_BF16, true);
+        (p.*layout).offset = 1;
+        CHECK_THAT(verify(p, memory), Equals(""));
+    }
+}
+
+TEST_ON_BOTH(in_place_residual, "the residual may be the output, under leading dimensions") {
+    const Array x = constant(SYLVITE_F16, {2, 70, 8}, memory, 1), weight = constant(SYLVITE_F16, {33, 8}, memory, 2);
+    Array out = constant(SYLVITE_F16, {2, 70, 33}, memory, 5);
+    linear(x.tensor(), weight.tensor(), {}, SYLVITE_IDENTITY, out.tensor(), out.tensor());
+    CHECK_THAT(out.mismatch(Values(out.size(), 21)), Equals(""));
+}
+
+TEST_ON_BOTH(nan_through_activations, "NaN passes through every activation") {
+    const Array x = constant(SYLVITE_BF16, {1, 1}, memory, NAN), weight = constant(SYLVITE_BF16, {1, 1}, memory, 1);
+    for (int activation = SYLVITE_IDENTITY; activation <= SYLVITE_SILU; activation++) {
+        Array out = constant(SYLVITE_BF16, {1, 1}, memory, 0);
+        linear(x.tensor(), weight.tensor(), {}, activation, {}, out.tensor());
+        CHECK_THAT(out.mismatch({NAN}), Equals(""));
+    }
+}
+
+TEST_CASE("fast accumulation really differs, and the default keeps FP32 sums", "[gpu]") {
+    need_gpu();
+    if (usable_gpu().value_or(Device()).sm != 90) SKIP("only Hopper is known to round this way");
+    constexpr int64_t side = 256, k = 32768;
+    const Array a = constant(SYLVITE_E4M3, {side, k}, SYLVITE_DEVICE, 1.125);
+    Array out(SYLVITE_F32, {side, side}, SYLVITE_DEVICE);
+    const Values exact(side * side, 1.125 * 1.125 * k);
+    for (const sylvite_pipeline *pipeline : shipped_pipelines()) {
+        if (!std::string_view(sylvite_pipeline_name(pipeline)).ends_with("fp8_rows_32")) continue;
+        for (const std::string &variant : variants_for(pipeline, SYLVITE_DEVICE)) {
+            const bool is_fast = variant.ends_with("_fast");
+            if (is_fast && !variant.starts_with("sm_90a")) continue;
+            CAPTURE(variant);
+            scaled_mm(a.tensor(), a.tensor().transposed(), {}, {}, out.tensor(), {{}, {}, {}, is_fast},
+                      forcing(variant));
+            CHECK(out.mismatch(exact).empty() == !is_fast);
+            if (is_fast)
+                CHECK_THROWS_WITH(
+                    scaled_mm(a.tensor(), a.tensor().transposed(), {}, {}, out.tensor(), {}, forcing(variant)),
+                    ContainsSubstring("condition"));
+        }
+    }
+}
+
+} // namespace
+} // namespace sylvite::oracle

@@ -1,0 +1,148 @@
+// Inputs that reduction libraries often get wrong.
+#include "tests/runtime/support.h"
+
+namespace sylvite::oracle {
+namespace {
+
+using Catch::Matchers::Equals;
+
+TEST_ON_BOTH(masked_softmax, "a masked softmax is one-hot, and a wholly masked one is NaN") {
+    constexpr int64_t width = 32768;
+    Array x(SYLVITE_BF16, {2, width}, memory);
+    x.fill([](int64_t i) { return i == width - 1 ? 0 : -INFINITY; });
+    Values expected(2 * width, NAN);
+    std::fill_n(expected.begin(), width, 0);
+    expected[width - 1] = 1;
+    softmax(x.tensor(), -1, x.tensor());
+    CHECK_THAT(x.mismatch(expected), Equals(""));
+}
+
+TEST_ON_BOTH(far_from_zero, "LayerNorm is accurate far from zero") {
+    RowCase row_case;
+    std::tie(row_case.operation, row_case.rows, row_case.columns, row_case.type) =
+        std::tuple(RowOperation::layer_norm, 4, 4096, SYLVITE_F32);
+    std::mt19937 random(1);
+    Array x(SYLVITE_F32, {4, 4096}, memory), out(SYLVITE_F32, {4, 4096}, memory);
+    RowValues values;
+    values.x = x.fill([&](int64_t) { return std::normal_distribution<double>(10000, 1)(random); }).values();
+    layer_norm(x.tensor(), 1e-5F, out.tensor());
+    compute_reference(row_case, values);
+    CHECK_THAT(out.mismatch(values.out, values.slack), Equals(""));
+}
+
+TEST_ON_BOTH(mean_of_ones, "the mean of ones is one") {
+    const Array x = constant(SYLVITE_BF16, {12, 49}, memory, 1);
+    for (const sylvite_type type : {SYLVITE_BF16, SYLVITE_F32}) {
+        Array rows(type, {12}, memory), all(type, {}, memory);
+        reduce(x.tensor(), SYLVITE_MEAN, 1, rows.tensor());
+        reduce(x.tensor(), SYLVITE_MEAN, SYLVITE_ALL_DIMS, all.tensor());
+        CHECK_THAT(rows.mismatch(Values(12, 1)) + all.mismatch({1}), Equals(""));
+    }
+}
+
+TEST_ON_BOTH(special_values, "reductions treat NaN, infinity and empty rows as PyTorch does") {
+    Array x(SYLVITE_F32, {3, 3}, memory);
+    x.fill(Values{1, NAN, 2, -INFINITY, 1, INFINITY, -INFINITY, -INFINITY, -INFINITY});
+    const std::map<int, Values> expected = {{SYLVITE_SUM, {NAN, NAN, -INFINITY}},
+                                            {SYLVITE_MAX, {NAN, INFINITY, -INFINITY}},
+                                            {SYLVITE_MIN, {NAN, -INFINITY, -INFINITY}},
+                                            {SYLVITE_AMAX, {NAN, INFINITY, INFINITY}}};
+    for (const auto &[reduction, values] : expected) {
+        Array out = constant(SYLVITE_BF16, {3}, memory, 0);
+        reduce(x.tensor(), reduction, -1, out.tensor());
+        CHECK_THAT(out.mismatch(values), Equals(""));
+    }
+    const Array empty(SYLVITE_F32, {3, 0}, memory);
+    for (const auto &[reduction, value] :
+         std::map<int, double>{{SYLVITE_SUM, 0}, {SYLVITE_MEAN, NAN}, {SYLVITE_AMAX, 0}}) {
+        Array out = constant(SYLVITE_F32, {3}, memory, 7);
+        reduce(empty.tensor(), reduction, -1, out.tensor());
+        CHECK_THAT(out.mismatch(Values(3, value)), Equals(""));
+    }
+}
+
+TEST_ON_BOTH(empty_rows, "every row operation takes empty tensors") {
+    std::mt19937 random(1);
+    for (const sylvite_pipeline *pipeline : shipped_pipelines()) {
+        if (is_product(pipeline)) continue;
+        for (const auto &[rows, columns] : {std::pair(0, 5), {5, 0}}) {
+            RowCase row_case = random_row_case(pipeline, rows, columns, random);
+            row_case.reduction = row_case.reduction <= SYLVITE_MEAN ? SYLVITE_SUM : SYLVITE_AMAX;
+            if (columns > 0 || row_case.operation != RowOperation::cross_entropy)
+                CHECK_THAT(verify(row_case, memory), Equals(""));
+        }
+    }
+}
+
+TEST_ON_BOTH(middle_dimension, "the reduced dimension may be any of several") {
+    Array x(SYLVITE_F16, {2, 3, 5, 40}, memory), out(SYLVITE_F32, {2, 5, 40}, memory);
+    x.fill([](int64_t i) { return static_cast<double>(i); });
+    reduce(x.tensor(), SYLVITE_SUM, 1, out.tensor());
+    Values expected(400);
+    for (int i = 0; i < 400; i++) expected[i] = 3 * (i + 200 + (i < 200 ? 0 : 400));
+    CHECK_THAT(out.mismatch(expected), Equals(""));
+}
+
+TEST_ON_BOTH(norm_in_place, "a norm may overwrite both its inputs") {
+    Array x = constant(SYLVITE_BF16, {3, 1000}, memory, 1), residual = constant(SYLVITE_BF16, {3, 1000}, memory, 3);
+    rms_norm(x.tensor(), 0, x.tensor(), {{}, {}, residual.tensor(), residual.tensor()});
+    CHECK_THAT(x.mismatch(Values(3000, 1)) + residual.mismatch(Values(3000, 4)), Equals(""));
+    rms_norm(x.tensor(), 0, x.tensor(), {{}, {}, residual.tensor(), {}});
+    CHECK_THAT(x.mismatch(Values(3000, 1)) + residual.mismatch(Values(3000, 4)), Equals(""));
+}
+
+TEST_ON_BOTH(zeros, "zeros quantize to zeros, with a finite scale above 0") {
+    const Array x = constant(SYLVITE_BF16, {2, 300}, memory, 0);
+    for (int granularity = SYLVITE_BY_TENSOR; granularity <= SYLVITE_BY_128X128; granularity++) {
+        const Tensor shape = scales_for(nullptr, 2, 300, granularity);
+        Array values(SYLVITE_E4M3, {2, 300}, memory), scales(SYLVITE_F32, {shape.shape[0], shape.shape[1]}, memory);
+        quantize(x.tensor(), granularity, values.tensor(), scales.tensor());
+        CHECK_THAT(values.mismatch(Values(600, 0)), Equals(""));
+        for (const double scale : scales.values()) CHECK((std::isfinite(scale) && scale > 0));
+    }
+}
+
+TEST_CASE("quantizing is right past 2^31 elements", "[gpu][large]") {
+    need_gpu();
+    constexpr int64_t rows = 65536, columns = 34816;
+    const DeviceMemory x = allocate_on_device(2 * rows * columns), codes = allocate_on_device(rows * columns);
+    const DeviceMemory scale_memory = allocate_on_device(rows * columns / 128 * sizeof(float));
+    check_cuda(cudaMemset(x.get(), 0, 2 * rows * columns));
+    check_cuda(cudaMemset(x.get() + 2 * (rows - 1) * columns, 0x40, 2 * columns)); // The last row is 3.0.
+    for (int granularity = SYLVITE_BY_TENSOR; granularity <= SYLVITE_BY_128X128; granularity++) {
+        const Tensor scales = scales_for(scale_memory.get(), rows, columns, granularity);
+        check_cuda(cudaMemset(codes.get(), 0xff, rows * columns));
+        quantize({x.get(), SYLVITE_BF16, {rows, columns}}, granularity, {codes.get(), SYLVITE_E4M3, {rows, columns}},
+                 scales);
+        std::vector<uint8_t> last(2 * columns), expected(columns, 0);
+        expected.resize(2 * columns, 0x7e);
+        float scale = 0;
+        check_cuda(cudaMemcpy(last.data(), codes.get() + (rows - 2) * columns, last.size(), cudaMemcpyDeviceToHost));
+        check_cuda(cudaMemcpy(&scale, static_cast<float *>(scales.data) + scales.shape[0] * scales.shape[1] - 1,
+                              sizeof(scale), cudaMemcpyDeviceToHost));
+        CHECK((last == expected));
+        CHECK(std::abs(scale * 448 - 3) < 1e-6);
+    }
+}
+
+TEST_CASE("sums that many blocks share are the same from run to run, on concurrent streams", "[gpu]") {
+    need_gpu();
+    std::mt19937 random(1);
+    Array x(SYLVITE_F32, {2, 1 << 19}, SYLVITE_DEVICE), out(SYLVITE_F32, {16, 2}, SYLVITE_DEVICE, {.align = 1});
+    x.fill([&](int64_t) { return std::normal_distribution<double>()(random); });
+    const std::array<Stream, 4> streams;
+    Choice choice;
+    for (int64_t i = 0; i < 16; i++) {
+        Options options;
+        options.stream = streams.at(i % 4).handle;
+        options.choice = &choice;
+        reduce(x.tensor(), SYLVITE_SUM, 1, {static_cast<float *>(out.tensor().data) + 2 * i, SYLVITE_F32, {2}},
+               options);
+    }
+    CHECK(choice.scratch_bytes > 0);
+    const Values sums = out.values();
+    for (size_t i = 2; i < sums.size(); i++) CHECK(sums[i] == sums[i % 2]);
+}
+
+} // namespace
+} // namespace sylvite::oracle

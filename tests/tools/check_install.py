@@ -1,0 +1,89 @@
+"""Installs Sylvite, moves the copy, and builds programs against it.
+
+Usage: check_install.py CMAKE SOURCE_DIRECTORY BUILD_DIRECTORY [CMAKE_OPTION]...
+"""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+C_PROGRAM = """
+#include <sylvite/matmul.h>
+int main(void) {
+    const uint16_t ones[] = {0x3f80, 0x3f80, 0x3f80, 0x3f80};
+    const int64_t shape[] = {2, 2};
+    float out[4] = {0};
+    const sylvite_tensor a = sylvite_dense(ones, SYLVITE_BF16, SYLVITE_HOST, 2, shape);
+    const sylvite_tensor product = sylvite_dense(out, SYLVITE_F32, SYLVITE_HOST, 2, shape);
+    return sylvite_matmul(&a, &a, &product, NULL) == SYLVITE_OK && out[3] == 2 ? 0 : 1;
+}
+"""
+
+C_PROJECT = """
+cmake_minimum_required(VERSION 3.28)
+project(User C)
+find_package(Sylvite 0.1 REQUIRED)
+add_executable(user main.c)
+target_link_libraries(user PRIVATE Sylvite::sylvite)
+"""
+
+
+def run(*command: str | Path, **environment: str) -> str:
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, f"{command} failed:\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def check_c_program(cmake: str, prefix: Path, folder: Path) -> None:
+    """It is told nothing of Halide or CUDA."""
+    folder.mkdir()
+    (folder / "main.c").write_text(C_PROGRAM)
+    (folder / "CMakeLists.txt").write_text(C_PROJECT)
+    run(cmake, "-S", folder, "-B", folder / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run(cmake, "--build", folder / "build")
+    program = folder / "build/user"
+    run(program)
+    assert program.stat().st_size <= 5e6, program.stat().st_size
+    libraries = run("ldd", program)
+    assert not any(name in libraries for name in ("Halide", "nvrtc", "cuda")), libraries
+
+    if shutil.which("pkg-config"):
+        search = str(next(prefix.glob("lib*/pkgconfig")))
+        flags = shlex.split(run("pkg-config", "--cflags", "--libs", "sylvite", PKG_CONFIG_PATH=search))
+        run("gcc", "-std=c99", "-Wall", "-Wextra", "-Werror", folder / "main.c", "-o", folder / "plain", *flags)
+        run(folder / "plain")
+
+
+def check_symbols(prefix: Path) -> None:
+    """The application's own Halide runtime must neither be needed nor be replaced."""
+    archives = [path for path in prefix.glob("lib*/*.a") if "backend" not in path.name and "generator" not in path.name]
+    assert sum(path.stat().st_size for path in archives) <= 40e6
+    symbols = {line.split()[-1] for line in run("nm", "--extern-only", *archives).splitlines() if line.strip()}
+    assert "sylvite_matmul" in symbols
+    assert not [name for name in symbols if name.startswith(("halide_", "_halide_", "cuda", "cuLaunch"))]
+
+
+def main(cmake: str, source: str, build: str, *options: str) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        run(cmake, "--install", build, "--prefix", scratch / "first")
+        prefix = (scratch / "first").rename(scratch / "moved")
+        check_symbols(prefix)
+        check_c_program(cmake, prefix, scratch / "user")
+
+        examples = scratch / "examples"
+        run(cmake, "-S", Path(source) / "examples", "-B", examples, f"-DCMAKE_PREFIX_PATH={prefix}", *options)
+        run(cmake, "--build", examples)
+        programs = sorted(path for path in examples.glob("0*") if path.is_file())
+        assert len(programs) == len(list(Path(source).glob("examples/0*")))
+        for program in programs:
+            output = run(program)
+            assert "(right)" in output, output
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
