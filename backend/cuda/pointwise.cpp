@@ -137,7 +137,10 @@ std::string PointwisePrinter::print(const Expr &e) {
         const Call *access = as_access(e);
         std::string text = access != nullptr ? element(access)
                                              : print_operation(e, [&](const Expr &operand) { return print(operand); });
-        if (is_const(e) || (access == nullptr && uses_[e] == 1 && !algorithm_.name_of(e))) return text;
+        // The compiler does not merge repeats of an exact division, so a call that is the same for all is made once.
+        const bool is_shared_call = e.as<Call>() != nullptr && !varies(e);
+        if (is_const(e) || (access == nullptr && uses_[e] == 1 && !algorithm_.name_of(e) && !is_shared_call))
+            return text;
         assign(e, declare(e), text);
     }
     return known_.at(e);

@@ -46,8 +46,8 @@ Launch compile_rows(Algorithm &algorithm, const RowChain &chain, const std::vect
         kernel.record.threads =
             layout.walk == abi::Walk::across ? 32 * abi::across_warps : std::max(layout.most_threads, 256);
         // Takes the most blocks on a multiprocessor that leave enough registers.
-        const int least_registers = std::max(
-            printed.held_words + (layout.alignment == abi::Alignment::any || printed.loads_late ? 48 : 32), 64);
+        const int least_registers =
+            std::max(printed.held_words + (layout.alignment == abi::Alignment::any ? 48 : 32), 64);
         for (kernel.record.blocks_per_sm = std::max(65536 / kernel.record.threads / least_registers, 1);;
              kernel.record.blocks_per_sm--) {
             kernel.source = row_source(chain, streams.traits, kernel.record, arguments.declaration(), printed.text);

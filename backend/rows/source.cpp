@@ -36,7 +36,7 @@ public:
             if (output.span == Span::row || output.span == Span::tile) print_row_output(output);
         code_.close();
         code_.close(";");
-        return {code_.text(), most_words_, loads_late_};
+        return {code_.text(), most_words_};
     }
 
 private:
@@ -173,11 +173,21 @@ private:
             if (held_.contains(access)) {
                 printer.define_varying(access, held_.at(access) + ".get(v, i)");
             } else {
-                loads_late_ |= layout_.vectors > 4;
+
                 printer.define_loader(access, load_call(access) + "v, ");
             }
         }
         return printer;
+    }
+
+    /// What follows from the row's totals alone is worked out once, ahead of the vectors.
+    void hoist_row_values(const Pass &pass, PointwisePrinter &printer) const {
+        Names per_vector = chain_.axes(), totals;
+        for (const RowReduction &r : chain_.reductions)
+            (r.span == Span::run ? per_vector : totals).insert(r.total.as<Variable>()->name);
+        const auto is_of_row = [&](const Expr &e) { return uses(e, totals) && !uses(e, per_vector) && !has_access(e); };
+        for (const Expr &value : pass.values)
+            for (const Expr &part : find_outermost(value, is_of_row)) printer.value(part);
     }
 
     void print_pass(int level) {
@@ -193,6 +203,7 @@ private:
         if (!stays_) code_.open("if (walker.computes(", level, ")) walker.for_each_chunk([&](const Chunk &chunk)");
         load_lines(pass);
         PointwisePrinter printer = vector_printer(pass);
+        if (!across_) hoist_row_values(pass, printer);
         std::map<const RowOutput *, std::string> results;
         for (const RowOutput *output : pass.outputs)
             if (output->span == Span::element)
@@ -200,8 +211,8 @@ private:
         code_.open("EACH (v, slots)");
         code_.line("if (!chunk.uses(v)) continue;");
         print_vector(pass, printer, results);
-        // Stores come last, so that no load waits behind one. Unaligned loads take too many registers for that.
-        if (layout_.alignment == abi::Alignment::aligned) {
+        // Stores come last, so that no load waits behind one. Other kernels have no registers for that.
+        if (layout_.alignment == abi::Alignment::aligned && layout_.vectors <= 4) {
             code_.close();
             code_.open("EACH (v, slots)");
         }
@@ -280,7 +291,6 @@ private:
     Code code_;
     ExprMap<std::string> held_;
     int combined_ = 0, most_words_ = 0;
-    bool loads_late_ = false;
 };
 
 } // namespace

@@ -6,9 +6,8 @@
 namespace sylvite::backend {
 
 struct RowAlgorithm {
-    std::string text;        // The `Algorithm` struct that the walks in device/rows/ call.
-    int held_words = 0;      // The most registers that its vectors take at once.
-    bool loads_late = false; // It loads some lines a vector at a time.
+    std::string text;   // The `Algorithm` struct that the walks in device/rows/ call.
+    int held_words = 0; // The most registers that its vectors take at once.
 };
 
 RowAlgorithm print_row_algorithm(const Algorithm &algorithm, const RowChain &chain, const RowStreams &streams,

@@ -8,30 +8,30 @@ namespace {
 
 /// Times in microseconds, fitted to `sylvite-bench --all-variants` on Hopper. Other GPUs use the same proportions.
 struct Costs {
-    double launch = 2.07;
-    double million_macs = 0.241;           // On one multiprocessor, with 16-bit operands.
-    double sustained_million_macs = 0.267; // When they are all busy, and power limits the clock.
-    double megabyte_moved = 2.88;          // What L2 traffic adds to that.
-    double narrow_columns = 45.3;          // An instruction takes as long as if it had this many more.
-    double promotion = 0.0305;             // As a share of the multiplying.
-    double scales = 0.146;                 // Likewise.
-    double step = 0.109;                   // The least, however small the tile.
-    double lone_promotion = 0.039;         // For each step, with no second warpgroup to hide it.
-    double missing_row = 0.000851;         // For each step: TMA is slow to fill rows past the edge.
+    double launch = 1.97;
+    double million_macs = 0.246;           // On one multiprocessor, with 16-bit operands.
+    double sustained_million_macs = 0.287; // When they are all busy, and power limits the clock.
+    double megabyte_moved = 2;             // What L2 traffic adds to that.
+    double narrow_columns = 42;            // An instruction takes as long as if it had this many more.
+    double promotion = 0.0267;             // As a share of the multiplying.
+    double scales = 0.147;                 // Likewise.
+    double step = 0.11;                    // The least, however small the tile.
+    double lone_promotion = 0.041;         // For each step, with no second warpgroup to hide it.
+    double missing_row = 0.000836;         // For each step: TMA is slow to fill rows past the edge.
     double l2_megabyte = 0.0864;
-    double dram_megabyte = 0.233;
+    double dram_megabyte = 0.235;
     double block_megabyte = 3.92; // Through one block.
-    double crowding = 0.501;      // Blocks that may share a multiprocessor are placed unevenly.
-    double thousand_outputs = 0.0354;
-    double thousand_instructions = 0.00838;
-    double rolled = 1.07; // An epilogue that is not unrolled is this much slower.
-    double thousand_unaligned = 0.0891;
-    double hidden = 2.87; // An epilogue under another tile's main loop is this much slower.
-    double thousand_gathered = 0.34;
-    double wave = 0.179; // Of blocks that take one tile.
-    double cluster_split = 0.228;
-    double global_split = 1.38;
-    double partial_megabyte = 1.81;
+    double crowding = 0.486;      // Blocks that may share a multiprocessor are placed unevenly.
+    double thousand_outputs = 0.0385;
+    double thousand_instructions = 0.00942;
+    double rolled = 1.08; // An epilogue that is not unrolled is this much slower.
+    double thousand_unaligned = 0.0817;
+    double hidden = 2.73; // An epilogue under another tile's main loop is this much slower.
+    double thousand_gathered = 0.367;
+    double wave = 0.218; // Of blocks that take one tile.
+    double cluster_split = 0.219;
+    double global_split = 1.4;
+    double partial_megabyte = 1.75;
     double repacked_megabyte = 0.7;
 };
 

@@ -70,10 +70,12 @@ public:
         if (layout_.walk == Walk::tiles) return plan(0, 1);
         if (layout_.walk == Walk::across) return best_across();
         // A thread takes all the vectors that it can, unless that would leave the GPU short of threads.
+        // Lean kernels work on every vector, used or not, so they gain nothing from that.
         const auto spread = static_cast<double>(problem_.rows) * static_cast<double>(vectors_) /
                             static_cast<double>(sms_ * usual_block);
-        const long long wanted =
-            divide_up(vectors_, static_cast<long long>(std::clamp<double>(spread, 1, layout_.vectors)));
+        const long long wanted = divide_up(
+            vectors_, static_cast<long long>(std::clamp<double>(
+                          spread, layout_.alignment == abi::Alignment::any ? 1 : layout_.vectors, layout_.vectors)));
         return layout_.walk == Walk::held ? best_held(wanted) : best_streamed(wanted);
     }
 

@@ -12,7 +12,7 @@ public:
 
     void generate() {
         random_.seed(seed);
-        std::vector<Expr> rows(16);
+        std::vector<Expr> rows(seed % 3 == 0 ? 2 : 16); // A row kernel may not spill.
         for (Expr &row : rows) row = cast<uint32_t>(draw(any_type(), 4));
         out(x_, y_) = mux(y_, rows);
     }
@@ -20,7 +20,7 @@ public:
     void schedule() {
         const Var block, thread, lane;
         if (seed % 3 == 0) {
-            sylvite::Schedule(get_pipeline()).on(Sm::Ampere).row_kernel({out}).vectors(1).if_legal();
+            sylvite::Schedule(get_pipeline()).on(Sm::Ampere).row_kernel({out}).vectors(1);
         } else if (get_target().has_gpu_feature()) {
             out.split(x_, x_, lane, seed % 3 == 1 ? 1 : 4, guarded)
                 .vectorize(lane)
