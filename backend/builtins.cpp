@@ -67,6 +67,14 @@ Expr mark_builtins(const Expr &e) {
     return Marker().mutate(substitute_in_all_lets(e));
 }
 
+Expr expand_builtin(const Expr &e) {
+    const auto *call = e.as<Call>();
+    if (call == nullptr || call->call_type != Call::PureExtern) return e;
+    const auto builtin = std::ranges::find(builtins(), call->name, &Builtin::name);
+    if (builtin == builtins().end()) return e;
+    return common_subexpression_elimination(graph_substitute("x", call->args[0], builtin->pattern));
+}
+
 std::optional<std::string> decoded_format(const Expr &e) {
     return format_after(e, decode_prefix);
 }

@@ -8,6 +8,9 @@ namespace sylvite::backend {
 /// The result has no Lets.
 Expr mark_builtins(const Expr &e);
 
+/// The arithmetic that a marked call stands for. Other calls are returned as they are.
+Expr expand_builtin(const Expr &e);
+
 /// "e4m3" or "e5m2", if `e` is such a marked call.
 std::optional<std::string> decoded_format(const Expr &e);
 std::optional<std::string> encoded_format(const Expr &e);

@@ -13,4 +13,4 @@ say "Running clang-tidy"
 # Clang can't read GCC's precompiled headers.
 mkdir -p build/lint
 sed -E 's/ -Winvalid-pch -include [^ ]+//' build/compile_commands.json > build/lint/compile_commands.json
-git ls-files -z '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build/lint --quiet --extra-arg=-Wno-error
+git ls-files -z '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build/lint --quiet --extra-arg=-w

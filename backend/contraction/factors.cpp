@@ -40,7 +40,7 @@ std::optional<OperandFactor> as_operand(const Expr &e, const Names &variables) {
     }
     const std::optional<std::string> fp8 = decoded_format(e);
     const Expr load = fp8 ? e.as<Call>()->args[0] : e;
-    if (!(fp8 || (e.type().is_float() && e.type().bits() == 16)) || !as_linear_access(load, variables))
+    if ((!fp8 && (!e.type().is_float() || e.type().bits() != 16)) || !as_linear_access(load, variables))
         return std::nullopt;
     return OperandFactor{load, {fp8.value_or(e.type().is_bfloat() ? "bf16" : "f16")}};
 }

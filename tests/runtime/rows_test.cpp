@@ -1,6 +1,8 @@
 // Inputs that reduction libraries often get wrong.
 #include "tests/runtime/support.h"
 
+#include <map>
+
 namespace sylvite::oracle {
 namespace {
 
