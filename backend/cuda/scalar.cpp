@@ -107,6 +107,10 @@ private:
 
     [[nodiscard]] std::string conversion(const Expr &value) const {
         const std::string from = widened(value);
+        // Halide folds a cast through int into one cast, which wraps on the CPU; the GPU's own would saturate.
+        if (value.type().is_float() && type_.is_int_or_uint() && !type_.is_bool() && type_ != Int(32) &&
+            type_.bits() <= 32)
+            return concat(type_name(type_), type_.bits() == 32 ? "(i64(" : "(i32(", from, "))");
         if (!is_half(type_))
             return is_half(value.type()) && type_ == Float(32) ? from : type_name(type_) + "(" + from + ")";
         return typed(value.type().is_float() && value.type().bits() <= 32 ? from : "float(" + from + ")");

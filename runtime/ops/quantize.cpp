@@ -38,6 +38,7 @@ void quantize(const Tensor &x, const Norm *norm, sylvite_granularity granularity
     const Tensor weight = one_for_each_column("weight", has_weight ? norm->weight : nullptr, x);
     const float eps = norm != nullptr ? norm->eps : 0;
     require_eps(eps);
+    if (element_count(scales) == 0) return; // The pipelines clamp to x's last block, and it has none.
     const std::array<const void *, 8> arguments = {&x_rows,     &weight, &x.type,     &values.type,
                                                    &has_weight, &eps,    &value_rows, &scales};
     run_pipeline(

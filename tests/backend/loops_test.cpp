@@ -32,7 +32,8 @@ TEST_CASE("a construct that the GPU can't run is named") {
     SECTION("an atomic Tuple") {
         const RDom r(0, 100);
         out(i) = {0, 1};
-        out(x(r) & 7) = {out(x(r) & 7)[1] + 1, out(x(r) & 7)[0]};
+        const Expr bin = clamp(x(r), 0, 7);
+        out(bin) = {out(bin)[1] + 1, out(bin)[0]};
         out.update().atomic(true).gpu_tile(r, RVar("outer"), RVar("inner"), 32);
         message = "needs a mutex";
     }
@@ -44,7 +45,11 @@ TEST_CASE("a construct that the GPU can't run is named") {
         Pipeline pipeline(out);
         KernelBuild build{"test", {}, {}, {}, {}}; // With no architectures, nothing reaches NVRTC.
         apply_routes(pipeline, take_directives(pipeline), build, true);
-        pipeline.compile_to_module({x}, "f", Target("host-cuda-cuda_capability_80-user_context"));
+        try {
+            pipeline.compile_to_module({x}, "f", Target("host-cuda-cuda_capability_80-user_context"));
+        } catch (const Halide::Error &error) {
+            throw std::runtime_error(error.what());
+        }
     };
     CHECK_THROWS_WITH(compile(), Catch::Matchers::ContainsSubstring(message));
 }

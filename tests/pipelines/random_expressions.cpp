@@ -38,6 +38,8 @@ private:
         const int operation = below(17);
         const Expr b = draw(type, operation < 14 ? depth - 1 : 0);
         const auto small = [](const Expr &e) { return cast<float>(cast<int8_t>(e)); };
+        // Halide folds two casts into one, and a float cast to a small integer is undefined out of range on the CPU.
+        const auto wrapped = [&](const Expr &e) { return cast(type, cast<int>(e) ^ 1); };
         switch (operation) {
         case 0: return a + b;
         case 1: return a - b;
@@ -50,9 +52,8 @@ private:
         case 8: return cast(type, absd(a, b));
         case 9: return saturating_add(a, b);
         case 10: return rounding_halving_add(a, b);
-        case 11:
-            return cast(type, cast<int>(floor(small(a) * small(b) * 0.25F) + abs(small(b)) - round(small(a) * 0.5F)));
-        case 12: return cast(type, cast<int>(cast<float>(cast<bfloat16_t>(small(a) * small(b)))));
+        case 11: return wrapped(floor(small(a) * small(b) * 0.25F) + abs(small(b)) - round(small(a) * 0.5F));
+        case 12: return wrapped(cast<float>(cast<bfloat16_t>(small(a) * small(b))));
         case 13:
             return cast(type,
                         sylvite::encode_e4m3(small(a) * 3 + sylvite::decode_e5m2(cast<uint8_t>(b) & 0xdf)) & 0x7f);

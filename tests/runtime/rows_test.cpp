@@ -77,7 +77,7 @@ TEST_ON_BOTH(empty_rows, "every row operation takes empty tensors") {
 }
 
 TEST_ON_BOTH(middle_dimension, "the reduced dimension may be any of several") {
-    Array x(SYLVITE_F16, {2, 3, 5, 40}, memory), out(SYLVITE_F32, {2, 5, 40}, memory);
+    Array x(SYLVITE_F16, {2, 3, 5, 40}, memory, {.align = 1}), out(SYLVITE_F32, {2, 5, 40}, memory, {.align = 1});
     x.fill([](int64_t i) { return static_cast<double>(i); });
     reduce(x.tensor(), SYLVITE_SUM, 1, out.tensor());
     Values expected(400);

@@ -1,8 +1,12 @@
 """Disassembles every shipped variant. Usage: check_cubins.py SYLVITE NVDISASM KERNEL_DIRECTORY"""
 
+import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 SKIPPED = 4
@@ -20,23 +24,25 @@ def expected_opcodes(variant: str, opcode: str) -> list[str]:
     return [r"(LD|ST)G?\.E\S*\.128"] if "_aligned" in variant or "_peeled" in variant else []
 
 
+def faults_of(nvdisasm: str, directory: Path, row: list[str]) -> list[str]:
+    pipeline, variant, opcode, *_ = row
+    architecture, name = variant.split(".")
+    cubins = sorted((directory / architecture).glob(f"{pipeline}*_{name}.cubin"))
+    if not cubins or not cubins[0].with_suffix(".cu").exists():
+        return [f"{pipeline} {variant}: its .cu or .cubin is missing"]
+    sass = output_of(nvdisasm, "--print-code", "--no-dataflow", str(cubins[0]))
+    faults = [f"no {wanted}" for wanted in expected_opcodes(variant, opcode) if not re.search(rf"\b{wanted}\b", sass)]
+    if re.search(r"\b(STL|LDL)\b", sass):
+        faults.append("it spills")
+    return [f"{pipeline} {variant}: {fault}" for fault in faults]
+
+
 def main(sylvite: str, nvdisasm: str, directory: str) -> int:
     if nvdisasm.endswith("NOTFOUND"):
         return SKIPPED
     rows = [line.split() for line in output_of(sylvite, "kernels").splitlines()[1:]]
-    faults = []
-    for pipeline, variant, opcode, *_ in rows:
-        architecture, name = variant.split(".")
-        cubins = sorted((Path(directory) / architecture).glob(f"{pipeline}*_{name}.cubin"))
-        if not cubins or not cubins[0].with_suffix(".cu").exists():
-            faults.append(f"{pipeline} {variant}: its .cu or .cubin is missing")
-            continue
-        sass = output_of(nvdisasm, "-c", str(cubins[0]))
-        missing = [wanted for wanted in expected_opcodes(variant, opcode) if not re.search(rf"\b{wanted}\b", sass)]
-        if missing:
-            faults.append(f"{pipeline} {variant}: no {', '.join(missing)}")
-        if re.search(r"\b(STL|LDL)\b", sass):
-            faults.append(f"{pipeline} {variant}: it spills")
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        faults = list(chain.from_iterable(pool.map(partial(faults_of, nvdisasm, Path(directory)), rows)))
     print(*faults, f"{len(rows)} variants, {len(faults)} faults", sep="\n")
     return 1 if faults or not rows else 0
 
