@@ -107,7 +107,7 @@ private:
 
     [[nodiscard]] std::string conversion(const Expr &value) const {
         const std::string from = widened(value);
-        // Halide folds a cast through int into one cast, which wraps on the CPU; the GPU's own would saturate.
+        // Halide folds a cast through int into one cast. As written it wraps, where a direct conversion may saturate.
         if (value.type().is_float() && type_.is_int_or_uint() && !type_.is_bool() && type_ != Int(32) &&
             type_.bits() <= 32)
             return concat(type_name(type_), type_.bits() == 32 ? "(i64(" : "(i32(", from, "))");
