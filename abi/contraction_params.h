@@ -21,6 +21,20 @@ struct alignas(128) TensorMap {
 /// What PTX's createpolicy gives for a whole access.
 enum class CachePolicy : unsigned long long { normal = 0x1000000000000000, evict_first = 0x12f0000000000000 };
 
+/// Divides numbers below 2^27 without a division, which would delay a kernel's first load.
+struct Divisor {
+    unsigned value, multiplier, shift;
+
+    static constexpr Divisor of(unsigned value) {
+        unsigned shift = 27;
+        while (1ULL << (shift - 27) < value) shift++;
+        return {value, static_cast<unsigned>(((1ULL << shift) + value - 1) / value), shift};
+    }
+    [[nodiscard]] constexpr unsigned divide(unsigned number) const {
+        return static_cast<unsigned>(1ULL * number * multiplier >> shift);
+    }
+};
+
 struct OperandParams {
     TensorMap map[max_sums];
     Matrix view[max_sums];
@@ -35,15 +49,23 @@ enum class Store : int { by_element, by_vector, by_tma };
 /// A split of K that no cluster can hold takes two launches, which meet in `partials`.
 enum class Pass : int { whole, write_partials, add_partials };
 
+constexpr int partial_pass_threads = 64;
+
 struct ContractionParams {
     OperandParams a, b;
     TensorMap out_map;
+    /// Its rows are as long as a tile's, which cuts boxes short there. A last dimension slides it, 16 bytes a step.
+    TensorMap out_window;
     Matrix out;
     Store store;
+    bool uses_window;
     int m, n, k;
+    // Only a variant that narrows reads these. A smaller tile leaves room for more stages.
+    int tile_width, stage_count, stage_pitch, stage_row_bytes;
     int batch[max_batch_dims];
     int clusters_m, clusters_n, cluster_tiles; // The last counts every batch.
-    int band;                                  // Rows of cluster tiles that are walked together.
+    Divisor per_batch, per_band;               // Cluster tiles.
+    Divisor band, last_band;                   // The rows of those that are walked together.
     int cluster_splits, global_splits, steps_per_split;
     Pass pass;
     long long partials;
@@ -51,11 +73,15 @@ struct ContractionParams {
 };
 
 /// Copies a matrix that the main loops can't address into aligned K-major rows.
-struct RepackParams {
+struct RepackJob {
     Matrix from, to;
     int rows, k, element_bytes;
     int batch[max_batch_dims];
     int row_tiles, k_tiles;
+    long long tiles;
+};
+struct RepackParams {
+    RepackJob jobs[1 + max_sums]; // The grid's y counts them.
 };
 constexpr int repack_threads = 256;
 constexpr int repack_tile_rows = 32;

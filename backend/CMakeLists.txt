@@ -9,7 +9,9 @@ add_custom_command(
     VERBATIM)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp ../schedules/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(main|plugin)\\.cpp$")
+# The autoscheduler ranks schedules as the runtime will.
+list(APPEND sources ../runtime/contraction/cost_model.cpp ../runtime/contraction/plans.cpp ../runtime/contraction/problem.cpp)
 add_library(sylvite_backend STATIC ${sources} embedded.cpp)
 sylvite_use_halide_header(sylvite_backend)
 target_compile_features(sylvite_backend PUBLIC cxx_std_17)
@@ -18,7 +20,8 @@ target_include_directories(sylvite_backend PUBLIC
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_include_directories(sylvite_backend SYSTEM PRIVATE ${SYLVITE_CUDA_INCLUDE_DIR})
 # The installed package finds these two only when they are needed, so it must not insist on them.
-target_link_libraries(sylvite_backend PUBLIC $<TARGET_NAME_IF_EXISTS:Halide::Halide> $<TARGET_NAME_IF_EXISTS:Sylvite::nvrtc>)
+target_link_libraries(sylvite_backend PUBLIC $<TARGET_NAME_IF_EXISTS:Halide::Halide> $<TARGET_NAME_IF_EXISTS:Sylvite::nvrtc>
+                                             ${CMAKE_DL_LIBS})
 set_target_properties(sylvite_backend PROPERTIES EXPORT_NAME backend)
 
 add_library(sylvite_generator_main STATIC main.cpp)
@@ -27,4 +30,15 @@ sylvite_use_halide_header(sylvite_generator_main)
 target_link_libraries(sylvite_generator_main PUBLIC sylvite_backend)
 set_target_properties(sylvite_generator_main PROPERTIES EXPORT_NAME Generator)
 
-install(TARGETS sylvite_backend sylvite_generator_main EXPORT SylviteTargets)
+add_library(sylvite_autoscheduler MODULE plugin.cpp)
+add_library(Sylvite::TensorCores ALIAS sylvite_autoscheduler)
+sylvite_use_halide_header(sylvite_autoscheduler)
+list(JOIN SYLVITE_SMS "," sms)
+set_source_files_properties(plugin.cpp PROPERTIES COMPILE_DEFINITIONS "SYLVITE_SMS=\"${sms}\"")
+target_link_libraries(sylvite_autoscheduler PRIVATE sylvite_backend)
+target_link_options(sylvite_autoscheduler PRIVATE -s)
+set_target_properties(sylvite_autoscheduler PROPERTIES EXPORT_NAME TensorCores OUTPUT_NAME autoschedule_tensorcores
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib INSTALL_RPATH_USE_LINK_PATH ON)
+
+install(TARGETS sylvite_autoscheduler sylvite_backend sylvite_generator_main EXPORT SylviteTargets
+        LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -27,6 +27,13 @@ std::vector<Definition> stages_of(const Function &f) {
     return stages;
 }
 
+bool has_loop_schedule(const Function &f) {
+    return std::ranges::any_of(stages_of(f), [](const Definition &stage) {
+        const auto is_serial = [](const Dim &loop) { return loop.for_type == ForType::Serial; };
+        return !stage.schedule().splits().empty() || !std::ranges::all_of(stage.schedule().dims(), is_serial);
+    });
+}
+
 Expr call_at_own_args(const Function &f, int value_index) {
     std::vector<Expr> args;
     args.reserve(f.args().size());

@@ -58,5 +58,6 @@ Expr call_at_own_args(const Function &f, int value_index = 0);
 std::vector<Definition> stages_of(const Function &f);
 
 bool is_computed_at_root(const Function &f);
+bool has_loop_schedule(const Function &f);
 
 } // namespace sylvite::backend

@@ -15,7 +15,7 @@ Directives &Directives::of(Pipeline pipeline) {
 
 Stmt Directives::mutate(const Stmt &statement) {
     require(taken, "this pipeline has a sylvite::Schedule, which Halide alone can't compile; build it with "
-                   "sylvite_add_library()");
+                   "sylvite_add_library(), or leave the schedule to AUTOSCHEDULER Sylvite::TensorCores");
     return statement;
 }
 
@@ -28,9 +28,15 @@ std::string family_name(Sm family) {
     refuse("Sm(", static_cast<int>(family), ") is not a GPU family");
 }
 
-std::string source_of(const TensorCoreDirective &d) {
-    std::string text = concat("on(Sm::", family_name(d.family), ").tensor_cores(", identifier(d.func.name()), ")");
+std::string identifier_of(const Function &f) {
+    return identifier(f.name());
+}
+
+std::string source_of(const TensorCoreDirective &d, const FuncNamer &name) {
+    std::string text = concat("on(Sm::", family_name(d.family), ").tensor_cores(", name(d.func), ")");
     if (d.tile) text += concat(".tile(", join(*d.tile), ")");
+    if (d.narrowest_n)
+        text += concat(".narrow_to(", *d.narrowest_n, d.width_step != 16 ? concat(", ", d.width_step) : "", ")");
     if (d.stages) text += concat(".stages(", *d.stages, ")");
     if (d.warps) text += concat(".warps(", join(*d.warps), ")");
     if (d.cluster_m != 1 || d.cluster_n != 1) text += concat(".cluster(", d.cluster_m, ", ", d.cluster_n, ")");
@@ -41,17 +47,17 @@ std::string source_of(const TensorCoreDirective &d) {
     return text;
 }
 
-std::string names_of(const std::vector<Function> &funcs) {
+std::string names_of(const std::vector<Function> &funcs, const FuncNamer &name) {
     std::vector<std::string> names;
     names.reserve(funcs.size());
-    for (const Function &f : funcs) names.push_back(identifier(f.name()));
+    for (const Function &f : funcs) names.push_back(name(f));
     return "{" + join(names) + "}";
 }
 
-std::string source_of(const RowDirective &d) {
+std::string source_of(const RowDirective &d, const FuncNamer &name) {
     const std::array spreads = {"per_warp", "per_block", "per_cluster", "split", "across_rows"};
-    return concat("on(Sm::", family_name(d.family), ").row_kernel(", names_of(d.outputs), ").vectors(", d.vectors, ").",
-                  spreads.at(static_cast<size_t>(d.spread)), "(",
+    return concat("on(Sm::", family_name(d.family), ").row_kernel(", names_of(d.outputs, name), ").vectors(", d.vectors,
+                  ").", spreads.at(static_cast<size_t>(d.spread)), "(",
                   d.spread > RowSpread::block ? concat(d.most_blocks) : "", ")",
                   std::array{"", ".peeled()", ".aligned()"}.at(static_cast<size_t>(d.alignment)));
 }
@@ -90,6 +96,12 @@ RowKernel FamilySchedule::row_kernel(const std::vector<Halide::Func> &outputs) {
 
 TensorCores &TensorCores::tile(int m, int n, int k) {
     directive_->tile = {m, n, k};
+    return *this;
+}
+
+TensorCores &TensorCores::narrow_to(int n, int step) {
+    directive_->width_step = step;
+    directive_->narrowest_n = n;
     return *this;
 }
 

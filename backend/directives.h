@@ -20,9 +20,9 @@ struct Directive {
 struct TensorCoreDirective : Directive {
     Function func;
     std::optional<std::array<int, 3>> tile;
-    std::optional<int> stages;
+    std::optional<int> narrowest_n, stages;
     std::optional<std::array<int, 2>> warps;
-    int cluster_m = 1, cluster_n = 1, max_splits = 1;
+    int width_step = 16, cluster_m = 1, cluster_n = 1, max_splits = 1;
     bool ping_pong = false, swap_operands = false, fast_accumulation = false;
 };
 
@@ -49,9 +49,12 @@ struct Directives : IRMutator {
 
 std::string family_name(Sm family);
 
+using FuncNamer = std::function<std::string(const Function &)>;
+std::string identifier_of(const Function &f);
+
 /// The directive as C++ that would make it again, apart from its condition.
-std::string source_of(const TensorCoreDirective &directive);
-std::string source_of(const RowDirective &directive);
-std::string names_of(const std::vector<Function> &funcs);
+std::string source_of(const TensorCoreDirective &directive, const FuncNamer &name = identifier_of);
+std::string source_of(const RowDirective &directive, const FuncNamer &name = identifier_of);
+std::string names_of(const std::vector<Function> &funcs, const FuncNamer &name = identifier_of);
 
 } // namespace sylvite::backend

@@ -9,16 +9,6 @@
 namespace sylvite::backend {
 namespace {
 
-void add_architecture(std::vector<abi::Architecture> &architectures, const std::string &name) {
-    const abi::Architecture architecture = parse_architecture(name);
-    if (!toolkit_supports(architecture)) {
-        std::cerr << "left out " << architecture << ": this CUDA toolkit is too old for it\n";
-    } else if (std::ranges::count(architectures, architecture) == 0) {
-        architectures.push_back(architecture);
-        std::ranges::sort(architectures, {}, &abi::Architecture::sm);
-    }
-}
-
 /// The CPU variants convert 16-bit floats by bit operations on purpose, so Halide's warning about that is dropped.
 struct Reporter : CompileTimeErrorReporter {
     void warning(const char *message) override {
@@ -41,7 +31,7 @@ LibraryOptions parse_options(std::span<char *> arguments) {
         {"--cpu-features", into(options.cpu_features)},
         {"--autoscheduler", into(options.autoscheduler.name)},
         {"--plugin", [](const std::string &path) { load_plugin(path); }},
-        {"--sm", [&](const std::string &value) { add_architecture(options.kernels.architectures, value); }},
+        {"--sm", [&](const std::string &value) { options.kernels.add_architecture(value); }},
     };
     for (const std::string argument : arguments) {
         const size_t equals = argument.find('=');

@@ -2,6 +2,7 @@
 
 #include "backend/error.h"
 
+#include <dlfcn.h>
 #include <fstream>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -27,6 +28,22 @@ void write_file(const std::filesystem::path &path, const std::string &content) {
     file.close();
     require(file.good(), "can't write ", draft);
     std::filesystem::rename(draft, path);
+}
+
+TemporaryDirectory::TemporaryDirectory() {
+    std::string name = std::filesystem::temp_directory_path() / "sylvite-XXXXXX";
+    require(mkdtemp(name.data()) != nullptr, "can't make the folder ", name);
+    path = name;
+}
+
+TemporaryDirectory::~TemporaryDirectory() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+}
+
+std::filesystem::path library_holding(const void *function) {
+    Dl_info info{};
+    return dladdr(function, &info) != 0 ? std::filesystem::weakly_canonical(info.dli_fname) : "";
 }
 
 void run_program(const std::vector<std::string> &arguments) {

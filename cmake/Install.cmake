@@ -8,7 +8,7 @@ install(EXPORT SylviteTargets NAMESPACE Sylvite:: DESTINATION ${package_director
 configure_file(cmake/SylviteConfig.cmake.in SylviteConfig.cmake @ONLY)
 write_basic_package_version_file(SylviteConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/SylviteConfig.cmake ${PROJECT_BINARY_DIR}/SylviteConfigVersion.cmake
-              cmake/SylviteAddLibrary.cmake
+              cmake/SylviteAddLibrary.cmake cmake/SylviteEmbedTuning.cmake
         DESTINATION ${package_directory})
 
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})

@@ -31,12 +31,12 @@ function(_sylvite_generate name executable generator arguments files_variable)
     set(stem "${CMAKE_CURRENT_BINARY_DIR}/${name}/${name}")
     set(files "${stem}.h" "${stem}_entry.cpp" "${stem}_on_device.o" "${stem}_on_host.o")
     list(TRANSFORM SYLVITE_SMS PREPEND --sm= OUTPUT_VARIABLE sms)
-    cmake_path(GET SYLVITE_NVRTC PARENT_PATH nvrtc_directory)
+    if("--autoscheduler=TensorCores" IN_LIST arguments)
+        list(APPEND files "${stem}.schedule.h")
+    endif()
     add_custom_command(
         OUTPUT ${files}
-        # NVRTC opens its builtins library by name alone.
-        COMMAND "${CMAKE_COMMAND}" -E env --modify "LD_LIBRARY_PATH=path_list_prepend:${nvrtc_directory}" --
-                "$<TARGET_FILE:${executable}>" "--name=${name}" "--generator=${generator}"
+        COMMAND "$<TARGET_FILE:${executable}>" "--name=${name}" "--generator=${generator}"
                 "--directory=${CMAKE_CURRENT_BINARY_DIR}/${name}" "--kernel-directory=${CMAKE_BINARY_DIR}/kernels"
                 "--fatbinary=${SYLVITE_FATBINARY}" "--objcopy=${CMAKE_OBJCOPY}"
                 "--cpu-features=${SYLVITE_CPU_FEATURES}" ${sms} ${arguments}
@@ -60,11 +60,13 @@ function(sylvite_add_library name)
     endif()
     _sylvite_find_compiler_dependencies()
 
-    if(ARG_AUTOSCHEDULER)
+    if(ARG_AUTOSCHEDULER MATCHES "^(Sylvite::)?TensorCores$")
+        list(APPEND ARG_PARAMS --autoscheduler=TensorCores) # Sylvite::Generator has it built in.
+    elseif(ARG_AUTOSCHEDULER)
         string(REGEX REPLACE "^Halide::" "" autoscheduler "${ARG_AUTOSCHEDULER}")
         if(NOT autoscheduler MATCHES "^(Anderson2021|Mullapudi2016|Li2018)$")
             message(FATAL_ERROR "sylvite_add_library(${name}): AUTOSCHEDULER is ${ARG_AUTOSCHEDULER}, but must be "
-                                "Halide::Anderson2021, Halide::Mullapudi2016 or Halide::Li2018")
+                                "Sylvite::TensorCores, Halide::Anderson2021, Halide::Mullapudi2016 or Halide::Li2018")
         endif()
         list(APPEND ARG_PARAMS "--plugin=$<TARGET_FILE:Halide::${autoscheduler}>" "--autoscheduler=${autoscheduler}")
     endif()

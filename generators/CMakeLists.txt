@@ -1,6 +1,6 @@
 # The shipped kernels: one static library for each operation, and Sylvite::sylvite for them all.
 
-set(libraries matmul linear scaled_mm reduce softmax norm quantize)
+set(libraries matmul linear gated_linear scaled_mm reduce softmax norm quantize)
 
 list(TRANSFORM libraries APPEND .cpp OUTPUT_VARIABLE sources)
 add_executable(sylvite_generators ${sources})

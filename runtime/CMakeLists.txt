@@ -1,4 +1,7 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp contraction/*.cpp rows/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp contraction/*.cpp rows/*.cpp tuning/*.cpp)
+# Weak, so that a program can embed a table of its own.
+_sylvite_write_tuning(${CMAKE_CURRENT_BINARY_DIR}/embedded_tuning.c "${SYLVITE_TUNING_TABLE}" "__attribute__((weak))")
+list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/embedded_tuning.c)
 add_library(sylvite_runtime STATIC ${sources} ops/operation.cpp ops/fp8_scales.cpp ops/lines.cpp)
 add_library(Sylvite::runtime ALIAS sylvite_runtime)
 set_target_properties(sylvite_runtime PROPERTIES EXPORT_NAME runtime)

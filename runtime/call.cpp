@@ -2,7 +2,6 @@
 
 #include "runtime/log.h"
 
-#include <charconv>
 #include <cstdio>
 #include <utility>
 
@@ -15,10 +14,6 @@ size_t aligned(size_t value) {
     return (value + scratch_alignment - 1) / scratch_alignment * scratch_alignment;
 }
 
-bool is_runnable(const abi::KernelRecord &kernel, const sylvite_device &device) {
-    return kernel.architecture.runs_on(device.sm) && kernel.shared_bytes <= device.shared_bytes;
-}
-
 } // namespace
 
 Call::Call(const sylvite_pipeline &pipeline, const sylvite_options &options, Context *context)
@@ -29,34 +24,6 @@ Call::Call(const sylvite_pipeline &pipeline, const sylvite_options &options, Con
 
 Call::~Call() {
     for (const CUdeviceptr allocation : allocations_) driver().cuMemFreeAsync(allocation, stream());
-}
-
-const abi::KernelRecord *Call::forced_in(const abi::KernelTable &table) const {
-    if (options_.variant == nullptr) return nullptr;
-    const std::string_view text = options_.variant;
-    for (const abi::KernelRecord &kernel : table.kernels())
-        if (kernel.role == abi::Role::variant && text.substr(0, text.find('/')) == kernel.name) return &kernel;
-    return nullptr;
-}
-
-std::optional<std::array<int, 2>> Call::check_forced(const abi::KernelRecord &kernel, long long conditions) const {
-    if (!kernel.architecture.runs_on(device().sm))
-        fail(SYLVITE_UNSUPPORTED, "the variant ", kernel.name, " is built for ", kernel.architecture,
-             ", which this device, an sm_", device().sm, ", can't run");
-    if (!is_runnable(kernel, device()))
-        fail(SYLVITE_UNSUPPORTED, "the variant ", kernel.name, " needs ", kernel.shared_bytes,
-             " bytes of shared memory, and this device, an sm_", device().sm, ", has ", device().shared_bytes);
-    require((conditions >> kernel.condition & 1) != 0, "the variant ", kernel.name,
-            " is scheduled under a condition that these arguments do not meet");
-
-    const char *slash = std::strchr(options_.variant, '/');
-    if (slash == nullptr) return std::nullopt;
-    std::array<int, 2> numbers{};
-    const char *end = slash + std::strlen(slash), *next = std::from_chars(slash + 1, end, numbers[0]).ptr;
-    if (*next == 'x') next = std::from_chars(next + 1, end, numbers[1]).ptr;
-    require(next == end && numbers[0] > 0 && numbers[1] > 0, "options.variant is \"", options_.variant,
-            "\", but only two positive numbers, such as 2x1, may follow the slash");
-    return numbers;
 }
 
 CUdeviceptr Call::scratch(size_t bytes) {
@@ -137,20 +104,6 @@ void Call::finish(int halide_result) {
         std::snprintf(choice->variant, sizeof(choice->variant), "%s", variants_.c_str());
         std::snprintf(choice->reason, sizeof(choice->reason), "%s", reasons_.c_str());
     }
-}
-
-std::vector<const abi::KernelRecord *> candidates(const abi::KernelTable &table, abi::Role role,
-                                                  const sylvite_device &device, long long conditions) {
-    std::vector<const abi::KernelRecord *> found;
-    for (const abi::KernelRecord &kernel : table.kernels()) {
-        if (kernel.role != role || !is_runnable(kernel, device) || (conditions >> kernel.condition & 1) == 0) continue;
-        if (!found.empty() && found[0]->architecture.sm < kernel.architecture.sm) found.clear();
-        if (found.empty() || found[0]->architecture == kernel.architecture) found.push_back(&kernel);
-    }
-    if (found.empty())
-        fail(SYLVITE_UNSUPPORTED, "this build has no variant of `", table.func, "` for this device, an sm_", device.sm,
-             ", and these arguments; add sm_80 to SYLVITE_SMS, and schedule it with no condition");
-    return found;
 }
 
 } // namespace sylvite::runtime

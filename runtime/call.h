@@ -2,6 +2,7 @@
 #pragma once
 #include "abi/pipeline.h"
 #include "runtime/context.h"
+#include "runtime/variants.h"
 
 #include <array>
 #include <atomic>
@@ -28,11 +29,12 @@ public:
         return context_ != nullptr ? context_->device : *options_.dry_run;
     }
     [[nodiscard]] bool is_dry_run() const { return context_ == nullptr; }
-    /// The variant to force, if it is one of this table's; without any "/..." that follows its name.
-    [[nodiscard]] const abi::KernelRecord *forced_in(const abi::KernelTable &table) const;
-    /// Refuses a forced kernel that can't run here. Gives the two numbers of the "/AxB" after its name, if any.
-    [[nodiscard]] std::optional<std::array<int, 2>> check_forced(const abi::KernelRecord &kernel,
-                                                                 long long conditions) const;
+    [[nodiscard]] bool is_batch_invariant() const { return options_.batch_invariant; }
+    [[nodiscard]] const char *pipeline_name() const { return pipeline_.name; }
+    /// The variant to force, if it is one of this table's.
+    [[nodiscard]] std::optional<NamedVariant> forced_in(const abi::KernelTable &table, long long conditions) const {
+        return find_variant(table, options_.variant, device(), conditions);
+    }
 
     /// Device memory that lasts until the work of this call is done.
     CUdeviceptr scratch(size_t bytes);
@@ -72,9 +74,5 @@ private:
     std::atomic_flag failed_;
     std::exception_ptr failure_;
 };
-
-/// Of the table's kernels with this role that suit the device and `conditions`, those of the best architecture.
-std::vector<const abi::KernelRecord *> candidates(const abi::KernelTable &table, abi::Role role,
-                                                  const sylvite_device &device, long long conditions = 1);
 
 } // namespace sylvite::runtime

@@ -82,6 +82,9 @@ CUfunction Context::function(const abi::KernelRecord &kernel) {
     SYLVITE_DRIVER(cuModuleGetFunction, &function, loaded, kernel.symbol);
     const int shared_bytes = kernel.shared_bytes >= 0 ? kernel.shared_bytes : device.shared_bytes;
     SYLVITE_DRIVER(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes);
+    // A launch that needs less must not make a multiprocessor drain, to split its memory otherwise.
+    if (kernel.contraction.max_splits > 1)
+        SYLVITE_DRIVER(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 100);
 
     const std::scoped_lock lock(mutex_);
     const auto [entry, is_first] = functions_.emplace(&kernel, function);
@@ -121,6 +124,10 @@ ContextScope::ContextScope(CUstream stream, int fallback_ordinal) {
     if (result != CUDA_SUCCESS) release_primary();
     check_driver(result, "cuCtxPushCurrent");
     pushed_ = true;
+}
+
+ContextScope::ContextScope(CUcontext handle) : handle_(handle), pushed_(true) {
+    SYLVITE_DRIVER(cuCtxPushCurrent, handle);
 }
 
 ContextScope::~ContextScope() {

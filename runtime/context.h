@@ -32,6 +32,7 @@ private:
 class ContextScope {
 public:
     ContextScope(CUstream stream, int fallback_ordinal);
+    explicit ContextScope(CUcontext handle);
     ContextScope(const ContextScope &) = delete;
     ContextScope &operator=(const ContextScope &) = delete;
     ~ContextScope();

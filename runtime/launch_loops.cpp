@@ -7,10 +7,9 @@ namespace sylvite::runtime {
 extern "C" int sylvite_launch_loops(void *user_context, const abi::KernelTable *table, const abi::LoopRequest *request,
                                     const void *arguments) {
     return Call::callback(user_context, [&](Call &call) {
-        const abi::KernelRecord *forced = call.forced_in(*table);
-        if (forced != nullptr) std::ignore = call.check_forced(*forced, 1);
+        const std::optional<NamedVariant> forced = call.forced_in(*table, 1);
         const abi::KernelRecord &kernel =
-            forced != nullptr ? *forced : *candidates(*table, abi::Role::variant, call.device())[0];
+            forced ? *forced->kernel : *candidates(*table, abi::Role::variant, call.device())[0];
 
         LaunchShape shape;
         double threads = 1;

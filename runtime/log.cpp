@@ -25,10 +25,14 @@ bool is_logging() {
 }
 
 void write_log(const std::string &line) {
+    if (is_logging()) write_warning(line);
+}
+
+void write_warning(const std::string &line) {
     const std::scoped_lock lock(mutex);
     if (const auto receive = receiver.load()) {
         receive(line.c_str(), receiver_data);
-    } else if (is_logging()) {
+    } else {
         std::fprintf(stderr, "sylvite: %s\n", line.c_str());
     }
 }

@@ -7,28 +7,39 @@ schedules::Variant starter(Schedule &schedule, Sm family, const Halide::Func &su
     return [&schedule, family, &sum] { return schedule.on(family).tensor_cores(sum).if_legal(); };
 }
 
+using Set = std::function<void(const schedules::Variant &, Variants)>;
+
+/// Each case gets the whole set, and all other calls the few.
+void add_for_cases(const Set &set, const schedules::Variant &variant, Variants variants,
+                   const std::vector<Halide::Expr> &cases) {
+    set(variant, cases.empty() ? variants : Variants::Few);
+    for (const Halide::Expr &condition : cases) set([&] { return variant().when(condition); }, variants);
+}
+
+Set large(int k) {
+    return [k](const schedules::Variant &variant, Variants which) { schedules::hopper::large(variant, k, which); };
+}
+
 } // namespace
 
 void schedule_matmul(Schedule schedule, const Halide::Func &sum, Variants variants,
                      const std::vector<Halide::Expr> &cases) {
     const schedules::Variant hopper = starter(schedule, Sm::Hopper, sum);
-    schedules::hopper::large(hopper, 64, cases.empty() ? variants : Variants::Few);
-    for (const Halide::Expr &condition : cases)
-        schedules::hopper::large([&] { return hopper().when(condition); }, 64, variants);
+    add_for_cases(large(64), hopper, variants, cases);
     schedules::hopper::small(hopper, 64, variants);
     schedules::ampere::sixteen_bit(starter(schedule, Sm::Ampere, sum), variants);
 }
 
 void schedule_fp8_matmul(Schedule schedule, const Halide::Func &sum, Variants variants,
-                         const Halide::Expr &fast_accumulation) {
+                         const Halide::Expr &fast_accumulation, const std::vector<Halide::Expr> &cases) {
     const schedules::Variant hopper = starter(schedule, Sm::Hopper, sum), ada = starter(schedule, Sm::Ada, sum);
-    schedules::hopper::large_promoted(hopper, variants);
+    add_for_cases(schedules::hopper::large_promoted, hopper, variants, cases);
     schedules::hopper::small(hopper, 128, variants);
     schedules::ada::promoted_fp8(ada);
     schedules::ampere::widened(starter(schedule, Sm::Ampere, sum), 128);
     if (!fast_accumulation.defined()) return;
     // Small shapes wait for memory, so they gain nothing from it.
-    schedules::hopper::large([&] { return hopper().fast_accumulation().when(fast_accumulation); }, 128, variants);
+    add_for_cases(large(128), [&] { return hopper().fast_accumulation().when(fast_accumulation); }, variants, cases);
     schedules::ada::fast_fp8([&] { return ada().fast_accumulation().when(fast_accumulation); });
 }
 

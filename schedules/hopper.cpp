@@ -3,30 +3,40 @@
 namespace sylvite::schedules::hopper {
 
 void large(const Variant &variant, int k, Variants which) {
-    variant().tile(128, 256, k).cluster(2, 1);
     variant().tile(128, 128, k).cluster(2, 1).ping_pong();
-    if (which == Variants::Few) return;
-    variant().tile(128, 192, k).cluster(2, 1).ping_pong();
+    if (which == Variants::Few) {
+        variant().tile(128, 256, k).cluster(2, 1);
+        return;
+    }
+    variant().tile(128, 256, k).narrow_to(192).cluster(2, 1);
+    variant().tile(128, 192, k).narrow_to(144).cluster(2, 1).ping_pong();
 }
 
 void large_promoted(const Variant &variant, Variants which) {
-    variant().tile(256, 128, 128).cluster(1, 2);
-    if (which == Variants::Few) return;
-    variant().tile(128, 192, 128).cluster(2, 1);
-    variant().tile(128, 128, 128).cluster(2, 1);
+    if (which == Variants::Few) {
+        variant().tile(256, 128, 128).cluster(1, 2);
+        return;
+    }
+    variant().tile(256, 128, 128).narrow_to(96).cluster(1, 2);
+    variant().tile(128, 192, 128).narrow_to(144).cluster(2, 1);
 }
 
 void small(const Variant &variant, int k, Variants which) {
-    variant().tile(128, 64, k).cluster(1, 2);
-    variant().tile(16, 64, k).stages(10).swap_operands().split_k(64);
-    if (which == Variants::Few) return;
-    variant().tile(128, 176, k).cluster(2, 1);
-    variant().tile(128, 96, k).cluster(2, 1);
-    variant().tile(64, 128, k).stages(8);
-    variant().tile(64, 64, k).stages(12).cluster(2, 1);
-    variant().tile(64, 48, k).stages(14);
-    variant().tile(64, 32, k).stages(16).cluster(1, 2);
-    variant().tile(64, 64, k).stages(6).swap_operands().split_k(64);
+    variant().tile(32, 64, k).stages(8).swap_operands().split_k(128);
+    if (which == Variants::Few) {
+        variant().tile(128, 64, k).split_k(4);
+        return;
+    }
+    variant().tile(32, 128, k).stages(10).swap_operands().split_k(128);
+    variant().tile(64, 128, k).narrow_to(32).stages(8).split_k(8);
+    variant().tile(64, 128, k).narrow_to(32).stages(8).cluster(2, 1).split_k(2);
+    variant().tile(128, 128, k).narrow_to(48).split_k(4);
+    variant().tile(128, 128, k).narrow_to(48).cluster(2, 1);
+    // EXPERIMENT
+    variant().tile(64, 64, k).stages(6).narrow_to(32).split_k(4);
+    variant().tile(64, 64, k).stages(12).narrow_to(32);
+    variant().tile(128, 64, k).narrow_to(48);
+    variant().tile(128, 96, k).narrow_to(64).cluster(2, 1);
 }
 
 void weight_only(const Variant &variant) {

@@ -4,6 +4,6 @@ source "$(dirname "$0")/setup.sh"
 
 [ -f build/CMakeCache.txt ] || set -- -DSYLVITE_BUILD_TESTS=OFF "$@"
 configure "$@"
-build --target sylvite_cli sylvite_bench sylvite_generator_main 01_matmul
+build --target sylvite_cli sylvite_bench sylvite_generator_main sylvite_autoscheduler 01_matmul
 say "Running examples/01_matmul"
 build/bin/01_matmul

@@ -172,7 +172,7 @@ Epilogue analyse_epilogue(const Contraction &c) {
     Names varying = sums;
     varying.insert({axis::m, axis::n});
     epilogue.cost = instruction_estimate(all_values(c), [&](const Expr &e) { return is_term(e) || !uses(e, varying); });
-    epilogue.is_light = can_prove(worst_case(epilogue.cost) <= light_cost);
+    epilogue.is_light = can_prove(worst_case(epilogue.cost) <= light_cost * static_cast<int>(c.sums()));
     epilogue.is_brief = can_prove(worst_case(epilogue.cost) <= brief_cost);
     return epilogue;
 }

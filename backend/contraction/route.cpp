@@ -31,15 +31,6 @@ abi::ContractionRequestOf<Expr> request_for(const Contraction &c) {
     return request;
 }
 
-abi::ContractionTraits traits_of(const Contraction &c) {
-    return {.a_bytes = c.a.bytes(),
-            .b_bytes = c.b.bytes(),
-            .out_bytes = c.value.type().bytes(),
-            .sums = static_cast<int>(c.sums()),
-            .batch_dims = static_cast<int>(c.batch.size()),
-            .has_scales = !c.a.scales.empty() || !c.b.scales.empty()};
-}
-
 /// The SASS opcode that does the variant's multiplying.
 std::string instruction_of(const Tiling &tiling) {
     return concat(tiling.native_fp8 ? "Q" : "H", tiling.main_loop == abi::MainLoop::wgmma ? "GMMA" : "MMA");
@@ -74,6 +65,22 @@ ExprMap<Specialisation> specialise(Algorithm &algorithm, const Contraction &gene
 
 } // namespace
 
+abi::ContractionTraits traits_of(const Contraction &c) {
+    return {.a_bytes = c.a.bytes(),
+            .b_bytes = c.b.bytes(),
+            .out_bytes = c.value.type().bytes(),
+            .sums = static_cast<int>(c.sums()),
+            .batch_dims = static_cast<int>(c.batch.size()),
+            .has_scales = !c.a.scales.empty() || !c.b.scales.empty()};
+}
+
+void describe_kernel(const Tiling &tiling, abi::KernelRecord &record) {
+    record.threads = tiling.threads;
+    record.shared_bytes = tiling.shared_bytes;
+    record.blocks_per_sm = tiling.blocks_per_sm;
+    record.contraction = static_cast<const abi::ContractionTiling &>(tiling);
+}
+
 Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
                            const std::vector<TensorCoreDirective> &directives, KernelBuild &build) {
     Arguments arguments;
@@ -83,15 +90,17 @@ Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
     kernels.table().contraction = traits_of(contraction);
     kernels.add_variants(directives, [&](const TensorCoreDirective &directive, abi::Architecture architecture) {
         const Specialisation &special = specialisations.at(directive.condition);
-        const Tiling tiling = derive_tiling(directive, special.contraction, special.epilogue, architecture);
+        Tiling tiling = derive_tiling(directive, special.contraction, special.epilogue, architecture);
         Kernel kernel = kernels.named(architecture, tiling_name(tiling) + special.suffix);
-        kernel.record.threads = tiling.threads;
-        kernel.record.shared_bytes = tiling.shared_bytes;
-        kernel.record.blocks_per_sm = tiling.blocks_per_sm;
-        kernel.record.contraction = static_cast<const abi::ContractionTiling &>(tiling);
         kernel.instruction = instruction_of(tiling);
-        kernel.source = contraction_source(contraction, tiling, arguments.declaration() + "\n" + special.functions,
-                                           kernel.record.symbol);
+        kernel.options.may_fuse = false;
+        const auto print = [&] {
+            describe_kernel(tiling, kernel.record);
+            kernel.source = contraction_source(contraction, tiling, arguments.declaration() + "\n" + special.functions,
+                                               kernel.record.symbol);
+        };
+        print();
+        if (std::exchange(tiling.defers_outputs, false) && !kernels.compiles_fast(kernel)) print();
         return kernel;
     });
     for (const abi::Architecture architecture : build.architectures_for_portable_code()) {

@@ -1,11 +1,15 @@
 // The contraction route: from a match and its directives to compiled kernels and the statement that launches them.
 #pragma once
-#include "backend/contraction/match.h"
+#include "backend/contraction/tiling.h"
 #include "backend/cuda/kernel_set.h"
 #include "backend/directives.h"
 #include "backend/host/offload.h"
 
 namespace sylvite::backend {
+
+/// What the runtime is told of a contraction, and of one of its variants.
+abi::ContractionTraits traits_of(const Contraction &contraction);
+void describe_kernel(const Tiling &tiling, abi::KernelRecord &record);
 
 Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
                            const std::vector<TensorCoreDirective> &directives, KernelBuild &build);

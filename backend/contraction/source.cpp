@@ -19,31 +19,40 @@ void print_schedule(Code &code, const Contraction &c, const Tiling &t) {
     code.line("using BForms = ", forms(c.b, t.b_transposable), ";");
     code.constants("int", {{"tile_m", t.tile_m}, {"tile_n", t.tile_n}, {"tile_k", t.tile_k}, {"stages", t.stages}});
     code.constants("int", {{"cluster_m", t.cluster_m}, {"cluster_n", t.cluster_n}, {"max_splits", t.max_splits}});
+    code.constants("int",
+                   {{"narrowest_n", t.narrowest_n}, {"width_step", t.width_step}, {"most_stages", t.most_stages}});
     code.constants("int", {{"a_scale_span", t.a_scale_span}, {"b_scale_span", t.b_scale_span}});
-    code.constants("int", {{"terms_at_once", t.terms_at_once}, {"shared_bytes", t.shared_bytes}});
-    code.flags({{"persistent", t.persistent}, {"swap_operands", t.swap_operands}, {"promotes", t.promotes}});
+    code.constants(
+        "int", {{"terms_at_once", t.terms_at_once}, {"term_slots", t.term_slots}, {"shared_bytes", t.shared_bytes}});
+    code.flags({{"persistent", t.persistent},
+                {"swap_operands", t.swap_operands},
+                {"promotes", t.promotes},
+                {"has_clusters", t.main_loop != abi::MainLoop::mma}});
     if (t.main_loop == abi::MainLoop::mma) {
         code.constants("int", {{"warps_m", t.warps_m}, {"warps_n", t.warps_n}});
         code.flags({{"native_fp8", t.native_fp8}});
     } else {
-        code.flags({{"ping_pong", t.ping_pong}});
+        code.flags({{"ping_pong", t.ping_pong}, {"has_window", t.has_window}, {"defers_outputs", t.defers_outputs}});
         code.constants("int", {{"consumers", t.consumers},
                                {"producer_registers", t.producer_registers},
                                {"consumer_registers", t.consumer_registers}});
-        code.constants("int",
-                       {{"patch_n", t.patch_n}, {"chunk_n", t.staged_n}, {"chunks_per_warp", t.chunks_per_warp}});
+        code.constants("int", {{"patch_n", t.patch_n}, {"chunk_n", t.chunk_n}, {"chunks_per_warp", t.chunks_per_warp}});
     }
     code.close(";");
 }
 
-void print_wgmma_operands(Code &code, int columns) {
+void print_wgmma_operands(Code &code, const Tiling &t) {
+    const int columns = t.swap_operands ? t.tile_m : t.tile_n;
     std::vector<std::string> names, operands;
     for (int i = 0; i < columns / 2; i++) {
         names.push_back(concat("%", i));
         operands.push_back(concat("\"+f\"(d[", i, "])"));
     }
-    code.line("#define WGMMA_SHAPE \"m64n", columns, "\"");
-    code.line("#define WGMMA_SUMS \"{", join(names, ","), "}\"");
+    std::vector<std::string> widths;
+    for (int cut = 0; cut <= t.tile_n - t.narrowest_n; cut += t.width_step)
+        widths.push_back(concat("X(", columns - cut, ", \"{", join(std::span(names).first((columns - cut) / 2), ","),
+                                "}\", __VA_ARGS__)"));
+    code.line("#define WGMMA_WIDTHS(X, ...) ", join(widths, " \\\n    "));
     code.line("#define WGMMA_SUM_OPERANDS(d) ", join(operands, ","));
     for (int i = 0; i < 7; i++) code.line("#define WGMMA_IN", i, " \"%", columns / 2 + i, "\"");
 }
@@ -58,7 +67,7 @@ std::string contraction_source(const Contraction &contraction, const Tiling &til
     code.line(algorithm);
     print_schedule(code, contraction, tiling);
     code.line();
-    if (wgmma) print_wgmma_operands(code, tiling.swap_operands ? tiling.tile_m : tiling.tile_n);
+    if (wgmma) print_wgmma_operands(code, tiling);
     code.line("#include \"contraction/", wgmma ? "wgmma" : "mma", "_kernel.cuh\"\n");
     code.kernel(symbol, tiling.threads, tiling.blocks_per_sm, "ContractionParams", "run_contraction");
     return code.text();

@@ -1,12 +1,13 @@
 #include "backend/contraction/tiling.h"
 
 #include <bit>
+#include <climits>
 #include <numeric>
 
 namespace sylvite::backend {
 namespace {
 
-constexpr int registers_per_sm = 65536, reserved_shared_bytes = 1024, most_stages = 32, most_splits = 64;
+constexpr int registers_per_sm = 65536, reserved_shared_bytes = 1024, most_stages = 32, most_splits = 128;
 
 int shared_bytes_limit(abi::Architecture architecture) {
     const int sm = architecture.sm;
@@ -39,14 +40,16 @@ public:
                 "scales along k are applied as sums are promoted; remove fast_accumulation()");
         t_.native_fp8 = both_fp8 && d_.family != Sm::Ampere;
         t_.promotes = has_scales || (t_.native_fp8 && !d_.fast_accumulation);
-        t_.a_scale_span = scale_span(c_.a, t_.tile_m);
         t_.unrolls_epilogue = epilogue_.is_light;
-        t_.b_scale_span = scale_span(c_.b, out_tile_n());
+        derive_widths();
+        t_.a_scale_span = scale_span(c_.a, t_.tile_m);
+        t_.b_scale_span = scale_span(c_.b, t_.narrowest_n < t_.tile_n ? t_.width_step : out_tile_n());
         if (d_.family == Sm::Hopper) {
             derive_wgmma();
         } else {
             derive_mma();
         }
+        t_.term_bytes = term_bytes();
         return t_;
     }
 
@@ -58,6 +61,30 @@ private:
     static int scale_span(const Operand &operand, int rows) {
         const int span = std::gcd(operand.scale_span, rows);
         return operand.scales.empty() ? 0 : span % 8 == 0 ? span : 1;
+    }
+
+    /// The tile narrows only as far, and as finely, as the algorithm allows.
+    void derive_widths() {
+        std::tie(t_.narrowest_n, t_.width_step) = std::pair(t_.tile_n, d_.width_step);
+        if (!d_.narrowest_n) return;
+        require(d_.family == Sm::Hopper && !d_.swap_operands,
+                "narrow_to() needs Sm::Hopper, and no swap_operands(); remove it");
+        require(*d_.narrowest_n > 0 && *d_.narrowest_n <= t_.tile_n, "narrow_to(", *d_.narrowest_n,
+                ") must be from 1 to the tile's n");
+        require(d_.width_step == 8 || d_.width_step == 16 || d_.width_step == 32, "narrow_to()'s step is ",
+                d_.width_step, "; it must be 8, 16 or 32");
+        // Where runs of columns share a scale, a thread holds one for each step, and large tiles have no room.
+        const bool has_run_scales = scale_span(c_.b, 32) > 1;
+        t_.width_step = std::max({d_.width_step, 16 / out_bytes(), has_run_scales || d_.cluster_m == 4 ? 32 : 0});
+        if (sums_ == 1 && t_.tile_n % t_.width_step == 0 && !(has_run_scales && t_.tile_m * t_.tile_n > 128 * 128))
+            t_.narrowest_n = round_up(*d_.narrowest_n, t_.width_step);
+    }
+
+    [[nodiscard]] int most_stages_when_narrow() const {
+        if (t_.narrowest_n == t_.tile_n) return t_.stages;
+        const int least_rows = t_.tile_m == 64 ? 8 : t_.tile_m;
+        return std::clamp(t_.stages * (t_.tile_m + t_.tile_n) / (least_rows + t_.narrowest_n), t_.stages,
+                          std::max(t_.stages, 16));
     }
 
     [[nodiscard]] int stage_bytes() const { return t_.tile_k * (t_.tile_m * c_.a.bytes() + t_.tile_n * c_.b.bytes()); }
@@ -129,9 +156,12 @@ private:
         t_.main_loop = abi::MainLoop::wgmma;
         t_.ping_pong = d_.ping_pong;
         t_.swap_operands = d_.swap_operands;
-        t_.persistent = !t_.swap_operands && t_.max_splits == 1;
+        t_.persistent = !t_.swap_operands;
         require(!d_.warps, "warps() is for Sm::Ampere and Sm::Ada; remove it");
-        require(t_.persistent || !t_.ping_pong, "ping_pong() can't be combined with swap_operands() or split_k()");
+        require(!t_.ping_pong || (t_.persistent && t_.max_splits == 1),
+                "ping_pong() can't be combined with swap_operands() or split_k()");
+        require(!t_.persistent || t_.max_splits <= 8, "split_k(", t_.max_splits,
+                ") must be at most 8, a cluster's blocks, or add swap_operands()");
         require(t_.tile_k * widest_bytes() == 128, "the tile's k is ", t_.tile_k, "; it must be ", 128 / widest_bytes(),
                 " for these operands");
         const auto [rows, columns] =
@@ -142,7 +172,7 @@ private:
                 t_.swap_operands ? "remove" : "add", " swap_operands()");
         require(rows % 64 == 0 && rows <= 256, "the tile's ", t_.swap_operands ? "n" : "m", " is ", rows,
                 "; it must be 64, 128, 192 or 256", t_.swap_operands ? "" : ", or add swap_operands()");
-        const int step = t_.persistent ? 16 * sums_ : t_.swap_operands ? 8 : 8 * sums_;
+        const int step = t_.persistent ? 16 * sums_ : 8;
         require(columns % step == 0 && columns <= 256, "the tile's ", t_.swap_operands ? "m" : "n", " is ", columns,
                 "; it must be a multiple of ", step, ", at most 256");
         derive_cluster();
@@ -153,12 +183,15 @@ private:
         const int registers = sum_registers + (t_.promotes ? columns / 2 : 0) + (row_bytes < column_bytes ? 16 : 0);
         require_registers(registers, 208);
         if (t_.consumers == 2 && registers > 96) {
-            const bool roomy_producer = sum_registers <= 176 && registers <= 192;
-            t_.producer_registers = roomy_producer ? 40 : 24;
-            t_.consumer_registers = roomy_producer ? 232 : 240;
-            t_.terms_at_once = roomy_producer ? 4 : 2;
+            std::tie(t_.producer_registers, t_.consumer_registers) = std::pair(40, 232);
+            if (sum_registers > 176 || registers > 192) give_registers_to_consumers();
         }
-        derive_wgmma_memory(sum_registers);
+        derive_wgmma_memory(sum_registers, registers);
+        for (int splits = 2; t_.persistent && splits <= t_.max_splits; splits++) {
+            const int warps_sent = (splits - 1) * round_up(4 * t_.consumers, splits) / splits;
+            require(warps_sent * 128 * sum_registers <= t_.stages * stage_bytes(),
+                    "split_k() needs the stages to have room for the other blocks' sums; use more stages");
+        }
         if (!t_.persistent) choose_blocks_per_sm(registers + 48);
     }
 
@@ -174,32 +207,56 @@ private:
         t_.b_transposable = c_.b.bytes() == 2 && out_tile_n() % 64 == 0;
     }
 
-    void derive_wgmma_memory(int sum_registers) {
+    [[nodiscard]] int wgmma_shared_bytes() const {
         const int scales = (t_.a_scale_span > 0 ? t_.tile_m / t_.a_scale_span : 0) +
                            (t_.b_scale_span > 0 ? t_.tile_n / t_.b_scale_span : 0);
-        const auto shared_bytes = [&] {
-            const int term_slots = t_.persistent ? 2 : 1;
-            const int chunks = t_.persistent ? t_.consumers * 64 * t_.chunks_per_warp * t_.staged_n * out_bytes() : 16;
-            const int stage_scales = scales > 0 ? t_.stages * round_up(4 * scales, 16) : 16;
-            return stage_area_bytes() + chunks + term_slots * (term_bytes() + 48) + stage_scales + t_.stages * 16;
-        };
-        const int limit = shared_bytes_limit(architecture_);
-        t_.staged_n = std::min(64 / out_bytes(), 32);
-        choose_stages(8, limit, shared_bytes);
+        const int chunks = t_.persistent ? t_.consumers * 64 * t_.chunks_per_warp * t_.chunk_n * out_bytes() : 16;
+        const int stage_scales = scales > 0 ? most_stages_when_narrow() * round_up(4 * scales, 16) : 16;
+        return stage_area_bytes() + chunks + t_.term_slots * (term_bytes() + 48) + stage_scales +
+               most_stages_when_narrow() * 16 + 64;
+    }
 
-        // What the stages leave goes to the outputs: wide rows first, then more buffers, since every block stores at
-        // once.
-        const int narrowest = t_.staged_n;
-        t_.staged_n = std::min(128 / out_bytes(), out_tile_n() % 128 == 0 ? 128 : 64);
-        if (out_tile_n() % t_.staged_n != 0 && out_tile_n() % (t_.staged_n / 2) == 0 && !t_.ping_pong) t_.staged_n /= 2;
-        while (shared_bytes() > limit && t_.staged_n > narrowest) t_.staged_n /= 2;
-        t_.chunk_n = t_.persistent && out_tile_n() % t_.staged_n == 0 ? t_.staged_n : 0;
-        t_.chunks_per_warp = t_.chunk_n == 0 ? 1
-                             : t_.ping_pong  ? 4
-                                             : std::max(2 * sum_registers / sums_ / t_.chunk_n, 1);
-        while (shared_bytes() > limit && t_.chunks_per_warp > 1) t_.chunks_per_warp--;
-        t_.patch_n = out_tile_n() % 32 == 0 && t_.staged_n >= 32 && sum_registers <= 160 ? 32 : 16;
-        t_.shared_bytes = shared_bytes();
+    /// What the stages leave goes to the outputs. Best is that the next tile need not wait for them to be stored,
+    /// and then that their rows are wide.
+    void derive_wgmma_memory(int sum_registers, int registers) {
+        const int limit = shared_bytes_limit(architecture_), least_slots = t_.ping_pong ? 2 : 1;
+        const int narrowest = std::min(64 / out_bytes(), 32);
+        std::tie(t_.chunk_n, t_.term_slots) = std::pair(narrowest, least_slots);
+        choose_stages(8, limit, [&] { return wgmma_shared_bytes(); });
+
+        int widest = std::min(128 / out_bytes(), out_tile_n() % 128 == 0 ? 128 : 64);
+        if (out_tile_n() % widest != 0 && out_tile_n() % (widest / 2) == 0 && !t_.ping_pong) widest /= 2;
+        Tiling best = t_;
+        int least_wait = INT_MAX;
+        for (t_.chunk_n = widest; t_.persistent && t_.chunk_n >= narrowest; t_.chunk_n /= 2) {
+            for (t_.term_slots = 2; t_.term_slots >= least_slots; t_.term_slots--) {
+                const int wait = fit_chunks(sum_registers, registers, limit);
+                if (wait < least_wait && wgmma_shared_bytes() <= limit)
+                    std::tie(best, least_wait) = std::pair(t_, wait);
+            }
+        }
+        t_ = best;
+        if (t_.defers_outputs && registers > 160) give_registers_to_consumers();
+        t_.patch_n = out_tile_n() % 32 == 0 && t_.chunk_n >= 32 && sum_registers <= 160 ? 32 : 16;
+        t_.has_window = t_.persistent && std::ssize(c_.batch) < abi::max_batch_dims &&
+                        (t_.narrowest_n < t_.tile_n || out_tile_n() % t_.chunk_n != 0);
+        t_.most_stages = most_stages_when_narrow();
+        t_.shared_bytes = wgmma_shared_bytes();
+    }
+
+    /// Outputs that find no buffer may stay in spare registers. Gives 1 if a tile must still wait for its stores.
+    int fit_chunks(int sum_registers, int registers, int limit) {
+        const int chunks = std::max(2 * sum_registers / t_.tile_n, 1) * round_up(out_tile_n(), t_.chunk_n) / t_.chunk_n;
+        t_.chunks_per_warp = t_.ping_pong ? 4 : chunks;
+        while (wgmma_shared_bytes() > limit && t_.chunks_per_warp > 1) t_.chunks_per_warp--;
+        const int left = chunks - t_.chunks_per_warp, held_registers = left * t_.chunk_n * out_bytes() / 8;
+        t_.defers_outputs = !t_.ping_pong && t_.consumers == 2 && epilogue_.is_light && left > 0 &&
+                            left <= t_.chunks_per_warp && registers + held_registers <= 224;
+        return left <= 0 || t_.defers_outputs ? 0 : 1;
+    }
+
+    void give_registers_to_consumers() {
+        std::tie(t_.producer_registers, t_.consumer_registers, t_.terms_at_once) = std::tuple(24, 240, 2);
     }
 
     const TensorCoreDirective &d_;
@@ -220,6 +277,7 @@ Tiling derive_tiling(const TensorCoreDirective &directive, const Contraction &co
 std::string tiling_name(const Tiling &t) {
     std::string name = concat(t.tile_m, "x", t.tile_n, "x", t.tile_k, "_s", t.stages);
     if (t.main_loop == abi::MainLoop::mma) name += concat("_w", t.warps_m, "x", t.warps_n);
+    if (t.narrowest_n < t.tile_n) name += concat("_n", t.narrowest_n, "by", t.width_step);
     if (t.cluster_m * t.cluster_n > 1) name += concat("_c", t.cluster_m, "x", t.cluster_n);
     if (t.ping_pong) name += "_pingpong";
     if (t.swap_operands) name += "_swap";

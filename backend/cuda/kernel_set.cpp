@@ -1,5 +1,7 @@
 #include "backend/cuda/kernel_set.h"
 
+#include "backend/buffers.h"
+
 #include <cstring>
 #include <iostream>
 
@@ -17,6 +19,16 @@ void copy_name(char (&to)[size], const std::string &name) {
 Sm family_of(abi::Architecture architecture) {
     if (architecture.sm == 90) return Sm::Hopper;
     return architecture.sm >= 89 ? Sm::Ada : Sm::Ampere;
+}
+
+void KernelBuild::add_architecture(const std::string &name) {
+    const abi::Architecture architecture = parse_architecture(name);
+    if (!toolkit_supports(architecture)) {
+        std::cerr << "left out " << architecture << ": this CUDA toolkit is too old for it\n";
+    } else if (std::ranges::count(architectures, architecture) == 0) {
+        architectures.push_back(architecture);
+        std::ranges::sort(architectures, {}, &abi::Architecture::sm);
+    }
 }
 
 std::vector<abi::Architecture> KernelBuild::architectures_for_portable_code() const {
@@ -43,7 +55,9 @@ Kernel KernelSet::named(abi::Architecture architecture, const std::string &varia
 
 bool KernelSet::compiles_fast(const Kernel &kernel) const {
     try {
-        return !build_.toolchain.compile(kernel.record.symbol, kernel.source, kernel.record.architecture, true).empty();
+        return !build_.toolchain
+                    .compile(kernel.record.symbol, kernel.source, kernel.record.architecture, kernel.options)
+                    .empty();
     } catch (const BuildError &) {
         return false;
     }
@@ -51,7 +65,7 @@ bool KernelSet::compiles_fast(const Kernel &kernel) const {
 
 void KernelSet::add(const Kernel &kernel) {
     const abi::KernelRecord &record = kernel.record;
-    code_.push_back(build_.toolchain.compile(record.symbol, kernel.source, record.architecture, kernel.must_be_fast));
+    code_.push_back(build_.toolchain.compile(record.symbol, kernel.source, record.architecture, kernel.options));
     records_.push_back(record);
     converts_fp8_ |= kernel.source.find("e4m3") != std::string::npos || kernel.source.find("e5m2") != std::string::npos;
     if (record.role == abi::Role::variant)
@@ -94,6 +108,9 @@ Expr KernelSet::conditions() const {
 Expr KernelSet::embed() const {
     abi::KernelTable table = table_;
     table.count = records_.size();
+    const auto is_size = [](const Expr &e) { return e.as<Variable>() && parse_buffer_field(e.as<Variable>()->name); };
+    for (size_t i = 0; i < conditions_.size(); i++)
+        if (!contains(conditions_[i], is_size)) table.sizeless_conditions |= 1LL << i;
     std::string bytes(sizeof(table) + records_.size() * sizeof(abi::KernelRecord), '\0');
     std::memcpy(bytes.data(), &table, sizeof(table));
     for (size_t i = 0; i < records_.size(); i++) {

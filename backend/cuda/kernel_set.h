@@ -9,7 +9,7 @@ struct Kernel {
     abi::KernelRecord record;
     std::string source;
     std::string instruction; // The matrix opcode that it must hold, if any.
-    bool must_be_fast = true;
+    CompileOptions options;
 };
 
 struct BuiltVariant {
@@ -26,6 +26,8 @@ struct KernelBuild {
     std::vector<BuiltVariant> variants;
     Names sites;
 
+    /// By name. One that the toolkit is too old for is left out, with a note.
+    void add_architecture(const std::string &name);
     /// Those that code with no family of its own needs: an earlier cubin serves the rest.
     [[nodiscard]] std::vector<abi::Architecture> architectures_for_portable_code() const;
 };

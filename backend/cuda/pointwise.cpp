@@ -123,6 +123,21 @@ std::string PointwisePrinter::element(const Call *access) {
                   offsets.empty() ? "0" : join(offsets, " + "), "]");
 }
 
+/// A product that only one sum uses is fused with it.
+std::string PointwisePrinter::operation(const Expr &e) {
+    const bool subtracts = e.as<Sub>() != nullptr;
+    const std::vector<Expr> terms = children(e);
+    for (size_t i = 0; e.type() == Float(32) && (subtracts || e.as<Add>() != nullptr) && i < 2; i++) {
+        const auto *product = terms[i].as<Mul>();
+        if (product == nullptr || known_.contains(product) || uses_[product] != 1 || varies(product) != varies(e))
+            continue;
+        const std::string a = print(product->a), b = print(product->b), other = print(terms[1 - i]);
+        return concat("fmaf(", subtracts && i == 1 ? "-" : "", a, ", ", b, ", ", subtracts && i == 0 ? "-" : "", other,
+                      ")");
+    }
+    return print_operation(e, [&](const Expr &operand) { return print(operand); });
+}
+
 std::string PointwisePrinter::print(const Expr &e) {
     if (const auto found = known_.find(e); found != known_.end()) return found->second;
     if (const auto *var = e.as<Variable>()) return arguments_.scalar(var->name, e);
@@ -135,8 +150,7 @@ std::string PointwisePrinter::print(const Expr &e) {
         branch(e.as<Select>(), [&](const Expr &arm) { assign(e, name, print(arm)); });
     } else {
         const Call *access = as_access(e);
-        std::string text = access != nullptr ? element(access)
-                                             : print_operation(e, [&](const Expr &operand) { return print(operand); });
+        std::string text = access != nullptr ? element(access) : operation(e);
         // The compiler does not merge repeats of an exact division, so a call that is the same for all is made once.
         const bool is_shared_call = e.as<Call>() != nullptr && !varies(e);
         if (is_const(e) || (access == nullptr && uses_[e] == 1 && !algorithm_.name_of(e) && !is_shared_call))

@@ -34,6 +34,7 @@ private:
     void count_uses(const Expr &e);
     ExprSet always_needed(const Expr &e);
     std::string print(const Expr &e);
+    std::string operation(const Expr &e);
     std::string declare(const Expr &e);
     void assign(const Expr &e, const std::string &name, const std::string &text);
     void branch(const Select *choice, const std::function<void(const Expr &)> &print_arm);

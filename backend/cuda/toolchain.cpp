@@ -5,6 +5,7 @@
 #include "backend/system.h"
 
 #include <algorithm>
+#include <dlfcn.h>
 #include <nvrtc.h>
 #include <regex>
 
@@ -19,6 +20,16 @@ int toolkit_version() {
     return major * 100 + minor;
 }
 
+std::filesystem::path nvrtc_directory() {
+    return library_holding(reinterpret_cast<const void *>(&nvrtcVersion)).parent_path();
+}
+
+/// NVRTC opens its builtins by name alone, which finds them only if they are loaded or on the loader's path.
+void load_builtins() {
+    const std::string name = concat("libnvrtc-builtins.so.", toolkit_version() / 100, ".", toolkit_version() % 100);
+    dlopen((nvrtc_directory() / name).c_str(), RTLD_LAZY | RTLD_GLOBAL);
+}
+
 void add_included(const std::string &source, Headers &headers) {
     constexpr std::string_view directive = "#include \"";
     for (size_t at = source.find(directive); at != std::string::npos; at = source.find(directive, at)) {
@@ -31,6 +42,7 @@ void add_included(const std::string &source, Headers &headers) {
 class Program {
 public:
     Program(const std::string &file, const std::string &source, const Headers &headers) {
+        load_builtins();
         std::vector<const char *> names, contents;
         for (const auto &[name, content] : headers) {
             names.push_back(name.c_str());
@@ -44,9 +56,10 @@ public:
     Program &operator=(const Program &) = delete;
     ~Program() { nvrtcDestroyProgram(&program_); }
 
-    bool compile(abi::Architecture architecture) {
+    bool compile(abi::Architecture architecture, bool may_fuse) {
         const std::string target = concat("-arch=", architecture);
-        const std::array options = {target.c_str(), "-std=c++20", "-default-device", "--ptxas-options=-v"};
+        const std::array options = {target.c_str(), "-std=c++20", "-default-device", "--ptxas-options=-v",
+                                    may_fuse ? "--fmad=true" : "--fmad=false"};
         return nvrtcCompileProgram(program_, options.size(), options.data()) == NVRTC_SUCCESS;
     }
 
@@ -80,11 +93,11 @@ void require_fast(const std::string &log) {
 } // namespace
 
 std::string Toolchain::compile(const std::string &name, const std::string &source, abi::Architecture architecture,
-                               bool must_be_fast) const {
+                               CompileOptions options) const {
     const std::string stem = kernel_directory / concat(architecture) / name;
     Headers headers;
     add_included(source, headers);
-    std::string inputs = concat(toolkit_version());
+    std::string inputs = concat(toolkit_version(), options.may_fuse);
     for (const auto &[path, content] : headers) {
         write_file(kernel_directory / "include" / path, content);
         inputs += content;
@@ -98,14 +111,14 @@ std::string Toolchain::compile(const std::string &name, const std::string &sourc
         for (const char *stale : {".log", ".fatbin", ".cubin"}) std::filesystem::remove(stem + stale);
         write_file(stem + ".cu", text);
         Program program(name + ".cu", text, headers);
-        const bool compiled = program.compile(architecture);
+        const bool compiled = program.compile(architecture, options.may_fuse);
         log = program.log();
         if (!compiled) throw std::logic_error(concat("NVRTC can't compile ", stem, ".cu:\n", *log));
         write_file(stem + ".cubin", program.cubin());
         if (architecture.suffix == 0) write_file(stem + ".ptx", program.ptx());
         write_file(stem + ".log", *log);
     }
-    if (must_be_fast) require_fast(*log);
+    if (options.must_be_fast) require_fast(*log);
 
     if (!std::filesystem::exists(stem + ".fatbin")) {
         const std::string sm = concat(architecture).substr(std::string_view("sm_").size());
@@ -116,6 +129,14 @@ std::string Toolchain::compile(const std::string &name, const std::string &sourc
         std::filesystem::rename(stem + ".fatbin.tmp", stem + ".fatbin");
     }
     return read_file(stem + ".fatbin").value_or("");
+}
+
+std::string find_fatbinary() {
+    // Toolkits keep their libraries in lib, lib64 or targets/*/lib.
+    for (const char *root : {"..", "../../.."})
+        if (const auto program = nvrtc_directory() / root / "bin/fatbinary"; std::filesystem::exists(program))
+            return program;
+    return "fatbinary";
 }
 
 abi::Architecture parse_architecture(const std::string &text) {

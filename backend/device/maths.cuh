@@ -94,10 +94,10 @@ INLINE float quick_exp(float x) {
 INLINE float one_plus_erf(float x) {
     const float size = fabsf(x);
     float exponent = -0.00294408f; // A minimax fit to log2(1 - erf), weighted for absolute error.
-    exponent = exponent * size + 0.0295898f;
-    exponent = exponent * size - 0.14866537f;
-    exponent = exponent * size - 0.9185095f;
-    exponent = exponent * size - 1.627889f;
+    exponent = fmaf(exponent, size, 0.0295898f);
+    exponent = fmaf(exponent, size, -0.14866537f);
+    exponent = fmaf(exponent, size, -0.9185095f);
+    exponent = fmaf(exponent, size, -1.627889f);
     const float tail = quick_exp2(exponent * size);
     return x < 0 ? tail : 2.0f - tail;
 }

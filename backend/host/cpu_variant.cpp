@@ -22,13 +22,6 @@ void demote_gpu_loops(Definition stage) {
     for (const Specialization &specialization : stage.specializations()) demote_gpu_loops(specialization.definition);
 }
 
-bool has_loop_schedule(const Function &f) {
-    return std::ranges::any_of(stages_of(f), [](const Definition &stage) {
-        const auto is_serial = [](const Dim &loop) { return loop.for_type == ForType::Serial; };
-        return !stage.schedule().splits().empty() || !std::ranges::all_of(stage.schedule().dims(), is_serial);
-    });
-}
-
 /// Threads take the outer dimensions, or pieces of the only one.
 void schedule_pointwise(Stage stage, const std::vector<Var> &vars, const Expr &unit_strides) {
     if (vars.empty()) return;

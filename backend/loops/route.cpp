@@ -110,7 +110,7 @@ Stmt compile_loop_nest(const For *loop, KernelBuild &build) {
         Kernel kernel = kernels.named(architecture, "loops");
         kernel.record.threads = static_cast<int>(threads.value_or(1024));
         kernel.record.shared_bytes = is_const_zero(nest.shared_bytes) ? 0 : abi::any_shared_bytes;
-        kernel.must_be_fast = false;
+        kernel.options.must_be_fast = false;
         Code code;
         code.line("#include \"loops/prelude.cuh\"\n\n", arguments.declaration());
         code.line("INLINE void run_loops(int, const Arguments &args) {\n", nest.body, "}\n");

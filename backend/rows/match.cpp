@@ -90,6 +90,14 @@ private:
         return algorithm_.replace(e, values);
     }
 
+    /// Blocks count from 0, and an output along the row starts where the row's reductions do.
+    Expr first_coordinate(const Function &f, int dimension, const std::vector<Expr> &calls, bool is_column) {
+        const auto is_block = [&](const Expr &e) { return block_size(e, f.args()[dimension]) > 0; };
+        if (std::ranges::any_of(calls, [&](const Expr &call) { return contains(call, is_block); })) return 0;
+        return is_column && !calls.empty() ? match_reduction(algorithm_, calls[0]).domain[0].min
+                                           : algorithm_.min_of(f, dimension);
+    }
+
     /// The column is the dimension that the reductions don't depend on, or only by blocks.
     Bindings choose_axes(const Function &f) {
         const Expr value = inline_members(call_at_own_args(f));
@@ -104,7 +112,10 @@ private:
         Bindings axes;
         for (int d = 0; d < f.dimensions(); d++) {
             const bool takes_column = !chain_.columns.defined() && is_column(f.args()[d]);
-            axes[f.args()[d]] = variable(takes_column ? axis::column : axis::row(chain_.rows.size()));
+            const Expr along = variable(takes_column ? axis::column : axis::row(chain_.rows.size()));
+            const Expr first = first_coordinate(f, d, calls, takes_column);
+            axes[f.args()[d]] = is_const_zero(first) ? along : along + first;
+            if (!takes_column) row_coordinates_.push_back(axes[f.args()[d]]);
             (takes_column ? chain_.columns : chain_.rows.emplace_back()) = Algorithm::extent_of(f, d);
         }
         require(chain_.rows.size() <= abi::max_row_dims, "`", plain_name(f.name()), "` has ", chain_.rows.size(),
@@ -120,7 +131,7 @@ private:
                 chain_.rows.size(), ", and may have one for the columns");
         Bindings axes;
         for (int d = 0; d < f.dimensions(); d++)
-            axes[f.args()[d]] = f.dimensions() == std::ssize(anchor) ? anchor[d] : variable(axis::row(d));
+            axes[f.args()[d]] = f.dimensions() == std::ssize(anchor) ? anchor[d] : row_coordinates_[d];
         for (const Expr &e : reductions_in(inline_members(call_at_own_args(f)))) {
             const auto *call = e.as<Call>();
             for (size_t d = 0; first_args_.contains(call->name) && d < call->args.size(); d++)
@@ -136,7 +147,7 @@ private:
         Span span = Span::row;
         for (const Expr &arg : access.as<Call>()->args)
             if (uses(arg, {axis::column}))
-                span = arg.as<Variable>() != nullptr ? Span::element : chain_.block_rows > 1 ? Span::tile : Span::run;
+                span = arg.as<Div>() == nullptr ? Span::element : chain_.block_rows > 1 ? Span::tile : Span::run;
         require(span != Span::element || value.type().bits() <= 32, "`", plain_name(f.name()), "` is a ", value.type(),
                 "; outputs along the row may have at most 32 bits");
         chain_.outputs.push_back({f, access, value, span});
@@ -166,7 +177,7 @@ private:
         if (span != Span::run) chain_.levels = std::max(chain_.levels, level + 1);
 
         const Expr total = variable(concat("rows.total_", chain_.reductions.size()), call.type());
-        chain_.reductions.push_back({name, total, reduction.fold, term, span, level});
+        chain_.reductions.push_back({name, total, reduction.fold, term, reduction.domain[0].extent, span, level});
         const Expr initial = resolve(inline_members(reduction.initial));
         totals_[call] = reduction.fold == Fold::maximum   ? Max::make(initial, total)
                         : reduction.fold == Fold::minimum ? Min::make(initial, total)
@@ -240,22 +251,26 @@ private:
         const std::vector<Expr> &args = output.access.as<Call>()->args;
         Bindings last{{axis::column, chain_.columns - 1}};
         for (size_t d = 0; d < chain_.rows.size(); d++) last[axis::row(d)] = chain_.rows[d] - 1;
+        Bindings first;
+        for (const std::string &name : chain_.axes()) first[name] = 0;
         Expr fits = const_true();
         for (int d = 0; d < std::ssize(args); d++) {
-            const Expr extent = Algorithm::extent_of(output.func, d), full = algorithm_.bind(args[d], last) + 1;
-            fits = fits && algorithm_.min_of(output.func, d) == 0 &&
+            const Expr extent = Algorithm::extent_of(output.func, d), min = algorithm_.bind(args[d], first);
+            const Expr full = algorithm_.bind(args[d], last) + 1 - min;
+            fits = fits && algorithm_.min_of(output.func, d) == min &&
                    (output.span == Span::element ? extent == full : extent <= full);
         }
         if (!args.empty()) fits = fits || Algorithm::extent_of(output.func, 0) == 0;
-        chain_.checks.emplace_back(fits,
-                                   concat("the shape of `", plain_name(output.func.name()), "` must match that of `",
-                                          plain_name(anchor_->name()), "`, and both must start at 0"));
+        chain_.checks.emplace_back(fits, concat("the shape of `", plain_name(output.func.name()),
+                                                "` must match that of `", plain_name(anchor_->name()),
+                                                "`, and both must start where the row's reductions do"));
     }
 
     Algorithm &algorithm_;
     const std::vector<Function> &members_;
     std::optional<Function> anchor_;
     std::map<std::string, std::vector<Expr>> first_args_;
+    std::vector<Expr> row_coordinates_;
     ExprMap<Expr> totals_;
     RowChain chain_;
 };

@@ -18,7 +18,7 @@ struct RowReduction {
     std::string name;
     Expr total; // The variable that stands for the fold of the terms.
     Fold fold;
-    Expr term;
+    Expr term, extent;
     Span span;
     int level; // How many reductions over rows or tiles must end before it can start.
 };

@@ -266,7 +266,8 @@ private:
         const auto *access = output.access.as<Call>();
         Expr inside = const_true();
         for (int d = 0; d < std::ssize(access->args); d++) {
-            const Expr fits = access->args[d] < Algorithm::extent_of(output.func, d);
+            const Expr fits =
+                access->args[d] < simplify(algorithm_.min_of(output.func, d) + Algorithm::extent_of(output.func, d));
             inside = d == 0 ? fits : inside && fits;
         }
         const std::string value = printer.value(output.value), is_inside = printer.value(inside),

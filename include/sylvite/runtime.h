@@ -102,6 +102,7 @@ typedef struct sylvite_options {
     const sylvite_device *dry_run; /* Checks and chooses for this GPU, but touches no data and needs no driver. */
     void *workspace;               /* Device memory for scratch. What does not fit is allocated on the stream. */
     size_t workspace_bytes;
+    bool batch_invariant; /* A row's bits then depend neither on how many rows there are, nor on the others. */
 } sylvite_options;
 
 /* Receives a line for each launch. NULL restores the default: standard error if SYLVITE_LOG=1, else silence.

@@ -1,5 +1,6 @@
 /* The whole C API of the shipped kernels. */
 #pragma once
+#include <sylvite/gated_linear.h>
 #include <sylvite/linear.h>
 #include <sylvite/matmul.h>
 #include <sylvite/norm.h>
@@ -8,6 +9,7 @@
 #include <sylvite/runtime.h>
 #include <sylvite/scaled_mm.h>
 #include <sylvite/softmax.h>
+#include <sylvite/tuning.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -14,6 +14,28 @@ inline void linear(const Tensor &x, const Tensor &weight, const OptionalTensor &
     check(sylvite_linear(&x, &weight, pointer_to(bias), activation, pointer_to(residual), &out, &options));
 }
 
+struct GatedLinearExtras {
+    OptionalTensor gate_bias, up_bias, scale_x, scale_gate, scale_up;
+    bool fast_accum = false;
+};
+
+inline void gated_linear(const Tensor &x, const Tensor &gate, const Tensor &up, sylvite_activation activation,
+                         const Tensor &out, const GatedLinearExtras &extras = {}, const Options &options = {}) {
+    const sylvite_gated_linear_args args = {sizeof(args),
+                                            &x,
+                                            &gate,
+                                            &up,
+                                            &out,
+                                            activation,
+                                            extras.fast_accum,
+                                            pointer_to(extras.gate_bias),
+                                            pointer_to(extras.up_bias),
+                                            pointer_to(extras.scale_x),
+                                            pointer_to(extras.scale_gate),
+                                            pointer_to(extras.scale_up)};
+    check(sylvite_gated_linear(&args, &options));
+}
+
 struct ScaledMmExtras {
     OptionalTensor bias, scale_result, amax;
     bool fast_accum = false;

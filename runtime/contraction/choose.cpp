@@ -1,6 +1,8 @@
 #include "runtime/contraction/choose.h"
 
-#include "runtime/contraction/cost_model.h"
+#include "runtime/contraction/plans.h"
+#include "runtime/tuning/lookup.h"
+#include "runtime/tuning/survey.h"
 
 #include <algorithm>
 #include <iomanip>
@@ -8,99 +10,139 @@
 namespace sylvite::runtime {
 namespace {
 
-constexpr int largest_cluster = 8;
+enum class Source { estimate, table, caller };
 
-bool can_split(const Plan &plan) {
-    const int most_in_cluster =
-        plan.tiling().main_loop == abi::MainLoop::mma ? 1 : largest_cluster / plan.cluster_blocks();
-    return plan.cluster_splits >= 1 && plan.cluster_splits <= most_in_cluster && plan.global_splits >= 1 &&
-           plan.global_splits <= plan.tiling().max_splits / plan.cluster_splits;
+struct Choice {
+    Plan plan;
+    Source source = Source::estimate;
+};
+
+/// Unsplit, two such variants add the same terms in the same order, and have the same epilogue.
+bool round_alike(const abi::KernelRecord &a, const abi::KernelRecord &b) {
+    return a.condition == b.condition && a.contraction.promotes == b.contraction.promotes &&
+           (!a.contraction.promotes || a.contraction.tile_k == b.contraction.tile_k);
 }
 
-/// The quickest way to split k for this kernel.
-Plan best_split(const abi::KernelRecord &kernel, const abi::ContractionTraits &traits, const Problem &problem,
-                const sylvite_device &device) {
-    Plan best{&kernel};
-    best.microseconds = estimate_microseconds(problem, traits, best, device);
-    const Coverage whole(problem, traits, best);
-    const long long blocks = whole.cluster_tiles * best.cluster_blocks();
-    for (const int global_splits : {1, 2, 4, 8, 16, 32, 64}) {
-        for (const int cluster_splits : {1, 2, 3, 4, 6, 8}) {
-            Plan plan{&kernel, cluster_splits, global_splits};
-            const int splits = cluster_splits * global_splits;
-            if (!can_split(plan) || splits > whole.steps_per_split || blocks > 8LL * device.multiprocessors / splits)
-                continue;
-            plan.microseconds = estimate_microseconds(problem, traits, plan, device);
-            if (plan.microseconds < best.microseconds) best = plan;
-        }
+class Chooser {
+public:
+    Chooser(const Call &call, const abi::KernelTable &table, const Problem &problem)
+        : call_(call), table_(table), problem_(problem) {}
+
+    [[nodiscard]] Choice choose() const {
+        const std::optional<NamedVariant> forced = call_.forced_in(table_, problem_.conditions);
+        return forced ? Choice{named_plan(*forced), Source::caller} : remembered();
     }
-    return best;
-}
 
-std::vector<Plan> ranked_plans(const abi::KernelTable &table, const Problem &problem, const sylvite_device &device) {
-    std::vector<Plan> plans;
-    for (const abi::KernelRecord *kernel : candidates(table, abi::Role::variant, device, problem.conditions))
-        plans.push_back(best_split(*kernel, table.contraction, problem, device));
-    std::ranges::stable_sort(plans, {}, &Plan::microseconds);
-    return plans;
-}
+    [[nodiscard]] std::vector<Plan> ranked() const {
+        std::vector<Plan> plans = all_plans();
+        std::ranges::stable_sort(plans, {}, &Plan::microseconds);
+        return plans;
+    }
 
-/// Ranking takes longer than a launch, so each thread remembers its recent choices.
-Plan remembered_plan(const abi::KernelTable &table, const Problem &problem, const sylvite_device &device) {
-    struct Entry {
-        const abi::KernelTable *table = nullptr;
-        Problem problem;
-        std::array<int, 3> device{};
+    [[nodiscard]] std::string explain(const Choice &choice) const {
+        std::string reason = concat(describe(problem_), " on sm_", call_.device().sm, repacking_note(choice.plan),
+                                    problem_.batch_invariant ? ", batch-invariant" : "");
+        if (choice.source != Source::estimate)
+            return reason + (choice.source == Source::caller ? ", as forced" : ", as tuned");
+        reason += concat("\nThe least estimated time among the ", choice.plan.kernel->architecture,
+                         " variants, in microseconds:");
+        std::vector<const abi::KernelRecord *> listed;
+        for (const Plan &other : ranked()) {
+            if (std::ranges::count(listed, other.kernel) > 0) continue;
+            listed.push_back(other.kernel);
+            reason += concat('\n', std::fixed, std::setprecision(1), std::setw(10), other.microseconds, "  ",
+                             other.name(), repacking_note(other));
+        }
+        return reason;
+    }
+
+    [[nodiscard]] Decision decision(const Plan &chosen) const {
+        Decision decision{tuning_key(call_, table_, tuning_word(problem_)), chosen.name(), {}};
+        for (const Plan &plan : ranked())
+            decision.alternatives.push_back({plan.name(), [plan, problem = problem_, traits = table_.contraction,
+                                                           device = call_.device()](const Costs &costs) {
+                                                 return estimate_microseconds(problem, traits, plan, device, costs);
+                                             }});
+        return decision;
+    }
+
+private:
+    [[nodiscard]] std::vector<Plan> all_plans() const {
+        const long long conditions = problem_.conditions & (problem_.batch_invariant ? table_.sizeless_conditions : -1);
+        const auto kernels = candidates(table_, abi::Role::variant, call_.device(), conditions);
+        std::vector<Plan> plans;
+        for (const abi::KernelRecord *kernel : kernels)
+            if (!problem_.batch_invariant || round_alike(*kernel, *kernels[0]))
+                std::ranges::copy(plans_for(*kernel, table_.contraction, problem_, call_.device()),
+                                  std::back_inserter(plans));
+        return plans;
+    }
+
+    /// What the name leaves open is the model's choice.
+    [[nodiscard]] Plan named_plan(const NamedVariant &named) const {
+        const abi::KernelRecord &kernel = *named.kernel;
+        Plan plan = quickest(plans_for(kernel, table_.contraction, problem_, call_.device()));
+        if (named.pair) std::tie(plan.cluster_splits, plan.global_splits) = std::tuple_cat(*named.pair);
+        plan.width = named.width.value_or(plan.width);
+        require(has_legal_split(plan), "the split is ", plan.cluster_splits, "x", plan.global_splits, ", but ",
+                kernel.name,
+                " takes CxG: C splits in a cluster of at most 8 blocks (1 before Hopper), times G (1 on Hopper, unless "
+                "it swaps), at most ",
+                kernel.contraction.max_splits, " in all");
+        require(has_legal_width(plan, problem_), "the width is ", plan.width, ", but for these operands ", kernel.name,
+                " takes ", plan.may_narrow(problem_) ? kernel.contraction.narrowest_n : kernel.contraction.tile_n,
+                " to ", kernel.contraction.tile_n, ", in steps of ", kernel.contraction.width_step);
+        return plan;
+    }
+
+    [[nodiscard]] Choice tuned_or_estimated(bool has_table) const {
         Plan plan;
-    };
-    constexpr int slot_bits = 7;
-    thread_local std::vector<Entry> entries(1 << slot_bits);
-    uint64_t hash = reinterpret_cast<uintptr_t>(&table);
-    for (const long long part : {problem.m, problem.n, problem.k, problem.batches, problem.conditions})
-        hash = (hash ^ part) * 0x9e3779b97f4a7c15;
-    Entry &entry = entries[hash >> (64 - slot_bits)];
-    const std::array traits = {device.sm, device.multiprocessors, device.shared_bytes};
-    if (entry.table != &table || entry.problem != problem || entry.device != traits)
-        entry = {&table, problem, traits, ranked_plans(table, problem, device)[0]};
-    return entry.plan;
-}
+        if (has_table && !problem_.batch_invariant &&
+            follow_tuning(call_, table_, tuning_word(problem_), problem_.conditions,
+                          [&](const NamedVariant &named) { plan = named_plan(named); }))
+            return {plan, Source::table};
+        return {quickest(all_plans())};
+    }
 
-Plan forced_plan(const Call &call, const abi::KernelRecord &kernel, const abi::KernelTable &table,
-                 const Problem &problem) {
-    const std::optional<std::array<int, 2>> splits = call.check_forced(kernel, problem.conditions);
-    if (!splits) return best_split(kernel, table.contraction, problem, call.device());
-    const Plan plan{&kernel, (*splits)[0], (*splits)[1]};
-    require(can_split(plan), "options.variant asks for the split ", plan.cluster_splits, "x", plan.global_splits,
-            ", but ", kernel.name,
-            " takes CxG: C splits in a cluster of at most 8 blocks (1 before Hopper), times G, at most ",
-            kernel.contraction.max_splits, " in all");
-    return plan;
-}
+    /// Ranking takes longer than a launch, so each thread remembers its recent choices.
+    [[nodiscard]] Choice remembered() const {
+        struct Entry {
+            const abi::KernelTable *table = nullptr;
+            Problem problem;
+            std::array<long long, 4> setting{};
+            Choice choice;
+        };
+        constexpr int slot_bits = 9;
+        thread_local std::vector<Entry> entries(1 << slot_bits);
+        uint64_t hash = reinterpret_cast<uintptr_t>(&table_);
+        for (const long long part : {problem_.m, problem_.n, problem_.k, problem_.batches, problem_.conditions})
+            hash = (hash ^ part) * 0x9e3779b97f4a7c15;
+        Entry &entry = entries[hash >> (64 - slot_bits)];
+        const sylvite_device &device = call_.device();
+        const unsigned generation = tuning_generation();
+        const std::array<long long, 4> setting = {device.sm, device.multiprocessors, device.shared_bytes, generation};
+        if (entry.table != &table_ || entry.problem != problem_ || entry.setting != setting)
+            entry = {&table_, problem_, setting, tuned_or_estimated(generation != 0)};
+        return entry.choice;
+    }
 
-std::string repacking_note(const Plan &plan, const Problem &problem) {
-    return concat(plan.repacks_a(problem) ? ", repacking a" : "", plan.repacks_b(problem) ? ", repacking b" : "");
-}
+    [[nodiscard]] std::string repacking_note(const Plan &plan) const {
+        return concat(plan.repacks_a(problem_) ? ", repacking a" : "", plan.repacks_b(problem_) ? ", repacking b" : "");
+    }
+
+    const Call &call_;
+    const abi::KernelTable &table_;
+    const Problem &problem_;
+};
 
 } // namespace
 
 Plan choose_plan(Call &call, const abi::KernelTable &table, const Problem &problem) {
-    const abi::KernelRecord *forced = call.forced_in(table);
-    const Plan plan =
-        forced != nullptr ? forced_plan(call, *forced, table, problem) : remembered_plan(table, problem, call.device());
-    if (!call.wants_report()) return plan;
-
-    std::string reason = concat(describe(problem), " on sm_", call.device().sm, repacking_note(plan, problem));
-    if (forced != nullptr) {
-        reason += ", as forced";
-    } else {
-        reason +=
-            concat("\nThe least estimated time among the ", plan.kernel->architecture, " variants, in microseconds:");
-        for (const Plan &other : ranked_plans(table, problem, call.device()))
-            reason += concat('\n', std::fixed, std::setprecision(1), std::setw(10), other.microseconds, "  ",
-                             other.name(), repacking_note(other, problem));
-    }
-    call.report(plan.name(), reason);
-    return plan;
+    const Chooser chooser(call, table, problem);
+    const Choice choice = chooser.choose();
+    if (call.wants_report()) call.report(choice.plan.name(), chooser.explain(choice));
+    if (std::vector<Decision> *decisions = running_survey()) decisions->push_back(chooser.decision(choice.plan));
+    return choice.plan;
 }
 
 } // namespace sylvite::runtime

@@ -1,4 +1,5 @@
-// Picks a contraction's plan. The choice is a pure function of the table, the problem and the device.
+// Picks a contraction's plan. The choice is a pure function of the kernels, the problem, the device and any tuning
+// table.
 #pragma once
 #include "runtime/call.h"
 #include "runtime/contraction/problem.h"

@@ -6,35 +6,6 @@
 namespace sylvite::runtime {
 namespace {
 
-/// Times in microseconds, fitted to `sylvite-bench --all-variants` on Hopper. Other GPUs use the same proportions.
-struct Costs {
-    double launch = 1.97;
-    double million_macs = 0.246;           // On one multiprocessor, with 16-bit operands.
-    double sustained_million_macs = 0.287; // When they are all busy, and power limits the clock.
-    double megabyte_moved = 2;             // What L2 traffic adds to that.
-    double narrow_columns = 42;            // An instruction takes as long as if it had this many more.
-    double promotion = 0.0267;             // As a share of the multiplying.
-    double scales = 0.147;                 // Likewise.
-    double step = 0.11;                    // The least, however small the tile.
-    double lone_promotion = 0.041;         // For each step, with no second warpgroup to hide it.
-    double missing_row = 0.000836;         // For each step: TMA is slow to fill rows past the edge.
-    double l2_megabyte = 0.0864;
-    double dram_megabyte = 0.235;
-    double block_megabyte = 3.92; // Through one block.
-    double crowding = 0.486;      // Blocks that may share a multiprocessor are placed unevenly.
-    double thousand_outputs = 0.0385;
-    double thousand_instructions = 0.00942;
-    double rolled = 1.08; // An epilogue that is not unrolled is this much slower.
-    double thousand_unaligned = 0.0817;
-    double hidden = 2.73; // An epilogue under another tile's main loop is this much slower.
-    double thousand_gathered = 0.367;
-    double wave = 0.218; // Of blocks that take one tile.
-    double cluster_split = 0.219;
-    double global_split = 1.4;
-    double partial_megabyte = 1.75;
-    double repacked_megabyte = 0.7;
-};
-
 /// The largest of some limits, and a little more when others come near it.
 double bounded_by(std::initializer_list<double> limits) {
     double total = 0;
@@ -57,77 +28,110 @@ public:
                   plan.global_splits) {}
 
     [[nodiscard]] double total() const {
-        const double turns = waves(1), tile = steps_ * step_time(), epilogue = epilogue_time();
-        const double loaded = blocks_ * steps_ * step_megabytes(), sms = device_.multiprocessors;
-        const double operands = batches_ * k_ * (m_ * traits_.a_bytes + n_ * traits_.b_bytes) / 1e6;
-        const double outputs = batches_ * m_ * n_ * traits_.out_bytes / 1e6;
-        const double by_power =
-            (blocks_ * steps_ * million_macs() * c_.sustained_million_macs + loaded * c_.megabyte_moved) / sms;
-        const double by_memory = bounded_by({loaded * c_.l2_megabyte, (operands + outputs) * c_.dram_megabyte});
-
-        double time = 0;
-        if (t_.ping_pong) {
-            const double hidden = c_.hidden * epilogue;
-            time = bounded_by({tile + (turns - 1) * bounded_by({tile, (tile + hidden) / 2}), by_power, by_memory}) +
-                   epilogue;
-        } else if (t_.persistent) {
-            const double pauses = (turns - 1) * epilogue;
-            time = bounded_by({turns * tile + pauses, by_power + pauses, by_memory}) + epilogue;
-        } else {
-            const double together = waves(plan_.kernel->blocks_per_sm),
-                         is_crowded = plan_.kernel->blocks_per_sm > 1 && blocks_ < 2 * sms ? 1 : 0;
-            time = bounded_by({turns * steps_ * multiply_time(), together * tile * (1 + c_.crowding * is_crowded),
-                               by_power, by_memory}) +
-                   together * (epilogue + c_.wave + c_.cluster_split * (plan_.cluster_splits - 1));
-        }
-        if (plan_.global_splits > 1)
-            time +=
-                c_.global_split + c_.partial_megabyte * plan_.global_splits * batches_ * m_ * n_ * sizeof(float) / 1e6;
-        const double repacked = (plan_.repacks_a(problem_) ? m_ * traits_.a_bytes : 0) +
-                                (plan_.repacks_b(problem_) ? n_ * traits_.b_bytes : 0);
-        return c_.launch + time +
-               (repacked > 0 ? c_.launch + batches_ * k_ * repacked / 1e6 * c_.repacked_megabyte : 0);
+        return c_.launch + (cluster_size() > 1 ? c_.cluster : 0) + tiles_time() + global_split_time() + repack_time();
     }
 
 private:
+    [[nodiscard]] int cluster_size() const { return plan_.cluster_blocks() * plan_.cluster_splits; }
+
     [[nodiscard]] double waves(int blocks_per_sm) const {
-        const int cluster = plan_.cluster_blocks() * plan_.cluster_splits;
-        return std::ceil(blocks_ / cluster / static_cast<double>(resident_clusters(device_, cluster, blocks_per_sm)));
+        return std::ceil(blocks_ / cluster_size() /
+                         static_cast<double>(resident_clusters(device_, cluster_size(), blocks_per_sm)));
+    }
+
+    [[nodiscard]] double tiles_time() const {
+        const double turns = waves(1), tile = steps_ * step_time(), epilogue = epilogue_time();
+        const double shared_limit = bounded_by({power_time(), memory_time()});
+        if (t_.ping_pong) {
+            const double later_tile = bounded_by({tile, (tile + c_.hidden * epilogue) / 2});
+            return bounded_by({tile + (turns - 1) * later_tile, shared_limit}) + 2 * epilogue;
+        }
+        if (plan_.is_persistent()) {
+            const double pauses = (turns - 1) * (c_.tile + epilogue * (t_.defers_outputs ? c_.deferred : 1));
+            return bounded_by({turns * tile + pauses, power_time() + pauses, memory_time()}) + epilogue;
+        }
+        const bool shares = plan_.kernel->blocks_per_sm > 1;
+        const double together = waves(plan_.kernel->blocks_per_sm);
+        const double sharing = turns * steps_ * bounded_by({multiply_time(), step_megabytes() * c_.block_megabyte});
+        const double alone = together * tile * (shares && turns <= 2 ? 1 + c_.crowding : 1);
+        return bounded_by({std::max(sharing, alone), shared_limit}) + together * (epilogue + exchange_time()) +
+               (together - 1) * c_.wave - (shares && turns == 1 ? c_.early_start : 0);
     }
 
     /// In 16-bit terms.
-    [[nodiscard]] double million_macs() const {
+    [[nodiscard]] double million_macs(double narrow_columns) const {
         const double rate = (t_.native_fp8 ? 2 : 1) * (t_.main_loop == abi::MainLoop::mma ? 0.5 : 1);
-        const double extra = (t_.promotes ? c_.promotion : 0) + (traits_.has_scales ? c_.scales : 0);
-        return 1e-6 * t_.tile_m * t_.tile_n * t_.tile_k / rate * (1 + extra);
+        const double extra =
+            (t_.promotes ? c_.promotion : 0) + (traits_.has_scales ? c_.scales : 0) + narrow_columns / columns();
+        return 1e-6 * t_.tile_m * plan_.width * t_.tile_k / rate * (1 + extra);
     }
 
-    [[nodiscard]] double multiply_time() const {
-        return million_macs() * c_.million_macs * (1 + c_.narrow_columns / (t_.swap_operands ? t_.tile_m : t_.tile_n));
-    }
+    [[nodiscard]] double columns() const { return t_.swap_operands ? t_.tile_m : plan_.width; }
+    [[nodiscard]] double rows_used() const { return std::min<double>(t_.tile_m, m_); }
+    [[nodiscard]] double multiply_time() const { return million_macs(c_.narrow_columns) * c_.million_macs; }
 
-    [[nodiscard]] double step_megabytes() const {
+    /// What reaches one block, or with `from_l2` what it asks for itself.
+    [[nodiscard]] double step_megabytes(bool from_l2 = false) const {
+        const double a = rows_used() * traits_.a_bytes, b = std::min<double>(plan_.width, n_) * traits_.b_bytes;
+        const bool straddles = problem_.b == Layout::k_major && problem_.k * traits_.b_bytes % 128 != 0;
         return 1e-6 * t_.tile_k *
-               (std::min<double>(t_.tile_m, m_) * traits_.a_bytes / t_.cluster_n +
-                std::min<double>(t_.tile_n, n_) * traits_.b_bytes / t_.cluster_m);
+               (from_l2 ? (a / t_.cluster_n + b / t_.cluster_m) * (straddles ? 1 + c_.unaligned_lines : 1) : a + b);
+    }
+
+    [[nodiscard]] double power_time() const {
+        return blocks_ * steps_ *
+               (million_macs(c_.sustained_narrow_columns) * c_.sustained_million_macs +
+                step_megabytes(true) * c_.megabyte_moved) /
+               device_.multiprocessors;
+    }
+
+    [[nodiscard]] double memory_time() const {
+        const double rereads = cover_.clusters_m > 1 ? 1 + c_.dram_reread : 1;
+        const double operands = k_ * (m_ * traits_.a_bytes + n_ * traits_.b_bytes * rereads);
+        return bounded_by(
+            {blocks_ * steps_ * step_megabytes(true) * c_.l2_megabyte,
+             batches_ * (operands + m_ * n_ * traits_.out_bytes / traits_.sums) / 1e6 * c_.dram_megabyte});
     }
 
     [[nodiscard]] double step_time() const {
-        const bool is_lone = t_.promotes && plan_.kernel->threads <= 256 && t_.main_loop == abi::MainLoop::wgmma;
+        const bool is_lone = plan_.kernel->threads <= 256 && t_.main_loop == abi::MainLoop::wgmma;
+        const double exposed = !is_lone      ? 0
+                               : t_.promotes ? c_.lone_promotion + c_.lone_promotion_column * columns()
+                                             : c_.lone_step;
         const double covered = static_cast<double>(cover_.clusters_m) * t_.cluster_m * t_.tile_m;
         const bool box_shrinks = t_.cluster_n == 1 && m_ < t_.tile_m;
         const double missing = std::min<double>(covered - m_ - (box_shrinks ? t_.tile_m - m_ : 0), t_.tile_m);
-        return bounded_by({multiply_time() + (is_lone ? c_.lone_promotion : 0), c_.step + missing * c_.missing_row,
-                           step_megabytes() * c_.block_megabyte});
+        return bounded_by({multiply_time() + exposed + (traits_.has_scales ? c_.scaled_step : 0),
+                           c_.step + missing * c_.missing_row, step_megabytes() * c_.block_megabyte,
+                           c_.latency / StageRing(problem_, plan_).count});
     }
 
     [[nodiscard]] double epilogue_time() const {
-        const double arithmetic = problem_.epilogue_cost * c_.thousand_instructions,
+        const double arithmetic = problem_.epilogue_cost * c_.thousand_instructions / traits_.sums,
                      slow_stores = problem_.out_is_aligned ? 0 : c_.thousand_unaligned;
         if (!t_.persistent)
-            return 1e-3 * std::min<double>(t_.tile_m, m_) * t_.tile_n * (c_.thousand_gathered + arithmetic);
-        return 1e-3 * t_.tile_m * t_.tile_n *
-               ((c_.thousand_outputs + arithmetic) * (t_.unrolls_epilogue ? 1 : c_.rolled) + slow_stores);
+            return 1e-3 * rows_used() * plan_.width * (c_.thousand_gathered + arithmetic) / plan_.cluster_splits;
+        return 1e-3 * t_.tile_m * plan_.width *
+               ((c_.thousand_outputs / traits_.sums + arithmetic) * (t_.unrolls_epilogue ? 1 : c_.rolled) +
+                slow_stores);
+    }
+
+    [[nodiscard]] double exchange_time() const {
+        if (plan_.cluster_splits == 1) return 0;
+        return c_.cluster_split + c_.each_cluster_split * plan_.cluster_splits +
+               1e-3 * rows_used() * plan_.width * c_.thousand_exchanged;
+    }
+
+    [[nodiscard]] double global_split_time() const {
+        if (plan_.global_splits == 1) return 0;
+        const double megabytes = batches_ * m_ * n_ * sizeof(float) / 1e6;
+        return c_.global_split + plan_.global_splits * (c_.each_global_split + c_.partial_megabyte * megabytes);
+    }
+
+    [[nodiscard]] double repack_time() const {
+        const double bytes = (plan_.repacks_a(problem_) ? m_ * traits_.a_bytes : 0) +
+                             (plan_.repacks_b(problem_) ? n_ * traits_.b_bytes : 0);
+        return bytes > 0 ? 2 * c_.launch + batches_ * k_ * bytes / 1e6 * c_.repacked_megabyte : 0;
     }
 
     const Problem &problem_;
@@ -149,8 +153,8 @@ long long resident_clusters(const sylvite_device &device, int cluster_blocks, in
 }
 
 double estimate_microseconds(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan,
-                             const sylvite_device &device) {
-    return Estimate(problem, traits, plan, device, Costs()).total();
+                             const sylvite_device &device, const Costs &costs) {
+    return Estimate(problem, traits, plan, device, costs).total();
 }
 
 } // namespace sylvite::runtime

@@ -24,10 +24,10 @@ public:
         call_.load(*plan_.kernel);
         abi::ContractionParams params = describe_output();
         describe_operands(params);
-        if (tiling.main_loop != abi::MainLoop::mma && !call_.is_dry_run()) encode_tensor_maps(params, traits_, tiling);
+        if (tiling.main_loop != abi::MainLoop::mma && !call_.is_dry_run()) encode_tensor_maps(params, traits_, plan_);
 
         const int blocks = plan_.cluster_blocks();
-        const long long clusters = tiling.persistent
+        const long long clusters = plan_.is_persistent()
                                        ? std::min(cover_.cluster_tiles, resident_clusters(call_.device(), blocks, 1))
                                        : cover_.cluster_tiles;
         LaunchShape shape{{clusters * blocks, plan_.global_splits, plan_.cluster_splits},
@@ -42,23 +42,38 @@ public:
             call_.launch(*plan_.kernel, shape, &params, arguments);
             params.pass = abi::Pass::add_partials;
             params.maximum = request_.maximum;
-            params.steps_per_split = 0;
-            shape.grid[1] = 1;
+            shape = {{shape.grid[0], 1, blocks_to_add_partials(shape.grid[0])},
+                     {abi::partial_pass_threads, 1, 1},
+                     {1, 1, 1},
+                     tiling.term_bytes};
         }
         if (request_.maximum != 0) call_.fill_word(request_.maximum, request_.maximum_initial_bits);
         call_.launch(*plan_.kernel, shape, &params, arguments);
     }
 
 private:
+    /// Enough that a thread has one run of four outputs, if the GPU has room.
+    [[nodiscard]] long long blocks_to_add_partials(long long tiles) const {
+        constexpr long long outputs_per_block = 4LL * abi::partial_pass_threads;
+        const long long outputs = std::min<long long>(plan_.tiling().tile_m, problem_.m) * plan_.width / traits_.sums;
+        return std::clamp(4LL * call_.device().multiprocessors / tiles, 1LL, divide_up(outputs, outputs_per_block));
+    }
+
     [[nodiscard]] abi::ContractionParams describe_output() const {
         const abi::ContractionTiling &tiling = plan_.tiling();
         abi::ContractionParams p{};
         p.out = request_.out;
-        p.store = !problem_.out_is_aligned ? abi::Store::by_element
-                  : tiling.chunk_n > 0     ? abi::Store::by_tma
-                                           : abi::Store::by_vector;
+        p.tile_width = plan_.width / traits_.sums;
+        const bool cuts_boxes = tiling.persistent && p.tile_width % tiling.chunk_n != 0 && p.tile_width < problem_.n;
         // TMA writes whole groups of 16 bytes, even at a row's end.
-        if (p.store == abi::Store::by_tma && problem_.n * traits_.out_bytes % 16 != 0) p.store = abi::Store::by_vector;
+        const bool suits_tma =
+            tiling.persistent && problem_.n * traits_.out_bytes % 16 == 0 && (!cuts_boxes || tiling.has_window);
+        p.store = !problem_.out_is_aligned ? abi::Store::by_element
+                  : suits_tma              ? abi::Store::by_tma
+                                           : abi::Store::by_vector;
+        p.uses_window = cuts_boxes && p.store == abi::Store::by_tma;
+        const StageRing ring(problem_, plan_);
+        std::tie(p.stage_count, p.stage_pitch, p.stage_row_bytes) = std::tuple(ring.count, ring.pitch, ring.row_bytes);
         p.m = static_cast<int>(problem_.m);
         p.n = static_cast<int>(problem_.n);
         p.k = static_cast<int>(problem_.k);
@@ -66,7 +81,11 @@ private:
         p.clusters_m = static_cast<int>(cover_.clusters_m);
         p.clusters_n = static_cast<int>(cover_.clusters_n);
         p.cluster_tiles = static_cast<int>(cover_.cluster_tiles);
-        p.band = std::clamp(band_rows / (tiling.tile_m * tiling.cluster_m), 1, p.clusters_m);
+        const int band = std::clamp(band_rows / (tiling.tile_m * tiling.cluster_m), 1, p.clusters_m);
+        p.per_batch = abi::Divisor::of(p.clusters_m * p.clusters_n);
+        p.per_band = abi::Divisor::of(band * p.clusters_n);
+        p.band = abi::Divisor::of(band);
+        p.last_band = abi::Divisor::of(std::max(p.clusters_m % band, 1));
         p.cluster_splits = plan_.cluster_splits;
         p.global_splits = plan_.global_splits;
         p.steps_per_split = static_cast<int>(cover_.steps_per_split);
@@ -82,23 +101,25 @@ private:
         p.a.view[0] = repacks_a ? repack(request_.a, p.m, traits_.a_bytes, true) : request_.a;
         for (int i = 0; i < traits_.sums; i++)
             p.b.view[i] = repacks_b ? repack(request_.b[i], p.n, traits_.b_bytes, traits_.sums == 1) : request_.b[i];
+        launch_repacks();
         p.a.form = form(traits_.a_bytes, problem_.a, repacks_a, request_.a_format);
         p.b.form = form(traits_.b_bytes, problem_.b, repacks_b, request_.b_format);
         for (const auto &[operand, readers] :
              {std::pair(&p.a, cover_.clusters_n), std::pair(&p.b, cover_.clusters_m)}) {
-            // What is read once comes from DRAM, and should push nothing else out of L2.
-            const bool read_once = readers == 1 && problem_.batches == 1;
+            // What is read all at once comes from DRAM, and should push nothing else out of L2.
+            const bool read_once = readers <= (operand == &p.b ? 2 : 1) && problem_.batches == 1;
             operand->policy = read_once ? abi::CachePolicy::evict_first : abi::CachePolicy::normal;
-            operand->prefetch_steps = read_once ? 4 : 0;
+            operand->prefetch_steps = !read_once ? 0 : plan_.width <= 48 ? 6 : 4;
         }
     }
 
     abi::Matrix repack(const abi::Matrix &from, int rows, int bytes, bool keep_broadcasts) {
-        const abi::KernelRecord &kernel = *candidates(table_, abi::Role::repack, call_.device())[0];
-        abi::RepackParams p{from,  {0, divide_up(problem_.k * bytes, 128) * 128 / bytes, 1, {}},
-                            rows,  static_cast<int>(problem_.k),
-                            bytes, {},
-                            0,     0};
+        abi::RepackJob &p = repacks_.jobs[repack_count_++];
+        p = {from,  {0, divide_up(problem_.k * bytes, 128) * 128 / bytes, 1, {}},
+             rows,  static_cast<int>(problem_.k),
+             bytes, {},
+             0,     0,
+             0};
         long long elements = p.to.outer_stride * rows, batches = 1;
         for (int d = 0; d < abi::max_batch_dims; d++) {
             p.batch[d] = from.batch_stride[d] == 0 && keep_broadcasts ? 1 : static_cast<int>(request_.batch[d]);
@@ -109,8 +130,15 @@ private:
         p.to.data = static_cast<long long>(call_.scratch(elements * bytes));
         p.row_tiles = static_cast<int>(divide_up(rows, abi::repack_tile_rows));
         p.k_tiles = static_cast<int>(divide_up(problem_.k * bytes, abi::repack_tile_bytes));
-        call_.launch(kernel, {{batches * p.row_tiles * p.k_tiles, 1, 1}, {kernel.threads, 1, 1}}, &p, nullptr);
+        p.tiles = batches * p.row_tiles * p.k_tiles;
         return p.to;
+    }
+
+    void launch_repacks() {
+        if (repack_count_ == 0) return;
+        const abi::KernelRecord &kernel = *candidates(table_, abi::Role::repack, call_.device())[0];
+        const long long tiles = std::ranges::max(repacks_.jobs, {}, &abi::RepackJob::tiles).tiles;
+        call_.launch(kernel, {{tiles, repack_count_, 1}, {kernel.threads, 1, 1}}, &repacks_, nullptr);
     }
 
     Call &call_;
@@ -120,6 +148,8 @@ private:
     const Problem &problem_;
     const Plan plan_;
     const Coverage cover_;
+    abi::RepackParams repacks_{};
+    int repack_count_ = 0;
 };
 
 } // namespace
@@ -128,7 +158,8 @@ extern "C" int sylvite_launch_contraction(void *user_context, const abi::KernelT
                                           const abi::ContractionRequest *given, const void *arguments) {
     return Call::callback(user_context, [&](Call &call) {
         abi::ContractionRequest request = *given;
-        const Problem problem = normalise(request, table->contraction);
+        Problem problem = normalise(request, table->contraction);
+        problem.batch_invariant = call.is_batch_invariant();
         if (problem.m > 0 && problem.n > 0 && problem.batches > 0) {
             Launcher(call, *table, request, problem).launch(arguments);
         } else if (request.maximum != 0) {

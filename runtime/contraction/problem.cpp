@@ -38,6 +38,7 @@ Problem normalise(abi::ContractionRequest &r, const abi::ContractionTraits &trai
     Problem problem{.m = r.m, .n = r.n, .k = r.k, .batches = r.batch[0] * r.batch[1] * r.batch[2]};
     problem.epilogue_cost = static_cast<int>(r.epilogue_cost);
     problem.conditions = r.conditions;
+    problem.has_usual_formats = r.a_format == 0 && r.b_format == 0;
     problem.out_is_aligned = normalise(r.out, r.m, r.n, r, traits.out_bytes) == Layout::k_major;
     if (r.k == 0) return problem;
 
@@ -58,13 +59,37 @@ std::string describe(const Problem &p) {
                   ")");
 }
 
+std::string tuning_word(const Problem &p) {
+    const auto note = [](const char *name, Layout layout) {
+        return layout == Layout::k_major ? "" : concat(",", name, "=", layout_name(layout));
+    };
+    return concat(p.m, "x", p.n, "x", p.k, p.batches > 1 ? concat(",batches=", p.batches) : "", note("a", p.a),
+                  note("b", p.b), p.out_is_aligned ? "" : ",out=unaligned", p.has_usual_formats ? "" : ",formats=other",
+                  p.conditions == 1 ? "" : concat(",when=", p.conditions));
+}
+
 std::string Plan::name() const {
-    return tiling().max_splits == 1 ? kernel->name : concat(kernel->name, "/", cluster_splits, "x", global_splits);
+    return concat(kernel->name, tiling().max_splits > 1 ? concat("/", cluster_splits, "x", global_splits) : "",
+                  tiling().narrowest_n < tiling().tile_n ? concat("/w", width) : "");
+}
+
+StageRing::StageRing(const Problem &problem, const Plan &plan) {
+    constexpr int line_bytes = 128, useful_bytes = 80 * 1024;
+    const abi::ContractionTiling &t = plan.tiling();
+    const bool rows_shrink = t.cluster_n == 1 && (problem.a != Layout::transposed || plan.repacks_a(problem));
+    row_bytes = line_bytes *
+                static_cast<int>(std::min<long long>(t.tile_m, rows_shrink ? divide_up(problem.m, 8) * 8 : t.tile_m));
+    pitch = row_bytes + line_bytes * plan.width;
+    // The last stage's instructions still read a whole tile of rows.
+    const int room = t.stages * line_bytes * (t.tile_m + t.tile_n) - std::max(line_bytes * t.tile_m - pitch, 0);
+    // With more of b in flight, some blocks get ahead of the others, and the last end later.
+    const int enough = std::max(useful_bytes * t.cluster_m / (line_bytes * plan.width), std::min(t.stages + 2, 8));
+    count = t.narrowest_n < t.tile_n ? std::min({room / pitch, t.most_stages, enough}) : t.stages;
 }
 
 Coverage::Coverage(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan)
     : clusters_m(divide_up(divide_up(problem.m, plan.tiling().tile_m), plan.tiling().cluster_m)),
-      clusters_n(divide_up(divide_up(problem.n, plan.tiling().tile_n / traits.sums), plan.tiling().cluster_n)),
+      clusters_n(divide_up(divide_up(problem.n, plan.width / traits.sums), plan.tiling().cluster_n)),
       cluster_tiles(clusters_m * clusters_n * problem.batches),
       steps_per_split(
           divide_up(divide_up(divide_up(problem.k, plan.tiling().tile_k), plan.cluster_splits), plan.global_splits)) {}

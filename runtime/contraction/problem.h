@@ -15,6 +15,8 @@ struct Problem {
     long long m = 0, n = 0, k = 0, batches = 0;
     Layout a = Layout::k_major, b = Layout::k_major;
     bool out_is_aligned = true;
+    bool has_usual_formats = true; // Each operand is in the first of the formats that the algorithm allows.
+    bool batch_invariant = false;
     int epilogue_cost = 0;
     long long conditions = 1;
 
@@ -25,17 +27,26 @@ struct Problem {
 Problem normalise(abi::ContractionRequest &request, const abi::ContractionTraits &traits);
 
 std::string describe(const Problem &problem);
+/// As one word of a tuning table.
+std::string tuning_word(const Problem &problem);
 
-/// A variant, with how its launch splits k.
+/// A variant, with how much of its tile's n a launch uses, and how it splits k.
 struct Plan {
     const abi::KernelRecord *kernel = nullptr;
-    int cluster_splits = 1, global_splits = 1;
+    int width = 0, cluster_splits = 1, global_splits = 1;
     double microseconds = 0; // Estimated.
 
     [[nodiscard]] const abi::ContractionTiling &tiling() const { return kernel->contraction; }
     [[nodiscard]] int cluster_blocks() const { return tiling().cluster_m * tiling().cluster_n; }
     [[nodiscard]] bool repacks_a(const Problem &problem) const { return repacks(problem.a, tiling().a_transposable); }
     [[nodiscard]] bool repacks_b(const Problem &problem) const { return repacks(problem.b, tiling().b_transposable); }
+    /// Whether a block takes one tile after another.
+    [[nodiscard]] bool is_persistent() const { return tiling().persistent && cluster_splits == 1; }
+    /// Kernels have a main loop for each width only for the usual forms of the operands.
+    [[nodiscard]] bool may_narrow(const Problem &problem) const {
+        return problem.has_usual_formats && (problem.a == Layout::k_major || repacks_a(problem)) &&
+               (problem.b == Layout::k_major || repacks_b(problem));
+    }
     /// As `options.variant` takes it.
     [[nodiscard]] std::string name() const;
 
@@ -43,6 +54,13 @@ private:
     static bool repacks(Layout layout, bool transposable) {
         return layout == Layout::unaligned || (layout == Layout::transposed && !transposable);
     }
+};
+
+/// The ring of a Hopper kernel, whose stages shrink to the rows and columns that a launch uses.
+struct StageRing {
+    int count, pitch, row_bytes;
+
+    StageRing(const Problem &problem, const Plan &plan);
 };
 
 /// How a plan covers a problem.

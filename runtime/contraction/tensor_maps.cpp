@@ -3,6 +3,7 @@
 #include "runtime/driver.h"
 
 #include <array>
+#include <tuple>
 
 namespace sylvite::runtime {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 struct Lines {
     long long length, count, pitch;
     int box_length, box_count;
+    long long slides = 0; // The extent of a last dimension whose stride is 16 bytes, if there is one.
 };
 
 class Encoder {
@@ -29,6 +31,8 @@ public:
             extents[2 + d] = is_broadcast ? 1 : params_.batch[d];
             strides[1 + d] = is_broadcast ? strides[0] : matrix.batch_stride[d] * bytes;
         }
+        const int rank = 2 + traits_.batch_dims + (lines.slides > 0 ? 1 : 0);
+        if (lines.slides > 0) std::tie(extents.at(rank - 1), strides.at(rank - 2)) = std::pair(lines.slides, 16);
         const std::array<cuuint32_t, most> box = {static_cast<cuuint32_t>(lines.box_length),
                                                   static_cast<cuuint32_t>(lines.box_count), 1, 1, 1};
         constexpr std::array<cuuint32_t, most> every_element = {1, 1, 1, 1, 1};
@@ -39,9 +43,9 @@ public:
         const CUtensorMapDataType type = bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
                                          : bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
                                                       : CU_TENSOR_MAP_DATA_TYPE_UINT32;
-        SYLVITE_DRIVER(cuTensorMapEncodeTiled, reinterpret_cast<CUtensorMap *>(&map), type, 2 + traits_.batch_dims,
+        SYLVITE_DRIVER(cuTensorMapEncodeTiled, reinterpret_cast<CUtensorMap *>(&map), type, rank,
                        reinterpret_cast<void *>(matrix.data), extents.data(), strides.data(), box.data(),
-                       every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                       every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_NONE,
                        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     }
 
@@ -49,7 +53,8 @@ public:
         const int boxes = std::max(parts, sharers);
         const bool transposed = bytes == 2 && operand.form == 1;
         // Rows past the edge are slow to fill, and what stands in their place only reaches sums that are dropped.
-        const int box_rows = transposed || boxes > 1 ? tile_rows / boxes : std::min(tile_rows, rows);
+        const int box_rows = transposed || boxes > 1 ? static_cast<int>(divide_up(tile_rows, 8LL * boxes)) * 8
+                                                     : std::min(tile_rows, rows);
         for (int part = 0; part < parts; part++) {
             const abi::Matrix &view = operand.view[part];
             encode(operand.map[part], view, bytes,
@@ -67,15 +72,20 @@ private:
 
 } // namespace
 
-void encode_tensor_maps(abi::ContractionParams &p, const abi::ContractionTraits &traits,
-                        const abi::ContractionTiling &t) {
+void encode_tensor_maps(abi::ContractionParams &p, const abi::ContractionTraits &traits, const Plan &plan) {
+    const abi::ContractionTiling &t = plan.tiling();
     const Encoder encoder(p, traits, t);
     if (p.k > 0) {
         encoder.encode_operand(p.a, p.m, traits.a_bytes, t.tile_m, 1, t.cluster_n);
-        encoder.encode_operand(p.b, p.n, traits.b_bytes, t.tile_n, traits.sums, t.cluster_m);
+        encoder.encode_operand(p.b, p.n, traits.b_bytes, plan.width, traits.sums, t.cluster_m);
     }
-    if (p.store == abi::Store::by_tma)
-        encoder.encode(p.out_map, p.out, traits.out_bytes, {p.n, p.m, p.out.outer_stride, t.chunk_n, 16});
+    if (p.store != abi::Store::by_tma) return;
+    encoder.encode(p.out_map, p.out, traits.out_bytes,
+                   {p.n, p.m, p.out.outer_stride, t.chunk_n, 16, t.has_window ? 1 : 0});
+    if (p.uses_window)
+        encoder.encode(p.out_window, p.out, traits.out_bytes,
+                       {p.tile_width, p.m, p.out.outer_stride, t.chunk_n, 16,
+                        1LL * (p.n - p.tile_width) * traits.out_bytes / 16 + 1});
 }
 
 } // namespace sylvite::runtime

@@ -5,7 +5,6 @@
 namespace sylvite::runtime {
 
 /// Sets the maps in `params`, and the bytes that fill a stage.
-void encode_tensor_maps(abi::ContractionParams &params, const abi::ContractionTraits &traits,
-                        const abi::ContractionTiling &tiling);
+void encode_tensor_maps(abi::ContractionParams &params, const abi::ContractionTraits &traits, const Plan &plan);
 
 } // namespace sylvite::runtime

@@ -1,6 +1,6 @@
 #include <sylvite/linear.h>
 
-#include "runtime/ops/operation.h"
+#include "runtime/ops/layer.h"
 
 #include <array>
 
@@ -18,19 +18,11 @@ extern "C" sylvite_status sylvite_linear(const sylvite_tensor *given_x, const sy
         require_type("x", x, {SYLVITE_BF16, SYLVITE_F16});
         require_type("weight", weight, {x.type}, ", as x's is");
         require_type("out", out, {x.type, SYLVITE_F32});
-        require_rank("weight", weight, 2, 2);
-        require(activation >= SYLVITE_IDENTITY && activation <= SYLVITE_SILU, "activation is ", activation,
-                ", which is no sylvite_activation");
+        check_layer(x, "weight", weight, activation, out);
         const int64_t m = x_rows.shape[0], n = weight.shape[0];
-        require_shape("weight", weight, {n, x_rows.shape[1]}, ", to match x's last dimension");
-        Tensor result = x;
-        result.shape[x.rank - 1] = n;
-        require_shape("out", out, shape_of(result), ": x's shape, with one column for each row of weight");
 
         const bool has_bias = given_bias != nullptr, has_residual = given_residual != nullptr;
-        const Tensor bias = has_bias ? checked_tensor("bias", given_bias) : absent(out.type, x.memory, {n});
-        require_type("bias", bias, {out.type}, ", as out's is");
-        require_shape("bias", bias, {n}, ", one for each row of weight");
+        const Tensor bias = checked_bias("bias", given_bias, out);
         Tensor residual = absent(out.type, x.memory, {m, n});
         if (has_residual) {
             residual = checked_tensor("residual", given_residual);

@@ -1,136 +1,14 @@
 #include "runtime/rows/choose.h"
 
+#include "runtime/tuning/lookup.h"
+#include "runtime/tuning/survey.h"
+
 #include <algorithm>
-#include <bit>
-#include <optional>
 
 namespace sylvite::runtime {
 namespace {
 
 using abi::Walk;
-
-constexpr long long usual_block = 256;          // Threads. Small blocks fill a multiprocessor evenly.
-constexpr long long threads_per_sm = 1024;      // At 64 registers each.
-constexpr long long least_split_vectors = 4096; // A row shorter than this ends before a second launch could start.
-
-/// A power of two within a warp, and whole warps beyond.
-long long round_threads(long long threads) {
-    return threads <= 32 ? static_cast<long long>(std::bit_ceil<unsigned long long>(threads))
-                         : divide_up(threads, 32) * 32;
-}
-
-class Planner {
-public:
-    Planner(const abi::KernelRecord &kernel, const abi::RowTraits &traits, const RowProblem &problem,
-            const sylvite_device &device)
-        : kernel_(kernel), layout_(kernel.rows), traits_(traits), problem_(problem), sms_(device.multiprocessors),
-          vectors_(std::max(divide_up(problem.columns, traits.vector_size), 1LL)) {}
-
-    /// Nothing, if the kernel can't take the problem with these threads on a row and this many blocks.
-    [[nodiscard]] std::optional<RowPlan> plan(long long threads, long long splits) const {
-        if (layout_.alignment > problem_.alignment) return std::nullopt;
-        if (splits < 1 || (splits > layout_.most_blocks && traits_.levels > 0)) return std::nullopt;
-        const long long outer_rows = problem_.rows / problem_.inner_rows;
-        if (layout_.walk == Walk::tiles)
-            return RowPlan{&kernel_,
-                           kernel_.threads,
-                           divide_up(problem_.columns, traits_.block_columns),
-                           0,
-                           1,
-                           divide_up(problem_.inner_rows, traits_.block_rows) * outer_rows};
-        if (layout_.walk == Walk::across) {
-            const long long each =
-                std::max(divide_up(divide_up(problem_.columns, splits), abi::across_warps), 1LL) * abi::across_warps;
-            return RowPlan{
-                &kernel_,       32, std::max(divide_up(problem_.columns, each), 1LL), each, abi::across_warps,
-                across_groups()};
-        }
-        if (threads < least_threads() || threads > layout_.most_threads || threads != round_threads(threads))
-            return std::nullopt;
-        const long long per_thread = divide_up(divide_up(vectors_, splits), threads);
-        if (layout_.walk == Walk::held && per_thread > layout_.vectors) return std::nullopt;
-        splits = divide_up(vectors_, per_thread * threads);
-        const bool shares_row = splits > 1 && traits_.levels > 0;
-        if (shares_row && threads < 32) return std::nullopt;
-        // With few rows, smaller blocks reach more multiprocessors.
-        const long long warp_rows = std::max(32 / threads, 1LL);
-        const long long rows = shares_row ? 1
-                                          : std::clamp(problem_.rows / sms_ / warp_rows, 1LL,
-                                                       std::max(usual_block / threads / warp_rows, 1LL)) *
-                                                warp_rows;
-        return RowPlan{&kernel_,
-                       static_cast<int>(threads),
-                       splits,
-                       std::min<long long>(per_thread * threads * traits_.vector_size, INT32_MAX),
-                       static_cast<int>(rows),
-                       divide_up(problem_.rows, rows)};
-    }
-
-    [[nodiscard]] std::optional<RowPlan> best() const {
-        if (layout_.walk == Walk::tiles) return plan(0, 1);
-        if (layout_.walk == Walk::across) return best_across();
-        // A thread takes all the vectors that it can, unless that would leave the GPU short of threads.
-        // Lean kernels work on every vector, used or not, so they gain nothing from that.
-        const auto spread = static_cast<double>(problem_.rows) * static_cast<double>(vectors_) /
-                            static_cast<double>(sms_ * usual_block);
-        const long long wanted = divide_up(
-            vectors_, static_cast<long long>(std::clamp<double>(
-                          spread, layout_.alignment == abi::Alignment::any ? 1 : layout_.vectors, layout_.vectors)));
-        return layout_.walk == Walk::held ? best_held(wanted) : best_streamed(wanted);
-    }
-
-private:
-    [[nodiscard]] long long least_threads() const {
-        const int for_ends =
-            layout_.alignment == abi::Alignment::peeled && problem_.has_ends ? 2 * traits_.vector_size : 1;
-        return std::max(traits_.block_columns / traits_.vector_size, for_ends);
-    }
-    [[nodiscard]] long long across_groups() const {
-        return divide_up(problem_.inner_rows, 32LL * traits_.vector_size) * (problem_.rows / problem_.inner_rows);
-    }
-
-    /// Eight lanes cover a cache line.
-    [[nodiscard]] long long threads_for(long long wanted, long long most) const {
-        return round_threads(std::min(std::max({wanted, std::min(vectors_, 8LL), least_threads()}),
-                                      std::min<long long>(most, layout_.most_threads)));
-    }
-
-    [[nodiscard]] std::optional<RowPlan> best_held(long long wanted) const {
-        if (traits_.levels == 0) {
-            const long long splits = divide_up(wanted, std::min<long long>(usual_block, layout_.most_threads));
-            return plan(threads_for(divide_up(wanted, splits), usual_block), splits);
-        }
-        const long long needed = divide_up(vectors_, 1LL * layout_.vectors * layout_.most_threads);
-        const long long splits = std::min<long long>(
-            needed == 1 ? 1 : round_threads(divide_up(wanted, usual_block / 2)), layout_.most_blocks);
-        return plan(threads_for(divide_up(wanted, splits), layout_.most_threads), splits);
-    }
-
-    [[nodiscard]] std::optional<RowPlan> best_streamed(long long wanted) const {
-        const long long room = sms_ * threads_per_sm;
-        const long long threads = threads_for(wanted, problem_.rows <= sms_ ? layout_.most_threads : usual_block);
-        const long long splits =
-            vectors_ < least_split_vectors ? 1 : std::min(room / threads / problem_.rows, divide_up(wanted, threads));
-        return plan(threads, std::clamp<long long>(splits, 1, layout_.most_blocks));
-    }
-
-    [[nodiscard]] std::optional<RowPlan> best_across() const {
-        // Each block of a later launch reads every split's totals, so passes that follow want few.
-        const long long most =
-            traits_.levels > 1 || traits_.writes_elements ? std::min(32, layout_.most_blocks) : layout_.most_blocks;
-        // Just one full wave of blocks, or else enough waves that the last matters little.
-        const long long slots = sms_ * threads_per_sm / kernel_.threads, groups = across_groups();
-        const long long room = slots / groups * groups * 8 >= slots * 7 ? slots / groups : divide_up(4 * slots, groups);
-        return plan(
-            0, std::clamp(std::min(room, problem_.columns / (2LL * abi::across_warps * layout_.vectors)), 1LL, most));
-    }
-
-    const abi::KernelRecord &kernel_;
-    const abi::RowLayout &layout_;
-    const abi::RowTraits &traits_;
-    const RowProblem &problem_;
-    long long sms_, vectors_;
-};
 
 /// Lower is better: follow the contiguous dimension, be lean, read the row once, avoid clusters, and keep threads
 /// light.
@@ -144,58 +22,106 @@ auto rank_of(const RowPlan &plan, const RowProblem &problem, const abi::RowTrait
                       in_cluster ? plan.splits * plan.threads : 0, plan.threads > usual_block, lightness);
 }
 
-RowPlan forced_plan(const Call &call, const abi::KernelRecord &kernel, const abi::RowTraits &traits,
-                    const RowProblem &problem) {
-    const std::optional<std::array<int, 2>> settings = call.check_forced(kernel, problem.conditions);
-    const Planner planner(kernel, traits, problem, call.device());
-    const std::optional<RowPlan> plan = settings ? planner.plan((*settings)[0], (*settings)[1]) : planner.best();
-    if (!plan)
-        fail(SYLVITE_INVALID_ARGUMENT, "the variant ", kernel.name,
-             settings ? concat(" with ", (*settings)[0], " threads in ", (*settings)[1], " blocks") : "",
-             " can't take these rows of ", problem.columns, " columns",
-             problem.alignment >= kernel.rows.alignment ? "" : ", which are not aligned as it needs");
-    return *plan;
-}
+class Chooser {
+public:
+    Chooser(const Call &call, const abi::KernelTable &table, const RowProblem &problem)
+        : call_(call), table_(table), problem_(problem) {}
 
-RowPlan best_plan(const abi::KernelTable &table, const RowProblem &problem, const sylvite_device &device) {
-    std::optional<RowPlan> best;
-    for (const abi::KernelRecord *kernel : candidates(table, abi::Role::variant, device, problem.conditions)) {
-        const std::optional<RowPlan> plan = Planner(*kernel, table.rows, problem, device).best();
-        if (plan && (!best || rank_of(*plan, problem, table.rows) < rank_of(*best, problem, table.rows))) best = plan;
+    /// The plan, and a note of where it came from.
+    [[nodiscard]] std::pair<RowPlan, const char *> choose() const {
+        if (const std::optional<NamedVariant> forced = call_.forced_in(table_, problem_.conditions))
+            return {named_plan(*forced), ", as forced"};
+        if (call_.is_batch_invariant()) return {invariant_plan(), ", batch-invariant"};
+        RowPlan plan;
+        if (tuning_generation() != 0 && follow_tuning(call_, table_, tuning_word(), problem_.conditions,
+                                                      [&](const NamedVariant &named) { plan = named_plan(named); }))
+            return {plan, ", as tuned"};
+        return {best_plan(problem_), ""};
     }
-    if (!best)
-        fail(SYLVITE_UNSUPPORTED, "no variant of `", table.func, "` holds a row of ", problem.columns,
-             " columns; schedule one with split()");
-    return *best;
-}
+
+    [[nodiscard]] Decision decision(const RowPlan &chosen) const {
+        Decision decision{tuning_key(call_, table_, tuning_word()), chosen.name(), {}};
+        const auto add = [&](const std::optional<RowPlan> &plan) {
+            if (plan && std::ranges::count(decision.alternatives, plan->name(), &Alternative::variant) == 0)
+                decision.alternatives.push_back({plan->name(), {}});
+        };
+        for (const abi::KernelRecord *kernel :
+             candidates(table_, abi::Role::variant, call_.device(), problem_.conditions)) {
+            const std::optional<RowPlan> best = best_row_plan(*kernel, table_.rows, problem_, call_.device());
+            add(best);
+            for (int threads = 8; best && threads <= abi::most_row_threads; threads *= 2)
+                for (const long long splits : {best->splits / 2, best->splits, best->splits * 2})
+                    if (threads * 4 >= best->threads && threads <= best->threads * 4)
+                        add(row_plan(*kernel, table_.rows, problem_, call_.device(), threads, splits));
+        }
+        return decision;
+    }
+
+private:
+    [[nodiscard]] std::string tuning_word() const {
+        return concat(problem_.rows, "x", problem_.columns, problem_.is_strided ? ",strided" : "",
+                      std::array{",unaligned", ",peeled", ""}.at(static_cast<size_t>(problem_.alignment)),
+                      problem_.conditions == 1 ? "" : concat(",when=", problem_.conditions));
+    }
+
+    [[nodiscard]] RowPlan named_plan(const NamedVariant &named) const {
+        const abi::KernelRecord &kernel = *named.kernel;
+        require(!named.width, "the variant ", kernel.name, " is given a width, but only products take one");
+        const std::optional<RowPlan> plan =
+            named.pair ? row_plan(kernel, table_.rows, problem_, call_.device(), (*named.pair)[0], (*named.pair)[1])
+                       : best_row_plan(kernel, table_.rows, problem_, call_.device());
+        if (!plan)
+            fail(SYLVITE_INVALID_ARGUMENT, "the variant ", kernel.name,
+                 named.pair ? concat(" with ", (*named.pair)[0], " threads in ", (*named.pair)[1], " blocks") : "",
+                 " can't take these rows of ", problem_.columns, " columns",
+                 problem_.alignment >= kernel.rows.alignment ? "" : ", which are not aligned as it needs");
+        return *plan;
+    }
+
+    [[nodiscard]] RowPlan best_plan(const RowProblem &problem) const {
+        std::optional<RowPlan> best;
+        for (const abi::KernelRecord *kernel :
+             candidates(table_, abi::Role::variant, call_.device(), problem.conditions)) {
+            const std::optional<RowPlan> plan = best_row_plan(*kernel, table_.rows, problem, call_.device());
+            if (plan && (!best || rank_of(*plan, problem, table_.rows) < rank_of(*best, problem, table_.rows)))
+                best = plan;
+        }
+        if (!best)
+            fail(SYLVITE_UNSUPPORTED, "no variant of `", table_.func, "` holds a row of ", problem.columns,
+                 " columns; schedule one with split()");
+        return *best;
+    }
+
+    /// What would be best for a fixed number of rows. Peeling is left out, since it goes by each row's address.
+    [[nodiscard]] RowPlan invariant_plan() const {
+        constexpr long long typical_rows = 256;
+        RowProblem typical = problem_;
+        typical.rows = typical.inner_rows = typical_rows;
+        typical.is_strided = problem_.has_strided_columns;
+        typical.conditions &= table_.sizeless_conditions;
+        if (typical.alignment == abi::Alignment::peeled) typical.alignment = abi::Alignment::any;
+        const RowPlan plan = best_plan(typical);
+        return named_plan({plan.kernel, std::array{plan.threads, static_cast<int>(plan.splits)}, {}});
+    }
+
+    const Call &call_;
+    const abi::KernelTable &table_;
+    const RowProblem &problem_;
+};
 
 } // namespace
 
-RowProblem describe_rows(const abi::RowRequest &r, const abi::RowTraits &traits) {
-    RowProblem problem{r.columns, r.rows[0] * r.rows[1] * r.rows[2], r.rows[0]};
-    bool is_aligned =
-        r.first_data / traits.first_bytes % traits.vector_size == 0 && r.columns % traits.vector_size == 0;
-    for (int d = 0; d < abi::max_row_dims; d++)
-        is_aligned &= r.rows[d] == 1 || r.row_stride[d] % traits.vector_size == 0;
-    problem.alignment = static_cast<abi::Alignment>(r.alignment);
-    problem.has_ends = !is_aligned;
-    problem.is_strided = r.rows[0] >= 32 && r.row_stride[0] == 1 && r.column_stride != 1;
-    problem.conditions = r.conditions;
-    return problem;
-}
-
 RowPlan choose_row_plan(Call &call, const abi::KernelTable &table, const RowProblem &problem) {
-    const abi::KernelRecord *forced = call.forced_in(table);
-    const RowPlan plan =
-        forced != nullptr ? forced_plan(call, *forced, table.rows, problem) : best_plan(table, problem, call.device());
+    const Chooser chooser(call, table, problem);
+    const auto [plan, source] = chooser.choose();
     if (call.wants_report())
-        call.report(concat(plan.kernel->name, "/", plan.threads, "x", plan.splits),
-                    concat(problem.rows, " rows of ", problem.columns,
-                           problem.is_strided ? ", strided,"
-                           : problem.has_ends ? ", unaligned,"
-                                              : "",
-                           " on sm_", call.device().sm, forced != nullptr ? ", as forced" : "", "\nEach row has ",
-                           plan.splits, plan.splits == 1 ? " block" : " blocks", " of ", plan.threads, " threads."));
+        call.report(plan.name(), concat(problem.rows, " rows of ", problem.columns,
+                                        problem.is_strided ? ", strided,"
+                                        : problem.has_ends ? ", unaligned,"
+                                                           : "",
+                                        " on sm_", call.device().sm, source, "\nEach row has ", plan.splits,
+                                        plan.splits == 1 ? " block" : " blocks", " of ", plan.threads, " threads."));
+    if (std::vector<Decision> *decisions = running_survey()) decisions->push_back(chooser.decision(plan));
     return plan;
 }
 

@@ -1,6 +1,6 @@
 # Pipelines unlike the shipped ones, built as a user would build them.
 
-add_executable(test_generators contractions.cpp conversions.cpp loop_nests.cpp random_expressions.cpp rows.cpp unscheduled.cpp)
+add_executable(test_generators contractions.cpp conversions.cpp loop_nests.cpp plain_halide.cpp random_expressions.cpp rows.cpp unscheduled.cpp)
 target_link_libraries(test_generators PRIVATE Sylvite::Generator)
 sylvite_use_halide_header(test_generators)
 
@@ -22,9 +22,28 @@ foreach(autoscheduler Anderson2021 Mullapudi2016 Li2018)
     endforeach()
 endforeach()
 
-# Halide's own build, with its own runtime, to share a process with.
-add_executable(stock_generator stock.cpp)
-target_link_libraries(stock_generator PRIVATE Halide::Generator)
-add_halide_library(stock FROM stock_generator)
+set(few autoscheduler.variants=2)
+add_test_pipeline(auto_classifier GENERATOR plain_classifier AUTOSCHEDULER Sylvite::TensorCores PARAMS ${few})
+add_test_pipeline(auto_smoothed GENERATOR plain_smoothed AUTOSCHEDULER Sylvite::TensorCores PARAMS ${few})
+add_test_pipeline(auto_linear GENERATOR plain_linear AUTOSCHEDULER Sylvite::TensorCores)
+add_test_pipeline(auto_softmax GENERATOR unscheduled_softmax AUTOSCHEDULER Sylvite::TensorCores)
 
-set(test_pipelines ${test_pipelines} stock PARENT_SCOPE)
+# The autoscheduler's source must compile, and give the same variants.
+sylvite_add_library(pasted_smoothed GENERATOR plain_smoothed SOURCES plain_halide.cpp)
+target_compile_definitions(pasted_smoothed_generator PRIVATE PASTED_SCHEDULE)
+target_compile_options(pasted_smoothed_generator PRIVATE -O0)
+target_include_directories(pasted_smoothed_generator PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/auto_smoothed)
+add_dependencies(pasted_smoothed_generator auto_smoothed)
+
+# Halide's own build, with its own runtime, to share a process with.
+add_executable(stock_generator stock.cpp plain_halide.cpp)
+target_compile_options(stock_generator PRIVATE -O0)
+target_link_libraries(stock_generator PRIVATE Halide::Generator)
+add_halide_runtime(stock_runtime TARGETS host-cuda)
+add_halide_library(stock FROM stock_generator USE_RUNTIME stock_runtime)
+foreach(name classifier smoothed)
+    add_halide_library(halide_${name} FROM stock_generator GENERATOR plain_${name} USE_RUNTIME stock_runtime FEATURES cuda
+                       AUTOSCHEDULER Sylvite::TensorCores PARAMS ${few} autoscheduler.sms=80,90a SCHEDULE ${name}_schedule)
+endforeach()
+
+set(test_pipelines ${test_pipelines} pasted_smoothed stock halide_classifier halide_smoothed PARENT_SCOPE)

@@ -91,13 +91,14 @@ int sets_to_rotate(double bytes) {
     return static_cast<int>(std::clamp(std::ceil(4.0 * l2_bytes / bytes), 2.0, most_sets));
 }
 
-std::vector<double> read_row(const Tensor &matrix, int64_t row) {
+std::vector<double> read_row(const Tensor &matrix, int64_t row, const std::vector<int64_t> &columns) {
     const size_t bytes = sylvite_type_bytes(matrix.type);
-    std::vector<double> values(matrix.shape[1]);
-    std::vector<char> encoded(values.size() * bytes);
+    std::vector<double> values(columns.empty() ? matrix.shape[1] : columns.size());
+    std::vector<char> encoded(matrix.shape[1] * bytes);
     check_cuda(cudaMemcpy(encoded.data(), static_cast<const char *>(matrix.data) + row * matrix.strides[0] * bytes,
                           encoded.size(), cudaMemcpyDeviceToHost));
-    for (size_t i = 0; i < values.size(); i++) values[i] = oracle::decode(matrix.type, &encoded[i * bytes]);
+    for (size_t i = 0; i < values.size(); i++)
+        values[i] = oracle::decode(matrix.type, &encoded[(columns.empty() ? i : columns[i]) * bytes]);
     return values;
 }
 

@@ -39,8 +39,8 @@ private:
 /// How many sets of inputs, of this many bytes each, are far larger than L2.
 int sets_to_rotate(double bytes);
 
-/// One row of a dense matrix on the device.
-std::vector<double> read_row(const Tensor &matrix, int64_t row);
+/// These columns, or else all, of one row of a dense matrix on the device.
+std::vector<double> read_row(const Tensor &matrix, int64_t row, const std::vector<int64_t> &columns = {});
 
 /// Up to `count` indices below `extent`: the first, the last, and others at random.
 std::vector<int64_t> sample_indices(int64_t extent, int count);

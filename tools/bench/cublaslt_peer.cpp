@@ -9,8 +9,6 @@ namespace {
 
 using oracle::Scale;
 
-constexpr size_t workspace_bytes = size_t{32} << 20;
-
 void check(cublasStatus_t status) {
     if (status != CUBLAS_STATUS_SUCCESS)
         throw std::runtime_error(std::string("cuBLASLt: ") + cublasLtGetStatusName(status));

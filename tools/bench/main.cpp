@@ -23,14 +23,17 @@ Times each shape in each mode, and checks the result. With no shapes, it takes t
 
   --mode A,B       what to compute (bf16)
   --shapes FILE    a list of shapes
+  --random N       N seeded random shapes (--seed S)
   --group A,B      only these groups of the list
   --min-m M        only shapes with at least M rows
   --layout A,B     how the operands are stored: mk or km, and nk or kn (mk,nk)
   --out TYPE       the output's type
   --type TYPE      the input's type, for rows
-  --peer NAME      for products: cublaslt, sylvite (our bare product) or none. Rows are timed against a copy
+  --peer NAME      for products: cublaslt or sylvite, on the bare product, or none. Rows are timed against a copy
   --variant NAME   force this variant
-  --all-variants   time every variant, with no peer
+  --batch-invariant
+                   time that mode against the usual one
+  --all-variants   time the likeliest variants (--candidates N; 32) against the default choice
   --host-time      time the call on the host, not the kernel
   --rounds N       how often each side is timed (8)
   --json           print JSON instead of a table
@@ -39,9 +42,10 @@ Modes:
 )";
 
 std::vector<Shape> chosen_shapes(const CommandLine &line) {
-    std::vector<Shape> shapes;
-    if (line.has("shapes")) shapes = tools::read_shape_list(line.text("shapes"));
-    for (const std::string &operand : line.operands) shapes.push_back(tools::parse_shape(operand));
+    std::vector<Shape> shapes = tools::given_shapes(line);
+    std::ranges::copy(tools::random_shapes(static_cast<int>(line.number("random", 0, 1, 100000)),
+                                           line.number("seed", 1, 0, INT32_MAX)),
+                      std::back_inserter(shapes));
     if (shapes.empty()) shapes = tools::parse_shape_list(suite, "the suite");
     const std::vector<std::string> groups = line.list("group");
     const long least_m = line.number("min-m", 0, 0, INT32_MAX);
@@ -52,11 +56,19 @@ std::vector<Shape> chosen_shapes(const CommandLine &line) {
     return shapes;
 }
 
+oracle::Product bare_product(oracle::Product p) {
+    if (p.is_gated()) p.n *= 2;
+    p.operation = sylvite_type_bytes(p.b_type) == 1 ? oracle::Operation::scaled_mm : oracle::Operation::matmul;
+    std::tie(p.bias_type, p.activation, p.residual) = std::tuple(0, SYLVITE_IDENTITY, false);
+    return p;
+}
+
 class Benchmark {
 public:
     Benchmark(const CommandLine &line, const Device &device)
         : line_(line), rounds_(static_cast<int>(line.number("rounds", 8, 1, 1000))),
-          report_(device.name, line.has("json")) {}
+          setting_{line.text("variant"), line.has("batch-invariant")},
+          report_(device.name, line.has("json"), line.has("all-variants")) {}
 
     void run(const Shape &shape, const std::string &mode) {
         arena_.reset();
@@ -82,13 +94,22 @@ private:
             report_.add(result);
         };
         if (!line_.has("all-variants")) {
-            compare_with_peer(workload, result);
+            if (setting_.batch_invariant) {
+                result.peer = "default";
+                time_sides(workload, workload.timer(), {workload.ours(setting_), workload.ours({})}, result);
+            } else {
+                compare_with_peer(workload, result);
+            }
             add();
             return;
         }
-        for (const VariantTime &time : time_variants(workload, rounds_)) {
+        std::vector<VariantTime> times =
+            time_variants(workload, {rounds_, static_cast<size_t>(line_.number("candidates", 32, 1, 10000))});
+        std::tie(result.peer, result.peer_microseconds) = std::pair("default", times[0].microseconds);
+        std::ranges::sort(times, {}, &VariantTime::microseconds);
+        for (const VariantTime &time : times) {
             std::tie(result.variant, result.microseconds, result.is_right) =
-                std::tuple(time.variant, time.microseconds, time.is_right);
+                std::tuple(std::string(workload.choice({time.variant}).variant), time.microseconds, time.is_right);
             add();
         }
     }
@@ -104,7 +125,7 @@ private:
             times = timer.compare(sides, rounds_, result.shape.is_product() ? 4000 : 1000);
         }
         const Accuracy accuracy = workload.check(sides[0]);
-        result.variant = workload.choice(line_.text("variant")).variant;
+        result.variant = workload.choice(setting_).variant;
         std::tie(result.microseconds, result.error, result.is_right) =
             std::tuple(times[0], accuracy.error, accuracy.is_right);
         if (sides.size() > 1) result.peer_microseconds = times[1];
@@ -112,7 +133,7 @@ private:
 
     void compare_with_peer(const RowWorkload &workload, Result &result) {
         result.peer = "copy";
-        time_sides(workload, workload.timer(), {workload.ours(line_.text("variant")), workload.copy()}, result);
+        time_sides(workload, workload.timer(), {workload.ours(setting_), workload.copy()}, result);
         // In a graph, a large copy may go to a copy engine, at two thirds of the speed.
         result.peer_microseconds =
             std::min(result.peer_microseconds.value_or(0), workload.timer().eager_microseconds(workload.copy()));
@@ -124,17 +145,16 @@ private:
     }
 
     void compare_with_peer(const Workload &workload, Result &result) {
-        oracle::Product product = workload.product;
-        const bool is_bare = product.operation != oracle::Operation::linear;
-        if (!is_bare) product = tools::product_in_mode("bf16", result.shape, line_);
+        const oracle::Product product = bare_product(workload.product);
+        const bool is_bare = product.operation == workload.product.operation;
         const std::optional<Workload> own_inputs =
             is_bare ? std::nullopt : std::make_optional<Workload>(product, arena_, stream_);
         const Workload &bare = own_inputs ? *own_inputs : workload;
 
-        const std::string peer = line_.text("peer", "cublaslt"), variant = line_.text("variant");
+        const std::string peer = line_.text("peer", "cublaslt");
         const Timer timer(stream_, static_cast<int>(std::min(workload.sets.size(), bare.sets.size())));
-        std::vector<Work> sides = {workload.ours(variant)};
-        if (peer == "sylvite") sides.push_back(bare.ours(""));
+        std::vector<Work> sides = {workload.ours(setting_)};
+        if (peer == "sylvite") sides.push_back(bare.ours({}));
         if (peer == "cublaslt")
             if (const std::vector<Work> candidates = cublaslt_candidates(bare); !candidates.empty())
                 sides.push_back(quickest(candidates, timer));
@@ -145,6 +165,7 @@ private:
 
     const CommandLine &line_;
     int rounds_;
+    Setting setting_;
     oracle::Stream stream_;
     Arena arena_;
     Report report_;
@@ -152,25 +173,16 @@ private:
 
 int run(int argc, char **argv) {
     const CommandLine line(argc, argv,
-                           {"mode", "shapes", "group", "min-m", "layout", "out", "type", "peer", "variant", "rounds"},
-                           {"all-variants", "host-time", "json", "help"});
+                           {"mode", "shapes", "group", "min-m", "layout", "out", "type", "peer", "variant", "rounds",
+                            "random", "seed", "candidates"},
+                           {"all-variants", "batch-invariant", "host-time", "json", "help"});
     if (line.has("help")) {
         std::cout << usage << tools::list_modes() << '\n';
         return 0;
     }
     if (const std::string peer = line.text("peer", "none"); peer != "cublaslt" && peer != "sylvite" && peer != "none")
         throw std::invalid_argument(concat("--peer is \"", peer, "\", but must be cublaslt, sylvite or none"));
-    std::vector<std::pair<Shape, std::string>> runs;
-    for (const std::string &mode : line.list("mode", "bf16")) {
-        for (const Shape &shape : chosen_shapes(line)) {
-            if (shape.is_product() == tools::is_row_mode(mode) && line.operands.empty()) continue;
-            // Bad arguments are refused before anything is timed.
-            tools::is_row_mode(mode) ? void(tools::rows_in_mode(mode, shape, line))
-                                     : void(tools::product_in_mode(mode, shape, line));
-            runs.emplace_back(shape, mode);
-        }
-    }
-    if (runs.empty()) throw std::invalid_argument("no shape suits --mode");
+    const std::vector<tools::Run> runs = tools::runs_for(chosen_shapes(line), line);
 
     Device device;
     check(sylvite_get_device(0, &device));

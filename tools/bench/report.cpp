@@ -37,7 +37,8 @@ constexpr const char *columns = "%-9s %-18s %-16s %9s %9s %6s %8s %8s %8s  %s%s\
 
 } // namespace
 
-Report::Report(const std::string &device, bool json_wanted) : json_(json_wanted) {
+Report::Report(const std::string &device, bool json_wanted, bool ranks_variants)
+    : json_(json_wanted), ranks_variants_(ranks_variants) {
     if (json_) {
         std::printf("{\"device\": %s, \"results\": [", json(device).c_str());
     } else {
@@ -71,16 +72,20 @@ void Report::add(const Result &r) {
 
 bool Report::finish() {
     std::map<std::string, std::vector<double>> groups;
-    for (const Result &r : results_)
-        if (const std::optional<double> value = ratio(r)) groups[concat(r.mode, " ", r.shape.group)].push_back(*value);
+    for (const Result *last = nullptr; const Result &r : results_) {
+        const bool is_runner_up = ranks_variants_ && last != nullptr && last->shape == r.shape && last->mode == r.mode;
+        if (const std::optional<double> value = ratio(r); value && !is_runner_up)
+            groups[concat(r.mode, " ", r.shape.group)].push_back(*value);
+        last = &r;
+    }
     std::printf("%s\n", json_ ? "\n]}" : "");
     for (const auto &[name, ratios] : groups) {
         double logarithms = 0;
         for (const double value : ratios) logarithms += std::log(value);
         if (!json_)
-            std::printf("%-28s geometric mean %.3f, least %.3f, of %zu\n", name.c_str(),
+            std::printf("%-28s geometric mean %.3f, least %.3f, most %.3f, of %zu\n", name.c_str(),
                         std::exp(logarithms / static_cast<double>(ratios.size())), std::ranges::min(ratios),
-                        ratios.size());
+                        std::ranges::max(ratios), ratios.size());
     }
     return std::ranges::all_of(results_, &Result::is_right);
 }

@@ -16,13 +16,14 @@ struct Result {
 
 class Report {
 public:
-    Report(const std::string &device, bool json);
+    /// With `ranks_variants`, a shape has several results, quickest first, and only that one counts in the means.
+    Report(const std::string &device, bool json, bool ranks_variants);
     void add(const Result &result);
     /// Prints each group's geometric mean. Returns whether every result was right.
     bool finish();
 
 private:
-    bool json_;
+    bool json_, ranks_variants_;
     std::vector<Result> results_;
 };
 

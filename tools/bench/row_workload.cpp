@@ -61,8 +61,8 @@ RowWorkload::RowWorkload(const oracle::RowCase &row_case, Arena &arena, const or
                              arena.take(SYLVITE_E4M3, half, Fill::nothing));
 }
 
-Work RowWorkload::ours(const std::string &variant) const {
-    return [this, variant](int set) { call(case_, sets_[set], options_for(stream_, variant)); };
+Work RowWorkload::ours(const Setting &setting) const {
+    return [this, setting](int set) { call(case_, sets_[set], options_for(stream_, setting)); };
 }
 
 Work RowWorkload::copy() const {
@@ -72,8 +72,8 @@ Work RowWorkload::copy() const {
     };
 }
 
-Choice RowWorkload::choice(const std::string &variant) const {
-    return choice_of([&](const Options &options) { call(case_, sets_[0], options); }, options_for(stream_, variant));
+Choice RowWorkload::choice(const Setting &setting) const {
+    return choice_of([&](const Options &options) { call(case_, sets_[0], options); }, options_for(stream_, setting));
 }
 
 Accuracy RowWorkload::check(const Work &work) const {

@@ -9,11 +9,10 @@ class RowWorkload {
 public:
     RowWorkload(const oracle::RowCase &row_case, Arena &arena, const oracle::Stream &stream);
 
-    /// `variant` may be empty.
-    [[nodiscard]] Work ours(const std::string &variant) const;
+    [[nodiscard]] Work ours(const Setting &setting) const;
     /// A device-to-device copy that moves as many bytes.
     [[nodiscard]] Work copy() const;
-    [[nodiscard]] Choice choice(const std::string &variant) const;
+    [[nodiscard]] Choice choice(const Setting &setting) const;
     /// Poisons the first set's output, runs `work` on that set, and checks its last lines element by element.
     [[nodiscard]] Accuracy check(const Work &work) const;
 

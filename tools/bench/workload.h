@@ -6,13 +6,21 @@
 
 namespace sylvite::bench {
 
+constexpr size_t workspace_bytes = size_t{32} << 20;
+
 struct Accuracy {
     double error = 0; // Root mean square against float64, relative to that of the result.
     bool is_right = true;
 };
 
-/// `variant` may be empty, and must outlive the options.
-Options options_for(const oracle::Stream &stream, const std::string &variant);
+/// How Sylvite is called.
+struct Setting {
+    std::string variant; // May be empty.
+    bool batch_invariant = false;
+};
+
+/// `setting` must outlive the options. They have a workspace as large as the peer's.
+Options options_for(const oracle::Stream &stream, const Setting &setting);
 
 /// What `call` would choose on this GPU.
 Choice choice_of(const std::function<void(const Options &)> &call, Options options);
@@ -21,10 +29,9 @@ class Workload {
 public:
     Workload(const oracle::Product &product, Arena &arena, const oracle::Stream &stream);
 
-    /// Sylvite's side. `variant` may be empty.
-    [[nodiscard]] Work ours(const std::string &variant) const;
+    [[nodiscard]] Work ours(const Setting &setting) const;
     /// What Sylvite would choose.
-    [[nodiscard]] Choice choice(const std::string &variant) const;
+    [[nodiscard]] Choice choice(const Setting &setting) const;
     /// Poisons the first set's output, runs `work` on that set, and checks a sample of its elements one by one.
     [[nodiscard]] Accuracy check(const Work &work) const;
 
@@ -37,6 +44,9 @@ public:
 private:
     [[nodiscard]] std::vector<double> scaled_row(const Tensor &operand, const OptionalTensor &scales,
                                                  oracle::Scale scale, int64_t row) const;
+    /// The sampled elements of the product with `b`, plus `bias`.
+    [[nodiscard]] std::vector<double> sums(const Tensor &b, const OptionalTensor &scales,
+                                           const OptionalTensor &bias) const;
     [[nodiscard]] const std::vector<double> &reference() const;
 
     const Arena &arena_;

@@ -35,7 +35,10 @@ Operands make_operands(const Product &p, Make make) {
             optional(p.scale_a != Scale::none, SYLVITE_F32, scale_shape(p.scale_a, p.m, p.k)),
             optional(p.scale_b != Scale::none, SYLVITE_F32, scale_shape(p.scale_b, p.n, p.k)),
             optional(p.scale_result, SYLVITE_F32, {1}),
-            optional(p.amax, SYLVITE_F32, {1})};
+            optional(p.amax, SYLVITE_F32, {1}),
+            p.is_gated() ? OptionalTensor(make(p.b_type, std::vector{p.n, p.k}, p.b_layout)) : std::nullopt,
+            optional(p.is_gated() && p.bias_type != 0, p.bias_type, {p.n}),
+            optional(p.is_gated() && p.scale_b != Scale::none, SYLVITE_F32, scale_shape(p.scale_b, p.n, p.k))};
 }
 
 class Trial {
@@ -56,17 +59,24 @@ public:
         apply(p_.scale_a, draw(p_.scale_a != Scale::none, {0.25, 0.5, 1, 1.5, 2}), a, p_.m);
         apply(p_.scale_b, draw(p_.scale_b != Scale::none, {0.25, 0.5, 0.75, 1, 2}), b, p_.n);
         const std::vector<double> scale_result = draw(p_.scale_result, {0.25, 0.5, 4});
+        std::vector<double> up = draw(p_.is_gated(), {-2, -1, 0, 1, 2});
+        const std::vector<double> up_bias = draw(p_.is_gated() && p_.bias_type != 0, {-2, 0, 1, 3});
+        if (p_.is_gated()) apply(p_.scale_b, draw(p_.scale_b != Scale::none, {0.25, 0.5, 1, 1.25}), up, p_.n);
         call(p_, operands_, options);
 
-        std::vector<double> expected(out.size()), slack(p_.activation > SYLVITE_RELU ? out.size() : 0);
+        std::vector<double> expected(out.size()), slack(p_.activation > SYLVITE_RELU || p_.is_gated() ? out.size() : 0);
         double amax = 0;
         for (int64_t i = 0; i < out.size(); i++) {
             const int64_t row = i / p_.n, column = i % p_.n, b_row = p_.shares_b ? column : row / p_.m * p_.n + column;
             const double sum = dot(a.data() + row * p_.k, b.data() + b_row * p_.k) + (bias.empty() ? 0 : bias[column]);
             const double result = activate(p_.activation, sum) + (residual.empty() ? 0 : residual[i]);
             amax = std::max(amax, std::abs(result));
-            expected[i] = result * (scale_result.empty() ? 1 : scale_result[0]);
-            if (!slack.empty()) slack[i] = 1e-6 * (std::abs(sum) + std::abs(result));
+            const double factor = p_.is_gated() ? dot(a.data() + row * p_.k, up.data() + column * p_.k) +
+                                                      (up_bias.empty() ? 0 : up_bias[column])
+                                  : scale_result.empty() ? 1
+                                                         : scale_result[0];
+            expected[i] = result * factor;
+            if (!slack.empty()) slack[i] = 1e-6 * (std::abs(sum) + std::abs(result)) * std::abs(factor);
         }
         if (const std::string wrong = out.mismatch(expected, slack); !wrong.empty()) return "out" + wrong;
         const std::string wrong = p_.amax ? arrays_.at(next_)->mismatch({amax}) : "";
@@ -107,7 +117,7 @@ private:
 } // namespace
 
 std::string describe(const Product &p) {
-    constexpr std::array operations = {"matmul", "linear", "scaled_mm"};
+    constexpr std::array operations = {"matmul", "linear", "scaled_mm", "gated_linear"};
     constexpr std::array scales = {"none", "tensor", "row", "1x128", "128x128"};
     return concat(operations.at(static_cast<size_t>(p.operation)), " [", join(p.batch), "] ", p.m, "x", p.n, "x", p.k,
                   " ", sylvite_type_name(p.a_type), ",", sylvite_type_name(p.b_type), "->",
@@ -149,6 +159,10 @@ void call(const Product &p, const Operands &t, const Options &options) {
     case Operation::scaled_mm:
         scaled_mm(t.a, t.b.transposed(), t.scale_a, t.scale_b ? OptionalTensor(t.scale_b->transposed()) : std::nullopt,
                   t.out, {t.bias, t.scale_result, t.amax, p.fast_accum}, options);
+        break;
+    case Operation::gated_linear:
+        gated_linear(t.a, t.b, t.up.value_or(t.b), p.activation, t.out,
+                     {t.bias, t.up_bias, t.scale_a, t.scale_b, t.scale_up, p.fast_accum}, options);
         break;
     }
 }

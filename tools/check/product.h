@@ -6,7 +6,7 @@
 
 namespace sylvite::oracle {
 
-enum class Operation { matmul, linear, scaled_mm };
+enum class Operation { matmul, linear, scaled_mm, gated_linear };
 enum class Scale { none, tensor, row, block_1x128, block_128x128 };
 
 struct Product {
@@ -23,6 +23,8 @@ struct Product {
 
     Scale scale_a = Scale::none, scale_b = Scale::none;
     bool scale_result = false, amax = false, fast_accum = false;
+
+    [[nodiscard]] bool is_gated() const { return operation == Operation::gated_linear; }
 };
 
 std::string describe(const Product &product);
@@ -38,6 +40,7 @@ double activate(sylvite_activation activation, double x);
 struct Operands {
     Tensor a, b, out;
     OptionalTensor bias, residual, scale_a, scale_b, scale_result, amax;
+    OptionalTensor up, up_bias, scale_up; // A gated product's. Its gate is `b`.
 };
 
 void call(const Product &product, const Operands &operands, const Options &options);

@@ -44,18 +44,15 @@ sylvite_type type_named(const std::string &name) {
     return type;
 }
 
-void draw_scaled_mm(Product &p, const std::vector<std::string> &words, std::mt19937 &random) {
-    const std::string &scaling = words.at(4), &bits = words.at(5);
-    const auto fp8 = [&] { return one_of<sylvite_type>(random, {SYLVITE_E4M3, SYLVITE_E5M2}); };
-    p.operation = Operation::scaled_mm;
-    p.a_type = words.at(3) == "fp8" ? fp8() : SYLVITE_BF16;
-    p.b_type = fp8();
-    p.out_type = bits == "8"    ? fp8()
-                 : bits == "32" ? SYLVITE_F32
-                                : one_of<sylvite_type>(random, {SYLVITE_BF16, SYLVITE_F16});
-    p.bias_type = one_of<sylvite_type>(random, {0, SYLVITE_BF16, SYLVITE_F16, SYLVITE_F32});
-    p.scale_result = bits == "8" && coin(random);
-    p.amax = coin(random);
+sylvite_type random_fp8(std::mt19937 &random) {
+    return one_of<sylvite_type>(random, {SYLVITE_E4M3, SYLVITE_E5M2});
+}
+
+/// FP8 weights and their scales, for the words of a pipeline's name.
+void draw_scaled_operands(Product &p, const std::string &a_type, const std::string &scaling, std::mt19937 &random) {
+    p.a_type = a_type == "fp8" ? random_fp8(random) : SYLVITE_BF16;
+    p.b_type = random_fp8(random);
+    p.out_type = one_of<sylvite_type>(random, {SYLVITE_BF16, SYLVITE_F16});
     p.scale_a = one_of(random, {Scale::none, Scale::tensor, Scale::row});
     p.scale_b = one_of(random, {Scale::none, Scale::tensor, Scale::row});
     if (scaling == "rows") return;
@@ -68,9 +65,35 @@ void draw_scaled_mm(Product &p, const std::vector<std::string> &words, std::mt19
     p.scale_b = in_blocks ? Scale::block_128x128 : Scale::block_1x128;
 }
 
+void draw_scaled_mm(Product &p, const std::vector<std::string> &words, std::mt19937 &random) {
+    const std::string &bits = words.at(5);
+    p.operation = Operation::scaled_mm;
+    draw_scaled_operands(p, words.at(3), words.at(4), random);
+    p.out_type = bits == "8" ? random_fp8(random) : bits == "32" ? SYLVITE_F32 : p.out_type;
+    p.bias_type = one_of<sylvite_type>(random, {0, SYLVITE_BF16, SYLVITE_F16, SYLVITE_F32});
+    p.scale_result = bits == "8" && coin(random);
+    p.amax = coin(random);
+}
+
+void draw_layer(Product &p, Operation operation, std::mt19937 &random) {
+    p.operation = operation;
+    p.bias_type = coin(random) ? p.out_type : 0;
+    p.activation = static_cast<sylvite_activation>(random() % (SYLVITE_SILU + 1));
+    p.residual = !p.is_gated() && coin(random);
+}
+
+void draw_gated(Product &p, const std::vector<std::string> &words, std::mt19937 &random) {
+    if (words.at(3) == words.at(4)) {
+        p.a_type = p.b_type = p.out_type = type_named(words.at(3));
+    } else {
+        draw_scaled_operands(p, words.at(3), words.at(4), random);
+    }
+    draw_layer(p, Operation::gated_linear, random);
+}
+
 /// What a variant's name says of it.
 struct Tile {
-    int64_t m = 32, n = 32, k = 16, stages = 2, cluster = 1, max_splits = 1;
+    int64_t m = 32, n = 32, k = 16, stages = 2, cluster = 1, max_splits = 1, narrowest = 0, step = 0;
 
     explicit Tile(const std::string &variant) {
         std::smatch found;
@@ -79,6 +102,8 @@ struct Tile {
             std::tie(m, n, k, stages) = std::tuple(number(1), number(2), number(3), number(4));
         if (std::regex_search(variant, found, std::regex(R"(_c(\d+)x(\d+))"))) cluster = number(1) * number(2);
         if (std::regex_search(variant, found, std::regex(R"(_split(\d+))"))) max_splits = number(1);
+        if (std::regex_search(variant, found, std::regex(R"(_n(\d+)by(\d+))")))
+            std::tie(narrowest, step) = std::pair(number(1), number(2));
     }
 };
 
@@ -98,7 +123,9 @@ std::string random_split(const std::string &variant, const Tile &tile, std::mt19
     if (tile.max_splits == 1) return "";
     const int64_t most_in_cluster = variant.starts_with("sm_90") ? std::min(8 / tile.cluster, tile.max_splits) : 1;
     const int64_t in_cluster = std::min(one_of<int64_t>(random, {1, 2, 3, 4, 8}), most_in_cluster);
-    return concat("/", in_cluster, "x", std::min(one_of<int64_t>(random, {1, 1, 2, 3}), tile.max_splits / in_cluster));
+    const bool stays_in_cluster = variant.starts_with("sm_90") && variant.find("_swap") == std::string::npos;
+    const int64_t across = stays_in_cluster ? 1 : one_of<int64_t>(random, {1, 1, 2, 3, 11});
+    return concat("/", in_cluster, "x", std::min(across, tile.max_splits / in_cluster));
 }
 
 } // namespace
@@ -124,17 +151,14 @@ Product random_product(const sylvite_pipeline *pipeline, int64_t m, int64_t n, i
     p.b_layout = random_layout(random, coin(random));
     p.out_layout = random_layout(random, random() % 8 == 0);
     p.side_layout = random_layout(random, random() % 3 == 0);
-    if (words.at(1) == "scaled") {
-        draw_scaled_mm(p, words, random);
+    if (words.at(1) == "scaled" || words.at(1) == "gated") {
+        (words.at(1) == "scaled" ? draw_scaled_mm : draw_gated)(p, words, random);
         return p;
     }
     p.a_type = p.b_type = type_named(words.at(2));
     p.out_type = type_named(words.at(3));
     if (words.at(1) == "linear") {
-        p.operation = Operation::linear;
-        p.bias_type = coin(random) ? p.out_type : 0;
-        p.activation = static_cast<sylvite_activation>(random() % (SYLVITE_SILU + 1));
-        p.residual = coin(random);
+        draw_layer(p, Operation::linear, random);
     } else if (m * n * k < 1 << 23) {
         p.batch = one_of<std::vector<int64_t>>(random, {{}, {}, {3}, {2, 2}});
         p.shares_b = coin(random);
@@ -152,14 +176,14 @@ Product product_for(const sylvite_pipeline *pipeline, const std::string &variant
                 dry_run(variant, [&](const Options &dry) { call(product, imaginary_operands(product), dry); });
             return product;
         } catch (const Error &) { // The variant's condition is not met.
-            if (tries == 1000) throw;
+            if (tries == 5000) throw;
         }
     }
 }
 
 bool is_product(const sylvite_pipeline *pipeline) {
     const std::string word = words_of(pipeline).at(1);
-    return word == "matmul" || word == "linear" || word == "scaled";
+    return word == "matmul" || word == "linear" || word == "scaled" || word == "gated";
 }
 
 std::vector<std::string> variant_names(const sylvite_pipeline *pipeline) {
@@ -173,7 +197,7 @@ RowCase random_row_case(const sylvite_pipeline *pipeline, int64_t rows, int64_t 
     using Op = RowOperation;
     const std::vector<std::string> words = words_of(pipeline);
     const auto has = [&](const char *word) { return std::ranges::count(words, word) > 0; };
-    const auto fp8 = one_of<sylvite_type>(random, {SYLVITE_E4M3, SYLVITE_E5M2});
+    const sylvite_type fp8 = random_fp8(random);
     RowCase c;
     std::tie(c.rows, c.columns, c.other) = std::tuple(rows, columns, fp8);
     c.type = has("8") ? fp8 : has("32") ? SYLVITE_F32 : one_of<sylvite_type>(random, {SYLVITE_BF16, SYLVITE_F16});
@@ -208,7 +232,16 @@ RowCase random_row_case(const sylvite_pipeline *pipeline, int64_t rows, int64_t 
 namespace {
 
 std::string try_product(const sylvite_pipeline *pipeline, const std::string &variant, int turn, std::mt19937 &random) {
-    const Tile tile(variant);
+    Tile tile(variant);
+    const int64_t widest = tile.n;
+    std::string forced = variant + random_split(variant, tile, random);
+    if (tile.narrowest > 0) {
+        if (turn % 3 != 2)
+            tile.n -= tile.step * (1 + static_cast<int64_t>(random() % ((tile.n - tile.narrowest) / tile.step)));
+        forced += concat("/w", tile.n);
+    }
+    const bool is_narrowed = tile.n < widest;
+    if (words_of(pipeline).at(1) == "gated") tile.n /= 2;
     const auto around = [&](int64_t edge, int step) {
         const std::array<int64_t, 7> sizes = {2 * edge + 1, edge, edge - 1, 1, edge + 1, 2 * edge, edge + 16};
         return sizes.at(step % sizes.size());
@@ -216,10 +249,11 @@ std::string try_product(const sylvite_pipeline *pipeline, const std::string &var
     int64_t m = around(tile.m, turn), n = around(tile.n, turn + turn / 7), k = around(tile.k, turn + 2 * (turn / 7));
     if (turn % 4 == 0) k += tile.k * (tile.stages + 1); // Round the ring of stages.
     if (turn == 9) k = 0;
+    if (is_narrowed && k == 1) k = 2; // One column may count as transposed, which never narrows.
     // More than two tiles for every block of a persistent kernel, with few elements.
     if (turn == 5 && variant != "cpu") std::tie(m, n, k) = std::tuple(3, tile.n * 290 + 8, tile.k + 16);
-    const Product product = product_for(pipeline, variant, m, n, k, random);
-    const std::string forced = variant + random_split(variant, tile, random);
+    Product product = product_for(pipeline, forced, m, n, k, random);
+    if (is_narrowed) product.a_layout.transposed = product.b_layout.transposed = false;
     Options options;
     options.variant = forced.c_str();
     const std::string wrong = verify(product, variant == "cpu" ? SYLVITE_HOST : SYLVITE_DEVICE, options, random());

@@ -6,6 +6,7 @@ namespace sylvite::cli {
 int info(int argc, char **argv);
 int kernels(int argc, char **argv);
 int explain(int argc, char **argv);
+int tune(int argc, char **argv);
 int selftest(int argc, char **argv);
 
 } // namespace sylvite::cli

@@ -1,5 +1,6 @@
 // The commands that describe the build, and need no GPU.
 #include "abi/text.h"
+#include "runtime/typical_devices.h"
 #include "tools/check/sweep.h"
 #include "tools/cli/commands.h"
 #include "tools/common/modes.h"
@@ -10,27 +11,8 @@
 namespace sylvite::cli {
 namespace {
 
-/// A well-known GPU of this SM version.
-Device typical_device(int sm) {
-    struct Known {
-        const char *name;
-        int multiprocessors, shared_kilobytes;
-    };
-    static const std::map<int, Known> known = {
-        {80, {"A100", 108, 163}},  {86, {"A10", 72, 99}},        {87, {"Orin", 16, 163}},
-        {89, {"L40S", 142, 99}},   {90, {"H100", 132, 227}},     {100, {"B200", 148, 227}},
-        {103, {"B300", 148, 227}}, {120, {"RTX 5090", 170, 99}}, {121, {"GB10", 48, 99}}};
-    const Known model = known.contains(sm) ? known.at(sm) : Known{"an unknown GPU", 128, 99};
-    Device device;
-    device.sm = sm;
-    device.multiprocessors = model.multiprocessors;
-    device.shared_bytes = model.shared_kilobytes * 1024;
-    std::snprintf(device.name, sizeof(device.name), "%s", model.name);
-    return device;
-}
-
 Device device_to_explain(const tools::CommandLine &line) {
-    Device device = oracle::usable_gpu().value_or(typical_device(90));
+    Device device = oracle::usable_gpu().value_or(runtime::typical_device(90));
     if (line.has("sm")) {
         // Takes 90, 9.0, sm_90 and sm_90a alike.
         std::string digits = line.text("sm").substr(line.text("sm").starts_with("sm_") ? 3 : 0);
@@ -40,7 +22,7 @@ Device device_to_explain(const tools::CommandLine &line) {
         if (sm < 10 || sm > 999)
             throw std::invalid_argument(
                 concat("--sm is \"", line.text("sm"), "\", but must be an SM version such as 90"));
-        device = typical_device(static_cast<int>(sm));
+        device = runtime::typical_device(static_cast<int>(sm));
     }
     device.multiprocessors = static_cast<int32_t>(line.number("multiprocessors", device.multiprocessors, 1, 10000));
     return device;
@@ -102,7 +84,8 @@ int kernels(int argc, char **argv) {
 }
 
 int explain(int argc, char **argv) {
-    const tools::CommandLine line(argc, argv, {"mode", "sm", "multiprocessors", "layout", "out", "type"}, {"misalign"});
+    const tools::CommandLine line(argc, argv, {"mode", "sm", "multiprocessors", "layout", "out", "type", "table"},
+                                  {"misalign", "batch-invariant"});
     if (line.operands.empty()) throw std::invalid_argument("explain needs a shape, such as 4096x4096x4096");
     const std::string mode = line.text("mode", "bf16");
     const tools::Shape shape = tools::parse_shape(join(line.operands, " "));
@@ -111,19 +94,9 @@ int explain(int argc, char **argv) {
     Options options;
     options.dry_run = &device;
     options.choice = &choice;
-    const int offset = line.has("misalign") ? 1 : 0;
-    if (tools::is_row_mode(mode)) {
-        oracle::RowCase rows = tools::rows_in_mode(mode, shape, line);
-        rows.layout.offset = rows.out_layout.offset = offset;
-        oracle::ImaginaryMemory memory;
-        call(rows,
-             make_tensors(rows, [&](oracle::Role, const auto &...description) { return memory.place(description...); }),
-             options);
-    } else {
-        oracle::Product product = tools::product_in_mode(mode, shape, line);
-        product.a_layout.offset = product.b_layout.offset = product.out_layout.offset = offset;
-        call(product, imaginary_operands(product), options);
-    }
+    options.batch_invariant = line.has("batch-invariant");
+    if (line.has("table")) check(sylvite_load_tuning(line.text("table").c_str()));
+    tools::call_on_imaginary_data({shape, mode}, line, options);
     std::cout << "device:   " << device.name << " (sm_" << device.sm << ", " << device.multiprocessors
               << " multiprocessors)\n"
               << "pipeline: " << sylvite_pipeline_name(choice.pipeline) << "\nvariant:  " << choice.variant

@@ -21,7 +21,16 @@ constexpr const char *usage = R"(Usage: sylvite COMMAND [OPTION]...
       --out TYPE             the output's type
       --type TYPE            the input's type, for rows
       --misalign             move every pointer by one element
-  selftest [TEXT]        checks those variants against float64: on the GPU if there is one, and on the CPU
+      --batch-invariant      in that mode
+      --table FILE           following this tuning table
+  tune [MxNxK | RxC]...  times the variants on this GPU, checks their results, and adds the quickest to a table
+      --shapes FILE          a list of shapes
+      --mode A,B             what to compute (bf16); --layout, --out and --type are as above
+      --table FILE           the table (sylvite.tuning)
+      --resume               skip what the table already has
+      --candidates N         how many variants to time for each (48)
+      --rounds N             how often to time each (8)
+  selftest [TEXT]        checks variants against float64: on the GPU if there is one, and on the CPU
       --cases N              calls for each variant (4)
       --shard I --shards N   only every Nth variant, from number I
 
@@ -30,7 +39,7 @@ Modes:
 
 int run(int argc, char **argv) {
     const std::map<std::string, int (*)(int, char **)> commands = {
-        {"info", info}, {"kernels", kernels}, {"explain", explain}, {"selftest", selftest}};
+        {"info", info}, {"kernels", kernels}, {"explain", explain}, {"tune", tune}, {"selftest", selftest}};
     const auto asks_for_help = [](std::string_view word) { return word == "--help" || word == "-h"; };
     if (argc < 2 || std::ranges::any_of(std::span(argv, argc), asks_for_help) || std::string_view(argv[1]) == "help") {
         (argc < 2 ? std::cerr : std::cout) << usage << tools::list_modes() << '\n';

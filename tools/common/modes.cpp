@@ -36,6 +36,11 @@ Product scaled(sylvite_type a_type, Scale a, Scale b, bool fast_accum = false) {
     return p;
 }
 
+Product gated(Product p, sylvite_activation activation) {
+    std::tie(p.operation, p.activation) = std::pair(Operation::gated_linear, activation);
+    return p;
+}
+
 const std::vector<std::pair<std::string, Product>> &modes() {
     static const std::vector<std::pair<std::string, Product>> all = {
         {"bf16", sixteen_bit(SYLVITE_BF16)},
@@ -53,6 +58,13 @@ const std::vector<std::pair<std::string, Product>> &modes() {
         {"fp8-block", scaled(SYLVITE_E4M3, Scale::block_1x128, Scale::block_128x128)},
         {"fp8-1x128", scaled(SYLVITE_E4M3, Scale::block_1x128, Scale::block_1x128)},
         {"fp8-weights", scaled(SYLVITE_BF16, Scale::none, Scale::row)},
+        {"swiglu", gated(sixteen_bit(SYLVITE_BF16), SYLVITE_SILU)},
+        {"geglu", gated(sixteen_bit(SYLVITE_BF16), SYLVITE_GELU)},
+        {"geglu-tanh", gated(sixteen_bit(SYLVITE_BF16), SYLVITE_GELU_TANH)},
+        {"swiglu-fp8-tensor", gated(scaled(SYLVITE_E4M3, Scale::tensor, Scale::tensor), SYLVITE_SILU)},
+        {"swiglu-fp8-row", gated(scaled(SYLVITE_E4M3, Scale::row, Scale::row), SYLVITE_SILU)},
+        {"swiglu-fp8-row-fast", gated(scaled(SYLVITE_E4M3, Scale::row, Scale::row, true), SYLVITE_SILU)},
+        {"swiglu-fp8-block", gated(scaled(SYLVITE_E4M3, Scale::block_1x128, Scale::block_128x128), SYLVITE_SILU)},
     };
     return all;
 }
@@ -111,8 +123,9 @@ auto find_mode(const Modes &list, const std::string &mode) {
 } // namespace
 
 std::string list_modes() {
-    return concat("For MxNxK: ", join(std::views::keys(modes())), ".\nFor RxC: ", join(std::views::keys(row_modes())),
-                  ".");
+    return concat("For MxNxK: ", join(std::views::keys(modes())),
+                  ".\nIn the gated modes, N counts the gate and the up projection.\nFor RxC: ",
+                  join(std::views::keys(row_modes())), ".");
 }
 
 bool is_row_mode(const std::string &mode) {
@@ -131,11 +144,50 @@ oracle::RowCase rows_in_mode(const std::string &mode, const Shape &shape, const 
     return row_case;
 }
 
+std::vector<Run> runs_for(const std::vector<Shape> &shapes, const CommandLine &line) {
+    std::vector<Run> runs;
+    for (const std::string &mode : line.list("mode", "bf16")) {
+        for (const Shape &shape : shapes) {
+            if (shape.is_product() == is_row_mode(mode) && line.operands.empty()) continue;
+            is_row_mode(mode) ? void(rows_in_mode(mode, shape, line)) : void(product_in_mode(mode, shape, line));
+            runs.push_back({shape, mode});
+        }
+    }
+    if (runs.empty()) throw std::invalid_argument("no shape suits --mode");
+    return runs;
+}
+
+void call_on_imaginary_data(const Run &run, const CommandLine &line, const Options &options) {
+    const int offset = line.has("misalign") ? 1 : 0;
+    if (is_row_mode(run.mode)) {
+        oracle::RowCase rows = rows_in_mode(run.mode, run.shape, line);
+        rows.layout.offset = rows.out_layout.offset = offset;
+        oracle::ImaginaryMemory memory;
+        call(rows,
+             make_tensors(rows, [&](oracle::Role, const auto &...description) { return memory.place(description...); }),
+             options);
+    } else {
+        oracle::Product product = product_in_mode(run.mode, run.shape, line);
+        product.a_layout.offset = product.b_layout.offset = product.out_layout.offset = offset;
+        call(product, imaginary_operands(product), options);
+    }
+}
+
+std::vector<Shape> given_shapes(const CommandLine &line) {
+    std::vector<Shape> shapes;
+    if (line.has("shapes")) shapes = read_shape_list(line.text("shapes"));
+    for (const std::string &operand : line.operands) shapes.push_back(parse_shape(operand));
+    return shapes;
+}
+
 Product product_in_mode(const std::string &mode, const Shape &shape, const CommandLine &line) {
     if (is_row_mode(mode) || !shape.is_product())
         throw std::invalid_argument(concat("the shape is ", shape.text(), ", but the mode ", mode, " needs MxNxK"));
     Product p = find_mode(modes(), mode)->second;
-    std::tie(p.m, p.n, p.k) = std::tuple(shape.m, shape.n, shape.k);
+    std::tie(p.m, p.n, p.k) = std::tuple(shape.m, p.is_gated() ? shape.n / 2 : shape.n, shape.k);
+    if (p.is_gated() && shape.n % 2 != 0)
+        throw std::invalid_argument(concat("the shape is ", shape.text(), ", but in the mode ", mode,
+                                           " N counts the gate and the up projection, so it must be even"));
 
     const std::string layout = line.text("layout", "mk,nk");
     if (!std::ranges::count(std::array{"mk,nk", "mk,kn", "km,nk", "km,kn"}, layout))

@@ -4,9 +4,11 @@
 #include "tools/common/arguments.h"
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <random>
 #include <regex>
 
 namespace sylvite::tools {
@@ -147,6 +149,21 @@ std::vector<Shape> parse_shape_list(const std::string &content, const std::strin
         }
     }
     if (shapes.empty()) throw std::invalid_argument(source + " holds no shapes");
+    return shapes;
+}
+
+std::vector<Shape> random_shapes(int count, unsigned seed) {
+    constexpr int64_t most_products = int64_t{1} << 37;
+    std::mt19937 random(seed);
+    const auto size = [&](double least, double most, int64_t step) {
+        const double drawn = least * std::pow(most / least, static_cast<double>(random()) / std::mt19937::max());
+        return std::llround(drawn / static_cast<double>(step)) * step;
+    };
+    std::vector<Shape> shapes;
+    while (std::ssize(shapes) < count) {
+        const Shape shape{"random", size(1, 8192, 1), size(256, 32768, 16), size(256, 16384, 16)};
+        if (shape.m * shape.n * shape.k <= most_products) shapes.push_back(shape);
+    }
     return shapes;
 }
 

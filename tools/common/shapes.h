@@ -22,4 +22,7 @@ Shape parse_shape(const std::string &text);
 std::vector<Shape> parse_shape_list(const std::string &content, const std::string &source);
 std::vector<Shape> read_shape_list(const std::string &path);
 
+/// Products whose sizes are even in their logarithms: M to 8192, and N and K multiples of 16, to 32768 and 16384.
+std::vector<Shape> random_shapes(int count, unsigned seed);
+
 } // namespace sylvite::tools

@@ -121,6 +121,7 @@ INLINE void accumulate(const ContractionParams &p, const Arguments &args, const 
 }
 
 INLINE void run_contraction(const ContractionParams &p, const Arguments &args) {
+    if (adds_partials(p)) return finish_partials(p, args);
     Shared &shared = *reinterpret_cast<Shared *>(dynamic_shared);
     const Place place = place_of(p, first_tile());
     const int warp = threadIdx.x / 32;

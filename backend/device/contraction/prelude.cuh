@@ -21,6 +21,7 @@ struct Form {
 /// The forms that a kernel has a main loop for. The launch picks one, so one epilogue serves them all.
 template <class First, class Second = First>
 struct Forms {
+    using Usual = First;
     static constexpr int element_bytes = sizeof(typename First::Element);
 
     template <class Body>

@@ -9,10 +9,17 @@ constexpr bool has_scales = stage_scales > 0;
 constexpr bool has_terms = Schedule::persistent || Algorithm::m_terms + Algorithm::n_terms + Algorithm::planes > 0;
 constexpr int helper_warps = 2;
 
-using StageTurn = Turn<Schedule::stages>;
+/// The ring of operand tiles. Each stage is the rows' tile, and then the columns'.
+struct Stages {
+    u8 bytes[Schedule::stages * (Rows::bytes + Columns::bytes)];
 
-struct Stage {
-    u8 rows[Rows::bytes], columns[Columns::bytes];
+    static INLINE Turn first_turn(const ContractionParams &p) { return {narrows ? p.stage_count : Schedule::stages}; }
+
+    template <class Side>
+    INLINE u8 *tile(const ContractionParams &p, Turn turn) {
+        const int pitch = narrows ? p.stage_pitch : Rows::bytes + Columns::bytes;
+        return bytes + turn.slot * pitch + (same<Side, Rows> ? 0 : narrows ? p.stage_row_bytes : Rows::bytes);
+    }
 };
 
 struct alignas(16) StageScales {
@@ -33,24 +40,24 @@ struct alignas(16) StageScales {
 
 /// All that the producers and the consumers share, apart from the stages themselves.
 struct Handover {
-    static constexpr int term_slots = Schedule::persistent ? 2 : 1;
+    static constexpr int term_slots = Schedule::term_slots;
     Terms terms[term_slots];
-    StageScales scales[has_scales ? Schedule::stages : 1];
+    StageScales scales[has_scales ? Schedule::most_stages : 1];
     alignas(16) Place places[term_slots]; // So that the epilogue need not wait for divisions.
-    Ring<Schedule::stages> stage_ring;
+    Ring<Schedule::most_stages> stage_ring;
     Ring<term_slots> term_ring;
 
+    /// Three warps share the work, since the first load waits for it.
     INLINE void init(int stage_readers, int term_readers) {
-        stage_ring.init(has_scales ? 3 : 2, stage_readers);
-        term_ring.init(helper_warps, term_readers);
-        publish_barriers();
+        if (threadIdx.x == 32) stage_ring.init_full(has_scales ? 3 : 2), publish_barriers();
+        if (threadIdx.x == 64) stage_ring.init_empty(stage_readers), publish_barriers();
+        if (threadIdx.x == 96) term_ring.init_full(helper_warps), term_ring.init_empty(term_readers);
     }
 };
-using TermTurn = Turn<Handover::term_slots>;
 
 /// The rank of the first block of the cluster that shares tiles with this one.
 INLINE int first_sharer() {
-    return Schedule::persistent ? 0 : blockIdx.z * cluster_blocks;
+    return Schedule::max_splits == 1 ? 0 : blockIdx.z * cluster_blocks;
 }
 
 /// Loads this block's share of one operand's tiles.
@@ -58,7 +65,7 @@ template <class Side>
 class TileLoader {
 public:
     INLINE TileLoader(const ContractionParams &p, const Place &place)
-        : operand(Side::params(p)), first(Side::first(place)) {
+        : operand(Side::params(p)), first(Side::first(place)), used(Side::used(p)) {
         // A broadcast dimension has one element in the map.
         EACH (d, max_batch_dims) batch.at[d] = operand.view[0].batch_stride[d] ? place.batch.at[d] : 0;
     }
@@ -104,9 +111,11 @@ private:
         } else {
             constexpr int boxes = at_least(Side::parts, Side::sharers), per_sharer = boxes / Side::sharers;
             EACH (i, per_sharer) {
-                const int row = (share * per_sharer + i) * (Side::size / boxes);
+                // Boxes are whole groups of 8 rows, so the last may overlap the one before it.
+                const int height = divide_up(used, 8 * boxes) * 8,
+                          row = min((share * per_sharer + i) * height, used - height);
                 visit(row * Side::row_bytes, Side::parts == 1 ? 0 : row / Side::part_size,
-                      corner(k, first + row % Side::part_size));
+                      corner(k, first + (Side::parts == 1 ? row : row % Side::part_size)));
             }
         }
     }
@@ -114,7 +123,7 @@ private:
     INLINE Corner corner(int inner, int outer) const { return {{inner, outer, batch.at[0], batch.at[1], batch.at[2]}}; }
 
     const OperandParams &operand;
-    int first;
+    int first, used;
     Batch batch;
 };
 
@@ -130,9 +139,9 @@ INLINE void prefetch_first_steps(const ContractionParams &p) {
 
 /// The whole warp runs the loop, which keeps its values in uniform registers.
 template <class Side>
-INLINE void produce_stages(const ContractionParams &p, Stage *stages, Handover &handover) {
+INLINE void produce_stages(const ContractionParams &p, Stages &stages, Handover &handover) {
     const Steps steps(p);
-    StageTurn turn;
+    Turn turn = Stages::first_turn(p);
     for (int tile = first_tile(); tile < p.cluster_tiles; tile += tile_stride()) {
         const TileLoader<Side> loader(p, place_of(p, tile));
         wait_for_previous_kernel();
@@ -142,7 +151,7 @@ INLINE void produce_stages(const ContractionParams &p, Stage *stages, Handover &
             handover.stage_ring.wait_empty(turn);
             if (is_elected_lane()) {
                 full.arrive_expecting(Side::params(p).stage_bytes);
-                loader.load(same<Side, Rows> ? stages[turn.slot].rows : stages[turn.slot].columns, step, full);
+                loader.load(stages.tile<Side>(p, turn), step, full);
             }
         }
     }
@@ -171,6 +180,8 @@ struct LaneScales {
 /// The helper warps take turns, a few steps each, so that several steps' loads are always in flight.
 class ScaleProducer {
 public:
+    INLINE explicit ScaleProducer(const ContractionParams &p) : turn(Stages::first_turn(p)) {}
+
     INLINE void produce_tile(const ContractionParams &p, const Arguments &args, const Place &place, Handover &handover,
                              int helper) {
         const Steps steps(p);
@@ -201,13 +212,13 @@ private:
     static constexpr int group =
         at_least(at_most((Schedule::persistent ? 10 : 16) / at_least(loads, 1), Schedule::stages / helper_warps), 1);
 
-    StageTurn turn;
+    Turn turn;
     u32 groups_seen = 0;
 };
 
 INLINE void help(const ContractionParams &p, const Arguments &args, Handover &handover, int helper) {
-    ScaleProducer scales;
-    TermTurn turn;
+    ScaleProducer scales(p);
+    Turn turn{Handover::term_slots};
     for (int tile = first_tile(); tile < p.cluster_tiles; tile += tile_stride(), turn.advance()) {
         const Place place = place_of(p, tile);
         wait_for_previous_kernel();
@@ -225,7 +236,7 @@ INLINE void help(const ContractionParams &p, const Arguments &args, Handover &ha
 }
 
 /// Runs the role of `warp`, 0 to 3.
-INLINE void produce(const ContractionParams &p, const Arguments &args, Stage *stages, Handover &handover, int warp) {
+INLINE void produce(const ContractionParams &p, const Arguments &args, Stages &stages, Handover &handover, int warp) {
     if (warp == 0) {
         produce_stages<Rows>(p, stages, handover);
     } else if (warp == 1) {

@@ -5,6 +5,7 @@
 using sylvite::abi::repack_threads;
 using sylvite::abi::repack_tile_bytes;
 using sylvite::abi::repack_tile_rows;
+using sylvite::abi::RepackJob;
 using sylvite::abi::RepackParams;
 
 /// 16 bytes from any address. It reads up to 3 bytes before them and 4 after.
@@ -18,7 +19,7 @@ INLINE uint4 load_unaligned(const void *from) {
 }
 
 template <class T>
-INLINE void repack_tile(const RepackParams &p) {
+INLINE void repack_tile(const RepackJob &p) {
     constexpr int per_vector = 16 / sizeof(T), tile_k = repack_tile_bytes / sizeof(T), vectors = tile_k / per_vector;
     constexpr int passes = repack_tile_rows * vectors / repack_threads;
     const int first_k = blockIdx.x % p.k_tiles * tile_k;
@@ -52,9 +53,11 @@ INLINE void repack_tile(const RepackParams &p) {
             *reinterpret_cast<uint4 *>(to + row[pass] * p.to.outer_stride + k[pass]) = loaded[pass];
 }
 
-INLINE void run_repack(const RepackParams &p) {
+INLINE void run_repack(const RepackParams &params) {
+    const RepackJob &p = params.jobs[blockIdx.y];
     let_next_kernel_start();
     wait_for_previous_kernel();
+    if (blockIdx.x >= p.tiles) return;
     if (p.element_bytes == 1) {
         repack_tile<u8>(p);
     } else {

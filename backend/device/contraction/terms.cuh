@@ -46,14 +46,14 @@ INLINE void prefetch_planes(const ContractionParams &p, const Arguments &args, c
 #pragma unroll 1
         for (int i = thread; i < Schedule::tile_m * lines; i += threads) {
             const int m = place.m + i / lines, n = place.n + i % lines * per_line;
-            if (m < p.m && n < p.n) prefetch_to_l2(plane.at(m, n));
+            if (m < p.m && n < end_of(p, place)) prefetch_to_l2(plane.at(m, n));
         }
     });
 }
 
 /// The outputs that a thread finishes at once. `Layout` gives each one's row and column, from the patch's corner;
-/// they come in runs of `Layout::run` along n.
-template <class Layout>
+/// they come in runs of `Layout::run` along n. `loads_runs` says that every plane is known to hold whole runs here.
+template <class Layout, bool loads_runs = false>
 struct Patch {
     static constexpr int size = Layout::size, run = Layout::run;
     using Results = Packed<Algorithm::out_bytes, size>;
@@ -65,7 +65,7 @@ struct Patch {
     float sum[Algorithm::sums][size];
 
     INLINE bool inside(int i) const {
-        return place.m + row + Layout::row(i) < p.m && place.n + column + Layout::column(i) < p.n;
+        return place.m + row + Layout::row(i) < p.m && place.n + column + Layout::column(i) < end_of(p, place);
     }
     // Outputs past the edge are computed, from the last row or column, and dropped.
     INLINE int m(int i) const { return min(place.m + row + Layout::row(i), p.m - 1); }
@@ -86,7 +86,7 @@ struct Patch {
         struct alignas(run * sizeof(T)) Run {
             T value[run];
         };
-        if (plane.template holds_vectors<run>() && place.n + column + Layout::column(size - 1) < p.n) {
+        if (loads_runs || (plane.template holds_vectors<run>() && place.n + column + Layout::column(size - 1) < p.n)) {
             EACH (r, size / run) {
                 const Run loaded =
                     *reinterpret_cast<const Run *>(plane.at(m(r * run), place.n + column) + Layout::column(r * run));

@@ -6,6 +6,18 @@
 constexpr int out_tile_n = Schedule::tile_n / Algorithm::sums;
 constexpr int cluster_blocks = Schedule::cluster_m * Schedule::cluster_n;
 
+constexpr bool narrows = Schedule::narrowest_n < Schedule::tile_n;
+
+/// How many of the tile's columns this launch uses.
+INLINE int tile_width(const ContractionParams &p) {
+    return narrows ? p.tile_width : out_tile_n;
+}
+
+/// Where a tile's outputs end along n.
+INLINE int end_of(const ContractionParams &p, const Place &place) {
+    return narrows ? min(p.n, place.n + p.tile_width) : p.n;
+}
+
 /// Scales along k may change this often, and FP8 sums are promoted this often.
 constexpr int scale_block_k = 128;
 
@@ -24,6 +36,7 @@ struct Side {
     static constexpr int scales = scale_span ? size / at_least(scale_span, 1) : 0;
 
     static INLINE const OperandParams &params(const ContractionParams &p) { return is_b ? p.b : p.a; }
+    static INLINE int used(const ContractionParams &p) { return is_b && narrows ? p.tile_width : size; }
     static INLINE int extent(const ContractionParams &p) { return is_b ? p.n : p.m; }
     static INLINE int first(const Place &place) { return is_b ? place.n : place.m; }
 
@@ -74,15 +87,20 @@ INLINE int tile_stride() {
 
 /// Tiles run down a band of rows and then across, back and forth, so that one wave's operands stay in L2.
 INLINE Place place_of(const ContractionParams &p, u32 tile) {
-    const u32 per_batch = p.clusters_m * p.clusters_n, per_band = p.band * p.clusters_n;
-    const u32 batch = Algorithm::batch_dims > 0 && tile >= per_batch ? tile / per_batch : 0;
-    tile -= batch * per_batch;
-    const u32 band = tile / per_band, in_band = tile - band * per_band;
-    const u32 height = min(p.band, p.clusters_m - int(band) * p.band), across = in_band / height;
-    const int m = band * p.band + in_band - across * height, n = band % 2 ? p.clusters_n - 1 - across : across;
+    const u32 batch = Algorithm::batch_dims > 0 ? p.per_batch.divide(tile) : 0;
+    tile -= batch * p.per_batch.value;
+    const u32 band = p.per_band.divide(tile), in_band = tile - band * p.per_band.value, top = band * p.band.value;
+    const bool is_last = top + p.band.value > p.clusters_m;
+    const u32 across = is_last ? p.last_band.divide(in_band) : p.band.divide(in_band);
+    const int m = top + in_band - across * (is_last ? p.last_band.value : p.band.value);
+    const int n = band % 2 ? p.clusters_n - 1 - across : across;
     return {(m * Schedule::cluster_m + rank_along_m()) * Schedule::tile_m,
-            (n * Schedule::cluster_n + rank_along_n()) * out_tile_n,
+            (n * Schedule::cluster_n + rank_along_n()) * tile_width(p),
             unflatten_batch<Algorithm::batch_dims>(batch, p.batch)};
+}
+
+INLINE bool splits_in_cluster(const ContractionParams &p) {
+    return Schedule::has_clusters && Schedule::max_splits > 1 && p.cluster_splits > 1;
 }
 
 /// The steps along k that this block sums. The grid's z counts a cluster's splits, and its y the others.
@@ -90,8 +108,8 @@ struct Steps {
     int first, count;
 
     INLINE explicit Steps(const ContractionParams &p) {
-        first = Schedule::persistent ? 0 : (blockIdx.y * gridDim.z + blockIdx.z) * p.steps_per_split;
-        count = Schedule::persistent ? p.steps_per_split
-                                     : max(min(divide_up(p.k, Schedule::tile_k) - first, p.steps_per_split), 0);
+        first = Schedule::max_splits == 1 ? 0 : (blockIdx.y * gridDim.z + blockIdx.z) * p.steps_per_split;
+        count = Schedule::max_splits == 1 ? p.steps_per_split
+                                          : max(min(divide_up(p.k, Schedule::tile_k) - first, p.steps_per_split), 0);
     }
 };

@@ -29,6 +29,14 @@ struct Barrier {
                      "r"(word), "r"(shared_address(this)), "r"(rank)
                      : "memory");
     }
+    INLINE void send(float4 *to, float4 value, int rank) {
+        asm volatile(
+            "{.reg .b32 to, done; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 done, %1, %2;"
+            " st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [to], {%3, %4, %5, %6}, [done];}" ::"r"(
+                shared_address(to)),
+            "r"(shared_address(this)), "r"(rank), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w)
+            : "memory");
+    }
     /// One arrival that stands for what every lane has done.
     INLINE void arrive_as_warp() {
         __syncwarp();
@@ -47,9 +55,8 @@ INLINE void publish_barriers() {
 }
 
 /// A role's position in a ring.
-template <int slots>
 struct Turn {
-    int slot = 0;
+    int slots, slot = 0;
     u32 lap = 0;
 
     INLINE void advance() {
@@ -61,13 +68,17 @@ struct Turn {
     }
 };
 
-template <int slots>
+template <int most_slots>
 struct Ring {
-    Barrier full[slots], empty[slots];
+    Barrier full[most_slots], empty[most_slots];
 
-    INLINE void init(int producers, int consumers) {
-        for (int slot = 0; slot < slots; slot++) full[slot].init(producers), empty[slot].init(consumers);
+    /// One thread calls each of these. The instruction is uniform, so lanes would only take turns, slowly.
+    INLINE void init_full(int producers) {
+        EACH (slot, most_slots) full[slot].init(producers);
     }
-    INLINE void wait_full(Turn<slots> turn) { full[turn.slot].wait(turn.lap); }
-    INLINE void wait_empty(Turn<slots> turn) { empty[turn.slot].wait(turn.lap ^ 1); }
+    INLINE void init_empty(int consumers) {
+        EACH (slot, most_slots) empty[slot].init(consumers);
+    }
+    INLINE void wait_full(Turn turn) { full[turn.slot].wait(turn.lap); }
+    INLINE void wait_empty(Turn turn) { empty[turn.slot].wait(turn.lap ^ 1); }
 };

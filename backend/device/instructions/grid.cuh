@@ -15,14 +15,6 @@ INLINE void let_next_kernel_start() {
 #endif
 }
 
-INLINE void sync_cluster() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-#else
-    __syncthreads();
-#endif
-}
-
 /// Publishes no writes, and so does not wait for them to drain.
 INLINE void meet_cluster() {
 #if __CUDA_ARCH__ >= 900
@@ -30,6 +22,14 @@ INLINE void meet_cluster() {
 #else
     __syncthreads();
 #endif
+}
+
+/// Publishes the block's writes to its own shared memory, which is far quicker than publishing them all.
+INLINE void share_with_cluster() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+#endif
+    meet_cluster();
 }
 
 /// The two halves of `meet_cluster`.

@@ -44,10 +44,5 @@ public:
 };
 
 INLINE void run_rows(const RowParams &p, const Arguments &args) {
-    __shared__ RowWalker::Exchange exchange;
-    if (group_index() >= p.groups) return;
-    RowWalker walker(p, exchange);
-    let_next_kernel_start();
-    wait_for_previous_kernel();
-    Algorithm::compute(args, walker);
+    run_group<RowWalker>(p, args);
 }

@@ -64,3 +64,14 @@ struct RowIndex {
         }
     }
 };
+
+/// The kernel of a walker whose block takes one group of rows.
+template <class Walker>
+INLINE void run_group(const RowParams &p, const Arguments &args) {
+    __shared__ typename Walker::Exchange exchange;
+    if (group_index() >= p.groups) return;
+    Walker walker(p, exchange);
+    let_next_kernel_start();
+    wait_for_previous_kernel();
+    Algorithm::compute(args, walker);
+}

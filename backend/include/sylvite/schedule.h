@@ -18,6 +18,8 @@ class TensorCores {
 public:
     /// A block computes `m` x `n` sums, `k` at a time. `n` lies along the output's inner dimension.
     TensorCores &tile(int m, int n, int k);
+    /// Hopper: lets the runtime narrow the tile, down to this n, so that the last wave of tiles is full.
+    TensorCores &narrow_to(int n, int step = 16);
     /// How many steps along k are in flight. The default is as many as fit.
     TensorCores &stages(int count);
     /// Ampere and Ada: how the tile is split among warps.

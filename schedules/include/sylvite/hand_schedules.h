@@ -17,7 +17,7 @@ void schedule_matmul(Schedule schedule, const Halide::Func &sum, Variants varian
 
 /// For two FP8 operands. Sums are promoted to FP32, except while `fast_accumulation` is given and true.
 void schedule_fp8_matmul(Schedule schedule, const Halide::Func &sum, Variants variants = Variants::All,
-                         const Halide::Expr &fast_accumulation = {});
+                         const Halide::Expr &fast_accumulation = {}, const std::vector<Halide::Expr> &cases = {});
 
 /// For 16-bit activations along m, and FP8 weights along n.
 void schedule_weight_only_matmul(Schedule schedule, const Halide::Func &sum);

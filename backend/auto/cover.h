@@ -1,0 +1,22 @@
+// Picks a few of a contraction's legal schedules, which together serve the shapes that it is likely to meet.
+#pragma once
+#include "backend/auto/estimates.h"
+#include "backend/contraction/match.h"
+#include "backend/directives.h"
+
+namespace sylvite::backend {
+
+struct CoverOptions {
+    size_t most_variants = 10;      // For each family.
+    bool fast_accumulation = false; // Where the algorithm allows it.
+};
+
+/// Whether a legal directive also compiles without spilling.
+using CompilesFast = std::function<bool(const TensorCoreDirective &)>;
+
+/// The most useful comes first. It ranks by the cost model that the runtime chooses with.
+std::vector<TensorCoreDirective> cover_shapes(const Contraction &contraction, const Estimates &estimates,
+                                              abi::Architecture architecture, const CoverOptions &options,
+                                              const CompilesFast &compiles_fast);
+
+} // namespace sylvite::backend

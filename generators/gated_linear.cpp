@@ -1,0 +1,59 @@
+#include "generators/activations.h"
+#include "generators/formats.h"
+#include "generators/variants.h"
+
+namespace sylvite::generators {
+
+using namespace Halide; // NOLINT(google-build-using-namespace)
+
+class GatedLinear : public Generator<GatedLinear> {
+public:
+    GeneratorParam<Variants> variants{"variants", Variants::All, variant_sets};
+    GeneratorParam<Scaling> scaling{"scaling", Scaling::rows, scalings};
+
+    Input<Buffer<void, 2>> x{"x"}, gate{"gate"}, up{"up"};
+    Input<Buffer<void, 1>> gate_bias{"gate_bias"}, up_bias{"up_bias"};
+    Input<Buffer<float, 2>> scale_x{"scale_x"}, scale_gate{"scale_gate"}, scale_up{"scale_up"};
+    Input<int> x_type{"x_type"}, weight_type{"weight_type"}, out_type{"out_type"}, activation{"activation"};
+    Input<int> scale_x_rows{"scale_x_rows"}, scale_weight_rows{"scale_weight_rows"};
+    Input<bool> has_bias{"has_bias"}, fast_accum{"fast_accum"};
+    Output<Buffer<void, 2>> out{"out"};
+
+    void generate() {
+        const RDom k(0, x.dim(0).extent(), "k");
+        const auto project = [&](Func &product, auto &weight, auto &scales, auto &bias) {
+            Expr term = widen(x(k, m), x_type) * widen(weight(k, n), weight_type);
+            if (is_scaled())
+                term *= scale_at(scale_x, scale_x_rows, k, m, scaling, false) *
+                        scale_at(scales, scale_weight_rows, k, n, scaling, true);
+            product(n, m) += term;
+            return product(n, m) + select(has_bias, widen(bias(n), out_type), 0.0F);
+        };
+        opening(n, m) = activate(activation, project(gate_product, gate, scale_gate, gate_bias));
+        out(n, m) = narrow(opening(n, m) * project(up_product, up, scale_up, up_bias), out.type(), out_type);
+    }
+
+    void schedule() {
+        const Schedule schedule(get_pipeline());
+        std::vector<Expr> cases;
+        if (variants == Variants::All) cases = {activation == SYLVITE_SILU};
+        if (!is_scaled()) {
+            cases.insert(cases.end(), {activation == SYLVITE_GELU, activation == SYLVITE_GELU_TANH});
+            schedule_matmul(schedule, out, variants, cases);
+        } else if (x.type().bits() == 16) {
+            schedule_weight_only_matmul(schedule, out);
+        } else {
+            schedule_fp8_matmul(schedule, out, variants, scaling == Scaling::rows ? Expr(fast_accum) : Expr(), cases);
+        }
+    }
+
+private:
+    [[nodiscard]] bool is_scaled() const { return gate.type().bits() == 8; }
+
+    Var n{"n"}, m{"m"};
+    Func gate_product{"gate_product"}, up_product{"up_product"}, opening{"opening"};
+};
+
+} // namespace sylvite::generators
+
+HALIDE_REGISTER_GENERATOR(sylvite::generators::GatedLinear, gated_linear)

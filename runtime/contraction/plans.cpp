@@ -1,0 +1,70 @@
+#include "runtime/contraction/plans.h"
+
+#include <algorithm>
+
+namespace sylvite::runtime {
+namespace {
+
+constexpr int largest_cluster = 8;
+
+/// Adds `whole`, and its splits that fill the GPU about once.
+void add_splits(const Plan &whole, const Coverage &cover, const sylvite_device &device, std::vector<Plan> &plans) {
+    for (const int in_cluster : {1, 2, 3, 4, 6, 8}) {
+        const long long room =
+            resident_clusters(device, whole.cluster_blocks() * in_cluster, whole.kernel->blocks_per_sm);
+        if (in_cluster > 1 && cover.cluster_tiles > 2 * room) break;
+        const long long filling = std::min({room / cover.cluster_tiles, 1LL * whole.tiling().max_splits / in_cluster,
+                                            cover.steps_per_split / in_cluster});
+        const auto add = [&](long long across_clusters) {
+            const Plan plan{whole.kernel, whole.width, in_cluster, static_cast<int>(across_clusters)};
+            if (has_legal_split(plan) && (in_cluster == 1 || in_cluster <= cover.steps_per_split))
+                plans.push_back(plan);
+        };
+        add(1);
+        if (filling >= 2) add(filling);
+        if (filling >= 4) add(filling / 2);
+    }
+}
+
+} // namespace
+
+bool has_legal_split(const Plan &plan) {
+    const int most_in_cluster =
+        plan.tiling().main_loop == abi::MainLoop::mma ? 1 : largest_cluster / plan.cluster_blocks();
+    const bool stays_in_cluster = plan.tiling().persistent;
+    return (!stays_in_cluster || plan.global_splits == 1) && plan.cluster_splits >= 1 &&
+           plan.cluster_splits <= most_in_cluster && plan.global_splits >= 1 &&
+           plan.global_splits <= plan.tiling().max_splits / plan.cluster_splits;
+}
+
+bool has_legal_width(const Plan &plan, const Problem &problem) {
+    const abi::ContractionTiling &t = plan.tiling();
+    return plan.width == t.tile_n || (plan.may_narrow(problem) && plan.width >= t.narrowest_n &&
+                                      plan.width < t.tile_n && plan.width % t.width_step == 0);
+}
+
+std::vector<Plan> plans_for(const abi::KernelRecord &kernel, const abi::ContractionTraits &traits,
+                            const Problem &problem, const sylvite_device &device) {
+    const abi::ContractionTiling &t = kernel.contraction;
+    std::vector<Plan> plans;
+    long long narrower_tiles = 0;
+    for (Plan plan{&kernel, t.narrowest_n}; plan.width <= t.tile_n; plan.width += t.width_step) {
+        const Coverage cover(problem, traits, plan);
+        // A wider tile is worth having only if there are then fewer.
+        if (!has_legal_width(plan, problem) || cover.cluster_tiles == narrower_tiles) continue;
+        narrower_tiles = cover.cluster_tiles;
+        if (t.max_splits > 1 && !problem.batch_invariant) {
+            add_splits(plan, cover, device, plans);
+        } else {
+            plans.push_back(plan);
+        }
+    }
+    for (Plan &plan : plans) plan.microseconds = estimate_microseconds(problem, traits, plan, device);
+    return plans;
+}
+
+Plan quickest(const std::vector<Plan> &plans) {
+    return std::ranges::min(plans, {}, &Plan::microseconds);
+}
+
+} // namespace sylvite::runtime

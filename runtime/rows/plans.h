@@ -1,0 +1,46 @@
+// The ways in which a row kernel's threads can lie over some rows.
+#pragma once
+#include "abi/kernel_table.h"
+#include "abi/requests.h"
+#include "runtime/arithmetic.h"
+
+#include <sylvite/runtime.h>
+
+#include <optional>
+#include <string>
+
+namespace sylvite::runtime {
+
+constexpr long long usual_block = 256; // Threads. Small blocks fill a multiprocessor evenly.
+
+struct RowProblem {
+    long long columns = 0, rows = 0;
+    long long inner_rows = 0; // The first row dimension.
+    abi::Alignment alignment = abi::Alignment::any;
+    bool has_ends = false; // Some rows start or end off a vector's alignment.
+    bool has_strided_columns = false;
+    bool is_strided = false; // It is contiguous across rows, and not along them.
+    long long conditions = 1;
+};
+
+RowProblem describe_rows(const abi::RowRequest &request, const abi::RowTraits &traits);
+
+struct RowPlan {
+    const abi::KernelRecord *kernel = nullptr;
+    int threads = 0; // Of one block, on one row.
+    long long splits = 1, split_columns = 0;
+    int rows_per_block = 1;
+    long long groups = 0; // Of rows, each with `splits` blocks.
+
+    /// As `options.variant` takes it.
+    [[nodiscard]] std::string name() const;
+};
+
+/// Nothing, if the kernel can't take the problem: with these threads on a row and this many blocks, or at all.
+std::optional<RowPlan> row_plan(const abi::KernelRecord &kernel, const abi::RowTraits &traits,
+                                const RowProblem &problem, const sylvite_device &device, long long threads,
+                                long long splits);
+std::optional<RowPlan> best_row_plan(const abi::KernelRecord &kernel, const abi::RowTraits &traits,
+                                     const RowProblem &problem, const sylvite_device &device);
+
+} // namespace sylvite::runtime

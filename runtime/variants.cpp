@@ -1,0 +1,68 @@
+#include "runtime/variants.h"
+
+#include <charconv>
+
+namespace sylvite::runtime {
+namespace {
+
+bool is_runnable(const abi::KernelRecord &kernel, const sylvite_device &device) {
+    return kernel.architecture.runs_on(device.sm) && kernel.shared_bytes <= device.shared_bytes;
+}
+
+void require_usable(const abi::KernelRecord &kernel, const sylvite_device &device, long long conditions) {
+    if (!kernel.architecture.runs_on(device.sm))
+        fail(SYLVITE_UNSUPPORTED, "the variant ", kernel.name, " is built for ", kernel.architecture,
+             ", which this device, an sm_", device.sm, ", can't run");
+    if (!is_runnable(kernel, device))
+        fail(SYLVITE_UNSUPPORTED, "the variant ", kernel.name, " needs ", kernel.shared_bytes,
+             " bytes of shared memory, and this device, an sm_", device.sm, ", has ", device.shared_bytes);
+    require((conditions >> kernel.condition & 1) != 0, "the variant ", kernel.name,
+            " is scheduled under a condition that these arguments do not meet");
+}
+
+/// Takes `prefix` and a positive number off the front of `text`, if they are there.
+std::optional<int> take_number(std::string_view &text, std::string_view prefix) {
+    int number = 0;
+    if (!text.starts_with(prefix)) return std::nullopt;
+    const char *end = std::from_chars(text.data() + prefix.size(), text.data() + text.size(), number).ptr;
+    if (number <= 0) return std::nullopt;
+    text.remove_prefix(end - text.data());
+    return number;
+}
+
+} // namespace
+
+std::vector<const abi::KernelRecord *> candidates(const abi::KernelTable &table, abi::Role role,
+                                                  const sylvite_device &device, long long conditions) {
+    std::vector<const abi::KernelRecord *> found;
+    for (const abi::KernelRecord &kernel : table.kernels()) {
+        if (kernel.role != role || !is_runnable(kernel, device) || (conditions >> kernel.condition & 1) == 0) continue;
+        if (!found.empty() && found[0]->architecture.sm < kernel.architecture.sm) found.clear();
+        if (found.empty() || found[0]->architecture == kernel.architecture) found.push_back(&kernel);
+    }
+    if (found.empty())
+        fail(SYLVITE_UNSUPPORTED, "this build has no variant of `", table.func, "` for this device, an sm_", device.sm,
+             ", and these arguments; add sm_80 to SYLVITE_SMS, and schedule it with no condition");
+    return found;
+}
+
+std::optional<NamedVariant> find_variant(const abi::KernelTable &table, const char *text, const sylvite_device &device,
+                                         long long conditions) {
+    if (text == nullptr) return std::nullopt;
+    const std::string_view name(text, std::strcspn(text, "/"));
+    NamedVariant named;
+    for (const abi::KernelRecord &kernel : table.kernels())
+        if (kernel.role == abi::Role::variant && name == kernel.name) named.kernel = &kernel;
+    if (named.kernel == nullptr) return std::nullopt;
+    require_usable(*named.kernel, device, conditions);
+
+    std::string_view rest = text + name.size();
+    const std::optional<int> first = take_number(rest, "/"), second = first ? take_number(rest, "x") : std::nullopt;
+    if (first && second) named.pair = {*first, *second};
+    named.width = take_number(rest, "/w");
+    require(rest.empty() && first.has_value() == second.has_value(), "the variant is \"", text,
+            "\", but only two positive numbers, such as /2x1, and a width, such as /w208, may follow its name");
+    return named;
+}
+
+} // namespace sylvite::runtime

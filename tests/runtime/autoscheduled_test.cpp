@@ -1,0 +1,153 @@
+// Pipelines that the TensorCores autoscheduler scheduled, in Sylvite's build and in Halide's.
+#include "auto_classifier.h"
+#include "auto_linear.h"
+#include "auto_smoothed.h"
+#include "halide_classifier.h"
+#include "halide_smoothed.h"
+#include "pasted_smoothed.h"
+#include "tests/runtime/support.h"
+
+#include <HalideBuffer.h>
+
+namespace sylvite::oracle {
+namespace {
+
+using Catch::Matchers::Equals;
+using Halide::Runtime::Buffer;
+
+/// `a` times the transpose of `b`, both with rows of `k`.
+Values product_of(const Values &a, const Values &b, int64_t k) {
+    const int64_t m = std::ssize(a) / k, n = std::ssize(b) / k;
+    Values product(m * n);
+    for (int64_t i = 0; i < m * n; i++)
+        for (int64_t j = 0; j < k; j++) product[i] += a[i / n * k + j] * b[i % n * k + j];
+    return product;
+}
+
+Values less_each_rows_peak(Values matrix, int64_t columns) {
+    for (auto row = matrix.begin(); row != matrix.end(); row += columns) {
+        const double peak = *std::max_element(row, row + columns);
+        std::for_each(row, row + columns, [&](double &value) { value -= peak; });
+    }
+    return matrix;
+}
+
+struct Classifier {
+    static constexpr int m = 150, width = 72, hidden = 200, classes = 90;
+    Array x, first, second, bias;
+
+    explicit Classifier(sylvite_memory memory)
+        : x(integers(SYLVITE_BF16, {m, width}, memory, -2, 1)),
+          first(integers(SYLVITE_BF16, {hidden, width}, memory, -1, 1)),
+          second(integers(SYLVITE_BF16, {classes, hidden}, memory, -2, 2)),
+          bias(integers(SYLVITE_F32, {hidden}, memory, -3, 9)) {}
+
+    Values expected() {
+        Values middle = product_of(less_each_rows_peak(x.values(), width), first.values(), width);
+        const Values biases = bias.values();
+        for (size_t i = 0; i < middle.size(); i++) middle[i] = std::clamp(middle[i] + biases[i % hidden], 0.0, 6.0);
+        return less_each_rows_peak(product_of(middle, second.values(), hidden), classes);
+    }
+};
+
+struct Smoothed {
+    static constexpr int m = 200, n = 300, k = 136;
+    Array a, b;
+
+    explicit Smoothed(sylvite_memory memory)
+        : a(integers(SYLVITE_F16, {m + 2, k}, memory, -2, 2)), b(integers(SYLVITE_F16, {n + 2, k}, memory, -2, 3)) {}
+
+    Values expected() {
+        const Values product = product_of(a.values(), b.values(), k);
+        Values sums(size_t{m} * n);
+        for (int i = 0; i < m * n; i++)
+            for (int tap = 0; tap < 9; tap++) sums[i] += product[(i / n + tap / 3) * (n + 2) + i % n + tap % 3];
+        return sums;
+    }
+};
+
+std::vector<std::string> described_variants(const sylvite_pipeline *pipeline) {
+    std::vector<std::string> all;
+    for (const sylvite_variant &variant : variants_of(pipeline))
+        all.push_back(std::string(variant.func) + " " + variant.name + " " + variant.instruction);
+    return all;
+}
+
+/// A host array, as Halide's runtime takes it.
+Buffer<> as_buffer(const Array &array) {
+    const Tensor &t = array.tensor();
+    std::vector<halide_dimension_t> shape;
+    for (int d = t.rank - 1; d >= 0; d--) shape.emplace_back(0, t.shape[d], t.strides[d]);
+    const halide_type_t type(t.type == SYLVITE_BF16 ? halide_type_bfloat : halide_type_float,
+                             8 * sylvite_type_bytes(t.type));
+    Buffer<> buffer(type, t.data, t.rank, shape.data());
+    buffer.set_host_dirty();
+    return buffer;
+}
+
+/// Counts the elements of `out`, which may be a crop, that differ from those of the whole.
+int differences(Buffer<float, 2> &out, const Values &whole, int columns) {
+    int count = 0;
+    REQUIRE(out.device_dirty());
+    REQUIRE(out.copy_to_host() == 0);
+    out.for_each_element([&](int n, int m) { count += out(n, m) == whole[m * columns + n] ? 0 : 1; });
+    return count;
+}
+
+TEST_ON_BOTH(classifier, "an autoscheduled pipeline of products and row kernels is right") {
+    Classifier c(memory);
+    Array out(SYLVITE_F32, {Classifier::m, Classifier::classes}, memory);
+    check(auto_classifier(&c.x.tensor(), &c.first.tensor(), &c.second.tensor(), &c.bias.tensor(), &out.tensor(),
+                          nullptr));
+    CHECK_THAT(out.mismatch(c.expected()), Equals(""));
+}
+
+TEST_ON_BOTH(smoothed, "so is one with a part for a stock autoscheduler, and its pasted schedule") {
+    for (const auto &pipeline : {auto_smoothed, pasted_smoothed}) {
+        Smoothed s(memory);
+        Array out(SYLVITE_F32, {Smoothed::m, Smoothed::n}, memory);
+        check(pipeline(&s.a.tensor(), &s.b.tensor(), &out.tensor(), nullptr));
+        CHECK_THAT(out.mismatch(s.expected()), Equals(""));
+    }
+}
+
+TEST_CASE("the pasted schedule gives the same variants") {
+    CHECK(described_variants(pasted_smoothed_pipeline()) == described_variants(auto_smoothed_pipeline()));
+}
+
+TEST_CASE("the autoscheduler gives each family a few variants on tensor cores") {
+    const std::vector<sylvite_variant> all = variants_of(auto_linear_pipeline());
+    for (const std::string_view opcode : {"HMMA", "HGMMA"}) {
+        const auto count = std::ranges::count(all, opcode, &sylvite_variant::instruction);
+        CHECK((count >= 2 && count <= 10));
+    }
+}
+
+TEST_CASE("in Halide's own build, Buffers work as usual, cropped ones too", "[gpu]") {
+    need_gpu();
+    for (const int first : {0, 37}) {
+        Classifier c(SYLVITE_HOST);
+        Buffer<float, 2> out(Classifier::classes, Classifier::m - first);
+        out.set_min(0, first);
+        REQUIRE(halide_classifier(as_buffer(c.x), as_buffer(c.first), as_buffer(c.second), as_buffer(c.bias), out) ==
+                0);
+        CHECK(differences(out, c.expected(), Classifier::classes) == 0);
+
+        Smoothed s(SYLVITE_HOST);
+        Buffer<float, 2> smooth(Smoothed::n - first, Smoothed::m - first);
+        smooth.set_min(first, first);
+        REQUIRE(halide_smoothed(as_buffer(s.a), as_buffer(s.b), smooth) == 0);
+        CHECK(differences(smooth, s.expected(), Smoothed::n) == 0);
+    }
+}
+
+TEST_CASE("in Halide's own build, a bounds query needs no GPU") {
+    Classifier c(SYLVITE_HOST);
+    Buffer<> x(halide_type_t(halide_type_bfloat, 16), nullptr, Classifier::width, 0);
+    Buffer<float, 2> out(Classifier::classes, 7);
+    REQUIRE(halide_classifier(x, as_buffer(c.first), as_buffer(c.second), as_buffer(c.bias), out) == 0);
+    CHECK(x.dim(1).extent() == 7);
+}
+
+} // namespace
+} // namespace sylvite::oracle
