@@ -11,6 +11,7 @@ template <class Word>
 struct MatrixOf {
     Word data, outer_stride, inner_stride;
     Word batch_stride[max_batch_dims];
+    Word pointers; // If not 0, an array of each batch's `data`, along the first batch dimension.
 };
 using Matrix = MatrixOf<long long>;
 
@@ -68,8 +69,30 @@ struct ContractionParams {
     Divisor band, last_band;                   // The rows of those that are walked together.
     int cluster_splits, global_splits, steps_per_split;
     Pass pass;
+    long long device_maps; // A MapSet for each batch that has pointers of its own, or else one.
     long long partials;
     long long maximum; // Where the optional second output lies, or 0.
+};
+
+/// All that a tensor map says. Sides are innermost first, and strides are in bytes.
+struct MapFields {
+    long long address, pointers; // As in a matrix.
+    unsigned long long extents[5], strides[4];
+    unsigned box[5];
+    int rank, element_bytes; // A rank of 0 stands for no map.
+};
+
+template <class Map>
+struct MapSetOf {
+    static constexpr int size = 3 + max_sums;
+    Map a, b[max_sums], out, window;
+};
+using MapSet = MapSetOf<TensorMap>;
+
+/// Builds tensor maps on the device: a block for each set, and a warp for each map.
+struct BuildMapsParams {
+    MapSetOf<MapFields> fields;
+    long long sets;
 };
 
 /// Copies a matrix that the main loops can't address into aligned K-major rows.

@@ -21,7 +21,12 @@ struct Architecture {
     }
 };
 
-enum class MainLoop : int { mma, wgmma };
+enum class MainLoop : int {
+    mma,     // cp.async and mma.sync
+    tma_mma, // TMA and mma.sync
+    wgmma,
+    tcgen05
+};
 
 /// What the runtime needs to rank and launch a contraction kernel.
 struct ContractionTiling {
@@ -36,6 +41,14 @@ struct ContractionTiling {
     bool defers_outputs = false;         // Half of a tile's outputs are sent during the next tile's main loop.
     bool persistent = false, ping_pong = false, swap_operands = false, promotes = false, native_fp8 = false;
     bool a_transposable = false, b_transposable = false, unrolls_epilogue = false;
+    bool device_maps = false;
+
+    [[nodiscard]] bool uses_tma() const { return main_loop != MainLoop::mma; }
+    [[nodiscard]] bool multiplies_by_warp() const {
+        return main_loop == MainLoop::mma || main_loop == MainLoop::tma_mma;
+    }
+    /// Each block of a pair holds half of b's tile, and one instruction reads both halves.
+    [[nodiscard]] bool pairs() const { return main_loop == MainLoop::tcgen05 && cluster_m == 2; }
 };
 
 /// The same for every variant of a contraction.
@@ -63,13 +76,14 @@ struct RowTraits {
 /// As a kernel's `shared_bytes`: each launch says how many.
 constexpr int any_shared_bytes = -1;
 
-enum class Role : int { variant, repack };
+enum class Role : int { variant, repack, build_maps };
 
 struct KernelRecord {
     char name[64] = {};
     char symbol[160] = {};
     Architecture architecture;
     Role role = Role::variant;
+    bool is_untested = false; // It holds instructions that have never been run, so it is chosen only on request.
     int threads = 0, shared_bytes = 0, blocks_per_sm = 1;
     int condition = 0;             // The bit of a request's `conditions` that must be set.
     std::uint32_t code_offset = 0; // Of a fat binary, from this record.

@@ -18,6 +18,7 @@ struct VariantInfo {
     int threads, shared_bytes, code_bytes;
     int sm;
     char suffix;
+    bool is_untested;
 };
 
 } // namespace sylvite::abi

@@ -24,6 +24,8 @@ std::string family_name(Sm family) {
     case Sm::Ampere: return "Ampere";
     case Sm::Ada: return "Ada";
     case Sm::Hopper: return "Hopper";
+    case Sm::Blackwell: return "Blackwell";
+    case Sm::BlackwellRtx: return "BlackwellRtx";
     }
     refuse("Sm(", static_cast<int>(family), ") is not a GPU family");
 }
@@ -44,6 +46,8 @@ std::string source_of(const TensorCoreDirective &d, const FuncNamer &name) {
     if (d.swap_operands) text += ".swap_operands()";
     if (d.max_splits != 1) text += concat(".split_k(", d.max_splits, ")");
     if (d.fast_accumulation) text += ".fast_accumulation()";
+    if (d.full_rate_fp8) text += ".full_rate_fp8()";
+    if (d.device_maps) text += ".device_maps()";
     return text;
 }
 
@@ -138,6 +142,16 @@ TensorCores &TensorCores::split_k(int at_most) {
 
 TensorCores &TensorCores::fast_accumulation() {
     directive_->fast_accumulation = true;
+    return *this;
+}
+
+TensorCores &TensorCores::full_rate_fp8() {
+    directive_->full_rate_fp8 = true;
+    return *this;
+}
+
+TensorCores &TensorCores::device_maps() {
+    directive_->device_maps = true;
     return *this;
 }
 

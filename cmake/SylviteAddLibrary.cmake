@@ -1,6 +1,6 @@
 # sylvite_add_library(): compiles a Halide generator into a static library. See docs/generators.md.
 
-set(SYLVITE_SMS "80;89;90a" CACHE STRING "The GPU architectures to compile for")
+set(SYLVITE_SMS "80;89;90a;100f;120f" CACHE STRING "The GPU architectures to compile for")
 set(SYLVITE_CPU_FEATURES "sse41-avx-avx2-fma-f16c" CACHE STRING "Halide's x86 features for the CPU variants")
 
 # A toolkit assembled from wheels has no unversioned libraries, so FindCUDAToolkit can't serve.

@@ -17,7 +17,11 @@ public:
         out(n, m, i, j) = cast(out.type(), product(n, m, i, j));
     }
 
-    void schedule() { schedule_matmul(Schedule(get_pipeline()), product, variants); }
+    void schedule() {
+        const Schedule schedule(get_pipeline());
+        schedule_matmul(schedule, product, variants);
+        schedule_pointer_batches(schedule, product);
+    }
 
 private:
     Var n{"n"}, m{"m"}, i{"i"}, j{"j"};

@@ -62,6 +62,9 @@ public:
     /// Throws what a callback caught, or else tells the caller what was chosen.
     void finish(int halide_result);
 
+    /// Each tensor's data is an array of pointers, one for each batch.
+    bool takes_pointers = false;
+
 private:
     [[nodiscard]] CUstream stream() const { return static_cast<CUstream>(options_.stream); }
 

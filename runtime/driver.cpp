@@ -32,8 +32,8 @@ Driver open_driver() {
 
 } // namespace
 
-const Driver &driver() {
-    static const Driver functions = open_driver();
+Driver &driver() {
+    static Driver functions = open_driver();
     return functions;
 }
 

@@ -41,7 +41,8 @@ struct Driver {
 };
 
 /// Fails with SYLVITE_NO_DEVICE if there is no usable driver. A later call tries again.
-const Driver &driver();
+/// Only tests replace its functions.
+Driver &driver();
 
 [[noreturn]] void fail_driver_call(CUresult result, const char *function);
 

@@ -148,7 +148,7 @@ Tensor absent(sylvite_type type, sylvite_memory memory, std::initializer_list<in
 }
 
 void run_pipeline(const sylvite_pipeline &pipeline, const void *const *arguments, const sylvite_options *given_options,
-                  std::initializer_list<int> in_place) {
+                  std::initializer_list<int> in_place, bool takes_pointers) {
     const sylvite_options options = given_options != nullptr ? checked_struct("options", given_options) : Options();
     if (options.choice != nullptr) checked_struct("options.choice", options.choice);
     if (options.dry_run != nullptr) check_device(checked_struct("options.dry_run", options.dry_run));
@@ -166,7 +166,7 @@ void run_pipeline(const sylvite_pipeline &pipeline, const void *const *arguments
         require(buffers.back().tensor.memory == buffers[0].tensor.memory, info.name, ".memory differs from ",
                 buffers[0].info->name, ".memory, but a call's tensors must all be on the device, or all on the host");
     }
-    check_outputs(buffers, pipeline, in_place);
+    if (!takes_pointers) check_outputs(buffers, pipeline, in_place);
     const bool on_host = buffers[0].tensor.memory == SYLVITE_HOST;
     check_forced_variant(pipeline, options.variant, on_host);
 
@@ -174,6 +174,7 @@ void run_pipeline(const sylvite_pipeline &pipeline, const void *const *arguments
         run_on_host(pipeline, options, argv);
     } else if (options.dry_run != nullptr) {
         Call call(pipeline, options, nullptr);
+        call.takes_pointers = takes_pointers;
         run_with(call, pipeline.on_device, argv);
     } else {
         const char *holder = "";
@@ -184,6 +185,7 @@ void run_pipeline(const sylvite_pipeline &pipeline, const void *const *arguments
                 ", but the stream or current context is on device ", context.ordinal);
         check_device(context.device);
         Call call(pipeline, options, &context);
+        call.takes_pointers = takes_pointers;
         run_with(call, pipeline.on_device, argv);
     }
 }
@@ -211,7 +213,8 @@ sylvite_status sylvite_get_variant(const sylvite_pipeline *pipeline, int32_t ind
         require(index >= 0 && index < pipeline->variant_count, "index is ", index, ", but must be from 0 to ",
                 pipeline->variant_count - 1);
         const sylvite::abi::VariantInfo &v = pipeline->variants[index];
-        checked_struct("variant", variant) = {sizeof(*variant), v.name,    v.func,         v.architecture,
-                                              v.instruction,    v.threads, v.shared_bytes, v.code_bytes};
+        checked_struct("variant", variant) = {sizeof(*variant), v.name,        v.func,
+                                              v.architecture,   v.instruction, v.threads,
+                                              v.shared_bytes,   v.code_bytes,  v.is_untested};
     });
 }

@@ -8,8 +8,9 @@ namespace sylvite::runtime {
 /// Stands for an optional input that the algorithm reads only under a false scalar condition.
 Tensor absent(sylvite_type type, sylvite_memory memory, std::initializer_list<int64_t> shape);
 
-/// The inputs whose numbers are `in_place` may be the very view of an output.
+/// The inputs whose numbers are `in_place` may be the very view of an output. With `takes_pointers`, each
+/// tensor's data is a device array of them, one for each batch of a contraction.
 void run_pipeline(const sylvite_pipeline &pipeline, const void *const *arguments, const sylvite_options *options,
-                  std::initializer_list<int> in_place = {});
+                  std::initializer_list<int> in_place = {}, bool takes_pointers = false);
 
 } // namespace sylvite::runtime

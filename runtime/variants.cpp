@@ -1,6 +1,7 @@
 #include "runtime/variants.h"
 
 #include <charconv>
+#include <cstdlib>
 
 namespace sylvite::runtime {
 namespace {
@@ -32,11 +33,18 @@ std::optional<int> take_number(std::string_view &text, std::string_view prefix) 
 
 } // namespace
 
+bool allows_untested() {
+    const char *value = std::getenv("SYLVITE_ENABLE_UNTESTED");
+    return value != nullptr && std::string_view(value) == "1";
+}
+
 std::vector<const abi::KernelRecord *> candidates(const abi::KernelTable &table, abi::Role role,
-                                                  const sylvite_device &device, long long conditions) {
+                                                  const sylvite_device &device, long long conditions,
+                                                  const std::function<bool(const abi::KernelRecord &)> &is_wanted) {
     std::vector<const abi::KernelRecord *> found;
     for (const abi::KernelRecord &kernel : table.kernels()) {
         if (kernel.role != role || !is_runnable(kernel, device) || (conditions >> kernel.condition & 1) == 0) continue;
+        if ((kernel.is_untested && !allows_untested()) || (is_wanted && !is_wanted(kernel))) continue;
         if (!found.empty() && found[0]->architecture.sm < kernel.architecture.sm) found.clear();
         if (found.empty() || found[0]->architecture == kernel.architecture) found.push_back(&kernel);
     }

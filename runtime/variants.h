@@ -4,14 +4,19 @@
 #include "runtime/failure.h"
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <vector>
 
 namespace sylvite::runtime {
 
+/// Whether variants whose instructions have never been run may be chosen.
+bool allows_untested();
+
 /// Of the table's kernels with this role that suit the device and `conditions`, those of the best architecture.
 std::vector<const abi::KernelRecord *> candidates(const abi::KernelTable &table, abi::Role role,
-                                                  const sylvite_device &device, long long conditions = 1);
+                                                  const sylvite_device &device, long long conditions = 1,
+                                                  const std::function<bool(const abi::KernelRecord &)> &is_wanted = {});
 
 /// A variant, with the "/AxB" and "/wN" that follow its name.
 struct NamedVariant {

@@ -8,6 +8,17 @@ namespace sylvite::schedules {
 
 using Variant = std::function<TensorCores()>;
 
+namespace blackwell {
+void whole_sums(const Variant &variant, int k, Variants which);
+void promoted(const Variant &variant, Variants which);
+} // namespace blackwell
+
+namespace blackwell_rtx {
+void unpromoted(const Variant &variant, int k);
+void promoted(const Variant &variant, int k);
+void small(const Variant &variant, int k);
+} // namespace blackwell_rtx
+
 namespace hopper {
 /// For many tiles, with the whole sum in the tensor cores: 16-bit operands, or FP8 with fast accumulation.
 void large(const Variant &variant, int k, Variants which);

@@ -9,6 +9,7 @@ include(Catch)
 find_package(Python 3 REQUIRED COMPONENTS Interpreter)
 
 add_subdirectory(pipelines)
+add_subdirectory(blackwell)
 
 # One executable for each folder.
 function(add_test_program folder)

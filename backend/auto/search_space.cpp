@@ -34,6 +34,11 @@ public:
         }
     }
 
+    void add_blackwell() {
+        for (const int n : {256, 128, 64, 32})
+            for (const int cluster : {2, 1}) add(128, n, n).cluster_m = cluster;
+    }
+
     void add_mma() {
         for (const auto &[m, n] : {std::pair(128, 256), {128, 128}, {128, 64}, {64, 64}, {32, 64}, {16, 64}}) {
             for (const int k : {k_, k_ / 2}) {
@@ -64,6 +69,8 @@ std::vector<TensorCoreDirective> search_space(const Contraction &contraction, Sm
     Space space(contraction, family);
     if (family == Sm::Hopper) {
         space.add_hopper();
+    } else if (family == Sm::Blackwell) {
+        space.add_blackwell();
     } else {
         space.add_mma();
     }

@@ -7,7 +7,7 @@ namespace sylvite::backend {
 namespace {
 
 abi::MatrixOf<Expr> matrix(const LinearAccess &access, const std::string &outer, const std::string &inner) {
-    abi::MatrixOf<Expr> result{access.address, access.strides.at(outer), access.strides.at(inner), {}};
+    abi::MatrixOf<Expr> result{access.address, access.strides.at(outer), access.strides.at(inner), {}, {}};
     for (size_t d = 0; d < abi::max_batch_dims; d++)
         if (access.strides.contains(axis::batch(d))) result.batch_stride[d] = access.strides.at(axis::batch(d));
     return result;
@@ -33,7 +33,25 @@ abi::ContractionRequestOf<Expr> request_for(const Contraction &c) {
 
 /// The SASS opcode that does the variant's multiplying.
 std::string instruction_of(const Tiling &tiling) {
-    return concat(tiling.native_fp8 ? "Q" : "H", tiling.main_loop == abi::MainLoop::wgmma ? "GMMA" : "MMA");
+    return concat(tiling.main_loop == abi::MainLoop::tcgen05 ? "UTC" : "", tiling.native_fp8 ? "Q" : "H",
+                  tiling.main_loop == abi::MainLoop::wgmma ? "GMMA" : "MMA");
+}
+
+void add_helpers(KernelSet &kernels, const KernelBuild &build, const std::vector<TensorCoreDirective> &directives) {
+    for (const abi::Architecture architecture : build.architectures_for_portable_code()) {
+        const auto add = [&](abi::Role role, const char *name, const char *params, int threads) {
+            Kernel helper = kernels.named(architecture, name);
+            std::tie(helper.record.role, helper.record.threads) = std::pair(role, threads);
+            helper.source = helper_source(name, params, helper.record);
+            kernels.add(helper);
+        };
+        add(abi::Role::repack, "repack", "RepackParams", abi::repack_threads);
+        const auto needs_maps = [&](const TensorCoreDirective &d) {
+            return d.device_maps && d.family == family_of(architecture);
+        };
+        if (std::ranges::any_of(directives, needs_maps))
+            add(abi::Role::build_maps, "build_maps", "BuildMapsParams", 32 * abi::MapSet::size);
+    }
 }
 
 /// The contraction under one of the schedule's conditions.
@@ -75,6 +93,7 @@ abi::ContractionTraits traits_of(const Contraction &c) {
 }
 
 void describe_kernel(const Tiling &tiling, abi::KernelRecord &record) {
+    record.is_untested = tiling.is_untested;
     record.threads = tiling.threads;
     record.shared_bytes = tiling.shared_bytes;
     record.blocks_per_sm = tiling.blocks_per_sm;
@@ -103,13 +122,7 @@ Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
         if (std::exchange(tiling.defers_outputs, false) && !kernels.compiles_fast(kernel)) print();
         return kernel;
     });
-    for (const abi::Architecture architecture : build.architectures_for_portable_code()) {
-        Kernel repack = kernels.named(architecture, "repack");
-        repack.record.role = abi::Role::repack;
-        repack.record.threads = abi::repack_threads;
-        repack.source = repack_source(repack.record.symbol);
-        kernels.add(repack);
-    }
+    add_helpers(kernels, build, directives);
 
     abi::ContractionRequestOf<Expr> request = request_for(contraction);
     request.conditions = kernels.conditions();

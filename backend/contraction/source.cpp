@@ -24,20 +24,21 @@ void print_schedule(Code &code, const Contraction &c, const Tiling &t) {
     code.constants("int", {{"a_scale_span", t.a_scale_span}, {"b_scale_span", t.b_scale_span}});
     code.constants(
         "int", {{"terms_at_once", t.terms_at_once}, {"term_slots", t.term_slots}, {"shared_bytes", t.shared_bytes}});
-    code.flags({{"persistent", t.persistent},
-                {"swap_operands", t.swap_operands},
-                {"promotes", t.promotes},
-                {"has_clusters", t.main_loop != abi::MainLoop::mma}});
-    if (t.main_loop == abi::MainLoop::mma) {
+    code.flags({{"persistent", t.persistent}, {"swap_operands", t.swap_operands}, {"promotes", t.promotes}});
+    code.flags({{"uses_tma", t.uses_tma()}, {"device_maps", t.device_maps}, {"has_window", t.has_window}});
+    code.flags(
+        {{"has_clusters", !t.multiplies_by_warp()}, {"stages_scales", !t.multiplies_by_warp()}, {"pairs", t.pairs()}});
+    if (t.multiplies_by_warp()) {
         code.constants("int", {{"warps_m", t.warps_m}, {"warps_n", t.warps_n}});
-        code.flags({{"native_fp8", t.native_fp8}});
+        code.flags({{"native_fp8", t.native_fp8}, {"full_rate_fp8", t.full_rate_fp8}});
     } else {
-        code.flags({{"ping_pong", t.ping_pong}, {"has_window", t.has_window}, {"defers_outputs", t.defers_outputs}});
+        code.flags({{"ping_pong", t.ping_pong}, {"defers_outputs", t.defers_outputs}});
+        code.constants("int", {{"patch_n", t.patch_n}, {"chunk_n", t.chunk_n}, {"chunks_per_warp", t.chunks_per_warp}});
+    }
+    if (!t.multiplies_by_warp())
         code.constants("int", {{"consumers", t.consumers},
                                {"producer_registers", t.producer_registers},
                                {"consumer_registers", t.consumer_registers}});
-        code.constants("int", {{"patch_n", t.patch_n}, {"chunk_n", t.chunk_n}, {"chunks_per_warp", t.chunks_per_warp}});
-    }
     code.close(";");
 }
 
@@ -61,24 +62,24 @@ void print_wgmma_operands(Code &code, const Tiling &t) {
 
 std::string contraction_source(const Contraction &contraction, const Tiling &tiling, const std::string &algorithm,
                                const std::string &symbol) {
-    const bool wgmma = tiling.main_loop == abi::MainLoop::wgmma;
+    constexpr std::array main_loops = {"mma", "tma_mma", "wgmma", "tcgen05"};
     Code code;
     code.line("#include \"contraction/prelude.cuh\"\n");
     code.line(algorithm);
     print_schedule(code, contraction, tiling);
     code.line();
-    if (wgmma) print_wgmma_operands(code, tiling);
-    code.line("#include \"contraction/", wgmma ? "wgmma" : "mma", "_kernel.cuh\"\n");
+    if (tiling.main_loop == abi::MainLoop::wgmma) print_wgmma_operands(code, tiling);
+    code.line("#include \"contraction/", main_loops.at(static_cast<size_t>(tiling.main_loop)), "_kernel.cuh\"\n");
     code.kernel(symbol, tiling.threads, tiling.blocks_per_sm, "ContractionParams", "run_contraction");
     return code.text();
 }
 
-std::string repack_source(const std::string &symbol) {
+std::string helper_source(const std::string &name, const char *params, const abi::KernelRecord &record) {
     Code code;
-    code.line("#include \"contraction/repack.cuh\"\n");
-    code.open("extern \"C\" __global__ void __launch_bounds__(repack_threads) ", symbol,
-              "(const __grid_constant__ RepackParams params)");
-    code.line("run_repack(params);");
+    code.line("#include \"contraction/", name, ".cuh\"\n");
+    code.open("extern \"C\" __global__ void __launch_bounds__(", record.threads, ") ", record.symbol,
+              "(const __grid_constant__ ", params, " params)");
+    code.line("run_", name, "(params);");
     code.close();
     return code.text();
 }

@@ -8,6 +8,7 @@ namespace sylvite::backend {
 std::string contraction_source(const Contraction &contraction, const Tiling &tiling, const std::string &algorithm,
                                const std::string &symbol);
 
-std::string repack_source(const std::string &symbol);
+/// A kernel that is the same for every algorithm, from the header and the function of that name.
+std::string helper_source(const std::string &name, const char *params, const abi::KernelRecord &record);
 
 } // namespace sylvite::backend

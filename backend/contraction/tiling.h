@@ -11,6 +11,7 @@ struct Tiling : abi::ContractionTiling {
     int a_scale_span = 0, b_scale_span = 0;
     int warps_m = 1, warps_n = 1;
     int consumers = 1, producer_registers = 0, consumer_registers = 0;
+    bool is_untested = false, full_rate_fp8 = false;
     int terms_at_once = 4, term_slots = 1;
     int patch_n = 16, chunks_per_warp = 1; // Outputs finished at once, and the buffers that send them.
 };

@@ -17,8 +17,8 @@ void copy_name(char (&to)[size], const std::string &name) {
 } // namespace
 
 Sm family_of(abi::Architecture architecture) {
-    if (architecture.sm == 90) return Sm::Hopper;
-    return architecture.sm >= 89 ? Sm::Ada : Sm::Ampere;
+    if (architecture.sm >= 100) return architecture.sm >= 120 ? Sm::BlackwellRtx : Sm::Blackwell;
+    return architecture.sm == 90 ? Sm::Hopper : architecture.sm == 89 ? Sm::Ada : Sm::Ampere;
 }
 
 void KernelBuild::add_architecture(const std::string &name) {
@@ -75,7 +75,7 @@ void KernelSet::add(const Kernel &kernel) {
 bool KernelSet::is_served(abi::Architecture architecture) const {
     return std::ranges::any_of(records_, [&](const abi::KernelRecord &record) {
         const bool lacks_conversions = converts_fp8_ && record.architecture.sm < 89 && architecture.sm >= 89;
-        return record.architecture.runs_natively_on(architecture.sm) && !lacks_conversions;
+        return record.architecture.runs_natively_on(architecture.sm) && !lacks_conversions && !record.is_untested;
     });
 }
 

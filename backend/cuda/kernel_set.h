@@ -46,16 +46,19 @@ public:
     /// Whether a kernel that was added runs there as well as one compiled for it would.
     [[nodiscard]] bool is_served(abi::Architecture architecture) const;
 
-    /// Adds `make(directive, architecture)` for each architecture that a directive serves.
+    /// Adds `make(directive, architecture)` for each architecture that a directive serves. Ampere's serve any
+    /// that has none of its own, or only untested ones.
     template <class Directive, class Make>
     void add_variants(const std::vector<Directive> &directives, const Make &make) {
         for (const abi::Architecture architecture : build_.architectures) {
-            const bool has_own = std::ranges::count(directives, family_of(architecture), &Directive::family) > 0;
-            if (!has_own && is_served(architecture)) continue;
-            for (const Directive &directive : directives)
-                if (directive.family == (has_own ? family_of(architecture) : Sm::Ampere))
-                    add_variant(source_of(directive), directive.condition, directive.if_legal,
-                                [&] { return make(directive, architecture); });
+            const auto add_family = [&](Sm family) {
+                for (const Directive &directive : directives)
+                    if (directive.family == family)
+                        add_variant(source_of(directive), directive.condition, directive.if_legal,
+                                    [&] { return make(directive, architecture); });
+            };
+            if (family_of(architecture) != Sm::Ampere) add_family(family_of(architecture));
+            if (!is_served(architecture)) add_family(Sm::Ampere);
         }
         require(!records_.empty(), "no legal schedule of `", table_.func, "` serves any of ",
                 join(build_.architectures), "; add one with on(Sm::Ampere), which every GPU can run");

@@ -115,7 +115,7 @@ std::string Toolchain::compile(const std::string &name, const std::string &sourc
         log = program.log();
         if (!compiled) throw std::logic_error(concat("NVRTC can't compile ", stem, ".cu:\n", *log));
         write_file(stem + ".cubin", program.cubin());
-        if (architecture.suffix == 0) write_file(stem + ".ptx", program.ptx());
+        write_file(stem + ".ptx", program.ptx());
         write_file(stem + ".log", *log);
     }
     if (options.must_be_fast) require_fast(*log);

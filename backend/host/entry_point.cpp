@@ -76,7 +76,7 @@ std::string entry_source(const KernelBuild &build, const std::vector<Argument> &
         code.line("{\"", variant.record.name, "\", \"", variant.func, "\", \"", variant.record.architecture, "\", \"",
                   variant.instruction, "\", ", variant.record.threads, ", ", variant.record.shared_bytes, ", ",
                   variant.code_bytes, ", ", variant.record.architecture.sm, ", ", +variant.record.architecture.suffix,
-                  "},");
+                  ", ", std::boolalpha, variant.record.is_untested, "},");
     code.close(";");
     code.line("static const sylvite_pipeline pipeline = {\"", name, "\", ", arguments.size(), ", ",
               build.variants.size(), ", arguments, variants, ", name, "_on_device_argv, ", name, "_on_host_argv, ",

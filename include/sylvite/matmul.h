@@ -13,6 +13,14 @@ extern "C" {
 sylvite_status sylvite_matmul(const sylvite_tensor *a, const sylvite_tensor *b, const sylvite_tensor *out,
                               const sylvite_options *options);
 
+/* The same product for each of `count` batches that lie anywhere.
+ *
+ * Each tensor describes one matrix, but its `data` is an array of `count` pointers, one to each batch's. On the
+ * device the arrays are read as the work runs, so they can't be checked: every matrix must start on a multiple of 16
+ * bytes, and no output may overlap another matrix. */
+sylvite_status sylvite_matmul_pointers(int64_t count, const sylvite_tensor *a, const sylvite_tensor *b,
+                                       const sylvite_tensor *out, const sylvite_options *options);
+
 #ifdef __cplusplus
 }
 #endif

@@ -116,6 +116,7 @@ typedef struct sylvite_variant {
     const char *architecture; /* "sm_90a" */
     const char *instruction;  /* Its matrix opcode, such as "HGMMA", or "". */
     int32_t threads, shared_bytes, code_bytes;
+    bool is_untested; /* It is chosen only if SYLVITE_ENABLE_UNTESTED=1. See docs/gpus.md. */
 } sylvite_variant;
 
 const char *sylvite_pipeline_name(const sylvite_pipeline *pipeline);

@@ -9,6 +9,11 @@ inline void matmul(const Tensor &a, const Tensor &b, const Tensor &out, const Op
     check(sylvite_matmul(&a, &b, &out, &options));
 }
 
+inline void matmul_pointers(int64_t count, const Tensor &a, const Tensor &b, const Tensor &out,
+                            const Options &options = {}) {
+    check(sylvite_matmul_pointers(count, &a, &b, &out, &options));
+}
+
 inline void linear(const Tensor &x, const Tensor &weight, const OptionalTensor &bias, sylvite_activation activation,
                    const OptionalTensor &residual, const Tensor &out, const Options &options = {}) {
     check(sylvite_linear(&x, &weight, pointer_to(bias), activation, pointer_to(residual), &out, &options));

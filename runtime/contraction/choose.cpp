@@ -19,7 +19,8 @@ struct Choice {
 
 /// Unsplit, two such variants add the same terms in the same order, and have the same epilogue.
 bool round_alike(const abi::KernelRecord &a, const abi::KernelRecord &b) {
-    return a.condition == b.condition && a.contraction.promotes == b.contraction.promotes &&
+    return a.condition == b.condition && a.contraction.main_loop == b.contraction.main_loop &&
+           a.is_untested == b.is_untested && a.contraction.promotes == b.contraction.promotes &&
            (!a.contraction.promotes || a.contraction.tile_k == b.contraction.tile_k);
 }
 
@@ -69,7 +70,9 @@ public:
 private:
     [[nodiscard]] std::vector<Plan> all_plans() const {
         const long long conditions = problem_.conditions & (problem_.batch_invariant ? table_.sizeless_conditions : -1);
-        const auto kernels = candidates(table_, abi::Role::variant, call_.device(), conditions);
+        const auto kernels =
+            candidates(table_, abi::Role::variant, call_.device(), conditions,
+                       [&](const abi::KernelRecord &kernel) { return Plan{&kernel}.can_address(problem_); });
         std::vector<Plan> plans;
         for (const abi::KernelRecord *kernel : kernels)
             if (!problem_.batch_invariant || round_alike(*kernel, *kernels[0]))
@@ -82,13 +85,14 @@ private:
     [[nodiscard]] Plan named_plan(const NamedVariant &named) const {
         const abi::KernelRecord &kernel = *named.kernel;
         Plan plan = quickest(plans_for(kernel, table_.contraction, problem_, call_.device()));
+        require(plan.can_address(problem_), "the variant ", kernel.name, " can't take batches by pointers");
         if (named.pair) std::tie(plan.cluster_splits, plan.global_splits) = std::tuple_cat(*named.pair);
         plan.width = named.width.value_or(plan.width);
-        require(has_legal_split(plan), "the split is ", plan.cluster_splits, "x", plan.global_splits, ", but ",
-                kernel.name,
-                " takes CxG: C splits in a cluster of at most 8 blocks (1 before Hopper), times G (1 on Hopper, unless "
-                "it swaps), at most ",
-                kernel.contraction.max_splits, " in all");
+        require(
+            has_legal_split(plan), "the split is ", plan.cluster_splits, "x", plan.global_splits, ", but ", kernel.name,
+            " takes CxG: C splits in a cluster of at most 8 blocks (1 unless on Hopper), times G (1 on Hopper, unless "
+            "it swaps), at most ",
+            kernel.contraction.max_splits, " in all");
         require(has_legal_width(plan, problem_), "the width is ", plan.width, ", but for these operands ", kernel.name,
                 " takes ", plan.may_narrow(problem_) ? kernel.contraction.narrowest_n : kernel.contraction.tile_n,
                 " to ", kernel.contraction.tile_n, ", in steps of ", kernel.contraction.width_step);
@@ -109,7 +113,7 @@ private:
         struct Entry {
             const abi::KernelTable *table = nullptr;
             Problem problem;
-            std::array<long long, 4> setting{};
+            std::array<long long, 5> setting{};
             Choice choice;
         };
         constexpr int slot_bits = 9;
@@ -120,7 +124,8 @@ private:
         Entry &entry = entries[hash >> (64 - slot_bits)];
         const sylvite_device &device = call_.device();
         const unsigned generation = tuning_generation();
-        const std::array<long long, 4> setting = {device.sm, device.multiprocessors, device.shared_bytes, generation};
+        const std::array<long long, 5> setting = {device.sm, device.multiprocessors, device.shared_bytes, generation,
+                                                  device.sm >= 100 && allows_untested() ? 1 : 0};
         if (entry.table != &table_ || entry.problem != problem_ || entry.setting != setting)
             entry = {&table_, problem_, setting, tuned_or_estimated(generation != 0)};
         return entry.choice;

@@ -28,7 +28,8 @@ public:
                   plan.global_splits) {}
 
     [[nodiscard]] double total() const {
-        return c_.launch + (cluster_size() > 1 ? c_.cluster : 0) + tiles_time() + global_split_time() + repack_time();
+        return c_.launch * (t_.device_maps ? 2 : 1) + (cluster_size() > 1 ? c_.cluster : 0) + tiles_time() +
+               global_split_time() + repack_time();
     }
 
 private:
@@ -42,7 +43,7 @@ private:
     [[nodiscard]] double tiles_time() const {
         const double turns = waves(1), tile = steps_ * step_time(), epilogue = epilogue_time();
         const double shared_limit = bounded_by({power_time(), memory_time()});
-        if (t_.ping_pong) {
+        if (t_.ping_pong || t_.main_loop == abi::MainLoop::tcgen05) {
             const double later_tile = bounded_by({tile, (tile + c_.hidden * epilogue) / 2});
             return bounded_by({tile + (turns - 1) * later_tile, shared_limit}) + 2 * epilogue;
         }
@@ -58,9 +59,10 @@ private:
                (together - 1) * c_.wave - (shares && turns == 1 ? c_.early_start : 0);
     }
 
-    /// In 16-bit terms.
+    /// In 16-bit terms. The untested instructions are taken at their makers' word, as twice as fast.
     [[nodiscard]] double million_macs(double narrow_columns) const {
-        const double rate = (t_.native_fp8 ? 2 : 1) * (t_.main_loop == abi::MainLoop::mma ? 0.5 : 1);
+        const double rate =
+            (t_.native_fp8 ? 2 : 1) * (t_.multiplies_by_warp() ? 0.5 : 1) * (plan_.kernel->is_untested ? 2 : 1);
         const double extra =
             (t_.promotes ? c_.promotion : 0) + (traits_.has_scales ? c_.scales : 0) + narrow_columns / columns();
         return 1e-6 * t_.tile_m * plan_.width * t_.tile_k / rate * (1 + extra);

@@ -1,9 +1,11 @@
 // Launches a contraction for Halide's host code: any repacking, the kernel, and the pass that adds its splits.
 #include "runtime/contraction/choose.h"
 #include "runtime/contraction/cost_model.h"
+#include "runtime/contraction/repack.h"
 #include "runtime/contraction/tensor_maps.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace sylvite::runtime {
 namespace {
@@ -24,7 +26,7 @@ public:
         call_.load(*plan_.kernel);
         abi::ContractionParams params = describe_output();
         describe_operands(params);
-        if (tiling.main_loop != abi::MainLoop::mma && !call_.is_dry_run()) encode_tensor_maps(params, traits_, plan_);
+        if (tiling.uses_tma()) make_tensor_maps(params);
 
         const int blocks = plan_.cluster_blocks();
         const long long clusters = plan_.is_persistent()
@@ -98,10 +100,12 @@ private:
             return static_cast<int>(bytes == 1 ? format : layout == Layout::transposed && !repacked ? 1 : 0);
         };
         const bool repacks_a = plan_.repacks_a(problem_), repacks_b = plan_.repacks_b(problem_);
-        p.a.view[0] = repacks_a ? repack(request_.a, p.m, traits_.a_bytes, true) : request_.a;
+        Repacker repacker(call_, request_);
+        p.a.view[0] = repacks_a ? repacker.add(request_.a, p.m, traits_.a_bytes, true) : request_.a;
         for (int i = 0; i < traits_.sums; i++)
-            p.b.view[i] = repacks_b ? repack(request_.b[i], p.n, traits_.b_bytes, traits_.sums == 1) : request_.b[i];
-        launch_repacks();
+            p.b.view[i] =
+                repacks_b ? repacker.add(request_.b[i], p.n, traits_.b_bytes, traits_.sums == 1) : request_.b[i];
+        repacker.launch(table_);
         p.a.form = form(traits_.a_bytes, problem_.a, repacks_a, request_.a_format);
         p.b.form = form(traits_.b_bytes, problem_.b, repacks_b, request_.b_format);
         for (const auto &[operand, readers] :
@@ -113,32 +117,17 @@ private:
         }
     }
 
-    abi::Matrix repack(const abi::Matrix &from, int rows, int bytes, bool keep_broadcasts) {
-        abi::RepackJob &p = repacks_.jobs[repack_count_++];
-        p = {from,  {0, divide_up(problem_.k * bytes, 128) * 128 / bytes, 1, {}},
-             rows,  static_cast<int>(problem_.k),
-             bytes, {},
-             0,     0,
-             0};
-        long long elements = p.to.outer_stride * rows, batches = 1;
-        for (int d = 0; d < abi::max_batch_dims; d++) {
-            p.batch[d] = from.batch_stride[d] == 0 && keep_broadcasts ? 1 : static_cast<int>(request_.batch[d]);
-            p.to.batch_stride[d] = p.batch[d] == 1 ? 0 : elements;
-            elements *= p.batch[d];
-            batches *= p.batch[d];
+    void make_tensor_maps(abi::ContractionParams &params) {
+        const abi::MapSetOf<abi::MapFields> fields = describe_maps(params, traits_, plan_);
+        if (!plan_.tiling().device_maps) {
+            if (!call_.is_dry_run()) encode_maps(fields, params);
+            return;
         }
-        p.to.data = static_cast<long long>(call_.scratch(elements * bytes));
-        p.row_tiles = static_cast<int>(divide_up(rows, abi::repack_tile_rows));
-        p.k_tiles = static_cast<int>(divide_up(problem_.k * bytes, abi::repack_tile_bytes));
-        p.tiles = batches * p.row_tiles * p.k_tiles;
-        return p.to;
-    }
-
-    void launch_repacks() {
-        if (repack_count_ == 0) return;
-        const abi::KernelRecord &kernel = *candidates(table_, abi::Role::repack, call_.device())[0];
-        const long long tiles = std::ranges::max(repacks_.jobs, {}, &abi::RepackJob::tiles).tiles;
-        call_.launch(kernel, {{tiles, repack_count_, 1}, {kernel.threads, 1, 1}}, &repacks_, nullptr);
+        const abi::KernelRecord &kernel = *candidates(table_, abi::Role::build_maps, call_.device())[0];
+        const long long sets = problem_.has_pointers ? request_.batch[0] : 1;
+        params.device_maps = static_cast<long long>(call_.scratch(sets * sizeof(abi::MapSet)));
+        const abi::BuildMapsParams build{fields, params.device_maps};
+        call_.launch(kernel, {{sets, 1, 1}, {kernel.threads, 1, 1}}, &build, nullptr);
     }
 
     Call &call_;
@@ -148,8 +137,6 @@ private:
     const Problem &problem_;
     const Plan plan_;
     const Coverage cover_;
-    abi::RepackParams repacks_{};
-    int repack_count_ = 0;
 };
 
 } // namespace
@@ -158,6 +145,9 @@ extern "C" int sylvite_launch_contraction(void *user_context, const abi::KernelT
                                           const abi::ContractionRequest *given, const void *arguments) {
     return Call::callback(user_context, [&](Call &call) {
         abi::ContractionRequest request = *given;
+        // Those matrices are aligned, by the API's rule.
+        for (abi::Matrix *matrix : {&request.a, &request.b[0], &request.out})
+            if (call.takes_pointers) matrix->pointers = std::exchange(matrix->data, 16);
         Problem problem = normalise(request, table->contraction);
         problem.batch_invariant = call.is_batch_invariant();
         if (problem.m > 0 && problem.n > 0 && problem.batches > 0) {

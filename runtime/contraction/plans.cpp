@@ -29,8 +29,7 @@ void add_splits(const Plan &whole, const Coverage &cover, const sylvite_device &
 } // namespace
 
 bool has_legal_split(const Plan &plan) {
-    const int most_in_cluster =
-        plan.tiling().main_loop == abi::MainLoop::mma ? 1 : largest_cluster / plan.cluster_blocks();
+    const int most_in_cluster = plan.tiling().multiplies_by_warp() ? 1 : largest_cluster / plan.cluster_blocks();
     const bool stays_in_cluster = plan.tiling().persistent;
     return (!stays_in_cluster || plan.global_splits == 1) && plan.cluster_splits >= 1 &&
            plan.cluster_splits <= most_in_cluster && plan.global_splits >= 1 &&

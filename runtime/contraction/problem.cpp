@@ -38,6 +38,7 @@ Problem normalise(abi::ContractionRequest &r, const abi::ContractionTraits &trai
     Problem problem{.m = r.m, .n = r.n, .k = r.k, .batches = r.batch[0] * r.batch[1] * r.batch[2]};
     problem.epilogue_cost = static_cast<int>(r.epilogue_cost);
     problem.conditions = r.conditions;
+    problem.has_pointers = r.out.pointers != 0;
     problem.has_usual_formats = r.a_format == 0 && r.b_format == 0;
     problem.out_is_aligned = normalise(r.out, r.m, r.n, r, traits.out_bytes) == Layout::k_major;
     if (r.k == 0) return problem;
@@ -65,7 +66,7 @@ std::string tuning_word(const Problem &p) {
     };
     return concat(p.m, "x", p.n, "x", p.k, p.batches > 1 ? concat(",batches=", p.batches) : "", note("a", p.a),
                   note("b", p.b), p.out_is_aligned ? "" : ",out=unaligned", p.has_usual_formats ? "" : ",formats=other",
-                  p.conditions == 1 ? "" : concat(",when=", p.conditions));
+                  p.has_pointers ? ",pointers" : "", p.conditions == 1 ? "" : concat(",when=", p.conditions));
 }
 
 std::string Plan::name() const {
@@ -83,7 +84,7 @@ StageRing::StageRing(const Problem &problem, const Plan &plan) {
     // The last stage's instructions still read a whole tile of rows.
     const int room = t.stages * line_bytes * (t.tile_m + t.tile_n) - std::max(line_bytes * t.tile_m - pitch, 0);
     // With more of b in flight, some blocks get ahead of the others, and the last end later.
-    const int enough = std::max(useful_bytes * t.cluster_m / (line_bytes * plan.width), std::min(t.stages + 2, 8));
+    const int enough = std::max(useful_bytes * t.cluster_m / (line_bytes * plan.width), std::max(8, t.stages / 2 + 1));
     count = t.narrowest_n < t.tile_n ? std::min({room / pitch, t.most_stages, enough}) : t.stages;
 }
 

@@ -16,6 +16,7 @@ struct Problem {
     Layout a = Layout::k_major, b = Layout::k_major;
     bool out_is_aligned = true;
     bool has_usual_formats = true; // Each operand is in the first of the formats that the algorithm allows.
+    bool has_pointers = false;     // Its batches are given by arrays of them.
     bool batch_invariant = false;
     int epilogue_cost = 0;
     long long conditions = 1;
@@ -40,6 +41,9 @@ struct Plan {
     [[nodiscard]] int cluster_blocks() const { return tiling().cluster_m * tiling().cluster_n; }
     [[nodiscard]] bool repacks_a(const Problem &problem) const { return repacks(problem.a, tiling().a_transposable); }
     [[nodiscard]] bool repacks_b(const Problem &problem) const { return repacks(problem.b, tiling().b_transposable); }
+    [[nodiscard]] bool can_address(const Problem &problem) const {
+        return !problem.has_pointers || !tiling().uses_tma() || tiling().device_maps;
+    }
     /// Whether a block takes one tile after another.
     [[nodiscard]] bool is_persistent() const { return tiling().persistent && cluster_splits == 1; }
     /// Kernels have a main loop for each width only for the usual forms of the operands.

@@ -2,6 +2,7 @@
 
 #include "runtime/driver.h"
 
+#include <algorithm>
 #include <array>
 #include <tuple>
 
@@ -15,41 +16,33 @@ struct Lines {
     long long slides = 0; // The extent of a last dimension whose stride is 16 bytes, if there is one.
 };
 
-class Encoder {
+class Describer {
 public:
-    Encoder(const abi::ContractionParams &params, const abi::ContractionTraits &traits,
-            const abi::ContractionTiling &tiling)
+    Describer(const abi::ContractionParams &params, const abi::ContractionTraits &traits,
+              const abi::ContractionTiling &tiling)
         : params_(params), traits_(traits), tiling_(tiling) {}
 
-    void encode(abi::TensorMap &map, const abi::Matrix &matrix, int bytes, const Lines &lines) const {
-        constexpr size_t most = 2 + abi::max_batch_dims;
-        std::array<cuuint64_t, most> extents = {static_cast<cuuint64_t>(lines.length),
-                                                static_cast<cuuint64_t>(lines.count)};
-        std::array<cuuint64_t, most - 1> strides = {static_cast<cuuint64_t>(lines.pitch * bytes)};
-        for (int d = 0; d < abi::max_batch_dims; d++) {
+    [[nodiscard]] abi::MapFields describe(const abi::Matrix &matrix, int bytes, const Lines &lines) const {
+        abi::MapFields fields{matrix.data, matrix.pointers, {}, {}, {1, 1, 1, 1, 1}, 2, bytes};
+        std::tie(fields.extents[0], fields.extents[1], fields.strides[0]) =
+            std::tuple(lines.length, lines.count, lines.pitch * bytes);
+        std::tie(fields.box[0], fields.box[1]) = std::pair(lines.box_length, lines.box_count);
+        const auto add_dimension = [&](long long extent, long long stride) {
+            fields.strides[fields.rank - 1] = stride;
+            fields.extents[fields.rank++] = extent;
+        };
+        for (int d = 0; d < traits_.batch_dims; d++) {
             const bool is_broadcast = matrix.batch_stride[d] == 0;
-            extents[2 + d] = is_broadcast ? 1 : params_.batch[d];
-            strides[1 + d] = is_broadcast ? strides[0] : matrix.batch_stride[d] * bytes;
+            add_dimension(is_broadcast ? 1 : params_.batch[d],
+                          (is_broadcast ? lines.pitch : matrix.batch_stride[d]) * bytes);
         }
-        const int rank = 2 + traits_.batch_dims + (lines.slides > 0 ? 1 : 0);
-        if (lines.slides > 0) std::tie(extents.at(rank - 1), strides.at(rank - 2)) = std::pair(lines.slides, 16);
-        const std::array<cuuint32_t, most> box = {static_cast<cuuint32_t>(lines.box_length),
-                                                  static_cast<cuuint32_t>(lines.box_count), 1, 1, 1};
-        constexpr std::array<cuuint32_t, most> every_element = {1, 1, 1, 1, 1};
-        const int row_bytes = lines.box_length * bytes;
-        const CUtensorMapSwizzle swizzle = row_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
-                                           : row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
-                                                             : CU_TENSOR_MAP_SWIZZLE_32B;
-        const CUtensorMapDataType type = bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
-                                         : bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
-                                                      : CU_TENSOR_MAP_DATA_TYPE_UINT32;
-        SYLVITE_DRIVER(cuTensorMapEncodeTiled, reinterpret_cast<CUtensorMap *>(&map), type, rank,
-                       reinterpret_cast<void *>(matrix.data), extents.data(), strides.data(), box.data(),
-                       every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_NONE,
-                       CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+        if (lines.slides > 0) add_dimension(lines.slides, 16);
+        return fields;
     }
 
-    void encode_operand(abi::OperandParams &operand, int rows, int bytes, int tile_rows, int parts, int sharers) const {
+    /// With `is_halved`, each of the sharers keeps its part of the tile to itself.
+    void describe_operand(abi::OperandParams &operand, abi::MapFields *fields, int rows, int bytes, int tile_rows,
+                          int parts, int sharers, bool is_halved) const {
         const int boxes = std::max(parts, sharers);
         const bool transposed = bytes == 2 && operand.form == 1;
         // Rows past the edge are slow to fill, and what stands in their place only reaches sums that are dropped.
@@ -57,11 +50,12 @@ public:
                                                      : std::min(tile_rows, rows);
         for (int part = 0; part < parts; part++) {
             const abi::Matrix &view = operand.view[part];
-            encode(operand.map[part], view, bytes,
-                   transposed ? Lines{rows, params_.k, view.inner_stride, 64, tiling_.tile_k / sharers}
-                              : Lines{params_.k, rows, view.outer_stride, tiling_.tile_k, box_rows});
+            fields[part] = describe(
+                view, bytes,
+                transposed ? Lines{rows, params_.k, view.inner_stride, 64, tiling_.tile_k / (is_halved ? 1 : sharers)}
+                           : Lines{params_.k, rows, view.outer_stride, tiling_.tile_k, box_rows});
         }
-        operand.stage_bytes = boxes * box_rows * tiling_.tile_k * bytes;
+        operand.stage_bytes = boxes * box_rows * tiling_.tile_k * bytes / (is_halved ? sharers : 1);
     }
 
 private:
@@ -70,22 +64,51 @@ private:
     const abi::ContractionTiling &tiling_;
 };
 
+void encode(const abi::MapFields &fields, abi::TensorMap &map) {
+    if (fields.rank == 0) return;
+    constexpr std::array<cuuint32_t, 5> every_element = {1, 1, 1, 1, 1};
+    const unsigned row_bytes = fields.box[0] * fields.element_bytes;
+    const CUtensorMapSwizzle swizzle = row_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                                       : row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                         : CU_TENSOR_MAP_SWIZZLE_32B;
+    const CUtensorMapDataType type = fields.element_bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                                     : fields.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                                                 : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+    std::array<cuuint64_t, 5> extents{}, strides{};
+    std::ranges::copy(fields.extents, extents.begin());
+    std::ranges::copy(fields.strides, strides.begin());
+    SYLVITE_DRIVER(cuTensorMapEncodeTiled, reinterpret_cast<CUtensorMap *>(&map), type, fields.rank,
+                   reinterpret_cast<void *>(fields.address), extents.data(), strides.data(), fields.box,
+                   every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_NONE,
+                   CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
 } // namespace
 
-void encode_tensor_maps(abi::ContractionParams &p, const abi::ContractionTraits &traits, const Plan &plan) {
+abi::MapSetOf<abi::MapFields> describe_maps(abi::ContractionParams &p, const abi::ContractionTraits &traits,
+                                            const Plan &plan) {
     const abi::ContractionTiling &t = plan.tiling();
-    const Encoder encoder(p, traits, t);
+    const Describer describer(p, traits, t);
+    abi::MapSetOf<abi::MapFields> set{};
     if (p.k > 0) {
-        encoder.encode_operand(p.a, p.m, traits.a_bytes, t.tile_m, 1, t.cluster_n);
-        encoder.encode_operand(p.b, p.n, traits.b_bytes, plan.width, traits.sums, t.cluster_m);
+        describer.describe_operand(p.a, &set.a, p.m, traits.a_bytes, t.tile_m, 1, t.cluster_n, false);
+        describer.describe_operand(p.b, set.b, p.n, traits.b_bytes, plan.width, traits.sums, t.cluster_m, t.pairs());
     }
-    if (p.store != abi::Store::by_tma) return;
-    encoder.encode(p.out_map, p.out, traits.out_bytes,
-                   {p.n, p.m, p.out.outer_stride, t.chunk_n, 16, t.has_window ? 1 : 0});
+    if (p.store == abi::Store::by_tma)
+        set.out = describer.describe(p.out, traits.out_bytes,
+                                     {p.n, p.m, p.out.outer_stride, t.chunk_n, 16, t.has_window ? 1 : 0});
     if (p.uses_window)
-        encoder.encode(p.out_window, p.out, traits.out_bytes,
-                       {p.tile_width, p.m, p.out.outer_stride, t.chunk_n, 16,
-                        1LL * (p.n - p.tile_width) * traits.out_bytes / 16 + 1});
+        set.window = describer.describe(p.out, traits.out_bytes,
+                                        {p.tile_width, p.m, p.out.outer_stride, t.chunk_n, 16,
+                                         1LL * (p.n - p.tile_width) * traits.out_bytes / 16 + 1});
+    return set;
+}
+
+void encode_maps(const abi::MapSetOf<abi::MapFields> &fields, abi::ContractionParams &params) {
+    encode(fields.a, params.a.map[0]);
+    for (int i = 0; i < abi::max_sums; i++) encode(fields.b[i], params.b.map[i]);
+    encode(fields.out, params.out_map);
+    encode(fields.window, params.out_window);
 }
 
 } // namespace sylvite::runtime

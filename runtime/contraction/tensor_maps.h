@@ -4,7 +4,11 @@
 
 namespace sylvite::runtime {
 
-/// Sets the maps in `params`, and the bytes that fill a stage.
-void encode_tensor_maps(abi::ContractionParams &params, const abi::ContractionTraits &traits, const Plan &plan);
+/// Also sets the bytes that fill a stage.
+abi::MapSetOf<abi::MapFields> describe_maps(abi::ContractionParams &params, const abi::ContractionTraits &traits,
+                                            const Plan &plan);
+
+/// Builds them on the host, into the kernel's parameters.
+void encode_maps(const abi::MapSetOf<abi::MapFields> &fields, abi::ContractionParams &params);
 
 } // namespace sylvite::runtime

@@ -3,6 +3,7 @@
 #include "runtime/ops/operation.h"
 
 #include <array>
+#include <tuple>
 
 namespace sylvite::runtime {
 
@@ -16,7 +17,8 @@ int64_t batch_size(const Tensor &tensor, int place) {
     return place <= tensor.rank ? from_end(tensor, place) : 1;
 }
 
-void matmul(const Tensor &a, const Tensor &b, const Tensor &out, const sylvite_options *options) {
+void matmul(const Tensor &a, const Tensor &b, const Tensor &out, const sylvite_options *options,
+            bool takes_pointers = false) {
     require_type("a", a, {SYLVITE_BF16, SYLVITE_F16});
     require_type("b", b, {a.type}, ", as a's is");
     require_type("out", out, {SYLVITE_BF16, SYLVITE_F16, SYLVITE_F32});
@@ -39,7 +41,45 @@ void matmul(const Tensor &a, const Tensor &b, const Tensor &out, const sylvite_o
     const Tensor full_out = broadcast(out, {shape[0], shape[1], m, n});
     const std::array<const void *, 3> arguments = {&full_a, &full_b, &full_out};
     run_pipeline(find_pipeline(matmul_pipelines, {"matmul", sylvite_type_name(a.type), sylvite_type_name(out.type)}),
-                 arguments.data(), options);
+                 arguments.data(), options, {}, takes_pointers);
+}
+
+Tensor checked_pointers(const char *name, const sylvite_tensor *given, int64_t count) {
+    const Tensor matrix = checked_tensor(name, given);
+    require_rank(name, matrix, 2, 2);
+    require(reinterpret_cast<uintptr_t>(matrix.data) % sizeof(void *) == 0, name, ".data is ", matrix.data,
+            ", but an array of pointers must start on a multiple of ", sizeof(void *), " bytes");
+    require(matrix.data != nullptr || count == 0 || element_count(matrix) == 0, name, ".data is NULL, but ", name,
+            " has elements");
+    return matrix;
+}
+
+void matmul_pointers(int64_t count, const Tensor &a, const Tensor &b, const Tensor &out,
+                     const sylvite_options *options) {
+    require(!may_overlap_itself(out), "out.strides is ", Shape{{out.strides, 2}},
+            ", but an output's elements must be distinct");
+    if (a.memory != SYLVITE_HOST || b.memory != SYLVITE_HOST || out.memory != SYLVITE_HOST || count == 0) {
+        const auto repeated = [&](const Tensor &t) { return broadcast(t, {count, t.shape[0], t.shape[1]}); };
+        matmul(repeated(a), repeated(b), repeated(out), options, true);
+        return;
+    }
+    // A dry run of every batch comes first, so that a bad one leaves nothing written.
+    const sylvite_options wanted = options != nullptr ? checked_struct("options", options) : Options();
+    Device any_device;
+    std::tie(any_device.sm, any_device.multiprocessors) = std::pair(80, 1);
+    sylvite_options trial = wanted;
+    trial.dry_run = &any_device;
+    for (const sylvite_options &pass : {trial, wanted}) {
+        for (int64_t i = 0; i < count; i++) {
+            const auto batch = [&](const char *name, Tensor t) {
+                if (element_count(t) > 0) t.data = static_cast<void **>(t.data)[i];
+                require(t.data != nullptr || element_count(t) == 0, name, ".data[", i, "] is NULL, but ", name,
+                        " has elements");
+                return t;
+            };
+            matmul(batch("a", a), batch("b", b), batch("out", out), &pass);
+        }
+    }
 }
 
 } // namespace
@@ -48,6 +88,15 @@ extern "C" sylvite_status sylvite_matmul(const sylvite_tensor *a, const sylvite_
                                          const sylvite_options *options) {
     return guarded(
         __func__, [&] { matmul(checked_tensor("a", a), checked_tensor("b", b), checked_tensor("out", out), options); });
+}
+
+extern "C" sylvite_status sylvite_matmul_pointers(int64_t count, const sylvite_tensor *a, const sylvite_tensor *b,
+                                                  const sylvite_tensor *out, const sylvite_options *options) {
+    return guarded(__func__, [&] {
+        require(count >= 0 && count <= largest_extent, "count is ", count, ", but must be from 0 to ", largest_extent);
+        matmul_pointers(count, checked_pointers("a", a, count), checked_pointers("b", b, count),
+                        checked_pointers("out", out, count), options);
+    });
 }
 
 } // namespace sylvite::runtime

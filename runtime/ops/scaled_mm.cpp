@@ -1,6 +1,7 @@
 #include <sylvite/scaled_mm.h>
 
 #include "runtime/ops/fp8_scales.h"
+#include "runtime/variants.h"
 
 #include <array>
 
@@ -97,11 +98,13 @@ extern "C" sylvite_status sylvite_get_fp8_support(const sylvite_device *device, 
         checked_struct("support", support) = Sized<sylvite_fp8_support>();
         for (const auto *entry = scaled_mm_pipelines; *entry != nullptr; entry++) {
             for (const abi::VariantInfo &variant : std::span((*entry)()->variants, (*entry)()->variant_count)) {
-                if (!abi::Architecture{variant.sm, variant.suffix}.runs_on(sm)) continue;
+                if (!abi::Architecture{variant.sm, variant.suffix}.runs_on(sm) ||
+                    (variant.is_untested && !allows_untested()))
+                    continue;
                 // sm_90 and sm_10x take Ada's FP8 instruction, but run it as FP16.
                 const bool is_emulated = std::string_view(variant.instruction) == "QMMA" && sm >= 90 && sm < 120;
                 support->supported = true;
-                support->native_matmul |= variant.instruction[0] == 'Q' && !is_emulated;
+                support->native_matmul |= std::strchr(variant.instruction, 'Q') != nullptr && !is_emulated;
                 support->native_conversions |= variant.sm >= 89;
             }
         }

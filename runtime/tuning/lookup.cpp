@@ -99,6 +99,8 @@ bool follow_tuning(const Call &call, const abi::KernelTable &table, const std::s
     try {
         const std::optional<NamedVariant> named = find_variant(table, name->c_str(), call.device(), conditions);
         if (!named) fail(SYLVITE_UNSUPPORTED, "this build has no variant ", *name);
+        if (named->kernel->is_untested && !allows_untested())
+            fail(SYLVITE_UNSUPPORTED, *name, " needs SYLVITE_ENABLE_UNTESTED=1");
         take(*named);
         return true;
     } catch (const Error &error) {

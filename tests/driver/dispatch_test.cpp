@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <thread>
 
 namespace sylvite {
@@ -15,7 +16,7 @@ namespace {
 using Catch::Matchers::ContainsSubstring;
 using Catch::Matchers::StartsWith;
 
-enum Ordinal : int { hopper, a100, a10, ada, turing, future };
+enum Ordinal : int { hopper, a100, a10, ada, turing, future, b200, b300, rtx_5090, gb10 };
 
 struct Driver {
     FakeDriver &fake = fake_driver();
@@ -58,7 +59,11 @@ TEST_CASE_METHOD(Driver, "each device gets its own family's kernel, loaded in it
                                          {a100, "sm_80."},
                                          {a10, "sm_80.128x128"},
                                          {ada, "sm_80."},
-                                         {future, "sm_80."}}) {
+                                         {future, "sm_80."},
+                                         {b200, "sm_100f."},
+                                         {b300, "sm_100f."},
+                                         {rtx_5090, "sm_120f."},
+                                         {gb10, "sm_120f."}}) {
         const CUcontext context = fake.make_context(device);
         const int modules = fake.modules;
         REQUIRE(multiply(device, options) == SYLVITE_OK);
@@ -82,6 +87,44 @@ TEST_CASE_METHOD(Driver, "FP8 is native where the build and the device allow") {
         check(sylvite_get_fp8_support(&device, &support));
         CHECK(support.supported);
         CHECK(support.native_matmul == (ordinal != a10));
+    }
+}
+
+TEST_CASE_METHOD(Driver, "instructions that were never run are chosen only on request") {
+    const auto opcode_on = [&](int ordinal, sylvite_type type) -> std::string {
+        fake.make_context(ordinal);
+        const Tensor a = matrix(ordinal, 0, 4096, 4096, type), b = matrix(ordinal, 1, 4096, 4096, type).transposed();
+        const Tensor out = matrix(ordinal, 2, 4096, 4096);
+        type == SYLVITE_BF16 ? matmul(a, b, out, options) : scaled_mm(a, b, {}, {}, out, {}, options);
+        Sized<sylvite_variant> variant;
+        for (int i = 0; variant.name == nullptr || !std::string_view(choice.variant).starts_with(variant.name) ||
+                        std::strcspn(choice.variant, "/") != std::strlen(variant.name);
+             i++)
+            check(sylvite_get_variant(choice.pipeline, i, &variant));
+        return variant.instruction + std::string(variant.is_untested ? " untested" : "");
+    };
+    for (const bool is_on : {true, false}) {
+        setenv("SYLVITE_ENABLE_UNTESTED", is_on ? "1" : "0", 1);
+        for (const int ordinal : {b200, b300}) {
+            CHECK(opcode_on(ordinal, SYLVITE_BF16) == (is_on ? "UTCHMMA untested" : "HMMA"));
+            CHECK(opcode_on(ordinal, SYLVITE_E4M3) == (is_on ? "UTCQMMA untested" : "HMMA"));
+        }
+        for (const int ordinal : {rtx_5090, gb10}) {
+            CHECK(opcode_on(ordinal, SYLVITE_BF16) == "HMMA");
+            CHECK(opcode_on(ordinal, SYLVITE_E4M3) == (is_on ? "QMMA untested" : "QMMA"));
+        }
+        CHECK(opcode_on(future, SYLVITE_BF16) == "HMMA");
+    }
+}
+
+TEST_CASE_METHOD(Driver, "batches given by pointers get their maps built on the device, where there is TMA") {
+    for (const auto &[ordinal, has_tma] : {std::pair(hopper, true), {rtx_5090, true}, {b200, false}, {a100, false}}) {
+        fake.make_context(ordinal);
+        fake.launches.clear();
+        matmul_pointers(9, matrix(ordinal, 0, 512, 512), matrix(ordinal, 1, 512, 512), matrix(ordinal, 2, 512, 512),
+                        options);
+        CHECK(fake.launches.at(0).kernel.ends_with("_build_maps") == has_tma);
+        CHECK(fake.launches.back().kernel.ends_with("_devicemaps") == has_tma);
     }
 }
 

@@ -72,7 +72,7 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice device) {
     return call(__func__, [&](FakeDriver &fake) {
-        const int sm = fake.sms.at(device), kilobytes = sm == 90 ? 227 : sm == 80 ? 163 : 99;
+        const int sm = fake.sms.at(device), kilobytes = sm == 90 || sm / 10 == 10 ? 227 : sm == 80 ? 163 : 99;
         *value = which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? sm / 10
                  : which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? sm % 10
                  : which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT     ? 132

@@ -24,7 +24,7 @@ struct FakeLaunch {
 };
 
 struct FakeDriver {
-    std::vector<int> sms = {90, 80, 86, 89, 75, 130}; // One device for each.
+    std::vector<int> sms = {90, 80, 86, 89, 75, 130, 100, 103, 120, 121}; // One device for each.
     CUresult init_result = CUDA_SUCCESS;
     /// The call that is this many from now fails.
     int calls_until_failure = -1;

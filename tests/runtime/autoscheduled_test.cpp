@@ -15,15 +15,6 @@ namespace {
 using Catch::Matchers::Equals;
 using Halide::Runtime::Buffer;
 
-/// `a` times the transpose of `b`, both with rows of `k`.
-Values product_of(const Values &a, const Values &b, int64_t k) {
-    const int64_t m = std::ssize(a) / k, n = std::ssize(b) / k;
-    Values product(m * n);
-    for (int64_t i = 0; i < m * n; i++)
-        for (int64_t j = 0; j < k; j++) product[i] += a[i / n * k + j] * b[i % n * k + j];
-    return product;
-}
-
 Values less_each_rows_peak(Values matrix, int64_t columns) {
     for (auto row = matrix.begin(); row != matrix.end(); row += columns) {
         const double peak = *std::max_element(row, row + columns);
@@ -43,10 +34,10 @@ struct Classifier {
           bias(integers(SYLVITE_F32, {hidden}, memory, -3, 9)) {}
 
     Values expected() {
-        Values middle = product_of(less_each_rows_peak(x.values(), width), first.values(), width);
+        Values middle = product_of(less_each_rows_peak(x.values(), width), first.values(), m, hidden);
         const Values biases = bias.values();
         for (size_t i = 0; i < middle.size(); i++) middle[i] = std::clamp(middle[i] + biases[i % hidden], 0.0, 6.0);
-        return less_each_rows_peak(product_of(middle, second.values(), hidden), classes);
+        return less_each_rows_peak(product_of(middle, second.values(), m, classes), classes);
     }
 };
 
@@ -58,7 +49,7 @@ struct Smoothed {
         : a(integers(SYLVITE_F16, {m + 2, k}, memory, -2, 2)), b(integers(SYLVITE_F16, {n + 2, k}, memory, -2, 3)) {}
 
     Values expected() {
-        const Values product = product_of(a.values(), b.values(), k);
+        const Values product = product_of(a.values(), b.values(), m + 2, n + 2);
         Values sums(size_t{m} * n);
         for (int i = 0; i < m * n; i++)
             for (int tap = 0; tap < 9; tap++) sums[i] += product[(i / n + tap / 3) * (n + 2) + i % n + tap % 3];

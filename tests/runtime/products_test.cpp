@@ -81,6 +81,75 @@ TEST_ON_BOTH(misaligned, "any pointer may be moved by one element") {
     }
 }
 
+TEST_ON_BOTH(by_pointers, "batches may be given by arrays of pointers") {
+    constexpr int64_t count = 5;
+    for (const auto &[m, n, k, layout] : {std::tuple<int64_t, int64_t, int64_t, Layout>(300, 520, 200, {}),
+                                          {70, 33, 45, {.align = 1}},
+                                          {128, 64, 64, {.transposed = true}},
+                                          {3, 8, 0, {}}}) {
+        std::array<std::vector<Array>, 3> matrices;
+        std::array<std::vector<double>, 3> addresses; // Exact, since they are below 2^53.
+        for (int i = 0; i < count; i++) {
+            matrices[0].push_back(integers(SYLVITE_BF16, {m, k}, memory, -2, i, layout));
+            matrices[1].push_back(integers(SYLVITE_BF16, {n, k}, memory, -3, i, layout));
+            matrices[2].emplace_back(SYLVITE_BF16, std::vector{m, n}, memory, layout);
+            for (size_t j = 0; j < 3; j++)
+                addresses[j].push_back(
+                    static_cast<double>(reinterpret_cast<uintptr_t>(matrices[j].back().tensor().data)));
+        }
+        std::vector<Array> arrays;
+        std::vector<Tensor> tensors;
+        for (size_t j = 0; j < 3; j++) {
+            tensors.push_back(matrices[j][0].tensor());
+            tensors[j].data =
+                arrays.emplace_back(SYLVITE_I64, std::vector{count}, memory).fill(addresses[j]).tensor().data;
+        }
+
+        Choice choice;
+        Options options;
+        options.choice = &choice;
+        matmul_pointers(count, tensors[0], tensors[1].transposed(), tensors[2], options);
+        for (const std::string &variant : variants_for(choice.pipeline, memory)) {
+            if (!variant.starts_with("sm_80") && !variant.ends_with("_devicemaps") && variant != "cpu") continue;
+            CAPTURE(variant, m, n, k);
+            for (Array &out : matrices[2]) out.fill([](int64_t) { return NAN; });
+            matmul_pointers(count, tensors[0], tensors[1].transposed(), tensors[2], forcing(variant));
+            for (int i = 0; i < count; i++)
+                CHECK_THAT(matrices[2][i].mismatch(product_of(matrices[0][i].values(), matrices[1][i].values(), m, n)),
+                           Equals(""));
+        }
+    }
+}
+
+TEST_CASE("a null pointer among the batches leaves every output alone") {
+    const Array ones = constant(SYLVITE_BF16, {2, 2}, SYLVITE_HOST, 1);
+    Array out = constant(SYLVITE_BF16, {2, 2}, SYLVITE_HOST, 7);
+    const std::array<void *, 2> operands = {ones.tensor().data, ones.tensor().data},
+                                outputs = {out.tensor().data, nullptr};
+    const Tensor a(operands.data(), SYLVITE_BF16, {2, 2}, SYLVITE_HOST);
+    CHECK_THROWS_WITH(matmul_pointers(2, a, a, Tensor(outputs.data(), SYLVITE_BF16, {2, 2}, SYLVITE_HOST)),
+                      ContainsSubstring("out.data[1] is NULL"));
+    CHECK_THROWS_WITH(matmul_pointers(-1, a, a, a), ContainsSubstring("count is -1"));
+    CHECK_THAT(out.mismatch(Values(4, 7)), Equals(""));
+}
+
+TEST_CASE("gated_linear says what is wrong with its arguments") {
+    const auto array = [](sylvite_type type, const std::vector<int64_t> &shape) {
+        return constant(type, shape, SYLVITE_HOST, 1);
+    };
+    const Array x = array(SYLVITE_BF16, {2, 8}), weight = array(SYLVITE_BF16, {4, 8}),
+                wider = array(SYLVITE_BF16, {5, 8});
+    const Array bias = array(SYLVITE_BF16, {4}), scale = array(SYLVITE_F32, {1}), out = array(SYLVITE_BF16, {2, 4});
+    const auto call_with = [&](const Array &up, const GatedLinearExtras &extras) {
+        gated_linear(x.tensor(), weight.tensor(), up.tensor(), SYLVITE_SILU, out.tensor(), extras);
+    };
+    CHECK_THROWS_WITH(call_with(wider, {}), ContainsSubstring("up.shape is [5, 8], but must be [4, 8]"));
+    CHECK_THROWS_WITH(call_with(weight, {bias.tensor(), {}, {}, {}, {}}),
+                      ContainsSubstring("up_bias is NULL, but is required"));
+    CHECK_THROWS_WITH(call_with(weight, {{}, {}, scale.tensor(), {}, {}}),
+                      ContainsSubstring("scales need FP8 weights"));
+}
+
 TEST_ON_BOTH(in_place_residual, "the residual may be the output, under leading dimensions") {
     const Array x = constant(SYLVITE_F16, {2, 70, 8}, memory, 1), weight = constant(SYLVITE_F16, {33, 8}, memory, 2);
     Array out = constant(SYLVITE_F16, {2, 70, 33}, memory, 5);

@@ -1,4 +1,5 @@
 #pragma once
+#include "abi/kernel_table.h"
 #include "tools/check/numbers.h"
 #include "tools/check/sweep.h"
 
@@ -23,7 +24,8 @@ inline std::vector<std::string> variants_for(const sylvite_pipeline *pipeline, s
     std::erase_if(names, [&](const std::string &name) {
         if (memory == SYLVITE_HOST || name == "cpu") return (memory == SYLVITE_HOST) != (name == "cpu");
         const int sm = std::stoi(name.substr(3)), here = usable_gpu().value_or(Device()).sm;
-        return name.starts_with("sm_90a") ? here != sm : here < sm;
+        const char suffix = name[name.find('.') - 1];
+        return !abi::Architecture{sm, suffix >= 'a' ? suffix : '\0'}.runs_on(here);
     });
     return names;
 }
@@ -32,6 +34,15 @@ inline Options forcing(const std::string &variant) {
     Options options;
     options.variant = variant.c_str();
     return options;
+}
+
+/// `a`, of `m` rows, times the transpose of `b`, of `n`.
+inline Values product_of(const Values &a, const Values &b, int64_t m, int64_t n) {
+    const int64_t k = std::ssize(a) / m;
+    Values product(m * n);
+    for (int64_t i = 0; i < m * n; i++)
+        for (int64_t j = 0; j < k; j++) product[i] += a[i / n * k + j] * b[i % n * k + j];
+    return product;
 }
 
 /// A dense array of one value.

@@ -20,6 +20,14 @@ CASES = [
     ("explain 64x64x64 --mode int4", 2, r'--mode is "int4"'),
     ("explain 64x64x64 --colour", 2, r"--colour is not an option"),
     ("selftest --cases 1 matmul_bf16_bf16 cpu", 0, r"1 passed, 0 failed"),
+    ("explain 4096x4096x4096 --sm 103", 0, r"variant: +sm_100f\.\S+_w\dx\d"),
+    ("explain 4096x4096x4096 --sm 12.1", 0, r"variant: +sm_120f\.\S+_tma"),
+    ("info", 0, r"sm_100f.*a model in place of tcgen05; off unless SYLVITE_ENABLE_UNTESTED=1"),
+    ("explain 16x4096x14336 --sm 90 --batch-invariant", 0, r"variant: +sm_90a\.[^/]+(/1x1|\n).*batch-invariant"),
+    ("explain 16x28672x4096 --sm 90 --mode swiglu", 0, r"gated_linear.*16x14336x4096"),
+    ("explain 64x64x64 --table missing.tuning", 2, r"can't read the tuning table"),
+    ("tune", 2, r"tune needs shapes"),
+    ("tune 64x63x64 --mode geglu", 2, r"it must be even"),
     ("dance", 2, r'"dance" is not a command'),
 ]
 

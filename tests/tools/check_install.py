@@ -13,7 +13,19 @@ from pathlib import Path
 
 C_PROGRAM = """
 #include <sylvite/matmul.h>
+#include <stdio.h>
+
+static void print_choice(void) {
+    const int64_t shape[] = {64, 64};
+    const sylvite_tensor a = sylvite_dense(NULL, SYLVITE_BF16, SYLVITE_DEVICE, 2, shape);
+    const sylvite_device device = {sizeof(device), 90, 132, 232448, ""};
+    static sylvite_choice choice = {.struct_size = sizeof(choice)};
+    const sylvite_options options = {.struct_size = sizeof(options), .choice = &choice, .dry_run = &device};
+    if (sylvite_matmul(&a, &a, &a, &options) == SYLVITE_OK) puts(choice.variant);
+}
+
 int main(void) {
+    print_choice();
     const uint16_t ones[] = {0x3f80, 0x3f80, 0x3f80, 0x3f80};
     const int64_t shape[] = {2, 2};
     float out[4] = {0};
@@ -29,6 +41,14 @@ project(User C)
 find_package(Sylvite 0.1 REQUIRED)
 add_executable(user main.c)
 target_link_libraries(user PRIVATE Sylvite::sylvite)
+sylvite_embed_tuning(user "my table.tuning")
+"""
+
+TUNED_VARIANT = "sm_80.128x128x32_s4_w2x2"
+TABLE = f"""sylvite-tuning 1
+# Text stays text: " \\ */ ${{X}} @X@ ;
+sm_90x132 sylvite_matmul_bf16_bf16.out 64x64x64,b=transposed {TUNED_VARIANT} 1 2
+end
 """
 
 
@@ -43,10 +63,12 @@ def check_c_program(cmake: str, prefix: Path, folder: Path) -> None:
     folder.mkdir()
     (folder / "main.c").write_text(C_PROGRAM)
     (folder / "CMakeLists.txt").write_text(C_PROJECT)
+    (folder / "my table.tuning").write_text(TABLE)
     run(cmake, "-S", folder, "-B", folder / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
     run(cmake, "--build", folder / "build")
     program = folder / "build/user"
-    run(program)
+    assert run(program).strip() == TUNED_VARIANT
+    assert run(program, SYLVITE_TUNING=str(folder / "main.c")).startswith("sm_90a.")
     assert program.stat().st_size <= 5e6, program.stat().st_size
     libraries = run("ldd", program)
     assert not any(name in libraries for name in ("Halide", "nvrtc", "cuda")), libraries
@@ -55,14 +77,14 @@ def check_c_program(cmake: str, prefix: Path, folder: Path) -> None:
         search = str(next(prefix.glob("lib*/pkgconfig")))
         flags = shlex.split(run("pkg-config", "--cflags", "--libs", "sylvite", PKG_CONFIG_PATH=search))
         run("gcc", "-std=c99", "-Wall", "-Wextra", "-Werror", folder / "main.c", "-o", folder / "plain", *flags)
-        run(folder / "plain")
+        assert run(folder / "plain", SYLVITE_TUNING=str(folder / "my table.tuning")).strip() == TUNED_VARIANT
 
 
 def check_symbols(prefix: Path) -> None:
-    """The application's own Halide runtime must neither be needed nor be replaced."""
+    """The application's own Halide runtime must neither be needed nor be replaced. Weak references do neither."""
     archives = [path for path in prefix.glob("lib*/*.a") if "backend" not in path.name and "generator" not in path.name]
     assert sum(path.stat().st_size for path in archives) <= 40e6
-    symbols = {line.split()[-1] for line in run("nm", "--extern-only", *archives).splitlines() if line.strip()}
+    symbols = {line.split()[-1] for line in run("nm", "--extern-only", *archives).splitlines() if line.strip() and " w " not in line}
     assert "sylvite_matmul" in symbols
     assert not [name for name in symbols if name.startswith(("halide_", "_halide_", "cuda", "cuLaunch"))]
 

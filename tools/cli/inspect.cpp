@@ -28,10 +28,13 @@ Device device_to_explain(const tools::CommandLine &line) {
     return device;
 }
 
-const char *where_it_has_run(const std::string &architecture) {
+const char *where_it_has_run(const std::string &architecture, bool is_untested) {
     if (architecture == "sm_90a") return "has run on that hardware";
-    return architecture == "sm_80" || architecture == "sm_89" ? "has run on Hopper, from its PTX"
-                                                              : "has only been compiled";
+    if (architecture == "sm_80" || architecture == "sm_89") return "has run on Hopper, from its PTX";
+    if (!architecture.ends_with('f')) return "has only been compiled";
+    if (!is_untested) return "has run on Hopper, compiled for that";
+    return architecture == "sm_100f" ? "has run on Hopper, with a model in place of tcgen05"
+                                     : "has run on Hopper, with another FP8 instruction";
 }
 
 } // namespace
@@ -39,17 +42,22 @@ const char *where_it_has_run(const std::string &architecture) {
 int info(int argc, char **argv) {
     if (!tools::CommandLine(argc, argv, {}, {}).operands.empty())
         throw std::invalid_argument("info takes no arguments");
-    std::map<std::string, std::pair<int, double>> built;
+    std::map<std::tuple<int, std::string, bool>, std::pair<int, double>> built;
     for (const sylvite_pipeline *pipeline : oracle::shipped_pipelines()) {
         for (const sylvite_variant &variant : oracle::variants_of(pipeline)) {
-            built[variant.architecture].first++;
-            built[variant.architecture].second += variant.code_bytes;
+            auto &[count, bytes] = built[{std::stoi(std::string(variant.architecture).substr(3)), variant.architecture,
+                                          variant.is_untested}];
+            count++;
+            bytes += variant.code_bytes;
         }
     }
     std::printf("Sylvite %s, with %zu pipelines\n", sylvite_version(), oracle::shipped_pipelines().size());
-    for (const auto &[architecture, size] : built)
-        std::printf("  %-8s %4d variants, %5.1f MB; this code %s\n", architecture.c_str(), size.first,
-                    size.second / 1e6, where_it_has_run(architecture));
+    for (const auto &[kind, size] : built) {
+        const auto &[sm, architecture, is_untested] = kind;
+        std::printf("  %-8s %4d variants, %5.1f MB; this code %s%s\n", architecture.c_str(), size.first,
+                    size.second / 1e6, where_it_has_run(architecture, is_untested),
+                    is_untested ? "; off unless SYLVITE_ENABLE_UNTESTED=1" : "");
+    }
 
     int ordinal = 0;
     for (Device device; sylvite_get_device(ordinal, &device) == SYLVITE_OK; ordinal++) {
@@ -73,9 +81,9 @@ int kernels(int argc, char **argv) {
         for (const sylvite_variant &v : oracle::variants_of(pipeline)) {
             if (concat(sylvite_pipeline_name(pipeline), " ", v.name).find(wanted) == std::string::npos) continue;
             if (listed++ == 0)
-                std::printf("%-36s %-44s %-7s %7s %7s %7s\n", "pipeline", "variant", "opcode", "threads", "shared",
+                std::printf("%-36s %-52s %-7s %7s %7s %7s\n", "pipeline", "variant", "opcode", "threads", "shared",
                             "bytes");
-            std::printf("%-36s %-44s %-7s %7d %7d %7d\n", sylvite_pipeline_name(pipeline), v.name,
+            std::printf("%-36s %-52s %-7s %7d %7d %7d\n", sylvite_pipeline_name(pipeline), v.name,
                         *v.instruction != 0 ? v.instruction : "-", v.threads, v.shared_bytes, v.code_bytes);
         }
     }

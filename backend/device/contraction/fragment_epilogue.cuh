@@ -2,7 +2,7 @@
 // through a small buffer of its own, so no warp waits for another.
 #pragma once
 #include "contraction/output_chunk.cuh"
-#include "instructions/tma.cuh"
+#include "contraction/tensor_maps.cuh"
 
 /// How the matrix instructions leave 16 rows by `Schedule::patch_n` columns in a warp.
 struct FragmentLayout {
@@ -97,6 +97,7 @@ private:
         };
         const auto column_of = [&](int i) { return int((first_chunk + i) % chunks_per_block) * Schedule::chunk_n; };
         if (__builtin_expect(p.store == Store::by_tma, true)) {
+            maps.move_to(p, place.batch);
             publish_to_tma();
             __syncwarp();
             if (!is_elected_lane()) return;
@@ -120,16 +121,17 @@ private:
     INLINE void store_box(const Place &place, int m, int column, const Chunk &chunk) const {
         constexpr int rank = 2 + Algorithm::batch_dims + Schedule::has_window;
         const bool in_window = Schedule::has_window && p.uses_window && place.n + tile_width(p) <= p.n;
-        Corner corner = {
-            {in_window ? column : place.n + column, m, place.batch.at[0], place.batch.at[1], place.batch.at[2]}};
+        const int first_batch = Schedule::device_maps && p.out.pointers ? 0 : place.batch.at[0];
+        Corner corner = {{in_window ? column : place.n + column, m, first_batch, place.batch.at[1], place.batch.at[2]}};
         if (Schedule::has_window) corner.at[rank - 1] = in_window ? u32(place.n) / (16 / Algorithm::out_bytes) : 0;
-        tma_store<rank>(in_window ? p.out_window : p.out_map, corner, chunk.bytes);
+        tma_store<rank>(maps.of_output(p, in_window), corner, chunk.bytes);
     }
 
     const ContractionParams &p;
     Chunk *buffers;
     int first_row;
     u32 current = 0;
+    MapSource maps;
     FragmentResults held[at_least(patches - first_held, 1)];
     Place held_place;
     bool is_holding = false;
@@ -184,5 +186,25 @@ INLINE void finish_fragments(const ContractionParams &p, const Arguments &args, 
             EACH (i, at_once)
                 if (i < count) sender.put_or_hold(place, first + i, results[i]);
         }
+    }
+}
+
+/// Registers can't be indexed, so a rolled loop picks its patch by a search over constants.
+template <int first, int end, class Sums>
+INLINE void pick_patch(float (&to)[Algorithm::sums][FragmentLayout::size], const Sums &sums, int patch,
+                       bool is_constant) {
+    constexpr int per_block = out_tile_n / Schedule::patch_n, middle = (first + end) / 2;
+    if constexpr (end - first == 1) {
+        EACH (sum, Algorithm::sums)
+            EACH (i, FragmentLayout::size) {
+                to[sum][i] =
+                    sums[first / per_block][sum * out_tile_n / 2 + first % per_block * FragmentLayout::size + i];
+                // Without this the search becomes a select over every register.
+                if (!is_constant) asm volatile("" : "+f"(to[sum][i]));
+            }
+    } else if (patch < middle) {
+        pick_patch<first, middle>(to, sums, patch, is_constant);
+    } else {
+        pick_patch<middle, end>(to, sums, patch, is_constant);
     }
 }

@@ -29,11 +29,10 @@ public:
         EACH (part, Side::parts) {
             const Matrix &view = Side::params(p).view[part];
             pitch[part] = (Form::transposed ? view.inner_stride : view.outer_stride) * element_bytes;
-            const i64 corner = batch_offset<Algorithm::batch_dims>(view, place.batch) +
-                               Side::first(place) * view.outer_stride +
-                               steps.first * Schedule::tile_k * view.inner_stride;
-            from[part] =
-                reinterpret_cast<const u8 *>(view.data) + corner * element_bytes + line() * pitch[part] + byte();
+            const i64 corner =
+                Side::first(place) * view.outer_stride + steps.first * Schedule::tile_k * view.inner_stride;
+            const auto *data = batch_data<Algorithm::batch_dims, const Bits<element_bytes>>(view, place.batch);
+            from[part] = reinterpret_cast<const u8 *>(data + corner) + line() * pitch[part] + byte();
         }
     }
 

@@ -67,11 +67,13 @@ INLINE T from_term(u32 term) {
     return reinterpret<T>(Bits<sizeof(T)>(term));
 }
 
-template <int batch_dims>
-INLINE i64 batch_offset(const Matrix &matrix, const Batch &batch) {
-    i64 offset = 0;
-    EACH (d, batch_dims) offset += batch.at[d] * matrix.batch_stride[d];
-    return offset;
+/// The first element of one batch's matrix.
+template <int batch_dims, class T>
+INLINE T *batch_data(const Matrix &matrix, const Batch &batch) {
+    if (batch_dims > 0 && matrix.pointers) return reinterpret_cast<T *const *>(matrix.pointers)[batch.at[0]];
+    T *data = reinterpret_cast<T *>(matrix.data);
+    EACH (d, batch_dims) data += batch.at[d] * matrix.batch_stride[d];
+    return data;
 }
 
 template <int batch_dims>

@@ -1,10 +1,10 @@
 // The roles that feed a warp-specialised main loop: two warps issue TMA, one for each operand since an issue takes
 // some 200 cycles, and two helper warps compute the scales along k and the epilogue's terms.
 #pragma once
+#include "contraction/tensor_maps.cuh"
 #include "contraction/terms.cuh"
-#include "instructions/tma.cuh"
 
-constexpr int stage_scales = Rows::scales + Columns::scales;
+constexpr int stage_scales = Schedule::stages_scales ? Rows::scales + Columns::scales : 0;
 constexpr bool has_scales = stage_scales > 0;
 constexpr bool has_terms = Schedule::persistent || Algorithm::m_terms + Algorithm::n_terms + Algorithm::planes > 0;
 constexpr int helper_warps = 2;
@@ -48,8 +48,8 @@ struct Handover {
     Ring<term_slots> term_ring;
 
     /// Three warps share the work, since the first load waits for it.
-    INLINE void init(int stage_readers, int term_readers) {
-        if (threadIdx.x == 32) stage_ring.init_full(has_scales ? 3 : 2), publish_barriers();
+    INLINE void init(int stage_readers, int term_readers, int other_writers = 0) {
+        if (threadIdx.x == 32) stage_ring.init_full((has_scales ? 3 : 2) + other_writers), publish_barriers();
         if (threadIdx.x == 64) stage_ring.init_empty(stage_readers), publish_barriers();
         if (threadIdx.x == 96) term_ring.init_full(helper_warps), term_ring.init_empty(term_readers);
     }
@@ -64,25 +64,27 @@ INLINE int first_sharer() {
 template <class Side>
 class TileLoader {
 public:
-    INLINE TileLoader(const ContractionParams &p, const Place &place)
-        : operand(Side::params(p)), first(Side::first(place)), used(Side::used(p)) {
+    INLINE TileLoader(const ContractionParams &p, const MapSource &maps, const Place &place)
+        : p(p), maps(maps), operand(Side::params(p)), first(Side::first(place)), used(Side::used(p)) {
         // A broadcast dimension has one element in the map.
         EACH (d, max_batch_dims) batch.at[d] = operand.view[0].batch_stride[d] ? place.batch.at[d] : 0;
     }
 
     INLINE void load(u8 *tile, int step, Barrier &done) const {
         for_each_box(step, [&](int offset, int part, Corner corner) {
-            if constexpr (Side::sharers == 1) {
-                tma_load<rank>(tile + offset, operand.map[part], corner, done, u64(operand.policy));
+            if constexpr (Side::sharers == 1 || Side::is_halved) {
+                tma_load<rank>(tile + (Side::is_halved ? offset % Side::bytes : offset), maps.of<Side>(p, part), corner,
+                               done, u64(operand.policy));
             } else {
-                tma_multicast<rank>(tile + offset, operand.map[part], corner, done, u64(operand.policy), sharer_mask());
+                tma_multicast<rank>(tile + offset, maps.of<Side>(p, part), corner, done, u64(operand.policy),
+                                    sharer_mask());
             }
         });
     }
 
     INLINE void prefetch(int step) const {
         for_each_box(step, [&](int, int part, Corner corner) {
-            tma_prefetch<rank>(operand.map[part], corner, u64(operand.policy));
+            tma_prefetch<rank>(maps.of<Side>(p, part), corner, u64(operand.policy));
         });
     }
 
@@ -101,12 +103,13 @@ private:
     INLINE void for_each_box(int step, Visit visit) const {
         const int share = is_b ? rank_along_m() : rank_along_n(), k = step * Schedule::tile_k;
         if (Side::Forms::element_bytes == 2 && operand.form == 1) {
-            // Transposed boxes are 64 wide, and the sharers split them along k.
-            constexpr int depth = Schedule::tile_k / Side::sharers;
-            EACH (box, Side::size / 64) {
-                const int row = box * 64;
-                visit(row * Side::row_bytes + share * depth * 128, row / Side::part_size,
-                      corner(first + row % Side::part_size, k + share * depth));
+            // Transposed boxes are 64 wide, and the sharers split them along k, unless each has its own half.
+            constexpr int boxes = Side::bytes / Side::row_bytes / 64;
+            const int depth = Side::is_halved ? 0 : share * (Schedule::tile_k / Side::sharers);
+            EACH (box, boxes) {
+                const int row = (Side::is_halved ? share * boxes + box : box) * 64;
+                visit(row * Side::row_bytes + depth * 128, row / Side::part_size,
+                      corner(first + row % Side::part_size, k + depth));
             }
         } else {
             constexpr int boxes = at_least(Side::parts, Side::sharers), per_sharer = boxes / Side::sharers;
@@ -122,6 +125,8 @@ private:
 
     INLINE Corner corner(int inner, int outer) const { return {{inner, outer, batch.at[0], batch.at[1], batch.at[2]}}; }
 
+    const ContractionParams &p;
+    const MapSource &maps;
     const OperandParams &operand;
     int first, used;
     Batch batch;
@@ -130,8 +135,10 @@ private:
 /// L2 is coherent, so this may run while the previous kernel still writes the operand.
 template <class Side>
 INLINE void prefetch_first_steps(const ContractionParams &p) {
+    if constexpr (Schedule::device_maps) return;
     const Steps steps(p);
-    const TileLoader<Side> loader(p, place_of(p, first_tile()));
+    const MapSource maps;
+    const TileLoader<Side> loader(p, maps, place_of(p, first_tile()));
 #pragma unroll 1
     for (int step = 0; step < min(steps.count, Side::params(p).prefetch_steps); step++)
         if (is_elected_lane()) loader.prefetch(steps.first + step);
@@ -142,9 +149,12 @@ template <class Side>
 INLINE void produce_stages(const ContractionParams &p, Stages &stages, Handover &handover) {
     const Steps steps(p);
     Turn turn = Stages::first_turn(p);
+    MapSource maps;
     for (int tile = first_tile(); tile < p.cluster_tiles; tile += tile_stride()) {
-        const TileLoader<Side> loader(p, place_of(p, tile));
+        const Place place = place_of(p, tile);
+        const TileLoader<Side> loader(p, maps, place);
         wait_for_previous_kernel();
+        maps.move_to(p, place.batch);
 #pragma unroll 1
         for (int step = steps.first; step < steps.first + steps.count; step++, turn.advance()) {
             Barrier &full = handover.stage_ring.full[turn.slot];

@@ -25,8 +25,8 @@ INLINE void repack_tile(const RepackJob &p) {
     const int first_k = blockIdx.x % p.k_tiles * tile_k;
     const int first_row = blockIdx.x / p.k_tiles % p.row_tiles * repack_tile_rows;
     const Batch batch = unflatten_batch<max_batch_dims>(blockIdx.x / p.k_tiles / p.row_tiles, p.batch);
-    const T *from = reinterpret_cast<const T *>(p.from.data) + batch_offset<max_batch_dims>(p.from, batch);
-    T *to = reinterpret_cast<T *>(p.to.data) + batch_offset<max_batch_dims>(p.to, batch);
+    const T *from = batch_data<max_batch_dims, const T>(p.from, batch);
+    T *to = batch_data<max_batch_dims, T>(p.to, batch);
 
     // Lanes follow whichever dimension the source has contiguous.
     const bool along_k = p.from.outer_stride != 1 || p.from.inner_stride == 1;

@@ -101,8 +101,7 @@ struct Patch {
 using OutBits = Bits<Algorithm::out_bytes>;
 
 INLINE OutBits *out_at(const ContractionParams &p, const Batch &batch, int m, int n) {
-    return reinterpret_cast<OutBits *>(p.out.data) + batch_offset<Algorithm::batch_dims>(p.out, batch) +
-           m * p.out.outer_stride + n * p.out.inner_stride;
+    return batch_data<Algorithm::batch_dims, OutBits>(p.out, batch) + m * p.out.outer_stride + n * p.out.inner_stride;
 }
 
 /// The optional second output: the largest of a pointwise value, over all outputs.

@@ -28,7 +28,9 @@ struct Side {
     static constexpr int parts = is_b ? Algorithm::sums : 1;
     static constexpr int part_size = size / parts;
     static constexpr int row_bytes = Schedule::tile_k * Forms::element_bytes;
-    static constexpr int bytes = size * row_bytes;
+    /// Each block of a pair holds its own half of the tile.
+    static constexpr bool is_halved = is_b && Schedule::pairs;
+    static constexpr int bytes = size * row_bytes / (is_halved ? 2 : 1);
     /// How many of the cluster's blocks need the same tile.
     static constexpr int sharers = is_b ? Schedule::cluster_m : Schedule::cluster_n;
     /// How many neighbouring rows of the tile have the same scale, or 0 if there is none.

@@ -51,7 +51,8 @@ struct Fragments {
         EACH (r, row_blocks)
             EACH (step, 2 * column_blocks) {
                 const int c = r % 2 ? 2 * column_blocks - 1 - step : step; // Back and forth reuses an operand.
-                mma<RowType, ColumnType>(sums[r] + 4 * c, rows[r], columns[c / 2][c % 2], columns[c / 2][c % 2 + 2]);
+                mma<RowType, ColumnType, Schedule::full_rate_fp8>(sums[r] + 4 * c, rows[r], columns[c / 2][c % 2],
+                                                                  columns[c / 2][c % 2 + 2]);
             }
     }
 
@@ -72,9 +73,12 @@ private:
                       k_half = k_first ? lane / 8 % 2 : lane / 16;
             u32 loaded[4];
             if constexpr (Form::transposed) {
-                constexpr int row_bytes = Side::size * 2;
-                const int within = swizzled<row_bytes>(lane % 8 + k_half * 8, first_row * 2 + row_half * 16);
-                load_matrices<true>(loaded, tile + slice * 16 * row_bytes + within);
+                // TMA leaves a run of boxes, each 64 rows wide.
+                constexpr int box_rows = Schedule::uses_tma ? 64 : Side::size, row_bytes = box_rows * 2;
+                const int box = Schedule::uses_tma ? first_row / box_rows : 0;
+                const int within =
+                    swizzled<row_bytes>(lane % 8 + k_half * 8, (first_row - box * box_rows) * 2 + row_half * 16);
+                load_matrices<true>(loaded, tile + (box * Schedule::tile_k + slice * 16) * row_bytes + within);
             } else {
                 const int within = swizzled<Side::row_bytes>(lane % 8 + row_half * 8, slice * 32 + k_half * 16);
                 load_matrices<false>(loaded, tile + first_row * Side::row_bytes + within);

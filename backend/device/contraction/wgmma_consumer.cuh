@@ -1,6 +1,6 @@
 // A warpgroup's main loop on Hopper: it multiplies the stages that the producers fill, and hands them back.
 #pragma once
-#include "contraction/producers.cuh"
+#include "contraction/promotion.cuh"
 #include "instructions/wgmma.cuh"
 
 constexpr int groups_per_tile = Schedule::ping_pong ? 1 : Schedule::consumers;
@@ -38,20 +38,7 @@ INLINE void with_loop_form(const ContractionParams &p, Body body) {
     });
 }
 
-/// A thread's scales for one step. Where a run of columns has one scale, it is multiplied into those of the rows.
-struct ThreadScales {
-    static constexpr bool per_column = Columns::scale_span == 1;
-    static constexpr int span = Columns::scale_span > 1 ? Columns::scale_span : Columns::size;
-    float of[row_blocks][2][Columns::size / span];
-
-    INLINE void load(const StageScales &scales, int first_row) {
-        EACH (block, row_blocks)
-            EACH (half, 2)
-                EACH (run, Columns::size / span)
-                    of[block][half][run] = scales.of_row(first_row + block * 64 + lane_index() / 4 + half * 8) *
-                                           (per_column ? 1 : scales.of_column_pair(run * span / 8).x);
-    }
-};
+using ThreadScales = FragmentScales<row_blocks, 64>;
 
 class Consumer {
 public:
@@ -149,7 +136,11 @@ private:
                 wgmma_wait<0>();
                 pin<Loop::width / 2>(target);
                 if (is_last && !ThreadScales::per_column) release(turn.slot);
-                if constexpr (Schedule::promotes) promote<Loop::width>(sums[block], partial, scales.of[block]);
+                if constexpr (Schedule::promotes) {
+                    scales.promote<Loop::width>(handover.scales[has_scales ? turn.slot : 0], block, 0, partial,
+                                                sums[block]);
+                    pin<Loop::width / 2>(sums[block]);
+                }
                 if (is_last && ThreadScales::per_column) release(turn.slot);
             }
             turn = next;
@@ -177,21 +168,6 @@ private:
             wgmma_step<RowForm, ColumnForm, Loop::width>(sums, rows.at(block, 0), columns.at(0, 0), keep);
         }
         wgmma_commit();
-    }
-
-    /// Adds one step's products, times their scales, to FP32 sums. The scales are multiplied first, so that every
-    /// variant rounds alike.
-    template <int width, class BlockScales>
-    INLINE void promote(float (&sums)[block_sums], const float (&partial)[block_sums], const BlockScales &scales) {
-        EACH (i, width / 2) {
-            float scale = has_scales ? scales[i / 2 % 2][i / 4 * 8 / ThreadScales::span] : 1.0f;
-            if constexpr (ThreadScales::per_column) {
-                const float2 pair = handover.scales[turn.slot].of_column_pair(i / 4);
-                scale *= i % 2 ? pair.y : pair.x;
-            }
-            sums[i] = fmaf(partial[i], scale, sums[i]);
-        }
-        pin<width / 2>(sums);
     }
 
     /// Tells every block that fills this slot that this warp has read it.

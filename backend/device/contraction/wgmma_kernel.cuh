@@ -26,26 +26,6 @@ static_assert(sizeof(Shared) <= Schedule::shared_bytes);
 /// Barrier 0 is the whole block's.
 constexpr int turn_barrier = 1, consumers_barrier = 3;
 
-/// Registers can't be indexed, so a rolled loop picks its patch by a search over constants.
-template <int first, int end>
-INLINE void pick_patch(float (&to)[Algorithm::sums][FragmentLayout::size], const Consumer::Sums &sums, int patch,
-                       bool is_constant) {
-    constexpr int per_block = out_tile_n / Schedule::patch_n, middle = (first + end) / 2;
-    if constexpr (end - first == 1) {
-        EACH (sum, Algorithm::sums)
-            EACH (i, FragmentLayout::size) {
-                to[sum][i] =
-                    sums[first / per_block][sum * out_tile_n / 2 + first % per_block * FragmentLayout::size + i];
-                // Without this the search becomes a select over every register.
-                if (!is_constant) asm volatile("" : "+f"(to[sum][i]));
-            }
-    } else if (patch < middle) {
-        pick_patch<first, middle>(to, sums, patch, is_constant);
-    } else {
-        pick_patch<middle, end>(to, sums, patch, is_constant);
-    }
-}
-
 template <class Storage>
 INLINE void consume_tiles(const ContractionParams &p, const Arguments &args, Storage &shared, int warp) {
     Consumer consumer(p, shared.stages, shared.handover, warp);
@@ -106,13 +86,9 @@ INLINE void run_contraction(const ContractionParams &p, const Arguments &args) {
     if (adds_partials(p)) return finish_partials(p, args);
     Shared &shared = shared_memory_as<Shared>();
     const int warp = warp_index();
-    if (threadIdx.x == 0 && p.k > 0) prefetch_map(p.a.map[0]), prefetch_map(p.b.map[0]);
+    prefetch_maps(p);
     shared.handover.init(groups_per_tile * 4 * cluster_blocks, groups_per_tile * 4);
     if (has_exchange && threadIdx.x == 128) shared.exchange.init();
-    if (threadIdx.x == 160 && p.store == Store::by_tma) {
-        prefetch_map(p.out_map);
-        if (Schedule::has_window && p.uses_window) prefetch_map(p.out_window);
-    }
     __syncthreads();
     if (cluster_blocks > 1) meet_cluster();
     let_next_kernel_start();

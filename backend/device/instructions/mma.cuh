@@ -9,14 +9,30 @@
                  : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                          \
                  : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "r"(low_k), "r"(high_k))
 
-template <class Row, class Column>
+// On sm_120 only the form with block scales runs FP8 at the full rate. Each scale here is 2^0.
+#define SCALED_MMA(row, column)                                                                                        \
+    if constexpr (same<Row, row> && same<Column, column>)                                                              \
+    asm volatile(                                                                                                      \
+        "mma.sync.aligned.kind::mxf8f6f4.block_scale.scale_vec::1X.m16n8k32.row.col.f32." #row "." #column             \
+        ".f32.ue8m0 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3}, %10, {0, 0}, %10, {0, 0};"         \
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                                   \
+        : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "r"(low_k), "r"(high_k), "r"(0x7f7f7f7f))
+
+template <class Row, class Column, bool at_full_rate>
 INLINE void mma(float *sums, const u32 (&rows)[4], u32 low_k, u32 high_k) {
     MMA("k16", bf16, bf16);
     MMA("k16", f16, f16);
-    MMA("k32", e4m3, e4m3);
-    MMA("k32", e4m3, e5m2);
-    MMA("k32", e5m2, e4m3);
-    MMA("k32", e5m2, e5m2);
+    if constexpr (at_full_rate) {
+        SCALED_MMA(e4m3, e4m3);
+        SCALED_MMA(e4m3, e5m2);
+        SCALED_MMA(e5m2, e4m3);
+        SCALED_MMA(e5m2, e5m2);
+    } else {
+        MMA("k32", e4m3, e4m3);
+        MMA("k32", e4m3, e5m2);
+        MMA("k32", e5m2, e4m3);
+        MMA("k32", e5m2, e5m2);
+    }
 }
 
 /// Reads the first `bytes` of the 16, and fills the rest with zeros.

@@ -28,8 +28,8 @@ INLINE bool is_elected_lane() {
 
 template <int rank>
 INLINE void tma_load(u8 *to, const sylvite::abi::TensorMap &map, Corner corner, Barrier &done, u64 policy) {
-    TMA("cp.async.bulk.tensor", ".shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%6],",
-        ", [%7], %8", "r"(shared_address(to)), "r"(shared_address(&done)), "l"(policy));
+    TMA("cp.async.bulk.tensor", ".shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint [%6],", ", [%7], %8",
+        "r"(shared_address(to)), "r"(shared_address(&done)), "l"(policy));
 }
 
 /// The box, and its completion, reach the same addresses in each of the cluster's `blocks`.
@@ -63,6 +63,11 @@ INLINE void wait_for_tma_stores() {
 
 INLINE void publish_to_tma() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+/// A thread must do this before it uses a map that a kernel wrote.
+INLINE void acquire_map(const sylvite::abi::TensorMap &map) {
+    asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(&map) : "memory");
 }
 
 INLINE void prefetch_map(const sylvite::abi::TensorMap &map) {

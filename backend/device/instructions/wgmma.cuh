@@ -95,13 +95,3 @@ template <int count>
 INLINE void pin(float *sums) {
     EACH (i, count) asm volatile("" : "+f"(sums[i])::"memory");
 }
-
-template <int registers>
-INLINE void give_up_registers() {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(registers));
-}
-
-template <int registers>
-INLINE void take_registers() {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(registers));
-}

@@ -11,7 +11,13 @@ struct TensorCoreDirective;
 } // namespace backend
 
 /// A family of GPUs. One with no schedule of its own runs Ampere's.
-enum class Sm { Ampere, Ada, Hopper };
+enum class Sm {
+    Ampere,      // sm_80 to sm_87
+    Ada,         // sm_89
+    Hopper,      // sm_90
+    Blackwell,   // sm_100 and sm_103
+    BlackwellRtx // sm_120 and sm_121
+};
 
 /// One variant of a contraction. The runtime picks among the variants of the device's family.
 class TensorCores {
@@ -22,9 +28,9 @@ public:
     TensorCores &narrow_to(int n, int step = 16);
     /// How many steps along k are in flight. The default is as many as fit.
     TensorCores &stages(int count);
-    /// Ampere and Ada: how the tile is split among warps.
+    /// Ampere, Ada and BlackwellRtx: how the tile is split among warps.
     TensorCores &warps(int along_m, int along_n);
-    /// Hopper: neighbouring blocks load the operand tiles that they share once.
+    /// Hopper: neighbouring blocks load the operand tiles that they share once. Blackwell: (2, 1) is a pair.
     TensorCores &cluster(int along_m, int along_n);
     /// Hopper: two warpgroups take alternate tiles, which hides the epilogue.
     TensorCores &ping_pong();
@@ -34,6 +40,10 @@ public:
     TensorCores &split_k(int at_most);
     /// FP8: leaves the whole sum in the tensor cores, which keep fewer bits than FP32.
     TensorCores &fast_accumulation();
+    /// BlackwellRtx: multiplies FP8 by the block-scaled instruction, with scales of 1.
+    TensorCores &full_rate_fp8();
+    /// From Hopper on: builds the tensor maps on the device, which batches that are given by pointers need.
+    TensorCores &device_maps();
     /// Offers the variant only while `condition`, of scalar inputs and buffer sizes, holds. Selects that the
     /// condition decides are left out of its epilogue.
     TensorCores &when(const Halide::Expr &condition);

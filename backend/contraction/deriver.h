@@ -1,0 +1,62 @@
+// What the files that derive a tiling share. Each main loop's rules are in a file of their own.
+#pragma once
+#include "backend/contraction/tiling.h"
+
+namespace sylvite::backend {
+
+int shared_bytes_limit(abi::Architecture architecture);
+
+constexpr int round_up(int value, int step) {
+    return (value + step - 1) / step * step;
+}
+
+class Deriver {
+public:
+    Deriver(const TensorCoreDirective &directive, const Contraction &contraction, const Epilogue &epilogue,
+            abi::Architecture architecture)
+        : d_(directive), c_(contraction), epilogue_(epilogue), architecture_(architecture),
+          sums_(static_cast<int>(contraction.sums())) {}
+
+    Tiling derive();
+
+private:
+    [[nodiscard]] int out_tile_n() const { return t_.tile_n / sums_; }
+    [[nodiscard]] int widest_bytes() const { return std::max(c_.a.bytes(), c_.b.bytes()); }
+    [[nodiscard]] int out_bytes() const { return c_.value.type().bytes(); }
+
+    // tiling.cpp
+    static int scale_span(const Operand &operand, int rows);
+    void derive_widths();
+    [[nodiscard]] int most_stages_when_narrow() const;
+    [[nodiscard]] int stage_bytes() const;
+    [[nodiscard]] int term_bytes() const;
+    [[nodiscard]] int stage_area_bytes() const;
+    [[nodiscard]] int handover_bytes() const;
+    void require_tma_steps();
+    void choose_stages(int preferred, int budget, const std::function<int()> &shared_bytes);
+    void choose_blocks_per_sm(int registers_per_thread);
+    void require_registers(int needed, int limit) const;
+
+    // tiling_mma.cpp
+    void derive_mma();
+
+    // tiling_wgmma.cpp
+    void derive_wgmma();
+    void derive_cluster();
+    [[nodiscard]] int wgmma_shared_bytes() const;
+    void derive_wgmma_memory(int sum_registers, int registers);
+    int fit_chunks(int sum_registers, int registers, int limit);
+    void give_registers_to_consumers();
+
+    // tiling_tcgen05.cpp
+    void derive_tcgen05();
+
+    const TensorCoreDirective &d_;
+    const Contraction &c_;
+    const Epilogue &epilogue_;
+    abi::Architecture architecture_;
+    int sums_;
+    Tiling t_;
+};
+
+} // namespace sylvite::backend
