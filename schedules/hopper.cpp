@@ -31,12 +31,9 @@ void small(const Variant &variant, int k, Variants which) {
     variant().tile(64, 128, k).narrow_to(32).stages(8).split_k(8);
     variant().tile(64, 128, k).narrow_to(32).stages(8).cluster(2, 1).split_k(2);
     variant().tile(128, 128, k).narrow_to(48).split_k(4);
-    variant().tile(128, 128, k).narrow_to(48).cluster(2, 1);
-    // EXPERIMENT
-    variant().tile(64, 64, k).stages(6).narrow_to(32).split_k(4);
-    variant().tile(64, 64, k).stages(12).narrow_to(32);
-    variant().tile(128, 64, k).narrow_to(48);
     variant().tile(128, 96, k).narrow_to(64).cluster(2, 1);
+    variant().tile(64, 64, k).stages(12).narrow_to(32);
+    if (k == 128) variant().tile(128, 64, k).narrow_to(48);
 }
 
 void weight_only(const Variant &variant) {

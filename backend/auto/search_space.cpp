@@ -12,15 +12,15 @@ public:
 
     void add_hopper() {
         for (const auto &[m, n, narrowest] :
-             {std::tuple(128, 256, 144), {128, 192, 144}, {256, 128, 96}, {256, 64, 64}}) {
+             {std::tuple(128, 256, 192), {128, 192, 144}, {256, 128, 96}, {256, 64, 64}}) {
             TensorCoreDirective &d = add(m, n, narrowest);
             (m <= n ? d.cluster_m : d.cluster_n) = 2;
         }
-        for (const auto &[n, narrowest] : {std::pair(128, 104), {192, 144}, {64, 64}}) {
+        for (const auto &[n, narrowest] : {std::pair(128, 128), {192, 144}, {64, 64}}) {
             TensorCoreDirective &d = add(128, n, narrowest);
-            std::tie(d.ping_pong, d.cluster_m, d.width_step) = std::tuple(true, 2, 8);
+            std::tie(d.ping_pong, d.cluster_m) = std::pair(true, 2);
         }
-        for (const auto &[m, n] : {std::pair(64, 128), {128, 128}, {64, 64}, {128, 64}}) {
+        for (const auto &[m, n] : {std::pair(64, 128), {128, 128}, {128, 96}, {64, 64}, {128, 64}}) {
             for (const int cluster : {1, 2}) {
                 TensorCoreDirective &d = add(m, n, m == 64 ? 32 : 48);
                 std::tie(d.cluster_m, d.max_splits) = std::pair(cluster, cluster == 1 ? 512 / m : 2);

@@ -58,9 +58,10 @@ public:
 
     bool compile(abi::Architecture architecture, bool may_fuse) {
         const std::string target = concat("-arch=", architecture);
-        const std::array options = {target.c_str(), "-std=c++20", "-default-device", "--ptxas-options=-v",
-                                    may_fuse ? "--fmad=true" : "--fmad=false"};
-        return nvrtcCompileProgram(program_, options.size(), options.data()) == NVRTC_SUCCESS;
+        std::vector options = {target.c_str(), "-std=c++20", "-default-device", "--ptxas-options=-v",
+                               may_fuse ? "--fmad=true" : "--fmad=false"};
+        if (toolkit_version() >= 1204) options.push_back("--minimal"); // It starts sooner.
+        return nvrtcCompileProgram(program_, static_cast<int>(options.size()), options.data()) == NVRTC_SUCCESS;
     }
 
     [[nodiscard]] std::string log() const { return text(fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog)); }

@@ -48,10 +48,13 @@ Launch compile_rows(Algorithm &algorithm, const RowChain &chain, const std::vect
         // Takes the most blocks on a multiprocessor that leave enough registers.
         const int least_registers =
             std::max(printed.held_words + (layout.alignment == abi::Alignment::any ? 48 : 32), 64);
-        for (kernel.record.blocks_per_sm = std::max(65536 / kernel.record.threads / least_registers, 1);;
-             kernel.record.blocks_per_sm--) {
-            kernel.source = row_source(chain, streams.traits, kernel.record, arguments.declaration(), printed.text);
-            if (kernel.record.blocks_per_sm == 1 || kernels.compiles_fast(kernel)) break;
+        int &blocks = kernel.record.blocks_per_sm;
+        blocks = std::max(65536 / kernel.record.threads / least_registers, 1);
+        for (bool saves_registers = false;; saves_registers = true) {
+            kernel.source = row_source(chain, streams.traits, kernel.record, saves_registers, arguments.declaration(),
+                                       printed.text);
+            if (blocks == 1 || kernels.compiles_fast(kernel)) break;
+            if (saves_registers || layout.walk != abi::Walk::held) blocks--;
         }
         return kernel;
     });

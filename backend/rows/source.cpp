@@ -173,7 +173,6 @@ private:
             if (held_.contains(access)) {
                 printer.define_varying(access, held_.at(access) + ".get(v, i)");
             } else {
-
                 printer.define_loader(access, load_call(access) + "v, ");
             }
         }
@@ -302,7 +301,7 @@ RowAlgorithm print_row_algorithm(const Algorithm &algorithm, const RowChain &cha
 }
 
 std::string row_source(const RowChain &chain, const abi::RowTraits &traits, const abi::KernelRecord &kernel,
-                       const std::string &arguments, const std::string &algorithm) {
+                       bool saves_registers, const std::string &arguments, const std::string &algorithm) {
     const abi::Walk walk = kernel.rows.walk;
     Code code;
     code.line("#include \"rows/prelude.cuh\"\n");
@@ -313,6 +312,7 @@ std::string row_source(const RowChain &chain, const abi::RowTraits &traits, cons
         code.constants("int", {{"tile_columns", chain.block_columns}, {"tile_rows", chain.block_rows}});
     code.flags({{"held", walk == abi::Walk::held},
                 {"has_clusters", walk == abi::Walk::held && kernel.rows.most_blocks > 1},
+                {"saves_registers", saves_registers},
                 {"peels", kernel.rows.alignment == abi::Alignment::peeled}});
     code.close(";\n");
     code.line(arguments);

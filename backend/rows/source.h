@@ -14,6 +14,6 @@ RowAlgorithm print_row_algorithm(const Algorithm &algorithm, const RowChain &cha
                                  const abi::RowLayout &layout, Arguments &arguments);
 
 std::string row_source(const RowChain &chain, const abi::RowTraits &traits, const abi::KernelRecord &kernel,
-                       const std::string &arguments, const std::string &algorithm);
+                       bool saves_registers, const std::string &arguments, const std::string &algorithm);
 
 } // namespace sylvite::backend

@@ -84,15 +84,23 @@ private:
         return blocks_ * steps_ *
                (million_macs(c_.sustained_narrow_columns) * c_.sustained_million_macs +
                 step_megabytes(true) * c_.megabyte_moved) /
-               device_.multiprocessors;
+               device_.multiprocessors * (t_.ping_pong ? c_.sustained_ping_pong : 1);
+    }
+
+    [[nodiscard]] double dram_time() const {
+        const double rereads = cover_.clusters_m > 1 ? 1 + c_.dram_reread : 1;
+        const double operands = k_ * (m_ * traits_.a_bytes + n_ * traits_.b_bytes * rereads);
+        return batches_ * (operands + m_ * n_ * traits_.out_bytes / traits_.sums) / 1e6 * c_.dram_megabyte;
     }
 
     [[nodiscard]] double memory_time() const {
-        const double rereads = cover_.clusters_m > 1 ? 1 + c_.dram_reread : 1;
-        const double operands = k_ * (m_ * traits_.a_bytes + n_ * traits_.b_bytes * rereads);
-        return bounded_by(
-            {blocks_ * steps_ * step_megabytes(true) * c_.l2_megabyte,
-             batches_ * (operands + m_ * n_ * traits_.out_bytes / traits_.sums) / 1e6 * c_.dram_megabyte});
+        const double idle = 1 - blocks_ / (waves(1) * device_.multiprocessors);
+        return bounded_by({blocks_ * steps_ * step_megabytes(true) * c_.l2_megabyte,
+                           dram_time() * (1 + idle * (plan_.is_persistent() ? c_.idle_slots : c_.uneven_blocks))});
+    }
+
+    [[nodiscard]] double latency() const {
+        return c_.latency + c_.busy_latency * dram_time() / (dram_time() + power_time() + c_.launch);
     }
 
     [[nodiscard]] double step_time() const {
@@ -105,7 +113,7 @@ private:
         const double missing = std::min<double>(covered - m_ - (box_shrinks ? t_.tile_m - m_ : 0), t_.tile_m);
         return bounded_by({multiply_time() + exposed + (traits_.has_scales ? c_.scaled_step : 0),
                            c_.step + missing * c_.missing_row, step_megabytes() * c_.block_megabyte,
-                           c_.latency / StageRing(problem_, plan_).count});
+                           latency() / StageRing(problem_, plan_).count});
     }
 
     [[nodiscard]] double epilogue_time() const {
@@ -113,9 +121,10 @@ private:
                      slow_stores = problem_.out_is_aligned ? 0 : c_.thousand_unaligned;
         if (!t_.persistent)
             return 1e-3 * rows_used() * plan_.width * (c_.thousand_gathered + arithmetic) / plan_.cluster_splits;
-        return 1e-3 * t_.tile_m * plan_.width *
-               ((c_.thousand_outputs / traits_.sums + arithmetic) * (t_.unrolls_epilogue ? 1 : c_.rolled) +
-                slow_stores);
+        return (t_.tile_n - plan_.width) * c_.idle_columns +
+               1e-3 * t_.tile_m * plan_.width *
+                   ((c_.thousand_outputs / traits_.sums + arithmetic) * (t_.unrolls_epilogue ? 1 : c_.rolled) +
+                    slow_stores);
     }
 
     [[nodiscard]] double exchange_time() const {

@@ -26,8 +26,6 @@ INLINE void set_dimensions(u32 map, const MapFields &fields) {
 
 /// The map starts as zeros, which stand for no interleaving, and zeros past its edges.
 INLINE void set_fields(u32 map, const MapFields &fields) {
-    const i64 address = fields.pointers ? reinterpret_cast<const i64 *>(fields.pointers)[blockIdx.x] : fields.address;
-    SET_FIELD("global_address", "b64", "%1", "l"(address));
     SET_FIELD("rank", "b32", "%1", "r"(fields.rank - 1));
     set_dimensions(map, fields);
     // These two take only constants.
@@ -47,13 +45,16 @@ INLINE void run_build_maps(const BuildMapsParams &p) {
     let_next_kernel_start();
     drafts[warp][lane_index()] = 0;
     __syncwarp();
-    wait_for_previous_kernel();
+    const u32 map = shared_address(drafts[warp]);
+    if (fields.rank > 0 && lane_index() == 0) set_fields(map, fields);
+    wait_for_previous_kernel(); // It may write the pointers, or use the same scratch memory.
     if (fields.rank == 0) return;
-    if (lane_index() == 0) set_fields(shared_address(drafts[warp]), fields);
+    const i64 address = fields.pointers ? reinterpret_cast<const i64 *>(fields.pointers)[blockIdx.x] : fields.address;
+    if (lane_index() == 0) SET_FIELD("global_address", "b64", "%1", "l"(address));
     __syncwarp();
     asm volatile(
         "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;" ::"l"(
             &reinterpret_cast<MapSet *>(p.sets)[blockIdx.x].a + warp),
-        "r"(shared_address(drafts[warp]))
+        "r"(map)
         : "memory");
 }

@@ -154,7 +154,7 @@ INLINE void produce_stages(const ContractionParams &p, Stages &stages, Handover 
         const Place place = place_of(p, tile);
         const TileLoader<Side> loader(p, maps, place);
         wait_for_previous_kernel();
-        maps.move_to(p, place.batch);
+        maps.acquire<Side>(p, place.batch);
 #pragma unroll 1
         for (int step = steps.first; step < steps.first + steps.count; step++, turn.advance()) {
             Barrier &full = handover.stage_ring.full[turn.slot];

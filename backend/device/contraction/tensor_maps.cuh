@@ -9,14 +9,17 @@ using sylvite::abi::TensorMap;
 /// One warp's view of the maps.
 class MapSource {
 public:
-    /// Maps that were built on the device may be used only after this.
-    INLINE void move_to(const ContractionParams &p, const Batch &batch) {
-        if constexpr (Schedule::device_maps) {
-            const int wanted = p.a.view[0].pointers | p.b.view[0].pointers | p.out.pointers ? batch.at[0] : 0;
-            if (wanted == set) return;
-            set = wanted;
-            EACH (i, MapSet::size) acquire_map((&built(p).a)[i]);
-        }
+    /// Maps that were built on the device may be used only after one of these.
+    template <class Side>
+    INLINE void acquire(const ContractionParams &p, const Batch &batch) {
+        if (!moves_to(p, batch)) return;
+        EACH (part, Side::parts) acquire_map(of<Side>(p, part));
+    }
+
+    INLINE void acquire_output(const ContractionParams &p, const Batch &batch) {
+        if (!moves_to(p, batch)) return;
+        acquire_map(of_output(p, false));
+        if (Schedule::has_window) acquire_map(of_output(p, true));
     }
 
     template <class Side>
@@ -31,6 +34,13 @@ public:
     }
 
 private:
+    INLINE bool moves_to(const ContractionParams &p, const Batch &batch) {
+        if constexpr (!Schedule::device_maps) return false;
+        const int last = set;
+        set = p.a.view[0].pointers | p.b.view[0].pointers | p.out.pointers ? batch.at[0] : 0;
+        return set != last;
+    }
+
     INLINE const MapSet &built(const ContractionParams &p) const {
         return reinterpret_cast<const MapSet *>(p.device_maps)[set];
     }

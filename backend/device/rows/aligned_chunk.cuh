@@ -36,7 +36,7 @@ struct Chunk {
     INLINE void store(const Line<T> &line, int v, const Vector<T> &values) const {
         if (!is_touched(v)) return;
         if (v < vectors) {
-            *reinterpret_cast<Vector<T> *>(address(line, v)) = values;
+            store_whole(address(line, v), values);
         } else {
             *address(line, v) = values.template get<T>(0);
         }

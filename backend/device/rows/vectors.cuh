@@ -15,12 +15,31 @@ struct Held {
     Vector<T> vector[slots];
 
     INLINE T get(int v, int i) const { return vector[v].template get<T>(i); }
-    /// Without this the compiler would keep what a pass worked out for the next, in twice the registers.
+    /// Without this the compiler would keep what a pass worked out for the next, in twice the registers. The assembler
+    /// may keep widened values even so, unless each word seems to change, which costs an instruction.
     INLINE void forget_uses() {
+        const u32 zero = Schedule::saves_registers && sizeof(T) < 4 ? threadIdx.z : 0;
         EACH (v, slots)
-            EACH (w, v < vectors ? Vector<T>::words : 1) asm volatile("" : "+r"(vector[v].word[w]));
+            EACH (w, v < vectors ? Vector<T>::words : 1) {
+                vector[v].word[w] += zero;
+                asm volatile("" : "+r"(vector[v].word[w]));
+            }
     }
 };
+
+/// An assignment would do, if the compiler did not sometimes split it into words.
+template <class T>
+INLINE void store_whole(T *to, const Vector<T> &values) {
+    const u32 *word = values.word;
+    if constexpr (Vector<T>::words % 4 == 0) {
+        EACH (i, Vector<T>::words / 4)
+            asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(reinterpret_cast<uint4 *>(to) + i),
+                         "r"(word[4 * i]), "r"(word[4 * i + 1]), "r"(word[4 * i + 2]), "r"(word[4 * i + 3])
+                         : "memory");
+    } else {
+        *reinterpret_cast<Vector<T> *>(to) = values;
+    }
+}
 
 /// Reads the aligned words that hold the vector.
 template <class T>
