@@ -4,7 +4,7 @@
 namespace sylvite::schedules {
 
 void blackwell::whole_sums(const Variant &variant, int k, Variants which) {
-    variant().tile(128, 256, k).cluster(2, 1);
+    variant().tile(128, which == Variants::All ? 256 : 128, k).cluster(2, 1);
     if (which == Variants::All) variant().tile(128, 64, k);
 }
 

@@ -59,7 +59,7 @@ void schedule_fp8_matmul(Schedule schedule, const Halide::Func &sum, Variants va
     // Small shapes wait for memory, so they gain nothing from it.
     add_for_cases(large(128), [&] { return hopper().fast_accumulation().when(fast_accumulation); }, variants, cases);
     schedules::blackwell::whole_sums([&] { return blackwell().fast_accumulation().when(fast_accumulation); }, 128,
-                                     Variants::Few);
+                                     variants);
     if (variants == Variants::All)
         schedules::blackwell_rtx::unpromoted(
             [&] { return rtx().full_rate_fp8().fast_accumulation().when(fast_accumulation); }, 128);

@@ -24,7 +24,7 @@ void large_promoted(const Variant &variant, Variants which) {
 void small(const Variant &variant, int k, Variants which) {
     variant().tile(32, 64, k).stages(8).swap_operands().split_k(128);
     if (which == Variants::Few) {
-        variant().tile(128, 64, k).split_k(4);
+        variant().tile(128, 128, k).narrow_to(64, 32).split_k(4);
         return;
     }
     variant().tile(32, 128, k).stages(10).swap_operands().split_k(128);

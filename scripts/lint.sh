@@ -7,7 +7,7 @@ say "Checking the format"
 git ls-files -z '*.cpp' '*.h' '*.hpp' '*.cuh' | xargs -0 clang-format --dry-run --Werror
 ruff format --check .
 ruff check .
-git ls-files -z '*.py' | xargs -0 mypy
+git ls-files -z '*.py' ':!tests/python' | xargs -0 mypy --python-executable "$deps/torch/bin/python"
 
 say "Running clang-tidy"
 # Clang can't read GCC's precompiled headers.

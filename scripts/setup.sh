@@ -6,14 +6,15 @@ deps=$PWD/build/deps
 
 say() { printf '\n== %s\n' "$*"; }
 
-# Installs scripts/$1, unless that very file has been installed already.
+# Installs scripts/$1 into the environment $2, unless that very file has been installed already.
 install_wheels() {
+    local environment=$deps/${2:-python}
     cmp -s "scripts/$1" "$deps/$1" && return
     say "Fetching the packages in scripts/$1"
-    if [ ! -x "$deps/python/bin/pip" ]; then
-        python3 -m venv --clear "$deps/python" || { echo "Python's venv module is needed (python3-venv)." >&2; exit 1; }
+    if [ ! -x "$environment/bin/pip" ]; then
+        python3 -m venv --clear "$environment" || { echo "Python's venv module is needed (python3-venv)." >&2; exit 1; }
     fi
-    "$deps/python/bin/pip" install --disable-pip-version-check --requirement "scripts/$1"
+    "$environment/bin/pip" install --disable-pip-version-check --no-compile --requirement "scripts/$1"
     cp "scripts/$1" "$deps/$1"
 }
 

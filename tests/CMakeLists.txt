@@ -11,6 +11,8 @@ find_package(Python 3 REQUIRED COMPONENTS Interpreter)
 add_subdirectory(pipelines)
 add_subdirectory(blackwell)
 
+set(runs_alone OFF)
+
 # One executable for each folder.
 function(add_test_program folder)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
@@ -18,7 +20,7 @@ function(add_test_program folder)
     sylvite_own_target(${folder}_tests)
     target_compile_options(${folder}_tests PRIVATE -O0)
     target_link_libraries(${folder}_tests PRIVATE ${ARGN} Catch2::Catch2WithMain)
-    catch_discover_tests(${folder}_tests PROPERTIES SKIP_RETURN_CODE 4)
+    catch_discover_tests(${folder}_tests PROPERTIES SKIP_RETURN_CODE 4 RUN_SERIAL ${runs_alone})
 endfunction()
 
 add_test_program(backend sylvite_backend)
@@ -28,6 +30,11 @@ target_precompile_headers(backend_tests PRIVATE <Halide.h> <catch2/catch_test_ma
 add_test_program(runtime sylvite_tool_support ${test_pipelines})
 target_precompile_headers(runtime_tests PRIVATE runtime/support.h)
 
+block()
+    set(runs_alone ON) # They measure the whole card's memory.
+    add_test_program(endurance sylvite_tool_support)
+endblock()
+
 # The program links it, so the runtime's dlopen finds it already loaded.
 add_library(fake_driver SHARED driver/fake_driver.cpp)
 set_target_properties(fake_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fake)
@@ -35,6 +42,16 @@ sylvite_own_target(fake_driver)
 target_include_directories(fake_driver SYSTEM PUBLIC ${SYLVITE_CUDA_INCLUDE_DIR})
 add_test_program(driver Sylvite::sylvite fake_driver)
 target_link_options(driver_tests PRIVATE -Wl,--disable-new-dtags) # Ahead of a real driver on LD_LIBRARY_PATH.
+
+add_subdirectory(sanitized)
+
+set(SYLVITE_TORCH_PYTHON "" CACHE FILEPATH "A Python with the packages in scripts/requirements-python.txt, for the tests")
+if(SYLVITE_TORCH_PYTHON)
+    add_test(NAME "the Python package" COMMAND ${SYLVITE_TORCH_PYTHON} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
+    set_tests_properties("the Python package" PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+else()
+    message(STATUS "SYLVITE_TORCH_PYTHON is not set, so the Python package's tests are left out")
+endif()
 
 find_program(SYLVITE_NVDISASM nvdisasm HINTS ${SYLVITE_CUDA_ROOT}/bin)
 add_test(NAME "every cubin has its opcodes and no spills"

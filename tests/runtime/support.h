@@ -45,6 +45,17 @@ inline Values product_of(const Values &a, const Values &b, int64_t m, int64_t n)
     return product;
 }
 
+/// A call with random sizes, types, strides and alignment. Empty if its result is right.
+inline std::string verify_random_call(const sylvite_pipeline *pipeline, sylvite_memory memory, std::mt19937 &random) {
+    const double largest = memory == SYLVITE_HOST ? 6 : 9;
+    const auto size = [&](double bits) {
+        return static_cast<int64_t>(std::exp2(std::uniform_real_distribution<double>(0, bits)(random)));
+    };
+    const int64_t m = size(largest), n = size(largest + 1), k = size(largest + 1);
+    return is_product(pipeline) ? verify(random_product(pipeline, m, n, k, random), memory)
+                                : verify(random_row_case(pipeline, m, n, random), memory);
+}
+
 /// A dense array of one value.
 inline Array constant(sylvite_type type, const std::vector<int64_t> &shape, sylvite_memory memory, double value) {
     Array array(type, shape, memory, {.align = 1});

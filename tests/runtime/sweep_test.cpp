@@ -14,18 +14,9 @@ TEST_ON_BOTH(sweep_all, "every variant is right across its edges") {
 
 TEST_ON_BOTH(random_calls, "random calls are right with the default variant") {
     std::mt19937 random(1);
-    const double largest = memory == SYLVITE_HOST ? 6 : 9;
-    const auto size = [&](double bits) {
-        return static_cast<int64_t>(std::exp2(std::uniform_real_distribution<double>(0, bits)(random)));
-    };
-    for (const sylvite_pipeline *pipeline : shipped_pipelines()) {
-        for (int i = 0; i < 10; i++) {
-            const int64_t m = size(largest), n = size(largest + 1), k = size(largest + 1);
-            CHECK_THAT(is_product(pipeline) ? verify(random_product(pipeline, m, n, k, random), memory)
-                                            : verify(random_row_case(pipeline, m, n, random), memory),
-                       Catch::Matchers::Equals(""));
-        }
-    }
+    for (const sylvite_pipeline *pipeline : shipped_pipelines())
+        for (int i = 0; i < 10; i++)
+            CHECK_THAT(verify_random_call(pipeline, memory, random), Catch::Matchers::Equals(""));
 }
 
 TEST_CASE("the oracle sees a wrong element, an unwritten one, and a write outside") {

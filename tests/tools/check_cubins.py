@@ -22,7 +22,11 @@ def expected_opcodes(variant: str, opcode: str) -> list[str]:
     if opcode.startswith("UTC"):
         return [opcode + (r"\.2CTA" if "_c2x1" in variant else ""), "UTMALDG", "UTCBAR", "LDTM"]
     if opcode.endswith("MMA"):
-        return [opcode + (r"\.SF" if "_fullrate" in variant else ""), "LDSM", "UTMALDG" if "_tma" in variant else "LDGSTS"]
+        return [
+            opcode + (r"\.SF" if "_fullrate" in variant else ""),
+            "LDSM",
+            "UTMALDG" if "_tma" in variant else "LDGSTS",
+        ]
     return [r"(LD|ST)G?\.E\S*\.128"] if "_aligned" in variant or "_peeled" in variant else []
 
 

@@ -84,7 +84,11 @@ def check_symbols(prefix: Path) -> None:
     """The application's own Halide runtime must neither be needed nor be replaced. Weak references do neither."""
     archives = [path for path in prefix.glob("lib*/*.a") if "backend" not in path.name and "generator" not in path.name]
     assert sum(path.stat().st_size for path in archives) <= 40e6
-    symbols = {line.split()[-1] for line in run("nm", "--extern-only", *archives).splitlines() if line.strip() and " w " not in line}
+    symbols = {
+        line.split()[-1]
+        for line in run("nm", "--extern-only", *archives).splitlines()
+        if line.strip() and " w " not in line
+    }
     assert "sylvite_matmul" in symbols
     assert not [name for name in symbols if name.startswith(("halide_", "_halide_", "cuda", "cuLaunch"))]
 

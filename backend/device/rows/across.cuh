@@ -60,5 +60,5 @@ public:
 };
 
 INLINE void run_rows(const RowParams &p, const Arguments &args) {
-    run_group<RowWalker>(p, args);
+    run_group<RowWalker, Algorithm>(p, args);
 }

@@ -85,7 +85,7 @@ struct RowIndex {
 };
 
 /// The kernel of a walker whose block takes one group of rows.
-template <class Walker>
+template <class Walker, class Algorithm>
 INLINE void run_group(const RowParams &p, const Arguments &args) {
     __shared__ typename Walker::Exchange exchange;
     if (group_index() >= p.groups) return;

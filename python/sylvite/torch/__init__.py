@@ -1,0 +1,31 @@
+"""Sylvite's kernels as PyTorch operators, on CUDA and CPU tensors. See docs/pytorch.md."""
+
+from sylvite.torch._invariance import batch_invariant
+from sylvite.torch._layers import convert
+from sylvite.torch._norms import layer_norm, rms_norm
+from sylvite.torch._products import gated_linear, linear, matmul, scaled_mm
+from sylvite.torch._quantize import dequantize, quantize, rms_norm_quantize
+from sylvite.torch._reductions import amax, max, mean, min, sum
+from sylvite.torch._softmax import cross_entropy, log_softmax, softmax
+
+__all__ = [
+    "amax",
+    "batch_invariant",
+    "convert",
+    "cross_entropy",
+    "dequantize",
+    "gated_linear",
+    "layer_norm",
+    "linear",
+    "log_softmax",
+    "matmul",
+    "max",
+    "mean",
+    "min",
+    "quantize",
+    "rms_norm",
+    "rms_norm_quantize",
+    "scaled_mm",
+    "softmax",
+    "sum",
+]

@@ -1,0 +1,34 @@
+"""The checks that must come before an output can be allocated. The C API makes the rest."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from torch import Tensor
+
+_Key = TypeVar("_Key")
+
+
+def require_rank(name: str, x: Tensor, least: int, most: int | None = None) -> None:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{name} is a {type(x).__name__}, but must be a tensor")
+    if x.dim() < least or (most is not None and x.dim() > most):
+        wanted = least if least == most else f"at least {least}"
+        raise ValueError(f"{name}.shape is {list(x.shape)}, but its rank must be {wanted}")
+
+
+def checked_dim(x: Tensor, dim: int) -> int:
+    """Counted from the front."""
+    require_rank("x", x, 1)
+    if not isinstance(dim, int):
+        raise TypeError(f"dim is {dim!r}, but must be one integer")
+    if not -x.dim() <= dim < x.dim():
+        raise IndexError(
+            f"dim is {dim}, but must be from {-x.dim()} to {x.dim() - 1}, since x.shape is {list(x.shape)}"
+        )
+    return dim % x.dim()
+
+
+def code_of(name: str, value: _Key, codes: Mapping[_Key, int]) -> int:
+    if value not in codes:
+        raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(repr(key) for key in codes)}")
+    return codes[value]

@@ -1,0 +1,176 @@
+"""The operators within PyTorch: its checks, its compiler, graphs, streams, errors and models."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+from conftest import needs_gpu
+from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import sylvite.torch as st
+
+E4M3 = torch.float8_e4m3fn
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator.namespace == "sylvite":
+            self.calls.append((operator, args))
+        return operator(*args, **(kwargs or {}))
+
+
+def everything(x, weight, bias):
+    values, scales = st.rms_norm_quantize(x, bias, 1e-5, "1x128")
+    codes, weight_scales = st.quantize(weight, "128x128")
+    y = st.scaled_mm(values, codes.T, scales, weight_scales.T, bias, out_dtype=x.dtype)
+    y = st.layer_norm(st.linear(st.rms_norm(y, bias), weight, bias, "gelu", x), bias, bias)
+    y = st.softmax(st.matmul(y, st.dequantize(codes, weight_scales)))
+    losses = st.cross_entropy(y, torch.zeros_like(x[:, 0], dtype=torch.int64))
+    return st.sum(st.log_softmax(st.gated_linear(y, weight)), 1), losses
+
+
+@pytest.fixture
+def inputs(whole):
+    torch._dynamo.reset()
+    return whole(5, 132), whole(132, 132), whole(132)
+
+
+def assert_same(got, wanted):
+    torch.testing.assert_close(got, wanted, rtol=0, atol=0)
+
+
+def test_opcheck(inputs):
+    with Recorder() as recorder:
+        everything(*inputs)
+    assert len({operator for operator, _ in recorder.calls}) == 13
+    for operator, arguments in recorder.calls:
+        checks = ["test_schema", "test_autograd_registration", "test_faketensor", "test_aot_dispatch_dynamic"]
+        if any(isinstance(x, torch.Tensor) and x.dtype == E4M3 for x in arguments):
+            checks.remove("test_schema")  # It multiplies its inputs, which PyTorch can't do in FP8.
+        if operator.name() in ("sylvite::matmul", "sylvite::linear"):
+            arguments = [x.clone().requires_grad_() if isinstance(x, torch.Tensor) else x for x in arguments]
+        torch.library.opcheck(operator, arguments, test_utils=checks)
+
+
+def test_compile_with_any_number_of_rows(inputs, whole, device):
+    compiled = torch.compile(everything, fullgraph=True, dynamic=True, backend=backend_for(device))
+    assert_same(compiled(*inputs), everything(*inputs))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        inputs = whole(9, 132), *inputs[1:]
+        assert_same(compiled(*inputs), everything(*inputs))
+
+
+def backend_for(device):
+    return "inductor" if device == "cuda" else "aot_eager"
+
+
+def test_compiled_graphs_keep_the_invariant_mode(inputs):
+    modes = []
+
+    def backend(graph, _):
+        modes.append([node.args[-1] for node in graph.graph.nodes if node.target is torch.ops.sylvite.softmax.default])
+        return graph
+
+    @torch.compile(fullgraph=True, backend=backend)
+    def function(x):
+        with st.batch_invariant():
+            x = st.softmax(x)
+        return st.softmax(x)
+
+    function(inputs[0])
+    with st.batch_invariant():
+        function(inputs[0])
+    assert modes == [[True, False], [True, True]]
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_missing_gradient_is_an_error_of_the_backward_pass(inputs, is_compiled):
+    function = torch.compile(st.softmax, fullgraph=True, backend="aot_eager") if is_compiled else st.softmax
+    out = function(inputs[0].requires_grad_())
+    with pytest.raises(NotImplementedError, match="softmax has no gradient"):
+        out.sum().backward()
+
+
+@needs_gpu
+def test_graphs_and_streams():
+    x, weight, bias = (torch.randn(shape, device="cuda").bfloat16() for shape in ((5, 132), (132, 132), (132,)))
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.graph(graph):
+        out = everything(x, weight, bias)
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(10**7)  # A call on another stream would see the old x.
+        wanted = everything(x.mul_(-2), weight, bias)
+        graph.replay()
+    stream.synchronize()
+    assert_same(out, wanted)
+
+
+def test_meta_tensors_give_shapes():
+    x = torch.empty(3, 8, device="meta", dtype=torch.bfloat16)
+    assert st.linear(x, x).shape == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "text"),
+    [
+        (lambda x: st.matmul(x, x), ValueError, r"b.shape is \[3, 8\], but b must have 8 rows"),
+        (lambda x: st.matmul(x.float(), x.T), ValueError, "a.type is f32"),
+        (lambda x: st.matmul(x.expand(2, 3, 8), x.T.expand(3, 8, 3)), ValueError, "batch dimensions"),
+        (lambda x: st.matmul(x, [1]), TypeError, "b is a list"),
+        (lambda x: st.linear(x, x[0]), ValueError, "weight.shape is"),
+        (lambda x: st.linear(x, x, 1.0), TypeError, "bias is a float"),
+        (lambda x: st.linear(x, x, activation="tanh"), ValueError, "activation is 'tanh', but must be one of"),
+        (lambda x: st.gated_linear(x, x), ValueError, "as many up rows"),
+        (lambda x: st.softmax(x, 2), IndexError, "dim is 2, but must be from -2 to 1"),
+        (lambda x: st.softmax(x.to(torch.complex64), 0), ValueError, "x.dtype is torch.complex64"),
+        (lambda x: st.sum(x, (0, 1)), TypeError, "one integer"),
+        (lambda x: st.sum(x.view(1, 1, 1, 1, 1, 1, 1, 3, 8)), ValueError, "the limit is 8"),
+        (lambda x: st.rms_norm(x, None, -1.0), ValueError, "eps is -1"),
+        (lambda x: st.quantize(x, "column"), ValueError, "granularity is 'column'"),
+        (lambda x: st.convert(nn.Linear(1, 1), torch.int8), ValueError, "dtype is torch.int8"),
+    ],
+)
+def test_errors(whole, call, error, text):
+    with pytest.raises(error, match=text):
+        call(whole(3, 8))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "granularity", "least"),
+    [(torch.bfloat16, "row", 0.9999), *((E4M3, by, 0.995) for by in ("tensor", "row", "1x128", "128x128"))],
+)
+def test_convert(device, dtype, granularity, least):
+    block = nn.TransformerEncoderLayer(160, 4, 200, batch_first=True)
+    original = nn.Sequential(nn.Embedding(50, 160), nn.Linear(160, 160), block, nn.Linear(160, 50, bias=False))
+    original[3].weight = original[0].weight
+    original.to(device).eval()
+    model, seen = copy.deepcopy(original), []
+    hook = model[1].register_forward_hook(lambda *_: seen.append(1))
+    assert st.convert(model, dtype, granularity=granularity, skip="2.*") is model
+    assert type(model[2].linear1) is nn.Linear and model[0].weight.dtype == torch.float32
+
+    tokens = torch.randint(0, 50, (2, 9), device=device)
+    with torch.no_grad(), Recorder() as recorder:
+        got = model(tokens)
+    hook.remove()
+    assert seen and len(recorder.calls) == (4 if dtype == E4M3 else 2)
+    assert torch.cosine_similarity(got, original(tokens), -1).min() > least
+    narrowed = pickle.loads(pickle.dumps(model)).bfloat16()
+    assert torch.cosine_similarity(narrowed(tokens).float(), got, -1).min() > 0.99
+    assert narrowed[1].weight.dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, E4M3])
+@torch.no_grad()
+def test_pytorchs_own_encoder_calls_the_converted_layers(device, dtype):
+    original = nn.TransformerEncoderLayer(32, 4, 64, batch_first=True, device=device).eval()
+    x = torch.randn(2, 9, 32, device=device)
+    model = st.convert(copy.deepcopy(original), dtype)
+    assert torch.cosine_similarity(model(x), original(x), -1).min() > 0.995
