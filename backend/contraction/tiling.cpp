@@ -69,7 +69,7 @@ void Deriver::derive_widths() {
     // Where runs of columns share a scale, a thread holds one for each step, and large tiles have no room.
     const bool has_run_scales = scale_span(c_.b, 32) > 1;
     t_.width_step = std::max({d_.width_step, 16 / out_bytes(), has_run_scales || d_.cluster_m == 4 ? 32 : 0});
-    if (sums_ == 1 && t_.tile_n % t_.width_step == 0 && !(has_run_scales && t_.tile_m * t_.tile_n > 128 * 128))
+    if (sums_ == 1 && t_.tile_n % t_.width_step == 0 && (!has_run_scales || t_.tile_m * t_.tile_n <= 128 * 128))
         t_.narrowest_n = round_up(*d_.narrowest_n, t_.width_step);
 }
 

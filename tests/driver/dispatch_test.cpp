@@ -159,7 +159,7 @@ TEST_CASE_METHOD(Driver, "what the device can't do is refused before any launch"
     }
     SECTION("a variant of another architecture") {
         fake.make_context(a100);
-        options.variant = "sm_90a.128x256x64_s4_c2x1";
+        options.variant = "sm_90a.128x128x64_s6_c2x1_pingpong";
         CHECK(multiply(a100, options) == SYLVITE_UNSUPPORTED);
         CHECK_THAT(sylvite_last_error(), ContainsSubstring("built for sm_90a") && ContainsSubstring("an sm_80"));
     }

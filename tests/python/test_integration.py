@@ -133,6 +133,7 @@ def test_meta_tensors_give_shapes():
         (lambda x: st.sum(x, (0, 1)), TypeError, "one integer"),
         (lambda x: st.sum(x.view(1, 1, 1, 1, 1, 1, 1, 3, 8)), ValueError, "the limit is 8"),
         (lambda x: st.rms_norm(x, None, -1.0), ValueError, "eps is -1"),
+        (lambda x: st.rms_norm(x, None, None), TypeError, "eps is None"),
         (lambda x: st.quantize(x, "column"), ValueError, "granularity is 'column'"),
         (lambda x: st.convert(nn.Linear(1, 1), torch.int8), ValueError, "dtype is torch.int8"),
     ],

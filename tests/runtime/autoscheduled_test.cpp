@@ -108,8 +108,13 @@ TEST_CASE("the pasted schedule gives the same variants") {
 
 TEST_CASE("the autoscheduler gives each family a few variants on tensor cores") {
     const std::vector<sylvite_variant> all = variants_of(auto_linear_pipeline());
-    for (const std::string_view opcode : {"HMMA", "HGMMA"}) {
-        const auto count = std::ranges::count(all, opcode, &sylvite_variant::instruction);
+    for (const auto &family : {std::pair<std::string, std::string>("sm_80", "HMMA"),
+                               {"sm_90a", "HGMMA"},
+                               {"sm_100f", "UTCHMMA"},
+                               {"sm_120f", "HMMA"}}) {
+        const auto count = std::ranges::count_if(all, [&](const sylvite_variant &variant) {
+            return family.first == variant.architecture && family.second == variant.instruction;
+        });
         CHECK((count >= 2 && count <= 10));
     }
 }

@@ -126,8 +126,8 @@ TEST_CASE("a null pointer among the batches leaves every output alone") {
     Array out = constant(SYLVITE_BF16, {2, 2}, SYLVITE_HOST, 7);
     const std::array<void *, 2> operands = {ones.tensor().data, ones.tensor().data},
                                 outputs = {out.tensor().data, nullptr};
-    const Tensor a(operands.data(), SYLVITE_BF16, {2, 2}, SYLVITE_HOST);
-    CHECK_THROWS_WITH(matmul_pointers(2, a, a, Tensor(outputs.data(), SYLVITE_BF16, {2, 2}, SYLVITE_HOST)),
+    const Tensor a(&operands, SYLVITE_BF16, {2, 2}, SYLVITE_HOST);
+    CHECK_THROWS_WITH(matmul_pointers(2, a, a, Tensor(&outputs, SYLVITE_BF16, {2, 2}, SYLVITE_HOST)),
                       ContainsSubstring("out.data[1] is NULL"));
     CHECK_THROWS_WITH(matmul_pointers(-1, a, a, a), ContainsSubstring("count is -1"));
     CHECK_THAT(out.mismatch(Values(4, 7)), Equals(""));

@@ -87,7 +87,7 @@ def check_symbols(prefix: Path) -> None:
     symbols = {
         line.split()[-1]
         for line in run("nm", "--extern-only", *archives).splitlines()
-        if line.strip() and " w " not in line
+        if " " in line and " w " not in line
     }
     assert "sylvite_matmul" in symbols
     assert not [name for name in symbols if name.startswith(("halide_", "_halide_", "cuda", "cuLaunch"))]

@@ -32,6 +32,7 @@ constexpr const char *usage = R"(Usage: sylvite COMMAND [OPTION]...
       --rounds N             how often to time each (8)
   selftest [TEXT]        checks variants against float64: on the GPU if there is one, and on the CPU
       --cases N              calls for each variant (4)
+      --untested             only those that are off by default
       --timeout SECONDS      stop if a variant takes longer (30, and 2 for each case)
       --shard I --shards N   only every Nth variant, from number I
 

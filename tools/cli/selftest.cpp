@@ -29,7 +29,7 @@ bool is_untested(const sylvite_pipeline *pipeline, const std::string &name) {
 } // namespace
 
 int selftest(int argc, char **argv) {
-    const tools::CommandLine line(argc, argv, {"cases", "shard", "shards", "timeout"}, {});
+    const tools::CommandLine line(argc, argv, {"cases", "shard", "shards", "timeout"}, {"untested"});
     const auto cases = static_cast<int>(line.number("cases", 4, 1, 100000));
     const long shards = line.number("shards", 1, 1, 1000), shard = line.number("shard", 0, 0, shards - 1);
     const std::chrono::seconds limit(line.number("timeout", 30 + 2 * cases, 1, 1000000));
@@ -43,6 +43,7 @@ int selftest(int argc, char **argv) {
     for (const sylvite_pipeline *pipeline : oracle::shipped_pipelines()) {
         for (const std::string &variant : oracle::variant_names(pipeline)) {
             const std::string name = concat(sylvite_pipeline_name(pipeline), " ", variant);
+            if (line.has("untested") && !is_untested(pipeline, variant)) continue;
             if (name.find(wanted) == std::string::npos || seen++ % shards != shard) continue;
             const oracle::Sweep sweep =
                 gpu || variant == "cpu" ? sweep_in_time(pipeline, variant, cases, limit) : oracle::Sweep{false, ""};
@@ -53,7 +54,9 @@ int selftest(int argc, char **argv) {
                       << std::flush;
         }
     }
-    if (seen == 0) throw std::invalid_argument(concat("no pipeline or variant has \"", wanted, "\" in its name"));
+    if (seen == 0)
+        throw std::invalid_argument(concat(line.has("untested") ? "no untested variant" : "no pipeline or variant",
+                                           " has \"", wanted, "\" in its name"));
     std::cout << passed << " passed, " << failed << " failed, " << skipped << " skipped\n";
     if (untested > 0)
         std::cout << untested

@@ -28,6 +28,12 @@ def checked_dim(x: Tensor, dim: int) -> int:
     return dim % x.dim()
 
 
+def checked_eps(eps: float) -> float:
+    if not isinstance(eps, (int, float)):
+        raise TypeError(f"eps is {eps!r}, but must be a number")
+    return float(eps)
+
+
 def code_of(name: str, value: _Key, codes: Mapping[_Key, int]) -> int:
     if value not in codes:
         raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(repr(key) for key in codes)}")

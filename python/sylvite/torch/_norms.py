@@ -6,7 +6,7 @@ from functools import partial
 from torch import Tensor
 
 from sylvite._library import NormArguments, functions
-from sylvite.torch._checks import require_rank
+from sylvite.torch._checks import checked_eps, require_rank
 from sylvite.torch._launch import describe, launch
 from sylvite.torch._operators import define, new_like
 from sylvite.torch._views import even_rows
@@ -15,13 +15,13 @@ from sylvite.torch._views import even_rows
 def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-6) -> Tensor:
     """x / sqrt(mean(x**2) + eps) * weight"""
     require_rank("x", x, 1)
-    return _rms_norm(x, weight, None, eps)
+    return _rms_norm(x, weight, None, checked_eps(eps))
 
 
 def layer_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
     """(x - mean(x)) / sqrt(variance(x) + eps) * weight + bias"""
     require_rank("x", x, 1)
-    return _layer_norm(x, weight, bias, eps)
+    return _layer_norm(x, weight, bias, checked_eps(eps))
 
 
 def _compute(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sylvite._library import functions
-from sylvite.torch._checks import code_of, require_rank
+from sylvite.torch._checks import checked_eps, code_of, require_rank
 from sylvite.torch._launch import describe, launch
 from sylvite.torch._norms import rms_norm
 from sylvite.torch._operators import define
@@ -34,7 +34,7 @@ def rms_norm_quantize(
     code_of("granularity", granularity, GRANULARITIES)
     if granularity in ("tensor", "128x128"):
         return _quantize(rms_norm(x, weight, eps), granularity, dtype)
-    return _rms_norm_quantize(x, granularity, dtype, weight, eps)
+    return _rms_norm_quantize(x, granularity, dtype, weight, checked_eps(eps))
 
 
 def dequantize(values: Tensor, scales: Tensor, dtype: torch.dtype = torch.bfloat16) -> Tensor:
