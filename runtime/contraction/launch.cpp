@@ -145,9 +145,10 @@ extern "C" int sylvite_launch_contraction(void *user_context, const abi::KernelT
                                           const abi::ContractionRequest *given, const void *arguments) {
     return Call::callback(user_context, [&](Call &call) {
         abi::ContractionRequest request = *given;
-        // Those matrices are aligned, by the API's rule.
+        // Those matrices are aligned, by the API's rule. Empty ones have only a placeholder for their array.
         for (abi::Matrix *matrix : {&request.a, &request.b[0], &request.out})
-            if (call.takes_pointers) matrix->pointers = std::exchange(matrix->data, 16);
+            if (call.takes_pointers && (request.k > 0 || matrix == &request.out))
+                matrix->pointers = std::exchange(matrix->data, 16);
         Problem problem = normalise(request, table->contraction);
         problem.batch_invariant = call.is_batch_invariant();
         if (problem.m > 0 && problem.n > 0 && problem.batches > 0) {

@@ -24,6 +24,7 @@ CASES = [
     ("explain 4096x4096x4096 --sm 12.1", 0, r"variant: +sm_120f\.\S+_tma"),
     ("info", 0, r"sm_100f.*a model in place of tcgen05; off unless SYLVITE_ENABLE_UNTESTED=1"),
     ("explain 16x4096x14336 --sm 90 --batch-invariant", 0, r"variant: +sm_90a\.[^/]+(/1x1|/w|\n).*batch-invariant"),
+    ("explain 4096x4096x4096 --sm 90 --mode bias", 0, r"variant: +sm_90a\.\S+_case1"),
     ("explain 16x28672x4096 --sm 90 --mode swiglu", 0, r"gated_linear.*16x14336x4096"),
     ("explain 64x64x64 --table missing.tuning", 2, r"can't read the tuning table"),
     ("tune", 2, r"tune needs shapes"),

@@ -105,7 +105,7 @@ def main(cmake: str, source: str, build: str, *options: str) -> None:
         run(cmake, "-S", Path(source) / "examples", "-B", examples, f"-DCMAKE_PREFIX_PATH={prefix}", *options)
         run(cmake, "--build", examples)
         programs = sorted(path for path in examples.glob("0*") if path.is_file())
-        assert len(programs) == len(list(Path(source).glob("examples/0*")))
+        assert len(programs) == len(list(Path(source).glob("examples/0*/main.cpp")))
         for program in programs:
             output = run(program)
             assert "(right)" in output, output
