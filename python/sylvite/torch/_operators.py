@@ -58,7 +58,7 @@ def new_like(x: Tensor, *_: object) -> Tensor:
 
 
 def _needs_dispatcher(arguments: tuple[Any, ...]) -> bool:
-    """Whether autograd, a subclass, a mode or a transform must see the call. That doubles its time."""
+    """Whether autograd, a subclass, a mode or a transform must see the call."""
     for argument in arguments:
         if type(argument) in _PLAIN_TYPES:
             if (argument.requires_grad and torch.is_grad_enabled()) or argument.is_meta or argument.is_neg():
