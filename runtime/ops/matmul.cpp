@@ -1,9 +1,9 @@
 #include <sylvite/matmul.h>
 
 #include "runtime/ops/operation.h"
+#include "runtime/typical_devices.h"
 
 #include <array>
-#include <tuple>
 
 namespace sylvite::runtime {
 
@@ -65,8 +65,7 @@ void matmul_pointers(int64_t count, const Tensor &a, const Tensor &b, const Tens
     }
     // A dry run of every batch comes first, so that a bad one leaves nothing written.
     const sylvite_options wanted = options != nullptr ? checked_struct("options", options) : Options();
-    Device any_device;
-    std::tie(any_device.sm, any_device.multiprocessors) = std::pair(80, 1);
+    const Device any_device = typical_device(80);
     sylvite_options trial = wanted;
     trial.dry_run = &any_device;
     for (const sylvite_options &pass : {trial, wanted}) {
