@@ -1,6 +1,6 @@
 // The expected values are what CUTLASS's make_instr_desc and make_umma_desc give (commit 7107b0553).
 #include "abi/contraction_params.h"
-#include "abi/tcgen05_descriptors.h"
+#include "abi/descriptors.h"
 
 #include <catch2/catch_test_macros.hpp>
 
@@ -20,11 +20,11 @@ TEST_CASE("tcgen05's instruction descriptors are CUTLASS's") {
 }
 
 TEST_CASE("and so are its descriptors of tiles") {
-    CHECK(tile_descriptor(0, false) == 0x4000404000010000);
-    CHECK(tile_descriptor(0, true) == 0x4000404002000000);
+    CHECK(tcgen05_tile_descriptor(0, false) == 0x4000404000010000);
+    CHECK(tcgen05_tile_descriptor(0, true) == 0x4000404002000000);
     CHECK((slice_step(false) * 16 == 32 && slice_step(true) * 16 == 2048));
     // A block's rank in its cluster lies in an address's high bits, and is left out.
-    CHECK(tile_descriptor(0x01030400, false) == 0x4000404000013040);
+    CHECK(tcgen05_tile_descriptor(0x01030400, false) == 0x4000404000013040);
 }
 
 TEST_CASE("a Divisor divides every number below 2^27") {

@@ -20,7 +20,7 @@ constexpr const char *pipeline_name = "sylvite_matmul_bf16_bf16", *variant_prefi
 const std::map<std::string, Edit> &faults() {
     static const std::string kernel = "contraction/tcgen05_kernel.cuh";
     static const std::map<std::string, Edit> all = {
-        {"swizzle", {"abi/tcgen05_descriptors.h", "swizzle_128 = 2", "swizzle_128 = 4"}},
+        {"swizzle", {"abi/descriptors.h", "swizzle_128 = 2", "swizzle_128 = 4"}},
         {"phase", {kernel, "Turn turn{accumulators};", "Turn turn{accumulators, 0, 1};"}},
         {"wait-for-sums", {kernel, "shared.sum_ring.wait_full(turn);", ""}},
         {"wait-for-loads", {kernel, "wait_for_tensor_loads<sums * size>(to[0]);", ""}},

@@ -3,7 +3,7 @@
 // Tensor memory holds two accumulators. The multiplying warp fills one while the other is read, so it runs from one
 // tile straight into the next. In a pair, the first block's warp multiplies for both.
 #pragma once
-#include "abi/tcgen05_descriptors.h"
+#include "abi/descriptors.h"
 #include "contraction/fragment_epilogue.cuh"
 #include "contraction/promotion.cuh"
 #include "instructions/tcgen05.cuh"
@@ -48,9 +48,10 @@ INLINE void multiply_steps(const ContractionParams &p, Shared &shared) {
         if (step == 0) shared.sum_ring.wait_empty(sum);
         shared.handover.stage_ring.wait_full(stage);
         fence_after_waiting();
-        const u64 rows = tile_descriptor(shared_address(shared.stages.tile<Rows>(p, stage)), RowForm::transposed);
+        const u64 rows =
+            tcgen05_tile_descriptor(shared_address(shared.stages.tile<Rows>(p, stage)), RowForm::transposed);
         const u64 columns =
-            tile_descriptor(shared_address(shared.stages.tile<Columns>(p, stage)), ColumnForm::transposed);
+            tcgen05_tile_descriptor(shared_address(shared.stages.tile<Columns>(p, stage)), ColumnForm::transposed);
         EACH (slice, slices)
             tensor_multiply<cluster_blocks, Rows::Forms::element_bytes == 1>(
                 shared.tensor_memory + sum.slot * Schedule::tile_n, rows + slice * slice_step(RowForm::transposed),

@@ -4,19 +4,16 @@
 // list, ...) for each width of the tile; WGMMA_SUM_OPERANDS(d), for the widest; and WGMMA_IN0 to WGMMA_IN6, the
 // names of the operands after those.
 #pragma once
+#include "abi/descriptors.h"
 #include "instructions/shared_memory.cuh"
 
-/// Describes a tile of 128-byte swizzled rows. A transposed tile is a run of 64 x 64 boxes.
 template <bool transposed>
 struct WgmmaTile {
-    static constexpr int slice_step = (transposed ? 2048 : 32) >> 4;
+    static constexpr int slice_step = sylvite::abi::slice_step(transposed);
     u64 descriptor;
 
-    INLINE explicit WgmmaTile(const u8 *tile) {
-        constexpr u64 leading_bytes = transposed ? 8192 : 16, stride_bytes = 1024, swizzle_128 = 1;
-        descriptor = (shared_address(tile) & 0x3ffff) >> 4 | leading_bytes >> 4 << 16 | stride_bytes >> 4 << 32 |
-                     swizzle_128 << 62;
-    }
+    INLINE explicit WgmmaTile(const u8 *tile)
+        : descriptor(sylvite::abi::wgmma_tile_descriptor(shared_address(tile), transposed)) {}
     /// The part that one instruction reads: `block` counts 64 rows, and `slice` 32 bytes of k.
     INLINE u64 at(int block, int slice) const { return descriptor + block * (8192 >> 4) + slice * slice_step; }
 };
