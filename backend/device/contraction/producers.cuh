@@ -47,11 +47,12 @@ struct Handover {
     Ring<Schedule::most_stages> stage_ring;
     Ring<term_slots> term_ring;
 
-    /// Three warps share the work, since the first load waits for it.
-    INLINE void init(int stage_readers, int term_readers, int other_writers = 0) {
-        if (threadIdx.x == 32) stage_ring.init_full((has_scales ? 3 : 2) + other_writers), publish_barriers();
+    /// Three warps share the work, since the first load waits for it. Each lane that passes scales or terms arrives
+    /// for itself, since racecheck does not follow an arrival that stands for a whole warp.
+    INLINE void init(int stage_readers, int term_warps, int other_writers = 0) {
+        if (threadIdx.x == 32) stage_ring.init_full(2 + (has_scales ? 32 : 0) + other_writers), publish_barriers();
         if (threadIdx.x == 64) stage_ring.init_empty(stage_readers), publish_barriers();
-        if (threadIdx.x == 96) term_ring.init_full(helper_warps), term_ring.init_empty(term_readers);
+        if (threadIdx.x == 96) term_ring.init_full(helper_warps * 32), term_ring.init_empty(term_warps * 32);
     }
 };
 
@@ -211,7 +212,7 @@ public:
                 handover.stage_ring.wait_empty(turn);
                 columns.store(handover.scales[turn.slot].values, step);
                 rows.store(handover.scales[turn.slot].values + Columns::scales, step);
-                handover.stage_ring.full[turn.slot].arrive_as_warp();
+                handover.stage_ring.full[turn.slot].arrive();
                 turn.advance();
             }
         }
@@ -239,7 +240,7 @@ INLINE void help(const ContractionParams &p, const Arguments &args, Handover &ha
             handover.term_ring.wait_empty(turn);
             handover.terms[turn.slot].compute<helper_warps * 32>(p, args, place, thread);
             if (thread == 0) handover.places[turn.slot] = place;
-            handover.term_ring.full[turn.slot].arrive_as_warp();
+            handover.term_ring.full[turn.slot].arrive();
             prefetch_planes<helper_warps * 32>(p, args, place, thread);
         }
     }

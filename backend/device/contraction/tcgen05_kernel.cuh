@@ -143,7 +143,7 @@ INLINE void finish_tiles(const ContractionParams &p, const Arguments &args, Shar
             handover.term_ring.wait_full(term_turn);
             const Place place = handover.places[term_turn.slot];
             finish_fragments(p, args, handover.terms[term_turn.slot], place, sender, largest, fill);
-            handover.term_ring.empty[term_turn.slot].arrive_as_warp();
+            handover.term_ring.empty[term_turn.slot].arrive();
         };
         if constexpr (Schedule::promotes) {
             float sums[2][Schedule::tile_n / 2] = {};

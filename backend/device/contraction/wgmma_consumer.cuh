@@ -7,6 +7,7 @@ constexpr int groups_per_tile = Schedule::ping_pong ? 1 : Schedule::consumers;
 constexpr int row_blocks = Rows::size / 64 / groups_per_tile;
 constexpr int block_sums = Columns::size / 2;
 constexpr bool widens_rows = Rows::Forms::element_bytes < Columns::Forms::element_bytes;
+constexpr int stage_readers = groups_per_tile * 4 * (cluster_blocks + (has_scales ? 31 : 0));
 constexpr int slices = 4;
 constexpr int steps_to_store = 5; // About as long as every block's first outputs take to leave.
 
@@ -174,7 +175,11 @@ private:
     INLINE void release(int slot) {
         if (has_scales || widens_rows) __syncwarp();
         Barrier &empty = handover.stage_ring.empty[slot];
-        if constexpr (cluster_blocks == 1) {
+        if constexpr (has_scales) { // Each lane arrives here, for racecheck's sake. Other blocks write no scales.
+            const int own = blockIdx.x % cluster_blocks;
+            empty.arrive();
+            if (lane_index() < cluster_blocks - 1) empty.arrive_in(first_sharer() + (own ^ (lane_index() + 1)));
+        } else if constexpr (cluster_blocks == 1) {
             if (lane_index() == 0) empty.arrive();
         } else {
             if (lane_index() < cluster_blocks) empty.arrive_in(first_sharer() + lane_index());

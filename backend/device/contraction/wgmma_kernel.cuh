@@ -56,7 +56,7 @@ INLINE void consume_tiles(const ContractionParams &p, const Arguments &args, Sto
                              [&](auto &to, int patch, bool is_constant) {
                                  pick_patch<0, Sender::patches>(to, sums, patch, is_constant);
                              });
-        handover.term_ring.empty[term_turn.slot].arrive_as_warp();
+        handover.term_ring.empty[term_turn.slot].arrive();
         term_turn.advance(), tile += tile_stride();
         if (Schedule::ping_pong) skip_other_groups_tile();
     }
@@ -87,7 +87,7 @@ INLINE void run_contraction(const ContractionParams &p, const Arguments &args) {
     Shared &shared = shared_memory_as<Shared>();
     const int warp = warp_index();
     prefetch_maps(p);
-    shared.handover.init(groups_per_tile * 4 * cluster_blocks, groups_per_tile * 4);
+    shared.handover.init(stage_readers, groups_per_tile * 4);
     if (has_exchange && threadIdx.x == 128) shared.exchange.init();
     __syncthreads();
     if (cluster_blocks > 1) meet_cluster();
