@@ -1,7 +1,6 @@
 // The contraction for GPUs from sm_80 on: every warp copies with cp.async, several stages ahead, and multiplies
 // with mma.sync, one slice of k behind its loads from shared memory.
 #pragma once
-#include "contraction/gather_epilogue.cuh"
 #include "contraction/warp_tile.cuh"
 
 constexpr int threads = Schedule::warps_m * Schedule::warps_n * 32;
@@ -36,7 +35,11 @@ public:
         }
     }
 
-    /// Past any edge it fills with zeros. It has no branches, so the copies can lie among the multiplies.
+    /// How many of the next tiles cross no edge.
+    INLINE int whole_tiles() const { return rows_left >= Side::part_size ? k_left / Schedule::tile_k : 0; }
+
+    /// Past any edge it fills with zeros, which takes several more instructions for each copy.
+    template <bool is_whole>
     INLINE void copy_next(u8 *tile) {
         const int lines_left = (Form::transposed ? k_left : rows_left) - line();
         const int along_line = min(Form::transposed ? rows_left : k_left, line_bytes / element_bytes);
@@ -44,7 +47,8 @@ public:
         EACH (part, Side::parts) {
             const u8 *source = from[part];
             EACH (pass, passes) {
-                if (has_line(pass))
+                if (has_line(pass) && is_whole) copy_async(to(tile, part, pass), source);
+                if (has_line(pass) && !is_whole)
                     copy_async(to(tile, part, pass), source, pass * lines_per_pass < lines_left ? bytes : 0);
                 source += lines_per_pass * pitch[part];
             }
@@ -79,16 +83,18 @@ private:
 
 template <class RowForm, class ColumnForm>
 INLINE void accumulate(const ContractionParams &p, const Arguments &args, const Place &place, Stage *stages,
-                       int first_row, int first_column, WarpSums &sums) {
+                       WarpTile &tile) {
     const Steps steps(p);
     TileCopier<Rows, RowForm> rows(p, place, steps);
     TileCopier<Columns, ColumnForm> columns(p, place, steps);
+    const auto copy_next = [&]<bool is_whole>(Stage &stage) {
+        rows.template copy_next<is_whole>(stage.rows);
+        columns.template copy_next<is_whole>(stage.columns);
+    };
 #pragma unroll 1
-    for (int slot = 0; slot < Schedule::stages - 1; slot++) {
-        rows.copy_next(stages[slot].rows);
-        columns.copy_next(stages[slot].columns);
-        commit_copies();
-    }
+    for (int slot = 0; slot < Schedule::stages - 1; slot++)
+        copy_next.template operator()<false>(stages[slot]), commit_copies();
+    const int whole_steps = min(rows.whole_tiles(), columns.whole_tiles());
 
     int reading = 0, writing = Schedule::stages - 1;
     Fragments<RowForm, ColumnForm> fragments[2];
@@ -97,25 +103,25 @@ INLINE void accumulate(const ContractionParams &p, const Arguments &args, const 
             wait_for_copies<Schedule::stages - 2>();
             __syncthreads();
         }
-        fragments[slice % 2].load(stages[reading].rows, stages[reading].columns, first_row, first_column, slice);
+        fragments[slice % 2].load(stages[reading].rows, stages[reading].columns, tile.first_row, tile.first_column,
+                                  slice);
     };
     load_slice(0);
 #pragma unroll 1
     for (int step = 0; step < steps.count; step++) {
-        WarpSums partial;
-        WarpScales scales;
-        if constexpr (Schedule::promotes) {
-            clear(partial);
-            scales.load(p, args, place, first_row, first_column, steps.first + step);
+        tile.begin_step(p, args, place, steps.first + step);
+        if (step < whole_steps) {
+            copy_next.template operator()<true>(stages[writing]);
+        } else {
+            copy_next.template operator()<false>(stages[writing]);
         }
+        commit_copies();
         EACH (slice, slices) {
             if (slice == slices - 1) writing = reading, reading = reading == Schedule::stages - 1 ? 0 : reading + 1;
             load_slice((slice + 1) % slices);
-            fragments[slice % 2].multiply_into(Schedule::promotes ? partial : sums);
-            if (slice == 0) rows.copy_next(stages[writing].rows);
-            if (slice == slices / 4) columns.copy_next(stages[writing].columns), commit_copies();
+            tile.add(fragments[slice % 2]);
         }
-        if constexpr (Schedule::promotes) scales.promote(sums, partial);
+        tile.end_step();
     }
 }
 
@@ -123,20 +129,17 @@ INLINE void run_contraction(const ContractionParams &p, const Arguments &args) {
     if (adds_partials(p)) return finish_partials(p, args);
     Shared &shared = *reinterpret_cast<Shared *>(dynamic_shared);
     const Place place = place_of(p, first_tile());
-    const int warp = threadIdx.x / 32;
-    const int first_row = warp % Schedule::warps_m * warp_rows, first_column = warp / Schedule::warps_m * warp_columns;
     wait_for_previous_kernel();
     shared.terms.compute<threads>(p, args, place, threadIdx.x);
 
-    WarpSums sums;
-    clear(sums);
+    WarpTile tile(threadIdx.x / 32);
     with_forms(p, [&]<class RowForm, class ColumnForm>(RowForm, ColumnForm) {
-        accumulate<RowForm, ColumnForm>(p, args, place, shared.stages, first_row, first_column, sums);
+        accumulate<RowForm, ColumnForm>(p, args, place, shared.stages, tile);
     });
 
     wait_for_copies<0>();
     __syncthreads(); // The sums take the stages' place.
-    EACH (block, row_blocks) shared.sum_tile.put(sums[block], first_row + block * 16, first_column);
+    tile.put_into(shared.sum_tile);
     __syncthreads();
     finish_tile<threads>(p, args, place, shared.sum_tile, shared.terms, threadIdx.x);
 }

@@ -1,6 +1,5 @@
 // The contraction for sm_120: Hopper's producers, and warps that multiply with mma.sync.
 #pragma once
-#include "contraction/gather_epilogue.cuh"
 #include "contraction/producers.cuh"
 #include "contraction/warp_tile.cuh"
 
@@ -17,41 +16,34 @@ static_assert(sizeof(Shared) <= Schedule::shared_bytes);
 
 template <class RowForm, class ColumnForm>
 INLINE void accumulate(const ContractionParams &p, const Arguments &args, const Place &place, Shared &shared,
-                       int first_row, int first_column, WarpSums &sums) {
+                       WarpTile &tile) {
     const Steps steps(p);
     Turn turn = Stages::first_turn(p);
 #pragma unroll 1
     for (int step = steps.first; step < steps.first + steps.count; step++, turn.advance()) {
-        WarpSums partial;
-        WarpScales scales;
-        if constexpr (Schedule::promotes) {
-            clear(partial);
-            scales.load(p, args, place, first_row, first_column, step);
-        }
+        tile.begin_step(p, args, place, step);
         shared.handover.stage_ring.wait_full(turn);
         EACH (slice, slices) {
             Fragments<RowForm, ColumnForm> fragments;
-            fragments.load(shared.stages.tile<Rows>(p, turn), shared.stages.tile<Columns>(p, turn), first_row,
-                           first_column, slice);
-            fragments.multiply_into(Schedule::promotes ? partial : sums);
+            fragments.load(shared.stages.tile<Rows>(p, turn), shared.stages.tile<Columns>(p, turn), tile.first_row,
+                           tile.first_column, slice);
+            tile.add(fragments);
         }
         shared.handover.stage_ring.empty[turn.slot].arrive_as_warp();
-        if constexpr (Schedule::promotes) scales.promote(sums, partial);
+        tile.end_step();
     }
 }
 
 INLINE void consume(const ContractionParams &p, const Arguments &args, Shared &shared, int warp) {
     const Place place = place_of(p, first_tile());
-    const int first_row = warp % Schedule::warps_m * warp_rows, first_column = warp / Schedule::warps_m * warp_columns;
-    WarpSums sums;
-    clear(sums);
+    WarpTile tile(warp);
     wait_for_previous_kernel();
     with_forms(p, [&]<class RowForm, class ColumnForm>(RowForm, ColumnForm) {
-        accumulate<RowForm, ColumnForm>(p, args, place, shared, first_row, first_column, sums);
+        accumulate<RowForm, ColumnForm>(p, args, place, shared, tile);
     });
 
     sync_threads(consumers_barrier, consumer_warps * 32); // The sums take the stages' place.
-    EACH (block, row_blocks) shared.sum_tile.put(sums[block], first_row + block * 16, first_column);
+    tile.put_into(shared.sum_tile);
     sync_threads(consumers_barrier, consumer_warps * 32);
     if (has_terms) shared.handover.term_ring.wait_full({1});
     finish_tile<consumer_warps * 32>(p, args, place, shared.sum_tile, shared.handover.terms[0], threadIdx.x - 128);

@@ -1,6 +1,6 @@
 // One warp's part of a tile, multiplied by mma.sync from swizzled stages in shared memory.
 #pragma once
-#include "contraction/tiles.cuh"
+#include "contraction/gather_epilogue.cuh"
 #include "instructions/mma.cuh"
 
 constexpr int warp_rows = Rows::size / Schedule::warps_m, warp_columns = Columns::size / Schedule::warps_n;
@@ -114,4 +114,34 @@ struct WarpScales {
                 sums[block][i] = fmaf(partial[block][i], scale, sums[block][i]);
             }
     }
+};
+
+/// A warp's place in the tile, and its sums.
+class WarpTile {
+public:
+    INLINE explicit WarpTile(int warp)
+        : first_row(warp % Schedule::warps_m * warp_rows), first_column(warp / Schedule::warps_m * warp_columns) {
+        clear(sums);
+    }
+
+    INLINE void begin_step(const ContractionParams &p, const Arguments &args, const Place &place, int step) {
+        if constexpr (Schedule::promotes) clear(partial), scales.load(p, args, place, first_row, first_column, step);
+    }
+    template <class AnyFragments>
+    INLINE void add(const AnyFragments &fragments) {
+        fragments.multiply_into(Schedule::promotes ? partial : sums);
+    }
+    INLINE void end_step() {
+        if constexpr (Schedule::promotes) scales.promote(sums, partial);
+    }
+
+    INLINE void put_into(SumTile &tile) const {
+        EACH (block, row_blocks) tile.put(sums[block], first_row + block * 16, first_column);
+    }
+
+    const int first_row, first_column;
+
+private:
+    WarpSums sums, partial;
+    WarpScales scales;
 };

@@ -35,6 +35,10 @@ INLINE void mma(float *sums, const u32 (&rows)[4], u32 low_k, u32 high_k) {
     }
 }
 
+INLINE void copy_async(u8 *to, const u8 *from) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
+}
+
 /// Reads the first `bytes` of the 16, and fills the rest with zeros.
 INLINE void copy_async(u8 *to, const u8 *from, int bytes) {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
