@@ -4,11 +4,38 @@
 #include "contraction/output_chunk.cuh"
 #include "contraction/tensor_maps.cuh"
 
+/// Word j of a quad's lane i becomes word i of its lane j.
+INLINE void transpose_in_quad(u32 (&words)[4]) {
+    EACH (stage, 2)
+        EACH (low, 4) {
+            const int bit = 1 << stage, high = low | bit;
+            if (low == high) continue;
+            const bool keeps_high = lane_index() & bit;
+            const u32 got = __shfl_xor_sync(~0u, keeps_high ? words[low] : words[high], bit);
+            words[low] = keeps_high ? got : words[low], words[high] = keeps_high ? words[high] : got;
+        }
+}
+
 /// How the matrix instructions leave 16 rows by `Schedule::patch_n` columns in a warp.
 struct FragmentLayout {
     static constexpr int size = Schedule::patch_n / 2, run = 2;
     static constexpr int row(int i) { return i / 2 % 2 * 8; }
     static constexpr int column(int i) { return i / 4 * 8 + i % 2; }
+
+    /// Loading pairs would take so many requests that L1 could not hold them. So each lane of a quad loads a block of
+    /// 8 columns, and they exchange pairs.
+    template <class T>
+    static constexpr int loaded_run = sizeof(T) == 2 && Schedule::patch_n == 32 ? 8 : run;
+
+    /// `upper` and `lower` are the lane's own first pair, in each of its rows.
+    template <class T>
+    static INLINE void load_by_quads(const T *upper, const T *lower, T (&to)[size]) {
+        EACH (half, 2) {
+            Packed<2, 8> pairs = *reinterpret_cast<const Packed<2, 8> *>((half ? lower : upper) + lane_index() % 4 * 6);
+            transpose_in_quad(pairs.word);
+            EACH (i, 8) to[i / 2 * 4 + half * 2 + i % 2] = pairs.get<T>(i);
+        }
+    }
 };
 using FragmentResults = Patch<FragmentLayout>::Results;
 
@@ -139,9 +166,12 @@ private:
 
 /// Whether this tile can load every plane by whole runs, with no test of its edges.
 INLINE bool planes_hold_runs(const ContractionParams &p, const Arguments &args, const Place &place) {
-    bool all = Algorithm::planes == 0 || place.n + out_tile_n <= p.n;
-    Algorithm::for_each_plane(args, place.batch,
-                              [&](auto plane) { all &= plane.template holds_vectors<FragmentLayout::run>(); });
+    const int width = divide_up(tile_width(p), Schedule::patch_n) * Schedule::patch_n;
+    bool all = Algorithm::planes == 0 || place.n + width <= p.n;
+    Algorithm::for_each_plane(args, place.batch, [&]<class T>(Plane<T> plane) {
+        constexpr int run = FragmentLayout::loaded_run<T>;
+        all &= plane.template holds_vectors<run>() && place.n % run == 0;
+    });
     return all;
 }
 
@@ -150,8 +180,10 @@ template <class Sender, class Fill>
 INLINE void finish_fragments(const ContractionParams &p, const Arguments &args, const Terms &terms, const Place &place,
                              Sender &sender, RunningMaximum &largest, Fill fill) {
     const auto patch_at = [&]<bool is_unrolled>(u32 index) {
+        // A batch may reach past a narrowed tile, where it must not load.
+        const bool is_spare = Algorithm::planes > 0 && Sender::column_of(index) >= tile_width(p);
         Patch<FragmentLayout, is_unrolled> patch{p, terms, place, sender.row_of(index) + lane_index() / 4,
-                                                 Sender::column_of(index) + lane_index() % 4 * 2};
+                                                 (is_spare ? 0 : Sender::column_of(index)) + lane_index() % 4 * 2};
         fill(patch.sum, index, is_unrolled);
         return patch;
     };
@@ -167,7 +199,10 @@ INLINE void finish_fragments(const ContractionParams &p, const Arguments &args, 
     constexpr bool has_room =
         Algorithm::is_brief || (Schedule::ping_pong && Sender::patches * FragmentLayout::size * Algorithm::sums <= 128);
     constexpr bool loads_much = Algorithm::n_terms > 1 && Sender::patches * FragmentLayout::size > 96;
-    constexpr int at_once = !has_room || narrows ? 1 : loads_much ? 32 / FragmentLayout::size : Sender::patches;
+    constexpr int usually = !has_room || narrows ? 1 : loads_much ? 32 / FragmentLayout::size : Sender::patches;
+    // A plane comes from L2, and a batch waits for that only once.
+    constexpr int at_once =
+        Algorithm::planes > 0 && Schedule::patch_n == 32 ? at_least(usually, 64 / FragmentLayout::size) : usually;
     if (!Algorithm::is_light || !planes_hold_runs(p, args, place)) {
 #pragma unroll 1
         for (u32 index = 0; index < Sender::patches; index++) {
@@ -181,7 +216,7 @@ INLINE void finish_fragments(const ContractionParams &p, const Arguments &args, 
             const int first = batch * at_once, count = at_most(at_once, Sender::patches - first);
             FragmentResults results[at_once];
             EACH (i, at_once)
-                if (i < count && Sender::column_of(first + i) < tile_width(p))
+                if (i < count && (at_once > 1 || Sender::column_of(first + i) < tile_width(p)))
                     Algorithm::finish(args, unrolled_patch(first + i), results[i]);
             EACH (i, at_once)
                 if (i < count) sender.put_or_hold(place, first + i, results[i]);

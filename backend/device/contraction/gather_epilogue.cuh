@@ -27,6 +27,8 @@ struct SumTile {
 
 struct RunOfFour {
     static constexpr int size = 4, run = 4;
+    template <class T>
+    static constexpr int loaded_run = run;
     static constexpr int row(int) { return 0; }
     static constexpr int column(int i) { return i; }
 };

@@ -52,7 +52,8 @@ INLINE void prefetch_planes(const ContractionParams &p, const Arguments &args, c
 }
 
 /// The outputs that a thread finishes at once. `Layout` gives each one's row and column, from the patch's corner;
-/// they come in runs of `Layout::run` along n. `loads_runs` says that every plane is known to hold whole runs here.
+/// they come in runs of `Layout::run` along n. `loads_runs` says that every plane is known to hold whole runs of
+/// `Layout::loaded_run` here.
 template <class Layout, bool loads_runs = false>
 struct Patch {
     static constexpr int size = Layout::size, run = Layout::run;
@@ -86,7 +87,10 @@ struct Patch {
         struct alignas(run * sizeof(T)) Run {
             T value[run];
         };
-        if (loads_runs || (plane.template holds_vectors<run>() && place.n + column + Layout::column(size - 1) < p.n)) {
+        if constexpr (loads_runs && Layout::template loaded_run<T> > run) {
+            Layout::load_by_quads(plane.at(m(0), place.n + column), plane.at(m(run), place.n + column), to);
+        } else if (loads_runs ||
+                   (plane.template holds_vectors<run>() && place.n + column + Layout::column(size - 1) < p.n)) {
             EACH (r, size / run) {
                 const Run loaded =
                     *reinterpret_cast<const Run *>(plane.at(m(r * run), place.n + column) + Layout::column(r * run));
