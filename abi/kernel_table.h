@@ -86,6 +86,7 @@ struct KernelRecord {
     bool is_untested = false; // It holds instructions that have never been run, so it is chosen only on request.
     int threads = 0, shared_bytes = 0, blocks_per_sm = 1;
     int condition = 0;             // The bit of a request's `conditions` that must be set.
+    char condition_text[96] = {};  // As one word, for tuning tables and messages.
     std::uint32_t code_offset = 0; // Of a fat binary, from this record.
     ContractionTiling contraction;
     RowLayout rows;

@@ -18,7 +18,7 @@ void require_usable(const abi::KernelRecord &kernel, const sylvite_device &devic
         fail(SYLVITE_UNSUPPORTED, "the variant ", kernel.name, " needs ", kernel.shared_bytes,
              " bytes of shared memory, and this device, an sm_", device.sm, ", has ", device.shared_bytes);
     require((conditions >> kernel.condition & 1) != 0, "the variant ", kernel.name,
-            " is scheduled under a condition that these arguments do not meet");
+            " is scheduled under the condition ", kernel.condition_text, ", which these arguments do not meet");
 }
 
 /// Takes `prefix` and a positive number off the front of `text`, if they are there.

@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <iostream>
+#include <regex>
 
 namespace sylvite::backend {
 namespace {
@@ -12,6 +13,12 @@ template <size_t size>
 void copy_name(char (&to)[size], const std::string &name) {
     require(name.size() < size, "the name `", name, "` is longer than ", size - 1, " characters; shorten it");
     name.copy(to, size - 1);
+}
+
+/// Such as "activation==2&&!has_residual". Stored tuning tables hold these words, so their form must not change.
+std::string word_for(const Expr &condition) {
+    static const std::regex dropped(R"(\((u?int|b?float)[0-9]+\)|[^-+*/%<>=!&|.\w])");
+    return is_const_one(condition) ? "" : std::regex_replace(plain_name(concat(condition)), dropped, "");
 }
 
 } // namespace
@@ -92,6 +99,7 @@ void KernelSet::add_variant(const std::string &directive, const Expr &condition,
         if (known == conditions_.end()) known = conditions_.insert(known, condition);
         kernel.record.condition = static_cast<int>(known - conditions_.begin());
         require(kernel.record.condition < 63, "a Func may have at most 62 different conditions");
+        word_for(condition).copy(kernel.record.condition_text, sizeof(kernel.record.condition_text) - 1);
         add(kernel);
     } catch (const BuildError &error) {
         if (!if_legal) refuse(directive, " is illegal: ", error.what());

@@ -24,16 +24,6 @@ bool round_alike(const abi::KernelRecord &a, const abi::KernelRecord &b) {
            (!a.contraction.promotes || a.contraction.tile_k == b.contraction.tile_k);
 }
 
-/// One whose epilogue is brief enough to unroll beats a twin that holds every case, whatever the estimates say.
-bool supersedes(const abi::KernelRecord &kernel, const abi::KernelRecord &other) {
-    const auto form = [](const abi::ContractionTiling &t) {
-        return std::tie(t.main_loop, t.tile_m, t.tile_n, t.tile_k, t.cluster_m, t.cluster_n, t.max_splits, t.ping_pong,
-                        t.swap_operands, t.promotes, t.device_maps);
-    };
-    return kernel.contraction.unrolls_epilogue && !other.contraction.unrolls_epilogue &&
-           form(kernel.contraction) == form(other.contraction);
-}
-
 class Chooser {
 public:
     Chooser(const Call &call, const abi::KernelTable &table, const Problem &problem)
@@ -68,7 +58,7 @@ public:
     }
 
     [[nodiscard]] Decision decision(const Plan &chosen) const {
-        Decision decision{tuning_key(call_, table_, tuning_word(problem_)), chosen.name(), {}};
+        Decision decision{tuning_key(call_, table_, tuning_word(problem_), problem_.conditions), chosen.name(), {}};
         for (const Plan &plan : ranked())
             decision.alternatives.push_back({plan.name(), [plan, problem = problem_, traits = table_.contraction,
                                                            device = call_.device()](const Costs &costs) {
@@ -84,12 +74,10 @@ private:
             candidates(table_, abi::Role::variant, call_.device(), conditions,
                        [&](const abi::KernelRecord &kernel) { return Plan{&kernel}.can_address(problem_); });
         std::vector<Plan> plans;
-        for (const abi::KernelRecord *kernel : kernels) {
-            const auto is_better = [&](const abi::KernelRecord *other) { return supersedes(*other, *kernel); };
-            if (problem_.batch_invariant ? round_alike(*kernel, *kernels[0]) : std::ranges::none_of(kernels, is_better))
+        for (const abi::KernelRecord *kernel : kernels)
+            if (!problem_.batch_invariant || round_alike(*kernel, *kernels[0]))
                 std::ranges::copy(plans_for(*kernel, table_.contraction, problem_, call_.device()),
                                   std::back_inserter(plans));
-        }
         return plans;
     }
 

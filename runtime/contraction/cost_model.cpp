@@ -159,7 +159,8 @@ private:
 
 long long resident_clusters(const sylvite_device &device, int cluster_blocks, int blocks_per_sm) {
     // A cluster lies within one group of 12 to 18 multiprocessors, so larger ones leave some idle.
-    const double usable = cluster_blocks <= 2 ? 1 : blocks_per_sm == 1 && cluster_blocks == 6 ? 0.78 : 0.91;
+    const int lone_blocks = blocks_per_sm == 1 ? cluster_blocks : 0;
+    const double usable = cluster_blocks <= 2 ? 1 : lone_blocks == 3 ? 0.89 : lone_blocks == 6 ? 0.78 : 0.91;
     return std::max(static_cast<int>(usable * device.multiprocessors * blocks_per_sm / cluster_blocks), 1);
 }
 

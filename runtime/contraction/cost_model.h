@@ -40,7 +40,7 @@ struct Costs {
     double thousand_outputs = 0.0198;
     double thousand_instructions = 0.0052;
     double deferred = 1.22; // Scales an epilogue's time, if it defers its outputs.
-    double rolled = 1.1;    // An epilogue that is not unrolled is this much slower.
+    double rolled = 1.6;    // An epilogue that is not unrolled is this much slower.
     double thousand_unaligned = 0.0787;
     double hidden = 4.33; // An epilogue under another tile's main loop is this much slower.
     double thousand_gathered = 0.235;

@@ -66,7 +66,7 @@ std::string tuning_word(const Problem &p) {
     };
     return concat(p.m, "x", p.n, "x", p.k, p.batches > 1 ? concat(",batches=", p.batches) : "", note("a", p.a),
                   note("b", p.b), p.out_is_aligned ? "" : ",out=unaligned", p.has_usual_formats ? "" : ",formats=other",
-                  p.has_pointers ? ",pointers" : "", p.conditions == 1 ? "" : concat(",when=", p.conditions));
+                  p.has_pointers ? ",pointers" : "");
 }
 
 std::string Plan::name() const {

@@ -17,9 +17,13 @@ auto rank_of(const RowPlan &plan, const RowProblem &problem, const abi::RowTrait
     const bool in_cluster = layout.walk == Walk::held && traits.levels > 0 && plan.splits > 1;
     // With nothing to write along the row, more loads in flight count for more than fewer registers.
     const int lightness = !traits.writes_elements && plan.threads >= 32 ? -layout.vectors : layout.vectors;
-    return std::tuple((layout.walk == Walk::across) != problem.is_strided, layout.alignment == abi::Alignment::any,
-                      !layout.is_specialised, layout.alignment != abi::Alignment::aligned, layout.walk != Walk::held,
-                      in_cluster ? plan.splits * plan.threads : 0, plan.threads > usual_block, lightness);
+    // Peeling takes a thread for each element of a row's ends, which a short row leaves idle.
+    const bool is_mostly_ends = layout.alignment == abi::Alignment::peeled && problem.has_ends &&
+                                problem.columns < 1LL * plan.threads * traits.vector_size;
+    return std::tuple((layout.walk == Walk::across) != problem.is_strided, is_mostly_ends,
+                      layout.alignment == abi::Alignment::any, !layout.is_specialised,
+                      layout.alignment != abi::Alignment::aligned, layout.walk != Walk::held,
+                      in_cluster ? plan.splits * plan.threads : 0, lightness);
 }
 
 class Chooser {
@@ -40,7 +44,7 @@ public:
     }
 
     [[nodiscard]] Decision decision(const RowPlan &chosen) const {
-        Decision decision{tuning_key(call_, table_, tuning_word()), chosen.name(), {}};
+        Decision decision{tuning_key(call_, table_, tuning_word(), problem_.conditions), chosen.name(), {}};
         const auto add = [&](const std::optional<RowPlan> &plan) {
             if (plan && std::ranges::count(decision.alternatives, plan->name(), &Alternative::variant) == 0)
                 decision.alternatives.push_back({plan->name(), {}});
@@ -49,7 +53,7 @@ public:
              candidates(table_, abi::Role::variant, call_.device(), problem_.conditions)) {
             const std::optional<RowPlan> best = best_row_plan(*kernel, table_.rows, problem_, call_.device());
             add(best);
-            for (int threads = 8; best && threads <= abi::most_row_threads; threads *= 2)
+            for (int threads = 1; best && threads <= abi::most_row_threads; threads *= 2)
                 for (const long long splits : {best->splits / 2, best->splits, best->splits * 2})
                     if (threads * 4 >= best->threads && threads <= best->threads * 4)
                         add(row_plan(*kernel, table_.rows, problem_, call_.device(), threads, splits));
@@ -60,8 +64,7 @@ public:
 private:
     [[nodiscard]] std::string tuning_word() const {
         return concat(problem_.rows, "x", problem_.columns, problem_.is_strided ? ",strided" : "",
-                      std::array{",unaligned", ",peeled", ""}.at(static_cast<size_t>(problem_.alignment)),
-                      problem_.conditions == 1 ? "" : concat(",when=", problem_.conditions));
+                      std::array{",unaligned", ",peeled", ""}.at(static_cast<size_t>(problem_.alignment)));
     }
 
     [[nodiscard]] RowPlan named_plan(const NamedVariant &named) const {

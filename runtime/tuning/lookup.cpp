@@ -86,14 +86,20 @@ unsigned tuning_generation() {
     return Tuning::get().generation();
 }
 
-TuningKey tuning_key(const Call &call, const abi::KernelTable &table, std::string problem) {
+TuningKey tuning_key(const Call &call, const abi::KernelTable &table, const std::string &problem,
+                     long long conditions) {
+    // By their text, and only this device's, so that neither a schedule's order nor a build's other GPUs matter.
+    constexpr size_t longest = 400;
+    std::set<std::string> holding;
+    for (const abi::KernelRecord *kernel : candidates(table, abi::Role::variant, call.device(), conditions))
+        if (kernel->condition != 0) holding.insert(concat(",when:", kernel->condition_text));
     return {concat("sm_", call.device().sm, "x", call.device().multiprocessors),
-            concat(call.pipeline_name(), ".", table.func), std::move(problem)};
+            concat(call.pipeline_name(), ".", table.func), problem + join(holding, "").substr(0, longest)};
 }
 
 bool follow_tuning(const Call &call, const abi::KernelTable &table, const std::string &problem, long long conditions,
                    const std::function<void(const NamedVariant &)> &take) {
-    const TuningKey key = tuning_key(call, table, problem);
+    const TuningKey key = tuning_key(call, table, problem, conditions);
     const std::optional<std::string> name = Tuning::get().variant_for(key);
     if (!name) return false;
     try {

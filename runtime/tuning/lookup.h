@@ -10,7 +10,7 @@ namespace sylvite::runtime {
 /// It changes whenever the table does, and is 0 while the table is empty.
 unsigned tuning_generation();
 
-TuningKey tuning_key(const Call &call, const abi::KernelTable &table, std::string problem);
+TuningKey tuning_key(const Call &call, const abi::KernelTable &table, const std::string &problem, long long conditions);
 
 /// Hands `take` the variant that the table gives, and says whether there was one. An entry that this build lacks,
 /// or that `take` refuses, is reported once and counts as none.

@@ -25,6 +25,7 @@ struct Tuning {
     const fs::path folder = fs::temp_directory_path() / ("sylvite-tuning-" + std::to_string(getpid()));
     const fs::path file = folder / "my table.tuning";
     Device device = runtime::typical_device(90);
+    Product product;
     std::vector<std::string> warnings;
     std::ostringstream progress;
 
@@ -50,7 +51,6 @@ struct Tuning {
     }
 
     std::string choice_for(int64_t m, const std::string &forced = "", bool batch_invariant = false) {
-        Product product;
         std::tie(product.m, product.n, product.k) = std::tuple(m, 4096, 4096);
         Choice choice;
         Options options = forced.empty() ? Options() : forcing(forced);
@@ -76,6 +76,16 @@ TEST_CASE_METHOD(Tuning, "a table decides its own shapes, and no others") {
     REQUIRE(sylvite_load_tuning(nullptr) == SYLVITE_OK);
     CHECK(choice_for(16) == usual);
     CHECK(warnings.empty());
+}
+
+TEST_CASE_METHOD(Tuning, "an entry names its epilogue by the condition's text") {
+    REQUIRE(set("sylvite-tuning 1\n"
+                "sm_90x132 sylvite_linear_bf16_bf16.out 16x4096x4096,when:activation==2&&!has_residual " +
+                ampere + " 9.10 9.80\nend\n") == SYLVITE_OK);
+    product.operation = Operation::linear;
+    CHECK(choice_for(16) != ampere);
+    product.activation = SYLVITE_GELU;
+    CHECK(choice_for(16) == ampere);
 }
 
 TEST_CASE_METHOD(Tuning, "a table survives an editor") {

@@ -262,7 +262,7 @@ std::string try_product(const sylvite_pipeline *pipeline, const std::string &var
 
 /// Widths lie round those at which a row outgrows a vector, a warp, a block and a cluster.
 std::string try_rows(const sylvite_pipeline *pipeline, const std::string &variant, int turn, std::mt19937 &random) {
-    static const std::regex unsuited("can't take these rows|under a condition");
+    static const std::regex unsuited("can't take these rows|under the condition");
     Options options;
     options.variant = variant.c_str();
     for (int tries = 0;; tries++) {
