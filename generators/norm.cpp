@@ -33,9 +33,9 @@ public:
         value(n, m) = widen(stream(n, m), type);
 
         const Expr columns = x.dim(0).extent();
-        const Func normalised = centred ? layer_normalised(value, columns, eps, x.type().bits() == 32)
-                                        : rms_normalised(value, columns, eps);
-        const Expr weighted = select(has_weight, normalised(n, m) * widen(weight(n), type), normalised(n, m));
+        const Expr normalised = centred ? layer_normalised(value, columns, eps, x.type().bits() == 32)(n, m)
+                                        : value(n, m) * inverse_rms(value, columns, eps)(m);
+        const Expr weighted = select(has_weight, normalised * widen(weight(n), type), normalised);
         out(n, m) = narrow(select(has_bias, weighted + widen(bias(n), type), weighted), out.type(), type);
 
         // The CPU writes one output after the other, and the first may overwrite an input.

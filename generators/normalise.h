@@ -3,14 +3,14 @@
 
 namespace sylvite::generators {
 
-/// `x(n, m)` over the root of its row's mean square.
-inline Halide::Func rms_normalised(const Halide::Func &x, const Halide::Expr &columns, const Halide::Expr &eps) {
-    const Halide::Var n("n"), m("m");
+/// One over the root of the mean square of row `m` of `x(n, m)`.
+inline Halide::Func inverse_rms(const Halide::Func &x, const Halide::Expr &columns, const Halide::Expr &eps) {
+    const Halide::Var m("m");
     const Halide::RDom r(0, columns, "r");
-    Halide::Func mean_square("mean_square"), normalised("normalised");
-    mean_square(m) = sum(x(r, m) * x(r, m), "squares") / columns;
-    normalised(n, m) = x(n, m) / sqrt(mean_square(m) + eps);
-    return normalised;
+    Halide::Func mean_square("mean_square"), inverse("inverse_rms");
+    mean_square(m) = sum(x(r, m) * x(r, m), "squares") / max(columns, 1); // An empty row has a scale too.
+    inverse(m) = 1.0F / sqrt(mean_square(m) + eps);
+    return inverse;
 }
 
 /// `x(n, m)` less its row's mean, over the row's standard deviation. With `refine`, the rounding error of the mean is

@@ -4,6 +4,8 @@
 #include <sylvite/hand_schedules.h>
 #include <sylvite/quantize.h>
 
+#include <cfloat>
+
 namespace sylvite::generators {
 
 using namespace Halide; // NOLINT(google-build-using-namespace)
@@ -27,8 +29,9 @@ public:
         const Expr columns = x.dim(0).extent(), rows = x.dim(1).extent();
         Func wide("wide"), value("value");
         wide(k, m) = widen(x(k, m), x_type);
-        const Expr normalised = normalises ? rms_normalised(wide, columns, eps)(k, m) : wide(k, m);
-        value(k, m) = normalises ? select(has_weight, normalised * widen(weight(k), x_type), normalised) : normalised;
+        value(k, m) = normalises ? select(has_weight, wide(k, m) * widen(weight(k), x_type), wide(k, m)) : wide(k, m);
+        // The norm's factor comes last, so that one pass finds both it and the largest magnitude.
+        if (normalises) factor = inverse_rms(wide, columns, eps)(m);
 
         const RDom row(0, columns, "row"), all_rows(0, rows, "all_rows"), run(0, 128, "run"),
             tile(0, 128, 0, 128, "tile");
@@ -48,7 +51,9 @@ public:
                 scale_for(maximum(abs(value(min(k * 128 + tile.x, columns - 1), min(m * 128 + tile.y, rows - 1)))));
             scale = scales(k / 128, m / 128);
         }
-        values(k, m) = narrow(value(k, m) / scale, UInt(8), values_type);
+        // Zeros have the least scale, and with a tiny eps the greatest factor.
+        const Expr scaled = normalises ? value(k, m) * min(factor / scale, FLT_MAX) : value(k, m) / scale;
+        values(k, m) = narrow(scaled, UInt(8), values_type);
     }
 
     void schedule() {
@@ -69,12 +74,14 @@ public:
 private:
     /// The floor keeps the scale of a block of zeros, and its inverse, finite.
     Expr scale_for(const Expr &amax) {
-        const Expr scale = max(amax, 1e-30F) / select(values_type == SYLVITE_E5M2, 57344.0F, 448.0F);
+        const Expr scale =
+            max(normalises ? amax * factor : amax, 1e-30F) / select(values_type == SYLVITE_E5M2, 57344.0F, 448.0F);
         return granularity == By::run ? scale : strict_float(scale); // Runs are too many for exact division.
     }
 
     Var k{"k"}, m{"m"};
     Func row_amax{"row_amax"};
+    Expr factor;
 };
 
 class Dequantize : public Generator<Dequantize> {

@@ -7,12 +7,12 @@ namespace {
 
 constexpr int largest_cluster = 8, most_vectors = 16, most_splits = 1024;
 
-std::vector<Expr> expressions_of(const RowChain &chain) {
+/// Everything that the kernel computes, as one Expr.
+Expr all_of(const RowChain &chain) {
     std::vector<Expr> all;
-    all.reserve(chain.reductions.size() + chain.outputs.size());
     for (const RowReduction &reduction : chain.reductions) all.push_back(reduction.term);
     for (const RowOutput &output : chain.outputs) all.push_back(output.value);
-    return all;
+    return Call::make(Int(32), Call::bundle, all, Call::PureIntrinsic);
 }
 
 Expr needs(const Expr &e, const Expr &part, ExprMap<Expr> &known) {
@@ -48,9 +48,7 @@ Expr alignment_condition(const RowChain &chain, const RowStreams &streams, bool 
                                             : make_zero(own[i].type()));
         holds = holds && (!is_used || fits);
     };
-    const Expr all = Call::make(Int(32), Call::bundle, expressions_of(chain), Call::PureIntrinsic);
-    for (const Expr &line : find_outermost(all, [&](const Expr &e) { return is_line(chain, e, axis::column); }))
-        add(line, is_needed(chain, line));
+    for (const Expr &line : lines_read(chain)) add(line, is_needed(chain, line));
     for (const RowOutput &output : chain.outputs)
         if (output.span == Span::element) add(output.access, Algorithm::extent_of(output.func, 0) > 0);
     return holds;
@@ -60,7 +58,7 @@ Expr alignment_condition(const RowChain &chain, const RowStreams &streams, bool 
 
 Expr is_needed(const RowChain &chain, const Expr &part) {
     ExprMap<Expr> known;
-    return needs(Call::make(Int(32), Call::bundle, expressions_of(chain), Call::PureIntrinsic), part, known);
+    return needs(all_of(chain), part, known);
 }
 
 bool is_shared(const RowChain &chain, const Expr &line) {
@@ -73,18 +71,18 @@ bool is_line(const RowChain &chain, const Expr &e, const std::string &along) {
     return std::ranges::none_of(chain.reductions, is_total) && as_linear_access(e, chain.axes()).has_value();
 }
 
+std::vector<Expr> lines_read(const RowChain &chain) {
+    return find_outermost(all_of(chain), [&](const Expr &e) { return is_line(chain, e, axis::column); });
+}
+
 RowStreams analyse_streams(const RowChain &chain) {
     RowStreams streams;
     abi::RowTraits &traits = streams.traits;
-    std::vector<Expr> lines;
-    streams.may_peel = true;
-    for (const Expr &e : expressions_of(chain)) {
-        for (const Expr &line : find_outermost(e, [&](const Expr &node) { return is_line(chain, node, axis::column); }))
-            if (!is_shared(chain, line)) lines.push_back(line);
-        streams.may_peel &= !contains(e, [](const Expr &node) {
-            return node.as<Div>() != nullptr && equal(node.as<Div>()->a, variable(axis::column));
-        });
-    }
+    std::vector<Expr> lines = lines_read(chain);
+    std::erase_if(lines, [&](const Expr &line) { return is_shared(chain, line); });
+    streams.may_peel = !contains(all_of(chain), [](const Expr &node) {
+        return node.as<Div>() != nullptr && equal(node.as<Div>()->a, variable(axis::column));
+    });
     for (const RowOutput &output : chain.outputs) {
         if (output.span == Span::element) lines.push_back(output.access);
         traits.writes_elements |= output.span == Span::element || output.span == Span::run;

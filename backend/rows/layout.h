@@ -25,6 +25,9 @@ bool is_shared(const RowChain &chain, const Expr &line);
 /// Whether `e` is a load that vectors can take, which lies along the variable `along`.
 bool is_line(const RowChain &chain, const Expr &e, const std::string &along);
 
+/// The loads that lie along the columns.
+std::vector<Expr> lines_read(const RowChain &chain);
+
 /// Refuses an illegal directive, saying what to change.
 abi::RowLayout derive_layout(const RowDirective &directive, const RowChain &chain, const RowStreams &streams,
                              abi::Architecture architecture);

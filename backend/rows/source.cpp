@@ -27,8 +27,8 @@ public:
 
     RowAlgorithm print() {
         code_.open("struct Algorithm");
-        code_.line("template <class Walker>");
-        code_.open("static INLINE void compute(const Arguments &args, Walker &walker)");
+        if (!across_ && layout_.walk != abi::Walk::tiles) print_prefetch();
+        open_function("compute");
         code_.line("constexpr int size = vector_size;");
         if (layout_.alignment == abi::Alignment::peeled) code_.line("walker.align_to(", line(streams_.first), ");");
         for (int level = 0; level <= chain_.levels; level++) print_pass(level);
@@ -46,16 +46,37 @@ private:
         std::vector<Expr> values;
     };
 
+    void open_function(const char *name, const char *more_parameters = "") {
+        code_.line("template <class Walker>");
+        code_.open("static INLINE void ", name, "(const Arguments &args, Walker &walker", more_parameters, ")");
+    }
+
+    /// What must stand before a statement that reads `access`.
+    std::string guard_of(const Expr &access) {
+        const Expr wanted = is_needed(chain_, access);
+        return is_const(wanted) ? "" : "if (" + row_printer().value(wanted) + ") ";
+    }
+
+    void print_prefetch() {
+        open_function("prefetch", ", int ahead");
+        for (const Expr &access : lines_read(chain_))
+            code_.line(guard_of(access), "walker.prefetch(", line(access), ", ahead);");
+        code_.close("\n");
+    }
+
     static std::string total_of(const RowReduction &r) {
         return concat(identifier(r.name), "_", r.total.as<Variable>()->name.substr(std::string_view("rows.").size()));
     }
     static bool uses_total(const Expr &e, const RowReduction &r) { return uses(e, {r.total.as<Variable>()->name}); }
 
+    [[nodiscard]] bool uses_totals(const Expr &e) const {
+        return std::ranges::any_of(chain_.reductions, [&](const RowReduction &r) { return uses_total(e, r); });
+    }
+
     /// An output that needs no reduction is written at once, and kept in place of the inputs that it came from.
     [[nodiscard]] bool is_early(const RowOutput &output) const {
         return stays_ && chain_.levels > 0 && output.span == Span::element && as_access(output.value) == nullptr &&
-               std::ranges::none_of(chain_.reductions,
-                                    [&](const RowReduction &r) { return uses_total(output.value, r); });
+               !uses_totals(output.value);
     }
 
     [[nodiscard]] Pass plan_pass(int level) const {
@@ -128,6 +149,7 @@ private:
     /// Loads the lines that come from DRAM, and as many others as there is room for.
     void load_lines(const Pass &pass) {
         int words = 0;
+        const size_t held_before = held_.size();
         for (const Expr &access : lines_of(pass)) {
             const bool is_stream = uses(access, {w_}) || chain_.rows.empty();
             if (!held_.contains(access) && !is_stream && words + words_of(access) > spare_words) continue;
@@ -136,12 +158,21 @@ private:
                 code_.line(held_.at(access), ".forget_uses();");
                 continue;
             }
-            const Expr wanted = is_needed(chain_, access);
             const std::string name = held_[access] = declare_vectors(access.type(), access.as<Call>()->name);
-            code_.line(is_const(wanted) ? "" : "if (" + row_printer().value(wanted) + ") ", load_call(access), name,
-                       ");");
+            code_.line(guard_of(access), load_call(access), name, ");");
         }
+        if (held_.size() > held_before) code_.line("end_loads();");
         most_words_ = std::max(most_words_, words);
+    }
+
+    /// What a row's own outputs load would otherwise keep the block waiting at its end.
+    void load_for_row_outputs() {
+        PointwisePrinter printer = row_printer();
+        for (const RowOutput &output : chain_.outputs)
+            for (const Expr &access :
+                 output.span == Span::row ? find_outermost(output.value, as_access) : std::vector<Expr>())
+                if (!uses_totals(access) && is_const_one(is_needed(chain_, access)))
+                    of_row_[access] = printer.value(access);
     }
 
     std::string load_call(const Expr &access) {
@@ -201,6 +232,9 @@ private:
         if (stays_ && level == 0) code_.line("const Chunk chunk = walker.only_chunk();");
         if (!stays_) code_.open("if (walker.computes(", level, ")) walker.for_each_chunk([&](const Chunk &chunk)");
         load_lines(pass);
+        if (layout_.walk == abi::Walk::held && level == 0)
+            code_.line("if (walker.prefetches_ahead()) prefetch(args, walker, walker.p.rows_ahead);");
+        if (stays_ && level == 0) load_for_row_outputs();
         PointwisePrinter printer = vector_printer(pass);
         if (!across_) hoist_row_values(pass, printer);
         std::map<const RowOutput *, std::string> results;
@@ -277,6 +311,7 @@ private:
     void print_row_output(const RowOutput &output) {
         code_.open("if (walker.leads_row())");
         PointwisePrinter printer = row_printer();
+        for (const auto &[access, name] : of_row_) printer.define(access, name);
         print_scalar_store(output, printer, across_ ? "walker.has_row(i)" : "true");
         code_.close();
     }
@@ -289,7 +324,7 @@ private:
     const bool across_, stays_; // The second says that the row stays in registers between passes.
     const std::string u_, w_;
     Code code_;
-    ExprMap<std::string> held_;
+    ExprMap<std::string> held_, of_row_;
     int combined_ = 0, most_words_ = 0;
 };
 

@@ -4,6 +4,9 @@
 namespace sylvite::runtime {
 namespace {
 
+// How much to prefetch, as measured on an H200. A kernel that only reads loses by reading ahead.
+constexpr long long early_bytes = 2 << 20, bytes_ahead = 4 << 20;
+
 void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowRequest &request, const void *arguments) {
     const abi::RowTraits &traits = table.rows;
     const RowProblem problem = describe_rows(request, traits);
@@ -19,6 +22,11 @@ void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowReques
     params.split_columns = static_cast<int>(plan.split_columns);
     params.has_ends = problem.has_ends ? 1 : 0;
     params.level = -1;
+    const auto rows_in = [&](long long bytes) {
+        return static_cast<int>(divide_up(bytes, std::max(problem.columns * traits.first_bytes, 1LL)));
+    };
+    params.rows_ahead = walk == abi::Walk::held && traits.writes_elements ? rows_in(bytes_ahead) : 0;
+    params.early_rows = rows_in(early_bytes);
     params.groups = static_cast<unsigned>(plan.groups);
     const long long layers = divide_up(plan.groups, 65535);
     LaunchShape shape{{plan.splits, divide_up(plan.groups, layers), layers}, {plan.threads, plan.rows_per_block, 1}};

@@ -72,9 +72,11 @@ public:
         // Lean kernels work on every vector, used or not, so they gain nothing from that.
         const auto spread = static_cast<double>(problem_.rows) * static_cast<double>(vectors_) /
                             static_cast<double>(sms_ * usual_block);
-        const long long wanted = divide_up(
-            vectors_, static_cast<long long>(std::clamp<double>(
-                          spread, layout_.alignment == abi::Alignment::any ? 1 : layout_.vectors, layout_.vectors)));
+        const bool is_lean = layout_.alignment != abi::Alignment::any;
+        // A streamed row's fixed costs call for a few vectors, even if they come one at a time.
+        const int most = is_lean || layout_.walk == Walk::held ? layout_.vectors : std::max(layout_.vectors, 4);
+        const long long wanted =
+            divide_up(vectors_, static_cast<long long>(std::clamp<double>(spread, is_lean ? most : 1, most)));
         return layout_.walk == Walk::held ? best_held(wanted) : best_streamed(wanted);
     }
 
@@ -88,10 +90,11 @@ private:
         return divide_up(problem_.inner_rows, 32LL * traits_.vector_size) * (problem_.rows / problem_.inner_rows);
     }
 
-    /// Eight lanes cover a cache line.
+    /// Short rows take few lanes, so that each has work. But stores are slow unless neighbours share their sectors.
     [[nodiscard]] long long threads_for(long long wanted, long long most) const {
-        return round_threads(std::min(std::max({wanted, std::min(vectors_, 8LL), least_threads()}),
-                                      std::min<long long>(most, layout_.most_threads)));
+        const long long neighbours = traits_.writes_elements ? std::min(vectors_ / 2, 4LL) : 1;
+        return round_threads(
+            std::min(std::max({wanted, neighbours, least_threads()}), std::min<long long>(most, layout_.most_threads)));
     }
 
     [[nodiscard]] std::optional<RowPlan> best_held(long long wanted) const {

@@ -63,6 +63,32 @@ TEST_ON_BOTH(special_values, "reductions treat NaN, infinity and empty rows as P
     }
 }
 
+TEST_ON_BOTH(wide_extremes, "a NaN of either sign wins the extremes of a wide row") {
+    for (const int64_t width : {1024, 8192, 70000}) {
+        Array x(SYLVITE_F32, {3, width}, memory);
+        x.fill([&](int64_t i) {
+            return i == 777 ? NAN : i == 2 * width - 1 ? -NAN : -1.0 - static_cast<double>(i % 5);
+        });
+        for (const auto &[reduction, last] :
+             std::map<int, double>{{SYLVITE_MAX, -1}, {SYLVITE_MIN, -5}, {SYLVITE_AMAX, 5}}) {
+            Array out = constant(SYLVITE_F32, {3}, memory, 0);
+            reduce(x.tensor(), reduction, -1, out.tensor());
+            CHECK_THAT(out.mismatch({NAN, NAN, last}), Equals(""));
+        }
+    }
+}
+
+TEST_ON_BOTH(normalised_zeros, "zeros, normalised with a tiny eps, quantize to zeros") {
+    const Array x = constant(SYLVITE_BF16, {2, 256}, memory, 0);
+    for (const sylvite_granularity granularity : {SYLVITE_BY_ROW, SYLVITE_BY_1X128}) {
+        Array values(SYLVITE_E4M3, {2, 256}, memory),
+            scales(SYLVITE_F32, {2, granularity == SYLVITE_BY_ROW ? 1 : 2}, memory);
+        rms_norm_quantize(x.tensor(), {}, 1e-30F, granularity, values.tensor(), scales.tensor());
+        CHECK_THAT(values.mismatch(Values(512, 0)), Equals(""));
+        for (const double scale : scales.values()) CHECK((std::isfinite(scale) && scale > 0));
+    }
+}
+
 TEST_ON_BOTH(empty_rows, "every row operation takes empty tensors") {
     std::mt19937 random(1);
     for (const sylvite_pipeline *pipeline : shipped_pipelines()) {

@@ -61,6 +61,14 @@ INLINE void prefetch_to_l2(const void *global) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }
 
+/// The aligned 16-byte groups that lie within some bytes. Below sm_90 it does nothing.
+INLINE void prefetch_to_l2([[maybe_unused]] const void *global, [[maybe_unused]] int bytes) {
+#if __CUDA_ARCH__ >= 900
+    const int skipped = -u32(u64(global)) % 16, whole = (bytes - skipped) & ~15;
+    if (whole > 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(u64(global) + skipped), "r"(whole));
+#endif
+}
+
 template <int registers>
 INLINE void give_up_registers() {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(registers));

@@ -23,12 +23,12 @@ struct Chunk {
     /// otherwise.
     template <bool is_shared, class T>
     INLINE void load(const Line<T> &line, Held<T> &to) const {
-        EACH (v, slots) to.vector[v] = load_slot < is_shared && Schedule::peels > (line, v);
+        EACH (v, slots) to.vector[v] = load_slot<is_shared>(line, v);
     }
 
     template <bool is_shared, class T>
     INLINE void load(const Line<T> &line, int v, T (&to)[vector_size]) const {
-        const Vector<T> loaded = load_slot < is_shared && Schedule::peels > (line, v);
+        const Vector<T> loaded = load_slot<is_shared>(line, v);
         EACH (i, vector_size) to[i] = loaded.template get<T>(i);
     }
 
@@ -56,11 +56,12 @@ private:
         return v < vectors ? row + u + v * (u_step + w_step * line.w_stride) : row + end_u;
     }
 
-    template <bool by_words, class T>
+    template <bool is_shared, class T>
     INLINE Vector<T> load_slot(const Line<T> &line, int v) const {
-        if (by_words && v < vectors) return load_by_words(address(line, v), is_touched(v));
+        if (is_shared && Schedule::peels && v < vectors) return load_by_words(address(line, v), is_touched(v));
         Vector<T> loaded = {};
-        if (is_touched(v) && v < vectors) loaded = *reinterpret_cast<const Vector<T> *>(address(line, v));
+        if (is_touched(v) && v < vectors)
+            loaded = is_shared ? *reinterpret_cast<const Vector<T> *>(address(line, v)) : load_once(address(line, v));
         if (is_touched(v) && v == vectors) loaded.word[0] = reinterpret<Bits<sizeof(T)>>(*address(line, v));
         return loaded;
     }

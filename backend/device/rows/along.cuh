@@ -7,6 +7,7 @@
 #endif
 
 constexpr int most_warps = sylvite::abi::most_row_threads / 32, most_in_cluster = 8;
+constexpr int most_prefetched = 64 << 10; // Bytes of one line, by one block.
 
 /// Each reduction has its own slots, so none need wait for the last one's readers.
 struct RowExchange {
@@ -37,6 +38,23 @@ public:
     INLINE void align_to(const Line<T> &line) {
         if (p.has_ends)
             head = min(int(-u32(u64(line.data + row.at[0] * line.w_stride) / sizeof(T)) % vector_size), p.columns);
+    }
+
+    /// The first blocks bring their own rows into L2, while the previous kernel ends.
+    INLINE bool prefetches_early() const { return leads_block() && flat_row < p.early_rows && p.level <= 0; }
+    /// A block that holds its rows loads nothing while it works, so it keeps DRAM busy with a later block's.
+    INLINE bool prefetches_ahead() const {
+        return leads_block() && p.rows_ahead > 0 && row.at[0] < p.rows[0] - p.rows_ahead;
+    }
+
+    /// What the block that is `ahead` rows further on reads of `line`.
+    template <class T>
+    INLINE void prefetch(const Line<T> &line, int ahead) const {
+        if (line.u_stride != 1 || (line.w_stride == 0 && flat_row + ahead > 0)) return;
+        const int first_row = row.at[0] + ahead;
+        const int rows = line.w_stride == p.columns ? min(int(blockDim.y), p.rows[0] - first_row) : 1;
+        const i64 elements = min(i64(rows - 1) * p.columns + length(), i64(most_prefetched / sizeof(T)));
+        prefetch_to_l2(line.data + first_row * line.w_stride + first(), elements * sizeof(T));
     }
 
     /// Whether this launch computes the reductions of `level`, or for the last level the outputs.
@@ -76,6 +94,7 @@ public:
 
 private:
     INLINE bool in_cluster() const { return Schedule::has_clusters && Schedule::reductions > 0 && p.splits > 1; }
+    static INLINE bool leads_block() { return threadIdx.x == 0 && threadIdx.y == 0; }
     static INLINE int warps() { return blockDim.x / 32; }
     static INLINE int step() { return blockDim.x * vector_size; }
     INLINE int first() const { return split * p.split_columns; }
@@ -112,24 +131,25 @@ private:
     INLINE typename Fold::Value fold_warps(int reduction, typename Fold::Value of_warp) {
         using Value = typename Fold::Value;
         u32 *slots = exchange.of_warp[reduction] + threadIdx.y * warps();
-        int count = warps();
-        if (!in_cluster()) {
-            if (lane_index() == 0) slots[threadIdx.x / 32] = reinterpret<u32>(of_warp);
-            __syncthreads();
-        } else {
+        const auto slot = [&](int i, int count) { return i < count ? reinterpret<Value>(slots[i]) : Fold::identity(); };
 #if __CUDA_ARCH__ >= 900
+        if (in_cluster()) {
             if (reduction == 0) wait_for_cluster();
             if (lane_index() < p.splits)
-                exchange.arrived[reduction].send(slots + split * count + threadIdx.x / 32, reinterpret<u32>(of_warp),
+                exchange.arrived[reduction].send(slots + split * warps() + threadIdx.x / 32, reinterpret<u32>(of_warp),
                                                  lane_index());
             exchange.arrived[reduction].wait(0);
-            count *= p.splits;
-#endif
-        }
-        Value total = Fold::identity();
+            Value total = slot(lane_index(), warps() * p.splits);
 #pragma unroll 1
-        for (int i = lane_index(); i < count; i += 32) total = Fold::of(total, reinterpret<Value>(slots[i]));
-        return fold_lanes<Fold>(total, 32);
+            for (int i = lane_index() + 32; i < warps() * p.splits; i += 32)
+                total = Fold::of(total, reinterpret<Value>(slots[i]));
+            return fold_lanes<Fold>(total, 32);
+        }
+#endif
+        if (lane_index() == 0) slots[threadIdx.x / 32] = reinterpret<u32>(of_warp);
+        __syncthreads();
+        constexpr int lanes = same<Fold, Maximum<float>> ? 32 : most_warps;
+        return fold_lanes<Fold>(slot(threadIdx.x % lanes, warps()), lanes);
     }
 
     int head = 0; // The columns before the first vector.
@@ -139,6 +159,7 @@ INLINE void run_rows(const RowParams &p, const Arguments &args) {
     __shared__ RowExchange exchange;
     RowWalker walker(p, exchange);
     let_next_kernel_start();
+    if (walker.prefetches_early()) Algorithm::prefetch(args, walker, 0);
     wait_for_previous_kernel();
     Algorithm::compute(args, walker);
 }

@@ -27,6 +27,25 @@ struct Held {
     }
 };
 
+/// To save registers, the assembler would start work on the first vectors before it had asked for the last, and so
+/// wait for memory twice. It does not move work above a branch, even one that is never taken.
+INLINE void end_loads() {
+    asm volatile("{.reg .pred never; setp.ne.u32 never, %0, 0; @never exit;}" ::"r"(threadIdx.z) : "memory");
+}
+
+/// For what is read once, so that L1 keeps what every row reads.
+template <class T>
+INLINE Vector<T> load_once(const T *from) {
+    if constexpr (Vector<T>::words != 4) return *reinterpret_cast<const Vector<T> *>(from);
+    Vector<T> loaded;
+    u32 *word = loaded.word;
+    asm volatile("ld.global.L1::no_allocate.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(word[0]), "=r"(word[1]), "=r"(word[2]), "=r"(word[3])
+                 : "l"(from)
+                 : "memory");
+    return loaded;
+}
+
 /// An assignment would do, if the compiler did not sometimes split it into words.
 template <class T>
 INLINE void store_whole(T *to, const Vector<T> &values) {
