@@ -17,6 +17,21 @@ int64_t batch_size(const Tensor &tensor, int place) {
     return place <= tensor.rank ? from_end(tensor, place) : 1;
 }
 
+/// Batches that share b, and whose rows are evenly spaced, become one tall product, which reads b once.
+void stack_batches(Tensor &a, Tensor &b, Tensor &out) {
+    constexpr int row = full_rank - 2;
+    for (int d = row - 1; d >= 0; d--) {
+        const int64_t count = out.shape[d], rows = out.shape[row];
+        const auto is_even = [&](const Tensor &t) { return rows == 1 || t.strides[d] == rows * t.strides[row]; };
+        if (count <= 1 || b.strides[d] != 0 || count * rows > largest_extent || !is_even(a) || !is_even(out)) continue;
+        for (Tensor *t : {&a, &out}) {
+            if (rows == 1) t->strides[row] = t->strides[d];
+            t->shape[row] *= count;
+        }
+        for (Tensor *t : {&a, &b, &out}) t->shape[d] = 1, t->strides[d] = 0;
+    }
+}
+
 void matmul(const Tensor &a, const Tensor &b, const Tensor &out, const sylvite_options *options,
             bool takes_pointers = false) {
     require_type("a", a, {SYLVITE_BF16, SYLVITE_F16});
@@ -37,8 +52,9 @@ void matmul(const Tensor &a, const Tensor &b, const Tensor &out, const sylvite_o
     }
     require_shape("out", out, std::span(shape).last(std::max(a.rank, b.rank)), ", the shape of the product");
 
-    const Tensor full_a = broadcast(a, {shape[0], shape[1], m, k}), full_b = broadcast(b, {shape[0], shape[1], k, n});
-    const Tensor full_out = broadcast(out, {shape[0], shape[1], m, n});
+    Tensor full_a = broadcast(a, {shape[0], shape[1], m, k}), full_b = broadcast(b, {shape[0], shape[1], k, n});
+    Tensor full_out = broadcast(out, {shape[0], shape[1], m, n});
+    if (!takes_pointers) stack_batches(full_a, full_b, full_out);
     const std::array<const void *, 3> arguments = {&full_a, &full_b, &full_out};
     run_pipeline(find_pipeline(matmul_pipelines, {"matmul", sylvite_type_name(a.type), sylvite_type_name(out.type)}),
                  arguments.data(), options, {}, takes_pointers);

@@ -81,6 +81,23 @@ TEST_ON_BOTH(misaligned, "any pointer may be moved by one element") {
     }
 }
 
+TEST_ON_BOTH(stacked, "batches that share b are one tall product, if their rows are evenly spaced") {
+    constexpr int64_t n = 24, k = 40;
+    Array b = integers(SYLVITE_BF16, {n, k}, memory, -2, 2);
+    for (const int64_t m : {1, 5})
+        for (const Layout &layout : {Layout{.align = 1}, Layout{.transposed = true}}) {
+            Array a = integers(SYLVITE_BF16, {2, 3, m, k}, memory, -2, 2, layout);
+            Array out(SYLVITE_BF16, {2, 3, m, n}, memory, {.align = 1});
+            Choice choice;
+            Options options;
+            options.choice = &choice;
+            matmul(a.tensor(), b.tensor().transposed(), out.tensor(), options);
+            CHECK_THAT(out.mismatch(product_of(a.values(), b.values(), 6 * m, n)), Equals(""));
+            if (memory == SYLVITE_DEVICE && !layout.transposed)
+                CHECK_THAT(choice.reason, ContainsSubstring(std::to_string(6 * m) + "x24x40"));
+        }
+}
+
 TEST_ON_BOTH(by_pointers, "batches may be given by arrays of pointers") {
     constexpr int64_t count = 5;
     for (const auto &[m, n, k, layout] : {std::tuple<int64_t, int64_t, int64_t, Layout>(300, 520, 200, {}),
