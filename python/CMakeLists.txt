@@ -1,13 +1,15 @@
 # The Python package: the whole C API as one shared library, beside the sources. build/python can be imported.
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/sylvite)
-file(CONFIGURE OUTPUT empty.cpp CONTENT "")
-add_library(sylvite_python MODULE ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+add_library(sylvite_python MODULE flat_calls.cpp)
+sylvite_own_target(sylvite_python)
 set_target_properties(sylvite_python PROPERTIES OUTPUT_NAME sylvite LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(sylvite_python PRIVATE Sylvite::sylvite)
-set(functions version get_device load_tuning matmul linear gated_linear scaled_mm reduce softmax rms_norm quantize)
+set(functions version get_device load_tuning matmul linear reduce softmax quantize)
 list(TRANSFORM functions PREPEND LINKER:--undefined=sylvite_)
-target_link_options(sylvite_python PRIVATE ${functions} LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# It calls its own functions, even if the process holds another Sylvite.
+target_link_options(sylvite_python PRIVATE ${functions} LINKER:-Bsymbolic
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 file(MAKE_DIRECTORY ${package})
 foreach(entry __init__.py _library.py py.typed torch)

@@ -1,12 +1,12 @@
 """The C API, from the shared library beside this file.
 
-Structs that hold no pointers to others are packed as bytes, which is several times quicker than ctypes.
+Tensors and options are packed as bytes, which is several times quicker than ctypes.
 """
 
 import ctypes
 import functools
 import struct
-from ctypes import c_bool, c_char, c_char_p, c_float, c_int32, c_size_t
+from ctypes import c_char, c_char_p, c_int32, c_size_t
 from pathlib import Path
 
 INVALID_ARGUMENT, UNSUPPORTED, OUT_OF_MEMORY = 1, 2, 5
@@ -34,37 +34,6 @@ class Choice(ctypes.Structure):
         ("variant", c_char * 256),
         ("reason", c_char * 4096),
     ]
-
-
-class Arguments(ctypes.Structure):
-    """Takes its other fields in order, and is passed by its address."""
-
-    _fields_ = [("struct_size", c_size_t)]
-
-    @classmethod
-    def of(cls, *fields: object) -> object:
-        return ctypes.byref(cls(ctypes.sizeof(cls), *fields))
-
-
-def _tensors(names: str) -> list[tuple[str, type[c_char_p]]]:
-    return [(name, c_char_p) for name in names.split()]
-
-
-class ScaledMmArguments(Arguments):
-    _fields_ = [*_tensors("a b out scale_a scale_b bias scale_result amax"), ("fast_accum", c_bool)]
-
-
-class GatedLinearArguments(Arguments):
-    _fields_ = [
-        *_tensors("x gate up out"),
-        ("activation", c_int32),
-        ("fast_accum", c_bool),
-        *_tensors("gate_bias up_bias scale_x scale_gate scale_up"),
-    ]
-
-
-class NormArguments(Arguments):
-    _fields_ = [*_tensors("x out weight bias residual residual_out"), ("eps", c_float)]
 
 
 def last_error() -> str:

@@ -1,7 +1,10 @@
 """Each operation against float64."""
 
+import itertools
+
 import pytest
 import torch
+from conftest import needs_hopper
 from torch.nn import functional
 
 import sylvite.torch as st
@@ -81,6 +84,12 @@ def test_gated_linear_in_fp8(whole, of_weight):
     check(st.gated_linear(x, weight, scale_x=scale_x, scale_weight=scale_weight), functional.silu(gate) * up)
 
 
+def test_one_row_of_block_scales_is_refused_for_two_halves(whole):
+    x, weight = whole(7, 200, dtype=E4M3), whole(256, 200, dtype=E4M3)
+    with pytest.raises(ValueError, match="scale_"):
+        st.gated_linear(x, weight, scale_weight=whole(1, 2, dtype=torch.float32))
+
+
 def test_any_view_is_right(whole):
     base, weight = whole(4, 6, 8, 10), whole(7, 8)
     for x in (base[..., 1:9], base[:, :3, ::2, 2:], base.transpose(2, 3), base[:1, ..., :8].expand(5, -1, -1, -1)):
@@ -121,13 +130,50 @@ def test_the_result_scale_counts_only_for_fp8(device):
     assert st.scaled_mm(ones, ones.T, one, one, scale_result=one / 2, out_dtype=torch.bfloat16).eq(16).all()
 
 
+@needs_hopper
+def test_scaled_mm_takes_whatever_pytorchs_own_takes():
+    torch.manual_seed(0)
+    m, n, k = 256, 384, 512
+
+    def whole(*shape):
+        return torch.randint(-2, 3, shape, device="cuda").float()
+
+    # Powers of two keep every sum exact, so the sides can differ only in their last rounding.
+    scales = [
+        (scale_a.exp2(), scale_b.exp2())
+        for scale_a, scale_b in [
+            (whole(), whole()),
+            (whole(1), whole(1, 1)),
+            (whole(m, 1), whole(1, n)),
+            (whole(4, m).T, whole(4, n)),
+            (whole(4, m).T, whole(3, 4).T),
+            (whole(2, 4), whole(4, n)),
+        ]
+    ]
+    formats = [(E4M3, E4M3), (E4M3, E5M2), (E5M2, E4M3)]
+    biases = [None, torch.bfloat16, torch.float16, torch.float32]
+    outputs = [None, torch.bfloat16, torch.float16, torch.float32, E4M3]
+    taken = 0
+    for pair, (of_a, of_b), bias, out, is_fast in itertools.product(scales, formats, biases, outputs, [False, True]):
+        a, b = (whole(m, k) / 4).to(of_a), (whole(n, k) / 4).to(of_b).T
+        arguments = a, b, *pair, bias and whole(n).to(bias), None, out, is_fast
+        try:
+            wanted = torch._scaled_mm(*arguments)
+        except (RuntimeError, ValueError):
+            continue
+        got = st.scaled_mm(*arguments)
+        assert got.dtype == wanted.dtype
+        check(got, wanted.double(), 2**-3 if got.itemsize == 1 else 2**-7)
+        taken += 1
+    assert taken > 100
+
+
+@needs_hopper
 @pytest.mark.parametrize(
     "granularities", [("tensor", "tensor"), ("row", "row"), ("1x128", "1x128"), ("1x128", "128x128")]
 )
-def test_quantize_feeds_pytorchs_own_scaled_mm(device, granularities):
-    if device == "cpu" or torch.cuda.get_device_capability() != (9, 0):
-        pytest.skip("it needs Hopper")
-    (a, scale_a), (b, scale_b) = (st.quantize(torch.randn(256, 512, device=device), by) for by in granularities)
+def test_quantize_feeds_pytorchs_own_scaled_mm(granularities):
+    (a, scale_a), (b, scale_b) = (st.quantize(torch.randn(256, 512, device="cuda"), by) for by in granularities)
     arguments = a, b.T, scale_a, scale_b.T, None, None, torch.bfloat16
     torch.testing.assert_close(st.scaled_mm(*arguments), torch._scaled_mm(*arguments), rtol=2**-6, atol=0.05)
 

@@ -8,24 +8,24 @@ from torch import Tensor
 _Key = TypeVar("_Key")
 
 
-def require_rank(name: str, x: Tensor, least: int, most: int | None = None) -> None:
+def require_rank(name: str, x: Tensor, least: int, most: int | None = None) -> int:
     if not isinstance(x, Tensor):
         raise TypeError(f"{name} is a {type(x).__name__}, but must be a tensor")
-    if x.dim() < least or (most is not None and x.dim() > most):
+    rank = x.dim()
+    if rank < least or (most is not None and rank > most):
         wanted = least if least == most else f"at least {least}"
         raise ValueError(f"{name}.shape is {list(x.shape)}, but its rank must be {wanted}")
+    return rank
 
 
 def checked_dim(x: Tensor, dim: int) -> int:
     """Counted from the front."""
-    require_rank("x", x, 1)
+    rank = require_rank("x", x, 1)
     if not isinstance(dim, int):
         raise TypeError(f"dim is {dim!r}, but must be one integer")
-    if not -x.dim() <= dim < x.dim():
-        raise IndexError(
-            f"dim is {dim}, but must be from {-x.dim()} to {x.dim() - 1}, since x.shape is {list(x.shape)}"
-        )
-    return dim % x.dim()
+    if not -rank <= dim < rank:
+        raise IndexError(f"dim is {dim}, but must be from {-rank} to {rank - 1}, since x.shape is {list(x.shape)}")
+    return dim % rank
 
 
 def checked_eps(eps: float) -> float:

@@ -1,11 +1,11 @@
 """Normalisation along the last dimension."""
 
-from collections.abc import Callable
+from ctypes import c_float
 from functools import partial
 
 from torch import Tensor
 
-from sylvite._library import NormArguments, functions
+from sylvite._library import functions
 from sylvite.torch._checks import checked_eps, require_rank
 from sylvite.torch._launch import describe, launch
 from sylvite.torch._operators import define, new_like
@@ -25,7 +25,7 @@ def layer_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = No
 
 
 def _compute(
-    function: Callable[..., int],
+    is_centred: bool,
     out: Tensor,
     is_invariant: bool,
     x: Tensor,
@@ -35,9 +35,9 @@ def _compute(
 ) -> None:
     x = even_rows(x)
     tensors = describe("x", x), describe("out", out), describe("weight", weight), describe("bias", bias)
-    launch(function, out, is_invariant, NormArguments.of(*tensors, None, None, eps))
+    launch(functions.sylvite_flat_norm, out, is_invariant, is_centred, *tensors, c_float(eps))
 
 
 _PARAMETERS = "Tensor x, Tensor? weight, Tensor? bias, float eps"
-_rms_norm = define("rms_norm", _PARAMETERS, new_like, partial(_compute, functions.sylvite_rms_norm))
-_layer_norm = define("layer_norm", _PARAMETERS, new_like, partial(_compute, functions.sylvite_layer_norm))
+_rms_norm = define("rms_norm", _PARAMETERS, new_like, partial(_compute, False))
+_layer_norm = define("layer_norm", _PARAMETERS, new_like, partial(_compute, True))

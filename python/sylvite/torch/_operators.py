@@ -5,13 +5,16 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
+from torch.compiler import is_compiling
 
 from sylvite.torch._invariance import mode
 
 _Result = TypeVar("_Result")
 Backward = Callable[[Any, Tensor], tuple[Tensor | None, ...]]
 
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_PLAIN_TYPES = {Tensor, torch.nn.Parameter}
+_OTHER_TYPES = {type(None), bool, int, float, str, torch.dtype}  # Quicker to rule out than by isinstance.
 
 
 def define(
@@ -25,6 +28,7 @@ def define(
     """Makes torch.ops.sylvite.`name`, whose last parameter is the batch-invariant mode, and a function that calls it.
 
     `allocate(*arguments)` makes the results, and `compute(results, is_invariant, *arguments)` fills them.
+    PyTorch takes sizes a microsecond sooner one by one than as a tuple, so `allocate` gives them that way.
     `backward` finds the arguments in `context.saved_tensors` and `context.arguments`.
     """
 
@@ -43,7 +47,7 @@ def define(
     dispatch: Callable[..., _Result] = getattr(torch.ops.sylvite, name).default
 
     def call(*arguments: Any) -> _Result:
-        if torch.compiler.is_compiling() or _needs_dispatcher(arguments):
+        if is_compiling() or _needs_dispatcher(arguments):
             return dispatch(*arguments, mode.is_invariant)
         out = allocate(*arguments)
         compute(out, mode.is_invariant, *arguments)
@@ -54,20 +58,19 @@ def define(
 
 def new_like(x: Tensor, *_: object) -> Tensor:
     """The `allocate` of an operator whose result is like its first argument."""
-    return x.new_empty(x.shape)
+    return torch.empty_like(x, memory_format=torch.contiguous_format)
 
 
 def _needs_dispatcher(arguments: tuple[Any, ...]) -> bool:
     """Whether autograd, a subclass, a mode or a transform must see the call."""
     for argument in arguments:
-        if type(argument) in _PLAIN_TYPES:
+        kind = type(argument)
+        if kind in _PLAIN_TYPES:
             if (argument.requires_grad and torch.is_grad_enabled()) or argument.is_meta or argument.is_neg():
                 return True
-        elif isinstance(argument, Tensor):
+        elif kind not in _OTHER_TYPES and isinstance(argument, Tensor):
             return True
-    return bool(
-        torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active() or torch._C._is_tracing()
-    )
+    return bool(_len_torch_dispatch_stack() or _are_functorch_transforms_active() or _is_tracing())
 
 
 def _save_arguments(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:

@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sylvite._library import GatedLinearArguments, ScaledMmArguments, functions
+from sylvite._library import functions
 from sylvite.torch._checks import code_of, require_rank
 from sylvite.torch._launch import describe, launch
 from sylvite.torch._operators import define
-from sylvite.torch._views import count_runs, even_rows
+from sylvite.torch._views import even_rows
 
 _ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}
 _MOST_BATCH_DIMS = 2
@@ -17,11 +17,10 @@ _MOST_BATCH_DIMS = 2
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """As torch.matmul, for BF16 or FP16."""
-    require_rank("a", a, 1)
-    require_rank("b", b, 1)
-    if b.dim() == 1:
+    a_rank, b_rank = require_rank("a", a, 1), require_rank("b", b, 1)
+    if b_rank == 1:
         return matmul(a, b.unsqueeze(-1)).squeeze(-1)
-    return _matmul(a.unsqueeze(0), b).squeeze(-2) if a.dim() == 1 else _matmul(a, b)
+    return _matmul(a.unsqueeze(0), b).squeeze(-2) if a_rank == 1 else _matmul(a, b)
 
 
 def linear(
@@ -48,14 +47,19 @@ def gated_linear(
     """
     require_rank("x", x, 1)
     require_rank("weight", weight, 2, 2)
-    rows = weight.size(0)
+    rows = weight.shape[0]
     if rows % 2 != 0:
         raise ValueError(f"weight.shape is {list(weight.shape)}, but it must have as many up rows as gate rows")
-    if scale_weight is not None and scale_weight.numel() > 1 and scale_weight.size(0) != rows and rows % 256 != 0:
+    if scale_weight is not None and _straddles_halves(scale_weight, rows):
         shapes = f"scale_weight.shape is {list(scale_weight.shape)} and weight.shape is {list(weight.shape)}"
         raise ValueError(f"{shapes}, but no scale may cover rows of both the gate and the up projection")
     out_dtype = out_dtype or (torch.bfloat16 if x.dtype.itemsize == 1 else x.dtype)
     return _gated_linear(x, weight, activation, scale_x, scale_weight, out_dtype)
+
+
+def _straddles_halves(scales: Tensor, rows: int) -> bool:
+    require_rank("scale_weight", scales, 0)
+    return scales.numel() > 1 and scales.shape[0] != rows and rows % 256 != 0
 
 
 def scaled_mm(
@@ -77,20 +81,19 @@ def scaled_mm(
 def _new_product(a: Tensor, b: Tensor) -> Tensor:
     a_shape, b_shape = a.shape, b.shape
     if len(b_shape) == 2:
-        return a.new_empty((*a_shape[:-1], b_shape[1]))
+        return a.new_empty(*a_shape[:-1], b_shape[1])
+    batches = a_shape[:-2]
     try:
-        batches = torch.broadcast_shapes(a_shape[:-2], b_shape[:-2])  # type: ignore[no-untyped-call]
+        if batches != b_shape[:-2]:
+            batches = torch.broadcast_shapes(batches, b_shape[:-2])  # type: ignore[no-untyped-call]
     except RuntimeError:
         shapes = f"a.shape is {list(a_shape)} and b.shape is {list(b_shape)}"
         raise ValueError(f"{shapes}, but their batch dimensions must be equal, or 1") from None
-    return a.new_empty((*batches, a_shape[-2], b_shape[-1]))
+    return a.new_empty(*batches, a_shape[-2], b_shape[-1])
 
 
 def _compute_matmul(out: Tensor, is_invariant: bool, a: Tensor, b: Tensor) -> None:
-    rank = out.dim()
-    if rank > 2 and b.dim() == 2 and count_runs(a, range(rank - 1)) <= 1:
-        a, out = a.flatten(0, -2), out.flatten(0, -2)  # One tall product reads b once.
-    elif rank > 2 + _MOST_BATCH_DIMS:
+    if out.dim() > 2 + _MOST_BATCH_DIMS:
         a, b, out = (x.expand(*out.shape[:-2], -1, -1).flatten(0, -4) for x in (a, b, out))
     launch(functions.sylvite_matmul, out, is_invariant, describe("a", a), describe("b", b), describe("out", out))
 
@@ -106,7 +109,7 @@ def _matmul_backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...
 
 
 def _new_layer_output(x: Tensor, weight: Tensor, *_: object) -> Tensor:
-    return x.new_empty((*x.shape[:-1], weight.size(0)))
+    return x.new_empty(*x.shape[:-1], weight.shape[0])
 
 
 def _compute_linear(
@@ -154,12 +157,7 @@ def _linear_backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...
 
 
 def _new_gated_output(x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
-    return x.new_empty((*x.shape[:-1], weight.size(0) // 2), dtype=rest[-1])
-
-
-def _describe_halves(name: str, whole: Tensor) -> list[bytes | None]:
-    half = whole.size(0) // 2
-    return [describe(name, whole[:half]), describe(name, whole[half:])]
+    return x.new_empty(*x.shape[:-1], weight.shape[0] // 2, dtype=rest[-1])
 
 
 def _compute_gated_linear(
@@ -173,18 +171,14 @@ def _compute_gated_linear(
     _: torch.dtype,
 ) -> None:
     x = even_rows(x)
-    if scale_weight is None or scale_weight.numel() == 1:
-        scales = 2 * [describe("scale_weight", scale_weight)]
-    else:
-        scales = _describe_halves("scale_weight", scale_weight)
-    tensors = describe("x", x), *_describe_halves("weight", weight), describe("out", out)
+    tensors = describe("x", x), describe("weight", weight), describe("out", out)
+    scales = describe("scale_x", scale_x), describe("scale_weight", scale_weight)
     code = code_of("activation", activation, _ACTIVATIONS)
-    arguments = GatedLinearArguments.of(*tensors, code, False, None, None, describe("scale_x", scale_x), *scales)
-    launch(functions.sylvite_gated_linear, out, is_invariant, arguments)
+    launch(functions.sylvite_flat_gated_linear, out, is_invariant, *tensors, code, *scales)
 
 
 def _new_scaled_product(a: Tensor, b: Tensor, *rest: Any) -> Tensor:
-    return a.new_empty((a.size(0), b.size(1)), dtype=rest[-2])
+    return a.new_empty(a.shape[0], b.shape[1], dtype=rest[-2])
 
 
 def _compute_scaled_mm(
@@ -199,9 +193,12 @@ def _compute_scaled_mm(
     out_dtype: torch.dtype,
     use_fast_accum: bool,
 ) -> None:
-    # torch._scaled_mm takes a bias of any shape, and ignores the result's scale unless that is FP8.
-    bias = bias if bias is None else bias.flatten()
-    arguments = ScaledMmArguments.of(
+    # torch._scaled_mm takes a bias of any shape, and a result's scale with any type of result.
+    bias = bias if bias is None or bias.dim() == 1 else bias.flatten()
+    launch(
+        functions.sylvite_flat_scaled_mm,
+        out,
+        is_invariant,
         describe("a", a),
         describe("b", b),
         describe("out", out),
@@ -209,10 +206,8 @@ def _compute_scaled_mm(
         describe("scale_b", scale_b),
         describe("bias", bias),
         describe("scale_result", scale_result if out_dtype.itemsize == 1 else None),
-        None,
-        use_fast_accum,
+        bool(use_fast_accum),
     )
-    launch(functions.sylvite_scaled_mm, out, is_invariant, arguments)
 
 
 _matmul = define("matmul", "Tensor a, Tensor b", _new_product, _compute_matmul, _matmul_backward)

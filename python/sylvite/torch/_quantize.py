@@ -44,14 +44,15 @@ def dequantize(values: Tensor, scales: Tensor, dtype: torch.dtype = torch.bfloat
 
 
 def _new_quantized(x: Tensor, granularity: str, dtype: torch.dtype, *_: object) -> Quantized:
-    rows, blocks = math.prod(list(x.shape[:-1])), (x.size(-1) + _BLOCK - 1) // _BLOCK
+    *leading, columns = x.shape
+    rows, blocks = math.prod(leading), (columns + _BLOCK - 1) // _BLOCK
     if granularity == "1x128":
         scales = x.new_empty_strided((rows, blocks), (1, rows), dtype=torch.float32)
     elif granularity == "128x128":
-        scales = x.new_empty(((rows + _BLOCK - 1) // _BLOCK, blocks), dtype=torch.float32)
+        scales = x.new_empty((rows + _BLOCK - 1) // _BLOCK, blocks, dtype=torch.float32)
     else:
-        scales = x.new_empty((rows if granularity == "row" else 1, 1), dtype=torch.float32)
-    return x.new_empty(x.shape, dtype=dtype), scales
+        scales = x.new_empty(rows if granularity == "row" else 1, 1, dtype=torch.float32)
+    return x.new_empty(*leading, columns, dtype=dtype), scales
 
 
 def _describe_results(out: Quantized, granularity: str) -> tuple[object, ...]:
@@ -72,7 +73,7 @@ def _compute_normalised(
 
 
 def _new_widened(values: Tensor, _: Tensor, dtype: torch.dtype) -> Tensor:
-    return values.new_empty(values.shape, dtype=dtype)
+    return values.new_empty(*values.shape, dtype=dtype)
 
 
 def _compute_widened(out: Tensor, is_invariant: bool, values: Tensor, scales: Tensor, _: torch.dtype) -> None:

@@ -44,8 +44,10 @@ def _apply(reduction: str, x: Tensor, dim: int | None, keepdim: bool, dtype: tor
 
 
 def _new_totals(x: Tensor, _: str, dim: int | None, keepdim: bool, dtype: torch.dtype) -> Tensor:
-    sizes = [size if dim not in (None, d) else 1 for d, size in enumerate(x.shape) if keepdim or dim not in (None, d)]
-    return x.new_empty(sizes, dtype=dtype)
+    sizes = [*x.shape]
+    first, end = (0, len(sizes)) if dim is None else (dim, dim + 1)
+    sizes[first:end] = [1] * (end - first) if keepdim else []
+    return x.new_empty(size=sizes, dtype=dtype)
 
 
 def _compute(out: Tensor, is_invariant: bool, x: Tensor, reduction: str, dim: int | None, *_: object) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from torch import Tensor
 
 
-def count_runs(x: Tensor, dims: Iterable[int]) -> int:
+def _count_runs(x: Tensor, dims: Iterable[int]) -> int:
     """How many evenly spaced dimensions `dims` merge into."""
     runs, outer_stride = 0, None
     for dim in dims:
@@ -17,7 +17,7 @@ def count_runs(x: Tensor, dims: Iterable[int]) -> int:
 
 def even_rows(x: Tensor) -> Tensor:
     """Its leading dimensions merge into one."""
-    return x if x.dim() <= 2 or x.is_contiguous() or count_runs(x, range(x.dim() - 1)) <= 1 else x.contiguous()
+    return x if x.dim() <= 2 or x.is_contiguous() or _count_runs(x, range(x.dim() - 1)) <= 1 else x.contiguous()
 
 
 def even_lines(x: Tensor, dim: int | None) -> Tensor:
@@ -25,7 +25,7 @@ def even_lines(x: Tensor, dim: int | None) -> Tensor:
     if x.is_contiguous():
         return x
     if dim is None:
-        runs = count_runs(x, sorted(range(x.dim()), key=x.stride, reverse=True))
+        runs = _count_runs(x, sorted(range(x.dim()), key=x.stride, reverse=True))
     else:
-        runs = count_runs(x, range(dim)) + count_runs(x, range(dim + 1, x.dim()))
+        runs = _count_runs(x, range(dim)) + _count_runs(x, range(dim + 1, x.dim()))
     return x if runs <= 2 else x.contiguous()
