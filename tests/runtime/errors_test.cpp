@@ -91,6 +91,7 @@ TEST_CASE("a shape list reads the same however it was saved") {
                              "\"m\",\"n\",\"k\"\n\"16\",\"4096.0\",\"512\"\n7,300,\n,,\n"})
         CHECK((tools::parse_shape_list(text, "list") == expected));
     CHECK_THROWS_WITH(tools::parse_shape_list("m,n,k\n1,4.096,3", "list"), ContainsSubstring("list:2: n is \"4.096\""));
+    CHECK_THROWS_WITH(tools::parse_shape_list("m,n,k\n1,2,#DIV/0!", "list"), ContainsSubstring("list:2: k is"));
     CHECK_THROWS_WITH(tools::parse_shape_list("\n", "list"), ContainsSubstring("holds no shapes"));
 }
 

@@ -20,6 +20,7 @@ CASES = [
     ("explain 64x64x64 --mode int4", 2, r'--mode is "int4"'),
     ("explain 64x64x64 --colour", 2, r"--colour is not an option"),
     ("selftest --cases 1 matmul_bf16_bf16 cpu", 0, r"1 passed, 0 failed"),
+    ("selftest --cases 100000 --timeout 1 matmul_bf16_bf16 cpu", 1, r"FAILED .* did not end in 1 second"),
     ("explain 4096x4096x4096 --sm 103", 0, r"variant: +sm_100f\.\S+_w\dx\d"),
     ("explain 4096x4096x4096 --sm 12.1", 0, r"variant: +sm_120f\.\S+_tma"),
     ("info", 0, r"sm_100f.*a model in place of tcgen05; off unless SYLVITE_ENABLE_UNTESTED=1"),

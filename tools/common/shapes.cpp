@@ -110,6 +110,13 @@ Shape from_table_row(const Cells &cells, const Cells &header) {
             cell("k").empty() ? 0 : parse_size("k", cell("k"))};
 }
 
+/// A spreadsheet's error, such as #N/A, starts no comment: its shape would vanish unnoticed.
+std::string without_comment(const std::string &line) {
+    static const std::regex comment("#(?!n/a|div/0!|name\\?|null!|num!|ref!|value!)");
+    std::smatch found;
+    return std::regex_search(line, found, comment) ? found.prefix() : line;
+}
+
 bool is_header(const Cells &cells) {
     return std::ranges::count(cells, "m") == 1 && std::ranges::count(cells, "n") == 1;
 }
@@ -135,7 +142,7 @@ std::vector<Shape> parse_shape_list(const std::string &content, const std::strin
         if (line.size() > longest_line)
             throw std::invalid_argument(concat(source, ":", lines.size() + 1, ": the line has ", line.size(),
                                                " bytes, but the limit is ", longest_line));
-        lines.push_back(cells_of(line.substr(0, line.find('#'))));
+        lines.push_back(cells_of(without_comment(line)));
     }
     // What stands above a header is a title.
     const auto header = std::ranges::find_if(lines, is_header);
