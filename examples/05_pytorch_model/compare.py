@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import cycle, islice
 from typing import Any
 
 import torch
@@ -53,13 +54,21 @@ def main() -> int:
         "model", nargs="?", default="sentence-transformers/all-MiniLM-L6-v2", help="a name, or a folder"
     )
     parser.add_argument("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--batch", type=int, help="how many sentences are timed (4096 on a GPU, else 8)")
     options = parser.parse_args()
+    # With few sentences, a GPU only waits for the host.
+    batch = options.batch if options.batch is not None else 4096 if options.device.type == "cuda" else len(SENTENCES)
+    if batch < 1:
+        parser.error(f"--batch is {batch}, but must be at least 1")
     try:
         tokenizer: Any = AutoTokenizer.from_pretrained(options.model)
         original = AutoModel.from_pretrained(options.model, dtype=torch.float32).to(options.device).eval()
     except (OSError, ValueError) as error:
         parser.error(f"can't load {options.model}: {error}")
-    tokens = dict(tokenizer(SENTENCES, padding=True, return_tensors="pt").to(options.device))
+    tokens, timed_tokens = (
+        dict(tokenizer(texts, padding=True, return_tensors="pt").to(options.device))
+        for texts in (SENTENCES, list(islice(cycle(SENTENCES), batch)))
+    )
 
     def narrowed() -> Any:
         return copy.deepcopy(original).bfloat16()
@@ -70,13 +79,13 @@ def main() -> int:
         "BF16": sylvite.torch.convert(narrowed(), torch.bfloat16),
         "FP8": sylvite.torch.convert(narrowed(), torch.float8_e4m3fn),
     }
-    print(f"{options.model} on {options.device}\n{'':16}{'least cosine':>14}{'ms':>8}")
+    print(f"{options.model} on {options.device}, timing {batch} sentences\n{'':16}{'least cosine':>14}{'ms':>8}")
     agrees = True
     with torch.no_grad():
         wanted = embed(original, tokens)
         for name, model in models.items():
             cosine = torch.cosine_similarity(embed(model, tokens), wanted).min().item()
-            taken = milliseconds(partial(embed, model, tokens), options.device)
+            taken = milliseconds(partial(embed, model, timed_tokens), options.device)
             print(f"{name:16}{cosine:14.5f}{taken:8.2f}")
             agrees &= cosine >= LEAST_AGREEMENT.get(name, 0)
     return 0 if agrees else 1

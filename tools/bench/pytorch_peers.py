@@ -3,7 +3,7 @@
 import argparse
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ Quantized = tuple[Tensor, Tensor]
 
 WIDTH, QKV_WIDTH, MLP_WIDTH, EPS = 4096, 6144, 14336, 1e-5  # Llama 3 8B's
 TOKENS = (1, 16, 128, 4096)
+FEW_ROWS = ((1, 4096), (16, 4096), (16, 131072))
 PRODUCTS = ((16, 4096, 4096), (128, 6144, 4096), (512, 4096, 14336), (4096, 4096, 4096))
 
 
@@ -47,11 +48,15 @@ def our_fp8_layer(
     return x + project(st.quantize(hidden, "row"), down), heads
 
 
+def their_quantize(x: Tensor) -> Quantized:
+    scales = x.abs().amax(-1, keepdim=True).float().clamp(min=1e-30) / 448
+    return (x / scales).to(torch.float8_e4m3fn), scales
+
+
 def their_projection(x: Tensor, weight: Tensor | Quantized) -> Tensor:
     if isinstance(weight, Tensor):
         return functional.linear(x, weight)
-    scales = x.abs().amax(-1, keepdim=True).float().clamp(min=1e-30) / 448
-    values = (x / scales).to(torch.float8_e4m3fn)
+    values, scales = their_quantize(x)
     return torch._scaled_mm(values, weight[0].T, scales, weight[1].T, out_dtype=torch.bfloat16)
 
 
@@ -93,6 +98,32 @@ def product_sides(m: int, n: int, k: int) -> Sides:
     return {"Sylvite": each(st.linear), "PyTorch": each(functional.linear), "Triton": each(triton)}
 
 
+def row_sides(rows: int, columns: int) -> Iterator[tuple[str, Sides]]:
+    x, gain, targets = normal(rows, columns), normal(columns), torch.zeros(rows, dtype=torch.int64, device="cuda")
+    their_norm = partial(functional.rms_norm, x, (columns,), gain, EPS)
+    pairs: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {
+        "sum": (lambda: st.sum(x, 1), lambda: x.sum(1)),
+        "max": (lambda: st.max(x, 1), lambda: x.amax(1)),
+        "sum-columns": (lambda: st.sum(x, 0), lambda: x.sum(0)),
+        "sum-all": (lambda: st.sum(x), x.sum),
+        "softmax": (lambda: st.softmax(x, 1), lambda: x.softmax(1)),
+        "log-softmax": (lambda: st.log_softmax(x, 1), lambda: x.log_softmax(1)),
+        "cross-entropy": (
+            lambda: st.cross_entropy(x, targets),
+            lambda: functional.cross_entropy(x, targets, reduction="none"),
+        ),
+        "rms-norm": (lambda: st.rms_norm(x, gain, EPS), their_norm),
+        "layer-norm": (lambda: st.layer_norm(x, gain, gain), lambda: functional.layer_norm(x, (columns,), gain, gain)),
+        "quantize-row": (lambda: st.quantize(x, "row"), lambda: their_quantize(x)),
+        "rms-norm-quantize-row": (
+            lambda: st.rms_norm_quantize(x, gain, EPS, "row"),
+            lambda: their_quantize(their_norm()),
+        ),
+    }
+    for name, (ours, theirs) in pairs.items():
+        yield name, {"Sylvite": ours, "PyTorch": theirs}
+
+
 def capture(work: Callable[[], object], repeats: int) -> torch.cuda.CUDAGraph:
     work()
     graph = torch.cuda.CUDAGraph()
@@ -122,16 +153,37 @@ def graph_microseconds(sides: Sides, calls: int = 1, repeats: int = 4, rounds: i
     }
 
 
-def host_microseconds() -> dict[str, float]:
-    a, b, calls = normal(256, 256), normal(256, 256), 200
-    times: dict[str, list[float]] = {"Sylvite": [], "PyTorch": []}
-    matmuls: list[Callable[[Tensor, Tensor], Tensor]] = [st.matmul, torch.matmul]
-    for _ in range(15):
-        for name, matmul in zip(times, matmuls, strict=True):
+def host_sides() -> Iterator[tuple[str, Sides]]:
+    """Each eager call, on tensors so small that the host is the limit, beside a plain torch.matmul."""
+    a, batches, row = normal(256, 256), normal(4, 64, 256), normal(256)
+    values, scales = st.quantize(a, "row")
+    calls: dict[str, Callable[[], object]] = {
+        "matmul": partial(st.matmul, a, a),
+        "batched matmul": partial(st.matmul, batches, a),
+        "linear": partial(st.linear, a, a, row, "gelu"),
+        "gated_linear": partial(st.gated_linear, a, a),
+        "scaled_mm": partial(st.scaled_mm, values, values.T, scales, scales.T, out_dtype=torch.bfloat16),
+        "softmax": partial(st.softmax, a, -1),
+        "sum": partial(st.sum, a, -1),
+        "rms_norm": partial(st.rms_norm, a, row, EPS),
+        "layer_norm": partial(st.layer_norm, a, row, row),
+        "cross_entropy": partial(st.cross_entropy, a, torch.zeros(256, dtype=torch.int64, device="cuda")),
+        "quantize": partial(st.quantize, a, "row"),
+        "rms_norm_quantize": partial(st.rms_norm_quantize, a, row, EPS, "row"),
+        "dequantize": partial(st.dequantize, values, scales),
+    }
+    for name, call in calls.items():
+        yield name, {"Sylvite": call, "torch.matmul": partial(torch.matmul, a, a)}
+
+
+def host_microseconds(sides: Sides, calls: int = 200, rounds: int = 15) -> dict[str, float]:
+    times: dict[str, list[float]] = {name: [] for name in sides}
+    for _ in range(rounds):
+        for name, work in sides.items():
             torch.cuda.synchronize()
             start = time.perf_counter()
             for _ in range(calls):
-                matmul(a, b)
+                work()
             times[name].append((time.perf_counter() - start) * 1e6 / calls)
     return {name: statistics.median(each) for name, each in times.items()}
 
@@ -147,12 +199,17 @@ def report(case: str, times: dict[str, float]) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["layer", "products", "host-time"])
+    parser.add_argument("what", choices=["layer", "products", "few-rows", "host-time"])
     what = parser.parse_args().what
     if not torch.cuda.is_available():
         parser.error("there is no GPU")
     if what == "host-time":
-        report("an eager matmul, on the host", host_microseconds())
+        for name, sides in host_sides():
+            report(name, host_microseconds(sides))
+    elif what == "few-rows":
+        for rows, columns in FEW_ROWS:
+            for name, sides in row_sides(rows, columns):
+                report(f"{name}, {rows}x{columns}", graph_microseconds(sides, repeats=48))
     elif what == "products":
         for m, n, k in PRODUCTS:
             report(f"{m}x{n}x{k}", graph_microseconds(product_sides(m, n, k), calls=8))
