@@ -1,4 +1,5 @@
 #include "generators/variants.h"
+#include "schedules/pointer_batches.h"
 
 namespace sylvite::generators {
 

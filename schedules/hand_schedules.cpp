@@ -1,4 +1,5 @@
 #include "schedules/families.h"
+#include "schedules/pointer_batches.h"
 
 namespace sylvite {
 namespace {

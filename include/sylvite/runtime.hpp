@@ -42,9 +42,4 @@ struct Tensor : sylvite_tensor {
 };
 using OptionalTensor = std::optional<Tensor>;
 
-/// The C API's form of an optional tensor.
-inline const sylvite_tensor *pointer_to(const OptionalTensor &tensor) {
-    return tensor ? &*tensor : nullptr;
-}
-
 } // namespace sylvite

@@ -5,6 +5,12 @@
 
 namespace sylvite {
 
+namespace detail { // Not for use outside this header.
+inline const sylvite_tensor *pointer_to(const OptionalTensor &tensor) {
+    return tensor ? &*tensor : nullptr;
+}
+} // namespace detail
+
 inline void matmul(const Tensor &a, const Tensor &b, const Tensor &out, const Options &options = {}) {
     check(sylvite_matmul(&a, &b, &out, &options));
 }
@@ -16,7 +22,8 @@ inline void matmul_pointers(int64_t count, const Tensor &a, const Tensor &b, con
 
 inline void linear(const Tensor &x, const Tensor &weight, const OptionalTensor &bias, sylvite_activation activation,
                    const OptionalTensor &residual, const Tensor &out, const Options &options = {}) {
-    check(sylvite_linear(&x, &weight, pointer_to(bias), activation, pointer_to(residual), &out, &options));
+    check(sylvite_linear(&x, &weight, detail::pointer_to(bias), activation, detail::pointer_to(residual), &out,
+                         &options));
 }
 
 struct GatedLinearExtras {
@@ -33,11 +40,11 @@ inline void gated_linear(const Tensor &x, const Tensor &gate, const Tensor &up, 
                                             &out,
                                             activation,
                                             extras.fast_accum,
-                                            pointer_to(extras.gate_bias),
-                                            pointer_to(extras.up_bias),
-                                            pointer_to(extras.scale_x),
-                                            pointer_to(extras.scale_gate),
-                                            pointer_to(extras.scale_up)};
+                                            detail::pointer_to(extras.gate_bias),
+                                            detail::pointer_to(extras.up_bias),
+                                            detail::pointer_to(extras.scale_x),
+                                            detail::pointer_to(extras.scale_gate),
+                                            detail::pointer_to(extras.scale_up)};
     check(sylvite_gated_linear(&args, &options));
 }
 
@@ -52,11 +59,11 @@ inline void scaled_mm(const Tensor &a, const Tensor &b, const OptionalTensor &sc
     args.a = &a;
     args.b = &b;
     args.out = &out;
-    args.scale_a = pointer_to(scale_a);
-    args.scale_b = pointer_to(scale_b);
-    args.bias = pointer_to(extras.bias);
-    args.scale_result = pointer_to(extras.scale_result);
-    args.amax = pointer_to(extras.amax);
+    args.scale_a = detail::pointer_to(scale_a);
+    args.scale_b = detail::pointer_to(scale_b);
+    args.bias = detail::pointer_to(extras.bias);
+    args.scale_result = detail::pointer_to(extras.scale_result);
+    args.amax = detail::pointer_to(extras.amax);
     args.fast_accum = extras.fast_accum;
     check(sylvite_scaled_mm(&args, &options));
 }
@@ -81,22 +88,30 @@ inline void cross_entropy(const Tensor &logits, const Tensor &targets, int64_t i
 
 struct NormExtras {
     OptionalTensor weight, bias, residual, residual_out;
-
-    [[nodiscard]] sylvite_norm_args with(const Tensor &x, float eps, const Tensor &out) const {
-        return {sizeof(sylvite_norm_args), &x, &out, pointer_to(weight), pointer_to(bias), pointer_to(residual),
-                pointer_to(residual_out),  eps};
-    }
 };
+
+namespace detail {
+inline sylvite_norm_args norm_args(const Tensor &x, float eps, const Tensor &out, const NormExtras &extras) {
+    return {sizeof(sylvite_norm_args),
+            &x,
+            &out,
+            pointer_to(extras.weight),
+            pointer_to(extras.bias),
+            pointer_to(extras.residual),
+            pointer_to(extras.residual_out),
+            eps};
+}
+} // namespace detail
 
 inline void rms_norm(const Tensor &x, float eps, const Tensor &out, const NormExtras &extras = {},
                      const Options &options = {}) {
-    const sylvite_norm_args args = extras.with(x, eps, out);
+    const sylvite_norm_args args = detail::norm_args(x, eps, out, extras);
     check(sylvite_rms_norm(&args, &options));
 }
 
 inline void layer_norm(const Tensor &x, float eps, const Tensor &out, const NormExtras &extras = {},
                        const Options &options = {}) {
-    const sylvite_norm_args args = extras.with(x, eps, out);
+    const sylvite_norm_args args = detail::norm_args(x, eps, out, extras);
     check(sylvite_layer_norm(&args, &options));
 }
 
@@ -112,7 +127,7 @@ inline void quantize(const Tensor &x, sylvite_granularity granularity, const Ten
 
 inline void rms_norm_quantize(const Tensor &x, const OptionalTensor &weight, float eps, sylvite_granularity granularity,
                               const Tensor &values, const Tensor &scales, const Options &options = {}) {
-    check(sylvite_rms_norm_quantize(&x, pointer_to(weight), eps, granularity, &values, &scales, &options));
+    check(sylvite_rms_norm_quantize(&x, detail::pointer_to(weight), eps, granularity, &values, &scales, &options));
 }
 
 inline void dequantize(const Tensor &values, const Tensor &scales, const Tensor &out, const Options &options = {}) {

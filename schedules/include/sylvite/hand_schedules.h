@@ -15,9 +15,6 @@ enum class Variants {
 void schedule_matmul(Schedule schedule, const Halide::Func &sum, Variants variants = Variants::All,
                      const std::vector<Halide::Expr> &cases = {});
 
-/// Further variants of such a product, which build their tensor maps on the device.
-void schedule_pointer_batches(Schedule schedule, const Halide::Func &sum);
-
 /// For two FP8 operands. Sums are promoted to FP32, except while `fast_accumulation` is given and true.
 void schedule_fp8_matmul(Schedule schedule, const Halide::Func &sum, Variants variants = Variants::All,
                          const Halide::Expr &fast_accumulation = {}, const std::vector<Halide::Expr> &cases = {});

@@ -1,0 +1,44 @@
+"""What programs and saved models rely on. Add to these lists, but never change an entry."""
+
+import inspect
+
+import torch
+
+import sylvite.torch as st
+
+SIGNATURES = [
+    "amax(x, dim=None, keepdim=False, *, dtype=None)",
+    "batch_invariant(enabled=True)",
+    "convert(model, dtype=torch.bfloat16, *, granularity='row', skip=())",
+    "cross_entropy(logits, targets, ignore_index=-100)",
+    "dequantize(values, scales, dtype=torch.bfloat16)",
+    "gated_linear(x, weight, activation='silu', *, scale_x=None, scale_weight=None, out_dtype=None)",
+    "layer_norm(x, weight=None, bias=None, eps=1e-05)",
+    "linear(x, weight, bias=None, activation=None, residual=None)",
+    "log_softmax(x, dim=-1)",
+    "matmul(a, b)",
+    "max(x, dim=None, keepdim=False, *, dtype=None)",
+    "mean(x, dim=None, keepdim=False, *, dtype=None)",
+    "min(x, dim=None, keepdim=False, *, dtype=None)",
+    "quantize(x, granularity, dtype=torch.float8_e4m3fn)",
+    "rms_norm(x, weight=None, eps=1e-06)",
+    "rms_norm_quantize(x, weight, eps, granularity, dtype=torch.float8_e4m3fn)",
+    "scaled_mm(a, b, scale_a, scale_b, bias=None, scale_result=None, out_dtype=None, use_fast_accum=False)",
+    "softmax(x, dim=-1)",
+    "sum(x, dim=None, keepdim=False, *, dtype=None)",
+]
+
+
+def test_signatures():
+    def plain(name):
+        parameters = inspect.signature(getattr(st, name)).parameters.values()
+        return name + str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
+
+    assert [plain(name) for name in st.__all__] == SIGNATURES
+
+
+def test_an_fp8_layers_saved_state_loads():
+    layer = st.convert(torch.nn.Linear(2, 1), torch.float8_e4m3fn)
+    two_and_minus_one, half = torch.tensor([[0x40, 0xB8]], dtype=torch.uint8), torch.tensor([[0x3F000000]]).int()
+    layer.load_state_dict({"codes": two_and_minus_one, "scale_bits": half, "bias": torch.ones(1)})
+    assert layer.weight.tolist() == [[1, -0.5]]
