@@ -5,18 +5,14 @@
 
 namespace sylvite::backend {
 
-namespace {
-
-LoopLevel compute_level(const Function &f) {
-    LoopLevel level; // Only a locked level can be read, and the Func's own must stay open.
-    level.set(f.schedule().compute_level());
-    return level.lock();
+LoopLevel locked(const LoopLevel &level) {
+    LoopLevel copy;
+    copy.set(level);
+    return copy.lock();
 }
 
-} // namespace
-
 bool is_computed_at_root(const Function &f) {
-    return compute_level(f).is_root();
+    return locked(f.schedule().compute_level()).is_root();
 }
 
 std::vector<Definition> stages_of(const Function &f) {
@@ -32,6 +28,10 @@ bool has_loop_schedule(const Function &f) {
         const auto is_serial = [](const Dim &loop) { return loop.for_type == ForType::Serial; };
         return !stage.schedule().splits().empty() || !std::ranges::all_of(stage.schedule().dims(), is_serial);
     });
+}
+
+std::string loop_name(const std::string &qualified) {
+    return qualified.substr(qualified.rfind('.') + 1);
 }
 
 Expr call_at_own_args(const Function &f, int value_index) {
@@ -52,7 +52,7 @@ Algorithm::Algorithm(const Pipeline &pipeline, bool zero_based) : zero_based_(ze
 }
 
 bool Algorithm::is_stored(const Function &f) const {
-    return is_output(f) || f.has_extern_definition() || !compute_level(f).is_inlined();
+    return is_output(f) || f.has_extern_definition() || !locked(f.schedule().compute_level()).is_inlined();
 }
 
 bool Algorithm::is_inline_reduction(const Expr &e) const {

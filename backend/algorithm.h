@@ -57,7 +57,11 @@ Expr call_at_own_args(const Function &f, int value_index = 0);
 /// The pure definition, and then the updates.
 std::vector<Definition> stages_of(const Function &f);
 
+/// A copy, since only a locked level can be read, and a Func's own must stay open.
+LoopLevel locked(const LoopLevel &level);
 bool is_computed_at_root(const Function &f);
 bool has_loop_schedule(const Function &f);
+/// The name that a schedule gave a loop, without those of the loops that it came from.
+std::string loop_name(const std::string &qualified);
 
 } // namespace sylvite::backend

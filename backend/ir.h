@@ -40,6 +40,12 @@ Expr relaxed(const Expr &e);
 
 Expr variable(const std::string &name, Type type = Int(32));
 
+/// A Var or RVar for a loop that Sylvite adds, whose name is unlike the user's own.
+template <class AnyVar = Var>
+AnyVar own_var(const std::string &name) {
+    return AnyVar("sylvite_" + name);
+}
+
 /// A name without the "$2" that Halide adds to make it unique.
 std::string plain_name(const std::string &name);
 /// Any name as a C identifier.

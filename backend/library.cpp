@@ -27,6 +27,7 @@ public:
         const std::vector<std::string> known = GeneratorRegistry::enumerate();
         require(std::ranges::count(known, options.generator) > 0, "there is no generator `", options.generator,
                 "`; the sources register: ", join(known));
+        reset_random_counters(); // So that random_float() is the same on both targets.
         generator_ = GeneratorRegistry::create(options.generator, GeneratorContext(target, options.autoscheduler));
         for (const auto &[name, value] : options.parameters) generator_->set_generatorparam_value(name, value);
         pipeline = generator_->build_pipeline();

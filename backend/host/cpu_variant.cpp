@@ -25,7 +25,7 @@ void demote_gpu_loops(Definition stage) {
 /// Threads take the outer dimensions, or pieces of the only one.
 void schedule_pointwise(Stage stage, const std::vector<Var> &vars, const Expr &unit_strides) {
     if (vars.empty()) return;
-    const Var lane("lane"), task("task"), within("within");
+    const Var lane = own_var("lane"), task = own_var("task"), within = own_var("within");
     if (vars.size() == 1) {
         stage.split(vars[0], task, within, 4096, guarded).split(within, within, lane, lanes, guarded).parallel(task);
     } else {
@@ -69,7 +69,8 @@ bool schedule_contraction(Function function) {
     if (!sides[0].defined() || !sides[1].defined() || !uses(value, {k_name})) return false;
 
     const Expr k = find_outermost(value, [&](const Expr &e) { return e.as<Variable>() && uses(e, {k_name}); })[0];
-    const Var depth("depth"), panel_index("panel_index"), in_panel("in_panel"), lane("lane"), rows("rows"), row("row");
+    const Var depth = own_var("depth"), panel_index = own_var("panel_index"), in_panel = own_var("in_panel"),
+              rows = own_var("rows"), row = own_var("row");
     std::array<Func, 2> staged = {Func("panel"), Func("row_values")};
     Expr product;
     for (size_t side = 0; side < 2; side++) {
@@ -122,8 +123,9 @@ bool is_fold_of_one_dimension(Algorithm &algorithm, const Function &f) {
 /// Folds pieces of the row in vector lanes, and then the lanes. That is more accurate than one running total too.
 void vectorise_fold(const Function &function) {
     Func f(function);
-    const RVar r(function.update(0).schedule().rvars()[0].var), piece("piece"), step("step"), lane("lane");
-    const Var of_lane("of_lane"), of_piece("of_piece");
+    const RVar r(function.update(0).schedule().rvars()[0].var);
+    const auto piece = own_var<RVar>("piece"), step = own_var<RVar>("step"), lane = own_var<RVar>("lane");
+    const Var of_lane = own_var("of_lane"), of_piece = own_var("of_piece");
     f.update().split(r, piece, step, 4096, guarded).split(step, step, lane, lanes, guarded);
     Func partial = f.update().rfactor({{lane, of_lane}, {piece, of_piece}});
     std::vector<Var> storage = f.args();

@@ -57,6 +57,14 @@ private:
         return IRMutator::visit(op);
     }
 
+    /// The device memory behind a Func that a kernel stores in MemoryType::Heap is one more intermediate.
+    Stmt visit(const Allocate *op) override {
+        if (!op->free_function.starts_with("halide_device_")) return IRMutator::visit(op);
+        in_heap_.insert(op->name);
+        return LetStmt::make(op->name, mutate(op->new_expr), mutate(op->body));
+    }
+    Stmt visit(const Free *op) override { return in_heap_.contains(op->name) ? Evaluate::make(0) : op; }
+
     Stmt visit(const Fork *) override { refuse("a Sylvite library can't run async() Funcs; remove that directive"); }
 
     /// Halide counts dimensions from the innermost, and callers from the outermost.
@@ -111,6 +119,7 @@ private:
     }
 
     std::map<std::string, int> ranks_;
+    Names in_heap_;
 };
 
 } // namespace

@@ -17,10 +17,16 @@ bool has_loop(const Definition &stage, const std::function<bool(const Dim &)> &w
                                [&](const Specialization &s) { return has_loop(s.definition, wanted); });
 }
 
+bool has_loop(const Function &f, const std::function<bool(const Dim &)> &wanted) {
+    return std::ranges::any_of(stages_of(f), [&](const Definition &stage) { return has_loop(stage, wanted); });
+}
+
 bool has_loop(const Algorithm &algorithm, const std::function<bool(const Dim &)> &wanted) {
-    return std::ranges::any_of(algorithm.funcs(), [&](const Function &f) {
-        return std::ranges::any_of(stages_of(f), [&](const Definition &stage) { return has_loop(stage, wanted); });
-    });
+    return std::ranges::any_of(algorithm.funcs(), [&](const Function &f) { return has_loop(f, wanted); });
+}
+
+bool is_gpu_loop(const Dim &loop) {
+    return is_gpu(loop.for_type);
 }
 
 /// Threads take the pure variables. A stage with none, or with a CPU schedule, gets one thread.
@@ -40,7 +46,7 @@ void move_to_gpu(const Function &function, int index) {
         stage.gpu_single_thread();
         return;
     }
-    const Var block("block"), thread("thread");
+    const Var block = own_var("block"), thread = own_var("thread");
     std::vector<VarOrRVar> order;
     for (const Dim &loop : definition.schedule().dims())
         if (loop.is_rvar()) order.emplace_back(RVar(loop.var));
@@ -50,6 +56,26 @@ void move_to_gpu(const Function &function, int index) {
     stage.reorder(order);
     for (size_t i = 1; i < pure.size(); i++) stage.fuse(block, pure[i], block);
     stage.gpu_blocks(block).gpu_threads(thread);
+}
+
+/// Between two thread loops, every thread runs a serial Func, but Halide 21 allocates it only for the outer ones.
+void sink_below_threads(const Algorithm &algorithm, LoopLevel &open_level) {
+    const LoopLevel level = locked(open_level);
+    if (level.is_inlined() || level.is_root()) return;
+    const auto consumer = std::ranges::find(algorithm.funcs(), level.func(), &Function::name);
+    if (consumer == algorithm.funcs().end()) return;
+    const auto is_thread = [](const Dim &loop) { return loop.for_type == ForType::GPUThread; };
+    const std::vector<Definition> stages = stages_of(*consumer);
+    for (int stage = static_cast<int>(stages.size()) - 1; stage >= 0; stage--) {
+        const std::vector<Dim> &loops = stages[stage].schedule().dims();
+        const auto own = std::ranges::find_if(
+            loops, [&](const Dim &loop) { return level.match(concat(level.func(), ".s", stage, ".", loop.var)); });
+        if (own == loops.end()) continue;
+        const auto innermost = std::ranges::find_if(loops, is_thread);
+        if (innermost < own && std::any_of(own, loops.end(), is_thread))
+            open_level = LoopLevel(*consumer, VarOrRVar(loop_name(innermost->var), innermost->is_rvar()));
+        return;
+    }
 }
 
 struct BuiltinMarker : IRMutator {
@@ -65,17 +91,19 @@ struct BuiltinMarker : IRMutator {
 
 bool prepare_loop_nests(const Algorithm &algorithm, const Names &written) {
     bool any = false;
-    for (const Function &f : algorithm.funcs()) {
+    for (Function f : algorithm.funcs()) {
         require(!f.has_extern_definition(), "`", plain_name(f.name()),
                 "` is an extern stage, which Sylvite can't run on the GPU");
+        if (!has_loop(f, is_gpu_loop))
+            for (LoopLevel *level : {&f.schedule().compute_level(), &f.schedule().store_level()})
+                sink_below_threads(algorithm, *level);
         if (written.contains(f.name()) || !(algorithm.is_output(f) || is_computed_at_root(f))) continue;
         any = true;
         const std::vector<Definition> stages = stages_of(f);
         for (int i = 0; i < std::ssize(stages); i++) {
             const bool is_undefined =
                 std::ranges::all_of(stages[i].values(), [](const Expr &e) { return is_undef(e); });
-            if (!is_undefined && !has_loop(stages[i], [](const Dim &loop) { return is_gpu(loop.for_type); }))
-                move_to_gpu(f, i);
+            if (!is_undefined && !has_loop(stages[i], is_gpu_loop)) move_to_gpu(f, i);
         }
     }
     BuiltinMarker marker;
@@ -84,7 +112,7 @@ bool prepare_loop_nests(const Algorithm &algorithm, const Names &written) {
 }
 
 bool has_gpu_loops(const Algorithm &algorithm) {
-    return has_loop(algorithm, [](const Dim &loop) { return is_gpu(loop.for_type); });
+    return has_loop(algorithm, is_gpu_loop);
 }
 
 bool uses_gpu_lanes(const Algorithm &algorithm) {

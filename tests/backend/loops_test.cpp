@@ -1,4 +1,5 @@
 #include "backend/host/standalone.h"
+#include "backend/loops/route.h"
 #include "backend/routes.h"
 
 #include <catch2/catch_test_macros.hpp>
@@ -52,6 +53,21 @@ TEST_CASE("a construct that the GPU can't run is named") {
         }
     };
     CHECK_THROWS_WITH(compile(), Catch::Matchers::ContainsSubstring(message));
+}
+
+TEST_CASE("a serial Func between two thread loops moves into the inner one") {
+    const Var x("x"), y("y"), xo("xo"), yo("yo"), xi("xi"), yi("yi");
+    Func ramp("ramp"), out("out");
+    ramp(x, y) = x + y;
+    out(x, y) = ramp(x, y) + ramp(x + 1, y);
+    out.gpu_tile(x, y, xo, yo, xi, yi, 8, 4);
+    const auto moved_from = [&](const Var &level) {
+        ramp.compute_at(out, level);
+        prepare_loop_nests(Algorithm(Pipeline(out), true), {});
+        return locked(ramp.function().schedule().compute_level()).var().name();
+    };
+    CHECK(moved_from(yi) == xi.name());
+    CHECK(moved_from(xo) == xo.name());
 }
 
 } // namespace

@@ -9,7 +9,8 @@ macro(add_test_pipeline name)
     list(APPEND test_pipelines ${name})
 endmacro()
 
-foreach(name shifted_product gated_product conversions blur histogram scan transpose lane_sums arg_max min_max_scale three_routes)
+foreach(name shifted_product gated_product conversions blur histogram scan transpose lane_sums arg_max row_scans noise
+             min_max_scale three_routes)
     add_test_pipeline(${name})
 endforeach()
 foreach(seed 1 2 3)

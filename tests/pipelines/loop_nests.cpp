@@ -108,6 +108,35 @@ public:
     }
 };
 
+/// A serial Func between two thread loops, in the heap since it is as long as a row.
+class RowScans : public Generator<RowScans> {
+public:
+    Input<Buffer<uint16_t, 2>> in{"in"};
+    Output<Buffer<uint32_t, 2>> out{"out"};
+
+    void generate() {
+        const RDom r(1, in.dim(0).extent() - 1);
+        Func running("running");
+        running(x, y) = cast<uint32_t>(in(x, y));
+        running(r, y) += running(r - 1, y);
+        out(x, y) = running(x, y);
+        out.gpu_tile(x, y, xo, yo, xi, yi, 8, 4, guarded);
+        running.compute_at(out, yi).store_in(MemoryType::Heap);
+    }
+};
+
+/// Halide numbers each call of random_uint() as the generator runs, and that runs once for each target.
+class Noise : public Generator<Noise> {
+public:
+    Input<Buffer<uint16_t, 2>> in{"in"};
+    Output<Buffer<uint32_t, 2>> out{"out"};
+
+    void generate() {
+        out(x, y) = random_uint() ^ cast<uint32_t>(in(x, y));
+        out.gpu_tile(x, y, xo, yo, xi, yi, 32, 8, guarded);
+    }
+};
+
 /// A loop nest, a row kernel and a contraction, one after the other.
 class ThreeRoutes : public Generator<ThreeRoutes> {
 public:
@@ -142,4 +171,6 @@ HALIDE_REGISTER_GENERATOR(Scan, scan)
 HALIDE_REGISTER_GENERATOR(Transpose, transpose)
 HALIDE_REGISTER_GENERATOR(LaneSums, lane_sums)
 HALIDE_REGISTER_GENERATOR(ArgMax, arg_max)
+HALIDE_REGISTER_GENERATOR(RowScans, row_scans)
+HALIDE_REGISTER_GENERATOR(Noise, noise)
 HALIDE_REGISTER_GENERATOR(ThreeRoutes, three_routes)

@@ -3,13 +3,17 @@
 #include "blur.h"
 #include "histogram.h"
 #include "lane_sums.h"
+#include "noise.h"
 #include "random_1.h"
 #include "random_2.h"
 #include "random_3.h"
+#include "row_scans.h"
 #include "scan.h"
 #include "tests/runtime/stock_schedules.h"
 #include "tests/runtime/support.h"
 #include "transpose.h"
+
+#include <numeric>
 
 namespace sylvite::oracle {
 namespace {
@@ -30,6 +34,7 @@ TEST_CASE("stock schedules give Halide's CPU results", "[gpu]") {
                                            {"scan", scan, SYLVITE_U32, {height, width}},
                                            {"lane_sums", lane_sums, SYLVITE_I32, {height}},
                                            {"arg_max", arg_max, SYLVITE_I32, {height}},
+                                           {"noise", noise, SYLVITE_U32, {height, width}},
                                            {"random_1", random_1, SYLVITE_U32, {16, width}},
                                            {"random_2", random_2, SYLVITE_U32, {16, width}},
                                            {"random_3", random_3, SYLVITE_U32, {16, width}}}) {
@@ -56,6 +61,14 @@ TEST_ON_BOTH(atomics, "a histogram by atomics is right") {
     }
     check(histogram(&in.tensor(), &counts.tensor(), &last_row.tensor(), nullptr));
     CHECK_THAT(counts.mismatch(expected_counts) + last_row.mismatch(expected_rows), Equals(""));
+}
+
+TEST_ON_BOTH(heap, "a Func in the heap, between two thread loops, is right") {
+    Array in = integers(SYLVITE_U16, {height, width}, memory, 0, 65535), out(SYLVITE_U32, {height, width}, memory);
+    Values expected = in.values();
+    for (auto row = expected.begin(); row != expected.end(); row += width) std::partial_sum(row, row + width, row);
+    check(row_scans(&in.tensor(), &out.tensor(), nullptr));
+    CHECK_THAT(out.mismatch(expected), Equals(""));
 }
 
 TEST_ON_BOTH(vectors, "a transpose by vectors is right at any alignment") {
