@@ -73,7 +73,9 @@ void Directive::add_condition(const Expr &more) {
 
 } // namespace backend
 
-Schedule::Schedule(Halide::Pipeline pipeline) : directives_(&backend::Directives::of(std::move(pipeline))) {}
+Schedule::Schedule(Halide::Pipeline pipeline) : directives_(&backend::Directives::of(std::move(pipeline))) {
+    directives_->has_schedule = true;
+}
 
 FamilySchedule Schedule::on(Sm family) {
     return {*directives_, family};

@@ -40,7 +40,8 @@ struct RowDirective : Directive {
 struct Directives : IRMutator {
     std::deque<TensorCoreDirective> tensor_cores;
     std::deque<RowDirective> row_kernels;
-    bool taken = false; // By Sylvite's compiler. Any other would ignore the directives, so the pass stops it.
+    bool has_schedule = false; // Even one with no lines asks for the GPU.
+    bool taken = false;        // By Sylvite's compiler. Any other would ignore the directives, so the pass stops it.
 
     static Directives &of(Pipeline pipeline);
 

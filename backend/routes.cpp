@@ -70,7 +70,7 @@ Routing apply_routes(Pipeline &pipeline, const Directives &directives, KernelBui
         for (const Function &output : launch.outputs)
             require(written.insert(output.name()).second, "two kernels write `", plain_name(output.name()),
                     "`; name it in one tensor_cores(), or in row_kernel()s that all list the same Funcs");
-    require(!launches.empty() || has_gpu_loops(algorithm),
+    require(directives.has_schedule || has_gpu_loops(algorithm),
             "the pipeline has no GPU schedule; give it a sylvite::Schedule, "
             "Halide's own GPU directives, or an AUTOSCHEDULER");
     const Routing routing{prepare_loop_nests(algorithm, written), uses_gpu_lanes(algorithm)};

@@ -1,5 +1,6 @@
 #include "backend/auto/autoschedule.h"
 
+#include "backend/auto/loop_source.h"
 #include "backend/auto/stock.h"
 #include "backend/contraction/route.h"
 #include "backend/rows/layout.h"
@@ -16,19 +17,23 @@ std::vector<Func> as_funcs(const std::vector<Function> &functions) {
     return {functions.begin(), functions.end()};
 }
 
+bool has(const std::vector<Function> &funcs, const Function &f) {
+    return std::ranges::count(funcs, f.name(), &Function::name) > 0;
+}
+
 /// The runtime ranks a row kernel's variants, so each form has one set of them.
-void schedule_row_kernel(Algorithm &algorithm, const Pipeline &pipeline, const std::vector<Function> &outputs) {
+void schedule_row_kernel(Algorithm &algorithm, const Schedule &schedule, const std::vector<Function> &outputs) {
     const RowChain chain = match_rows(algorithm, outputs);
     const RowStreams streams = analyse_streams(chain);
     const bool is_strided = streams.first.defined() && !chain.rows.empty() && chain.block_columns == 0 &&
                             !uses(streams.first.as<Call>()->args[0], {axis::column});
     const Rows rows = is_strided ? Rows::AnyStride : Rows::Contiguous;
     if (!chain.has(Span::row)) {
-        schedule_blocks(Schedule(pipeline), as_funcs(outputs));
+        schedule_blocks(schedule, as_funcs(outputs));
     } else if (chain.levels == 1 && !streams.traits.writes_elements) {
-        schedule_row_totals(Schedule(pipeline), as_funcs(outputs), {}, rows);
+        schedule_row_totals(schedule, as_funcs(outputs), {}, rows);
     } else {
-        schedule_rows(Schedule(pipeline), as_funcs(outputs), {}, rows);
+        schedule_rows(schedule, as_funcs(outputs), {}, rows);
     }
 }
 
@@ -71,6 +76,15 @@ public:
     void add(const Directive &directive) {
         body_ += concat("sylvite_schedule.", source_of(directive, [&](const Function &f) { return name_of(f); }),
                         directive.if_legal ? ".if_legal()" : "", ";\n");
+    }
+
+    void add_loops(const std::vector<Function> &funcs, const std::vector<Leftover> &leftovers) {
+        if (std::ranges::all_of(funcs, [&](const Function &f) { return has(algorithm_.funcs(), f); })) {
+            body_ += loop_schedules_source(funcs, [&](const Function &f) { return name_of(f); });
+            return;
+        }
+        body_ += "// The fallback's schedule adds Funcs, and is left out: these get a thread for each point.\n";
+        for (const Leftover &leftover : leftovers) store(leftover.func);
     }
 
     [[nodiscard]] std::string text() const {
@@ -130,6 +144,7 @@ std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOpt
     Directives &directives = Directives::of(pipeline);
     require(directives.tensor_cores.empty() && directives.row_kernels.empty(),
             "the pipeline has a sylvite::Schedule already; put that under `if (!using_autoscheduler())`");
+    const Schedule schedule(pipeline);
     Algorithm algorithm(pipeline, zero_based);
     const Estimates estimates(algorithm);
     const Partition parts = partition(algorithm, estimates);
@@ -138,27 +153,28 @@ std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOpt
     for (const Function &output : parts.contractions)
         std::ranges::copy(choose_variants(algorithm, estimates, output, options.cover, trials),
                           std::back_inserter(directives.tensor_cores));
-    for (const std::vector<Function> &outputs : parts.row_kernels) schedule_row_kernel(algorithm, pipeline, outputs);
+    for (const std::vector<Function> &outputs : parts.row_kernels) schedule_row_kernel(algorithm, schedule, outputs);
 
-    const std::optional<std::string> stock =
-        parts.leftovers.empty() ? std::nullopt
-                                : schedule_leftovers(algorithm, estimates, parts, target, options.fallback);
+    const std::vector<Function> stock = parts.leftovers.empty()
+                                            ? std::vector<Function>()
+                                            : schedule_leftovers(algorithm, estimates, parts, target, options.fallback);
     std::string notes;
     for (const auto &[f, reason] : parts.leftovers) {
-        const std::string note = one_line(
-            concat("`", plain_name(f.name()), "` ",
-                   stock ? "goes to " + options.fallback : "gets a thread for each point, for want of estimates", ": ",
-                   reason));
+        const std::string note = one_line(concat("`", plain_name(f.name()), "` ",
+                                                 !stock.empty() ? "goes to " + options.fallback
+                                                                : "gets a thread for each point, for want of estimates",
+                                                 ": ", reason));
         std::cerr << build.library << ": " << note << '\n';
         notes += "// " + note + "\n";
     }
 
     SourcePrinter source(algorithm);
     for (const Function &f : algorithm.funcs())
-        if (is_computed_at_root(f) && !algorithm.is_output(f)) source.store(f);
+        if (is_computed_at_root(f) && !algorithm.is_output(f) && !has(stock, f)) source.store(f);
     for (const TensorCoreDirective &directive : directives.tensor_cores) source.add(directive);
     for (const RowDirective &directive : directives.row_kernels) source.add(directive);
-    return source.text() + notes + (stock ? "{\n" + *stock + "}\n" : "");
+    source.add_loops(stock, parts.leftovers);
+    return source.text() + notes;
 }
 
 void partition_for_cpu(Pipeline &pipeline) {

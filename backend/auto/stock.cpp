@@ -1,8 +1,7 @@
 #include "backend/auto/stock.h"
 
+#include "backend/directives.h"
 #include "backend/system.h"
-
-#include <regex>
 
 namespace sylvite::backend {
 namespace {
@@ -33,15 +32,28 @@ bool has_estimates(const Parameter &input) {
     return true;
 }
 
+std::vector<Function> funcs_and_wrappers(const Pipeline &pipeline) {
+    std::vector<Function> all = Algorithm(pipeline, false).funcs();
+    for (size_t i = 0; i < all.size(); i++)
+        for (const auto &[consumer, wrapper] : all[i].wrappers()) all.emplace_back(wrapper);
+    return all;
+}
+
+/// Halide's other ways with a last, partial tile refuse sizes that are small, or no multiple of the tile's.
+void guard_tails(const Function &f) {
+    for (Definition stage : stages_of(f))
+        for (Split &split : stage.schedule().splits()) split.tail = TailStrategy::GuardWithIf;
+}
+
 /// Makes the leftovers a pipeline of their own for a while: what Sylvite's kernels compute is read from inputs.
 class Excerpt {
 public:
     Excerpt(Algorithm &algorithm, const Estimates &estimates, const Partition &parts) : estimates_(estimates) {
-        Names leftovers, theirs, read_by_ours, unused;
-        for (const Leftover &leftover : parts.leftovers) leftovers.insert(leftover.func.name());
+        Names theirs, read_by_ours, unused;
+        for (const Leftover &leftover : parts.leftovers) leftovers_.insert(leftover.func.name());
         for (const Function &f : algorithm.funcs()) {
             if (!algorithm.is_stored(f)) continue;
-            const bool is_leftover = leftovers.contains(f.name());
+            const bool is_leftover = leftovers_.contains(f.name());
             trace(algorithm, f, is_leftover ? theirs : ours_, is_leftover ? unused : read_by_ours);
         }
         for (const Function &f : algorithm.funcs()) {
@@ -51,17 +63,16 @@ public:
         }
     }
 
-    std::optional<std::string> schedule(const Target &target, const AutoschedulerParams &parameters,
-                                        const std::vector<Function> &all) {
+    std::vector<Function> schedule(const Target &target, const AutoschedulerParams &parameters) {
         for (const Func &output : outputs_) is_estimated_ &= estimates_.region_of(output.function()).has_value();
         rewrite_calls([&](const Call *call) { return ours_.contains(call->name) ? stand_in(call) : call; });
-        std::optional<std::string> source;
-        if (is_estimated_) source = apply(target, parameters, all);
+        if (is_estimated_) members_ = apply(target, parameters); // The Funcs that it adds may read stand-ins too.
+        const std::vector<Function> scheduled = is_estimated_ ? members_ : std::vector<Function>();
         rewrite_calls([&](const Call *call) {
             const auto found = originals_.find(call->name);
             return found == originals_.end() ? call : Call::make(found->second.first, call->args, found->second.second);
         });
-        return source;
+        return scheduled;
     }
 
 private:
@@ -100,28 +111,41 @@ private:
         return Call::make(entry->second, call->args);
     }
 
-    std::string apply(const Target &target, const AutoschedulerParams &parameters, const std::vector<Function> &all) {
+    std::vector<Function> apply(const Target &target, const AutoschedulerParams &parameters) {
         for (const Function &f : members_) Func(f).compute_inline();
         for (Func &output : outputs_)
             if (output.function().schedule().estimates().empty())
                 output.set_estimates(estimates_.region_of(output.function()).value_or(Region()));
         load_stock_plugin(parameters.name);
         Pipeline excerpt(outputs_);
-        std::string rest = excerpt.apply_autoscheduler(target, parameters).schedule_source, source;
-        for (Func &output : outputs_) output.compute_root();
-
-        // Its source finds Funcs by their place in the excerpt.
-        static const std::regex lookup(R"(pipeline\.get_func\((\d+)\))");
-        for (std::smatch found; std::regex_search(rest, found, lookup); rest = found.suffix()) {
-            const std::string name = excerpt.get_func(std::stoul(found[1])).name();
-            source += concat(found.prefix(), "pipeline.get_func(",
-                             std::ranges::find(all, name, &Function::name) - all.begin(), ")");
+        const auto give_up = [&](const char *message) {
+            refuse(parameters.name, " failed on ", names_of(members_), "; choose another with autoscheduler.fallback. ",
+                   message);
+        };
+        try {
+            excerpt.apply_autoscheduler(target, parameters);
+        } catch (const Halide::Error &error) {
+            give_up(error.what());
+        } catch (const BuildError &error) {
+            give_up(error.what());
         }
-        return source + rest;
+        for (Func &output : outputs_) output.compute_root();
+        std::vector<Function> scheduled = funcs_and_wrappers(excerpt);
+        std::ranges::for_each(scheduled, guard_tails);
+        for (const Function &f : members_) put_back_if_serial(f);
+        return scheduled;
+    }
+
+    /// Mullapudi2016 gives no loops to a Func in its consumer's tile, so that one thread would compute all of that.
+    void put_back_if_serial(const Function &f) const {
+        if (locked(f.schedule().compute_level()).is_inlined() || is_computed_at_root(f) || has_loop_schedule(f)) return;
+        Func(f)
+            .store_at(LoopLevel::inlined())
+            .compute_at(leftovers_.contains(f.name()) ? LoopLevel::root() : LoopLevel::inlined());
     }
 
     const Estimates &estimates_;
-    Names ours_;
+    Names ours_, leftovers_;
     std::vector<Function> members_;
     std::vector<Func> outputs_;
     std::map<std::string, Parameter> inputs_;
@@ -137,9 +161,9 @@ AutoschedulerParams for_gpu(AutoschedulerParams parameters) {
     return parameters;
 }
 
-std::optional<std::string> schedule_leftovers(Algorithm &algorithm, const Estimates &estimates, const Partition &parts,
-                                              const Target &target, const std::string &autoscheduler) {
-    return Excerpt(algorithm, estimates, parts).schedule(target, for_gpu({autoscheduler}), algorithm.funcs());
+std::vector<Function> schedule_leftovers(Algorithm &algorithm, const Estimates &estimates, const Partition &parts,
+                                         const Target &target, const std::string &autoscheduler) {
+    return Excerpt(algorithm, estimates, parts).schedule(target, for_gpu({autoscheduler}));
 }
 
 } // namespace sylvite::backend

@@ -28,13 +28,19 @@ add_test_pipeline(auto_classifier GENERATOR plain_classifier AUTOSCHEDULER Sylvi
 add_test_pipeline(auto_smoothed GENERATOR plain_smoothed AUTOSCHEDULER Sylvite::TensorCores PARAMS ${few})
 add_test_pipeline(auto_linear GENERATOR plain_linear AUTOSCHEDULER Sylvite::TensorCores)
 add_test_pipeline(auto_softmax GENERATOR unscheduled_softmax AUTOSCHEDULER Sylvite::TensorCores)
+add_test_pipeline(auto_float_product GENERATOR plain_float_product AUTOSCHEDULER Sylvite::TensorCores)
+add_test_pipeline(auto_centred GENERATOR plain_centred AUTOSCHEDULER Sylvite::TensorCores PARAMS autoscheduler.fallback=Li2018)
+add_test_pipeline(auto_unestimated GENERATOR plain_float_product AUTOSCHEDULER Sylvite::TensorCores PARAMS estimated=false)
 
 # The autoscheduler's source must compile, and give the same variants.
 sylvite_add_library(pasted_smoothed GENERATOR plain_smoothed SOURCES plain_halide.cpp)
 target_compile_definitions(pasted_smoothed_generator PRIVATE PASTED_SCHEDULE)
 target_compile_options(pasted_smoothed_generator PRIVATE -O0)
-target_include_directories(pasted_smoothed_generator PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/auto_smoothed)
-add_dependencies(pasted_smoothed_generator auto_smoothed)
+foreach(name auto_smoothed auto_float_product)
+    target_include_directories(pasted_smoothed_generator PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name})
+    add_dependencies(pasted_smoothed_generator ${name})
+endforeach()
+sylvite_add_library(pasted_float_product GENERATOR plain_float_product FROM pasted_smoothed_generator)
 
 # Halide's own build, with its own runtime, to share a process with.
 add_executable(stock_generator stock.cpp plain_halide.cpp)
@@ -47,4 +53,4 @@ foreach(name classifier smoothed)
                        AUTOSCHEDULER Sylvite::TensorCores PARAMS ${few} autoscheduler.sms=80,90a SCHEDULE ${name}_schedule)
 endforeach()
 
-set(test_pipelines ${test_pipelines} pasted_smoothed stock halide_classifier halide_smoothed PARENT_SCOPE)
+set(test_pipelines ${test_pipelines} pasted_smoothed pasted_float_product stock halide_classifier halide_smoothed PARENT_SCOPE)

@@ -1,6 +1,7 @@
 // Generators with no Sylvite code in them, for the TensorCores autoscheduler.
 #include <Halide.h>
 #ifdef PASTED_SCHEDULE
+#include "auto_float_product.schedule.h"
 #include "auto_smoothed.schedule.h"
 #endif
 
@@ -53,6 +54,46 @@ public:
 #endif
 };
 
+/// An FP32 product, which fits neither form. Its Vars have names that a back end might pick for its own loops.
+class PlainFloatProduct : public Generator<PlainFloatProduct> {
+public:
+    GeneratorParam<bool> estimated{"estimated", true};
+    Input<Buffer<float, 2>> a{"a"}, b{"b"};
+    Output<Buffer<float, 2>> out{"out"};
+
+    void generate() {
+        const Var lane("lane"), block("block");
+        const RDom k(0, a.dim(0).extent());
+        Func product("product");
+        product(lane, block) += a(k, block) * b(k, lane);
+        out(lane, block) = max(product(lane, block), 0);
+
+        if (!estimated) return;
+        for (auto *matrix : {&a, &b}) matrix->set_estimates({{0, 1024}, {0, 1024}});
+        out.set_estimates({{0, 1024}, {0, 1024}});
+    }
+
+#ifdef PASTED_SCHEDULE
+    void schedule() { apply_schedule_auto_float_product(get_pipeline(), get_target()); }
+#endif
+};
+
+/// A total over two dimensions, which Li2018 splits among Funcs of its own, and a pointwise kernel after it.
+class PlainCentred : public Generator<PlainCentred> {
+public:
+    Input<Buffer<float, 2>> x{"x"};
+    Output<Buffer<float, 2>> out{"out"};
+
+    void generate() {
+        const Var n("n"), m("m");
+        const RDom all(x);
+        out(n, m) = x(n, m) - sum(x(all.x, all.y));
+
+        x.set_estimates({{0, 1024}, {0, 1024}});
+        out.set_estimates({{0, 1024}, {0, 1024}});
+    }
+};
+
 /// The algorithm of the shipped `linear`, with a bias and SiLU.
 class PlainLinear : public Generator<PlainLinear> {
 public:
@@ -74,4 +115,6 @@ public:
 
 HALIDE_REGISTER_GENERATOR(PlainClassifier, plain_classifier)
 HALIDE_REGISTER_GENERATOR(PlainSmoothed, plain_smoothed)
+HALIDE_REGISTER_GENERATOR(PlainFloatProduct, plain_float_product)
+HALIDE_REGISTER_GENERATOR(PlainCentred, plain_centred)
 HALIDE_REGISTER_GENERATOR(PlainLinear, plain_linear)

@@ -1,13 +1,20 @@
 // Pipelines that the TensorCores autoscheduler scheduled, in Sylvite's build and in Halide's.
+#include "auto_centred.h"
 #include "auto_classifier.h"
+#include "auto_float_product.h"
 #include "auto_linear.h"
 #include "auto_smoothed.h"
+#include "auto_unestimated.h"
 #include "halide_classifier.h"
 #include "halide_smoothed.h"
+#include "pasted_float_product.h"
 #include "pasted_smoothed.h"
+#include "runtime/typical_devices.h"
 #include "tests/runtime/support.h"
 
 #include <HalideBuffer.h>
+
+#include <numeric>
 
 namespace sylvite::oracle {
 namespace {
@@ -102,7 +109,47 @@ TEST_ON_BOTH(smoothed, "so is one with a part for a stock autoscheduler, and its
     }
 }
 
+const std::array float_products = {auto_float_product, pasted_float_product, auto_unestimated};
+constexpr std::array<std::array<int64_t, 3>, 3> awkward_sizes = {{{1, 1, 1}, {5, 3, 7}, {131, 77, 37}}};
+
+TEST_ON_BOTH(float_product, "a pipeline that is all the fallback's is right, with estimates or none") {
+    for (const auto &[m, n, k] : awkward_sizes) {
+        Array a = integers(SYLVITE_F32, {m, k}, memory, -2, 2), b = integers(SYLVITE_F32, {n, k}, memory, -2, 3);
+        Values expected = product_of(a.values(), b.values(), m, n);
+        for (double &value : expected) value = std::max(value, 0.0);
+        for (const auto &pipeline : float_products) {
+            Array out(SYLVITE_F32, {m, n}, memory);
+            check(pipeline(&a.tensor(), &b.tensor(), &out.tensor(), nullptr));
+            CHECK_THAT(out.mismatch(expected), Equals(""));
+        }
+    }
+}
+
+TEST_ON_BOTH(centred, "a fallback may add Funcs of its own") {
+    Array x = integers(SYLVITE_F32, {131, 77}, memory, -2, 3), out(SYLVITE_F32, {131, 77}, memory);
+    Values expected = x.values();
+    const double total = std::reduce(expected.begin(), expected.end());
+    for (double &value : expected) value -= total;
+    check(auto_centred(&x.tensor(), &out.tensor(), nullptr));
+    CHECK_THAT(out.mismatch(expected), Equals(""));
+}
+
+TEST_CASE("the fallback's schedule takes sizes that are smaller than its tiles, or no multiple of them") {
+    const Device device = runtime::typical_device(90);
+    Options options;
+    options.dry_run = &device;
+    for (const auto &[m, n, k] : awkward_sizes) {
+        ImaginaryMemory memory;
+        const auto matrix = [&](int64_t rows, int64_t columns) {
+            return memory.place(SYLVITE_F32, {rows, columns}, {});
+        };
+        const Tensor a = matrix(m, k), b = matrix(n, k), out = matrix(m, n);
+        for (const auto &pipeline : float_products) CHECK_NOTHROW(check(pipeline(&a, &b, &out, &options)));
+    }
+}
+
 TEST_CASE("the pasted schedule gives the same variants") {
+    CHECK(described_variants(pasted_float_product_pipeline()) == described_variants(auto_float_product_pipeline()));
     CHECK(described_variants(pasted_smoothed_pipeline()) == described_variants(auto_smoothed_pipeline()));
 }
 
