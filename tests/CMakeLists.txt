@@ -61,3 +61,8 @@ add_test(NAME "an installed copy, moved elsewhere"
          COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_install.py ${CMAKE_COMMAND} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
                  -G${CMAKE_GENERATOR} -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM} -DHalide_DIR=${Halide_DIR} -DHalideHelpers_DIR=${HalideHelpers_DIR} -DCUDAToolkit_ROOT=${SYLVITE_CUDA_ROOT})
 set_tests_properties("every cubin has its opcodes and no spills" PROPERTIES SKIP_RETURN_CODE 4)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU) # Others may lack __builtin_clear_padding.
+    add_test(NAME "a generator writes the same bytes each time"
+             COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_reproducible.py $<TARGET_FILE:test_generators>
+                     --name=three_routes --generator=three_routes --sm=90a --fatbinary=${SYLVITE_FATBINARY} --objcopy=${CMAKE_OBJCOPY})
+endif()

@@ -15,6 +15,15 @@ void copy_name(char (&to)[size], const std::string &name) {
     name.copy(to, size - 1);
 }
 
+/// Padding holds leftovers of the stack, which would make each build differ.
+template <class Struct>
+void copy_struct(char *to, Struct value) {
+#if __has_builtin(__builtin_clear_padding)
+    __builtin_clear_padding(&value);
+#endif
+    std::memcpy(to, &value, sizeof(value));
+}
+
 /// Such as "activation==2&&!has_residual". Stored tuning tables hold these words, so their form must not change.
 std::string word_for(const Expr &condition) {
     static const std::regex dropped(R"(\((u?int|b?float)[0-9]+\)|[^-+*/%<>=!&|.\w])");
@@ -120,13 +129,13 @@ Expr KernelSet::embed() const {
     for (size_t i = 0; i < conditions_.size(); i++)
         if (!contains(conditions_[i], is_size)) table.sizeless_conditions |= 1LL << i;
     std::string bytes(sizeof(table) + records_.size() * sizeof(abi::KernelRecord), '\0');
-    std::memcpy(bytes.data(), &table, sizeof(table));
+    copy_struct(bytes.data(), table);
     for (size_t i = 0; i < records_.size(); i++) {
         const size_t record_at = sizeof(table) + i * sizeof(abi::KernelRecord);
         bytes.resize((bytes.size() + 15) / 16 * 16);
         abi::KernelRecord record = records_[i];
         record.code_offset = bytes.size() - record_at;
-        std::memcpy(bytes.data() + record_at, &record, sizeof(record));
+        copy_struct(bytes.data() + record_at, record);
         bytes += code_[i];
     }
     Buffer<uint8_t> buffer(std::vector{static_cast<int>(bytes.size())}, site_ + "_kernels");
