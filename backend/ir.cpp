@@ -65,6 +65,10 @@ Expr variable(const std::string &name, Type type) {
     return Variable::make(type, name);
 }
 
+bool has_func(const std::vector<Function> &funcs, const std::string &name) {
+    return std::ranges::count(funcs, name, &Function::name) > 0;
+}
+
 std::string plain_name(const std::string &name) {
     static const std::regex suffix(R"(\$[0-9]+)");
     return std::regex_replace(name, suffix, "");

@@ -46,6 +46,8 @@ AnyVar own_var(const std::string &name) {
     return AnyVar("sylvite_" + name);
 }
 
+bool has_func(const std::vector<Function> &funcs, const std::string &name);
+
 /// A name without the "$2" that Halide adds to make it unique.
 std::string plain_name(const std::string &name);
 /// Any name as a C identifier.

@@ -17,10 +17,6 @@ std::vector<Func> as_funcs(const std::vector<Function> &functions) {
     return {functions.begin(), functions.end()};
 }
 
-bool has(const std::vector<Function> &funcs, const Function &f) {
-    return std::ranges::count(funcs, f.name(), &Function::name) > 0;
-}
-
 /// The runtime ranks a row kernel's variants, so each form has one set of them.
 void schedule_row_kernel(Algorithm &algorithm, const Schedule &schedule, const std::vector<Function> &outputs) {
     const RowChain chain = match_rows(algorithm, outputs);
@@ -79,7 +75,7 @@ public:
     }
 
     void add_loops(const std::vector<Function> &funcs, const std::vector<Leftover> &leftovers) {
-        if (std::ranges::all_of(funcs, [&](const Function &f) { return has(algorithm_.funcs(), f); })) {
+        if (std::ranges::all_of(funcs, [&](const Function &f) { return has_func(algorithm_.funcs(), f.name()); })) {
             body_ += loop_schedules_source(funcs, [&](const Function &f) { return name_of(f); });
             return;
         }
@@ -170,7 +166,7 @@ std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOpt
 
     SourcePrinter source(algorithm);
     for (const Function &f : algorithm.funcs())
-        if (is_computed_at_root(f) && !algorithm.is_output(f) && !has(stock, f)) source.store(f);
+        if (is_computed_at_root(f) && !algorithm.is_output(f) && !has_func(stock, f.name())) source.store(f);
     for (const TensorCoreDirective &directive : directives.tensor_cores) source.add(directive);
     for (const RowDirective &directive : directives.row_kernels) source.add(directive);
     source.add_loops(stock, parts.leftovers);

@@ -66,8 +66,11 @@ public:
     std::vector<Function> schedule(const Target &target, const AutoschedulerParams &parameters) {
         for (const Func &output : outputs_) is_estimated_ &= estimates_.region_of(output.function()).has_value();
         rewrite_calls([&](const Call *call) { return ours_.contains(call->name) ? stand_in(call) : call; });
-        if (is_estimated_) members_ = apply(target, parameters); // The Funcs that it adds may read stand-ins too.
-        const std::vector<Function> scheduled = is_estimated_ ? members_ : std::vector<Function>();
+        std::vector<Function> scheduled;
+        if (is_estimated_) {
+            scheduled = apply(target, parameters);
+            members_ = scheduled; // The Funcs that it adds may read stand-ins too.
+        }
         rewrite_calls([&](const Call *call) {
             const auto found = originals_.find(call->name);
             return found == originals_.end() ? call : Call::make(found->second.first, call->args, found->second.second);
@@ -138,7 +141,8 @@ private:
 
     /// Mullapudi2016 gives no loops to a Func in its consumer's tile, so that one thread would compute all of that.
     void put_back_if_serial(const Function &f) const {
-        if (locked(f.schedule().compute_level()).is_inlined() || is_computed_at_root(f) || has_loop_schedule(f)) return;
+        const LoopLevel level = locked(f.schedule().compute_level());
+        if (level.is_inlined() || level.is_root() || has_loop_schedule(f)) return;
         Func(f)
             .store_at(LoopLevel::inlined())
             .compute_at(leftovers_.contains(f.name()) ? LoopLevel::root() : LoopLevel::inlined());

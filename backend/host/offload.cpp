@@ -31,7 +31,7 @@ private:
     /// A kernel runs where the last of its outputs is produced: only there do they all have memory.
     Stmt visit(const ProducerConsumer *op) override {
         for (size_t i = 0; op->is_producer && i < launches_.size(); i++) {
-            if (std::ranges::count(launches_[i].outputs, op->name, &Function::name) == 0) continue;
+            if (!has_func(launches_[i].outputs, op->name)) continue;
             const ScopedValue<bool> inside(in_stand_in_, true);
             Stmt body = mutate(op->body);
             if (--waiting_[i] == 0) {

@@ -38,7 +38,7 @@ public:
                     "` must be one value, not a Tuple or an extern stage");
         // The output with most dimensions names the axes. Among equals it is one that uses the others, or the first.
         for (const Function &f : members_) {
-            if (std::ranges::count(algorithm.funcs(), f.name(), &Function::name) == 0)
+            if (!has_func(algorithm.funcs(), f.name()))
                 refuse("`", plain_name(f.name()), "` is not part of this pipeline");
             if (!anchor_ || f.dimensions() > anchor_->dimensions() ||
                 (f.dimensions() == anchor_->dimensions() && find_transitive_calls(f).contains(anchor_->name())))
@@ -64,9 +64,7 @@ public:
     }
 
 private:
-    [[nodiscard]] bool is_member(const std::string &name) const {
-        return std::ranges::count(members_, name, &Function::name) > 0;
-    }
+    [[nodiscard]] bool is_member(const std::string &name) const { return has_func(members_, name); }
 
     [[nodiscard]] bool is_reduction(const Expr &e) const {
         const Call *call = as_access(e);
