@@ -10,6 +10,7 @@ namespace {
 
 using abi::Walk;
 
+constexpr long long usual_block = 256;          // Threads. Small blocks fill a multiprocessor evenly.
 constexpr long long threads_per_sm = 1024;      // At 64 registers each.
 constexpr long long least_split_vectors = 4096; // A row shorter than this ends before a second launch could start.
 

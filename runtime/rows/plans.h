@@ -11,8 +11,6 @@
 
 namespace sylvite::runtime {
 
-constexpr long long usual_block = 256; // Threads. Small blocks fill a multiprocessor evenly.
-
 struct RowProblem {
     long long columns = 0, rows = 0;
     long long inner_rows = 0; // The first row dimension.
