@@ -7,8 +7,9 @@ from torch import Tensor
 
 from sylvite._library import functions
 from sylvite.torch._checks import code_of, require_rank
-from sylvite.torch._launch import describe, launch
+from sylvite.torch._launch import launch
 from sylvite.torch._operators import define
+from sylvite.torch._tensors import describe
 from sylvite.torch._views import even_rows
 
 _ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}

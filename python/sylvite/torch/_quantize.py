@@ -8,9 +8,10 @@ from torch import Tensor
 
 from sylvite._library import functions
 from sylvite.torch._checks import checked_eps, code_of, require_rank
-from sylvite.torch._launch import describe, launch
+from sylvite.torch._launch import launch
 from sylvite.torch._norms import rms_norm
 from sylvite.torch._operators import define
+from sylvite.torch._tensors import describe
 from sylvite.torch._views import even_rows
 
 GRANULARITIES = {"tensor": 1, "row": 2, "1x128": 3, "128x128": 4}

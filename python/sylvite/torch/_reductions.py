@@ -5,8 +5,9 @@ from torch import Tensor
 
 from sylvite._library import ALL_DIMS, functions
 from sylvite.torch._checks import checked_dim, code_of, require_rank
-from sylvite.torch._launch import describe, launch
+from sylvite.torch._launch import launch
 from sylvite.torch._operators import define
+from sylvite.torch._tensors import describe
 from sylvite.torch._views import even_lines
 
 _REDUCTIONS = {"sum": 1, "mean": 2, "max": 3, "min": 4, "amax": 5}

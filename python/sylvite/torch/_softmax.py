@@ -9,8 +9,9 @@ from torch import Tensor
 
 from sylvite._library import functions
 from sylvite.torch._checks import checked_dim, require_rank
-from sylvite.torch._launch import describe, launch
+from sylvite.torch._launch import launch
 from sylvite.torch._operators import define, new_like
+from sylvite.torch._tensors import describe
 from sylvite.torch._views import even_lines, even_rows
 
 
