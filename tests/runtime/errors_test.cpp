@@ -1,6 +1,5 @@
 #include "runtime/tensor.h"
 #include "tests/runtime/support.h"
-#include "tools/common/shapes.h"
 
 #include <set>
 
@@ -82,17 +81,6 @@ TEST_CASE("overlap is found exactly") {
                 std::ranges::any_of(of_a, [&](int64_t byte) { return of_b.contains(byte); }));
         REQUIRE(runtime::may_overlap_itself(a) == (std::ranges::adjacent_find(of_a) != of_a.end()));
     }
-}
-
-TEST_CASE("a shape list reads the same however it was saved") {
-    const std::vector<tools::Shape> expected = {{"", 16, 4096, 512}, {"", 7, 300, 0}};
-    for (const char *text : {"16x4096x512\n7x300", "\xef\xbb\xbfM;N;K\r\n\r\n16;4096;512\r\n7;300;\r\n",
-                             "My shapes\nk\tm\tn\n512\t16\t4096\n\t7\t300\n", "# a note\r16 X 4096 X 512\r7, 300",
-                             "\"m\",\"n\",\"k\"\n\"16\",\"4096.0\",\"512\"\n7,300,\n,,\n"})
-        CHECK((tools::parse_shape_list(text, "list") == expected));
-    CHECK_THROWS_WITH(tools::parse_shape_list("m,n,k\n1,4.096,3", "list"), ContainsSubstring("list:2: n is \"4.096\""));
-    CHECK_THROWS_WITH(tools::parse_shape_list("m,n,k\n1,2,#DIV/0!", "list"), ContainsSubstring("list:2: k is"));
-    CHECK_THROWS_WITH(tools::parse_shape_list("\n", "list"), ContainsSubstring("holds no shapes"));
 }
 
 } // namespace

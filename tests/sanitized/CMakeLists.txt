@@ -1,7 +1,9 @@
 # The runtime compiled again with sanitizers, against the fake driver. Its objects stand in for the libraries' own.
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*.cpp *_test.cpp)
-list(APPEND sources ../driver/dispatch_test.cpp ../../tools/common/shapes.cpp ../../tools/common/arguments.cpp)
+set(shape_reader arguments.cpp cells.cpp shape_lines.cpp shapes.cpp)
+list(TRANSFORM shape_reader PREPEND ${PROJECT_SOURCE_DIR}/tools/common/)
+list(APPEND sources ../driver/dispatch_test.cpp ${shape_reader})
 # GCC 12's sanitizers can't start where recent kernels may place a program, so fix its addresses if that is allowed.
 execute_process(COMMAND setarch -R true RESULT_VARIABLE failure ERROR_QUIET)
 if(NOT failure)

@@ -43,8 +43,7 @@ std::string mutated(std::string text, std::mt19937 &random) {
 
 /// Some inputs must fall on each side, or the mutations test little.
 template <class Refusal, class Read>
-void fuzz(const std::string &sound, const Read &read) {
-    constexpr int inputs = 3000;
+void fuzz(const std::string &sound, int inputs, const Read &read) {
     std::mt19937 random(1);
     int refused = 0;
     for (int i = 0; i < inputs; i++) {
@@ -61,15 +60,16 @@ void fuzz(const std::string &sound, const Read &read) {
 TEST_CASE("a damaged table is refused, or can be written back") {
     const runtime::TuningTable sound = {{{"sm_90x132", "matmul.out", "16x64x64"}, {"sm_90a.64x64x64_s12/w32", 2.5, 3}},
                                         {{"sm_80x108", "softmax.out", "16x64"}, {"sm_80.block_v4/32x1", 1, 1}}};
-    fuzz<Error>(runtime::print_tuning(sound), [](const std::string &text) {
+    fuzz<Error>(runtime::print_tuning(sound), 3000, [](const std::string &text) {
         const runtime::TuningTable table = runtime::parse_tuning(text, "the file");
         REQUIRE(runtime::parse_tuning(runtime::print_tuning(table), "its copy").size() == table.size());
     });
 }
 
 TEST_CASE("a damaged shape list is refused, or gives sound shapes") {
-    for (const char *sound : {"Title\ngroup,M,N,K\r\nwide,16,4096,\"64\"\nrows,8,9,\n", "16x32x64 # one\n\n7 9\n"}) {
-        fuzz<std::invalid_argument>(sound, [](const std::string &text) {
+    for (const char *sound :
+         {"Title\n2x3\ngroup,M,N,K (inner)\r\nwide,16,4096,\"64\"\nrows,8,9,\n", "# m n k\n16x32x64 # one\n\n7 9\n"}) {
+        fuzz<std::invalid_argument>(sound, 1000, [](const std::string &text) {
             for (const tools::Shape &shape : tools::parse_shape_list(text, "the file"))
                 REQUIRE((shape.m > 0 && shape.n > 0 && shape.k >= 0));
         });

@@ -3,6 +3,7 @@
 #include "tools/bench/cublaslt_peer.h"
 #include "tools/bench/report.h"
 #include "tools/bench/variants.h"
+#include "tools/common/cells.h"
 #include "tools/common/modes.h"
 
 #include <algorithm>
@@ -47,7 +48,12 @@ std::vector<Shape> chosen_shapes(const CommandLine &line) {
                                            line.number("seed", 1, 0, INT32_MAX)),
                       std::back_inserter(shapes));
     if (shapes.empty()) shapes = tools::parse_shape_list(suite, "the suite");
-    const std::vector<std::string> groups = line.list("group");
+    std::vector<std::string> groups = line.list("group");
+    for (std::string &group : groups) {
+        group = tools::plainly_spelled(group);
+        if (std::ranges::count(shapes, group, &Shape::group) == 0)
+            std::cerr << "sylvite-bench: --group names \"" << group << "\", but no shape is in that group\n";
+    }
     const long least_m = line.number("min-m", 0, 0, INT32_MAX);
     std::erase_if(shapes, [&](const Shape &shape) {
         return shape.m < least_m || (!groups.empty() && std::ranges::count(groups, shape.group) == 0);

@@ -1,125 +1,85 @@
 #include "tools/common/shapes.h"
 
 #include "abi/text.h"
-#include "tools/common/arguments.h"
+#include "tools/common/shape_lines.h"
 
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
-#include <iterator>
 #include <random>
-#include <regex>
 
 namespace sylvite::tools {
 namespace {
 
-using Cells = std::vector<std::string>;
+constexpr size_t largest_file = 1 << 20;
 
-constexpr size_t largest_file = 1 << 20, longest_line = 1000;
-constexpr int64_t largest_size = 1 << 30;
-
-/// Lower-case UTF-8 with plain line ends and spaces, and "x" for the multiplication sign.
-std::string normalised(std::string text) {
-    if (const bool little = text.starts_with("\xff\xfe"); little || text.starts_with("\xfe\xff")) {
-        std::string narrow;
-        for (size_t i = 2; i + 1 < text.size(); i += 2)
-            narrow += text[little ? i + 1 : i] == 0 ? text[little ? i : i + 1] : '?';
-        text = narrow;
-    }
-    for (const auto &[from, to] :
-         std::initializer_list<std::pair<std::string_view, std::string_view>>{{"\xef\xbb\xbf", ""},
-                                                                              {"\r\n", "\n"},
-                                                                              {"\r", "\n"},
-                                                                              {"\xc3\x97", "x"},
-                                                                              {"\xd7", "x"},
-                                                                              {"\xc2\xa0", " "},
-                                                                              {"\x1a", ""}}) {
-        std::string replaced;
-        for (size_t i = 0; i < text.size();) {
-            const bool found = std::string_view(text).substr(i).starts_with(from);
-            replaced += found ? to : std::string_view(text).substr(i, 1);
-            i += found ? from.size() : 1;
+/// Takes a list's lines in order. Each header rules the lines below it.
+class ListReader {
+public:
+    explicit ListReader(const std::vector<Line> &lines) {
+        std::vector<size_t> margins;
+        for (const Line &line : lines) {
+            first_header_ = Header::in(line);
+            if (first_header_) break;
+            if (looks_like_shape(line)) margins.push_back(margin_of(line));
         }
-        text = replaced;
+        // A line alone can't show that its empty cells are a margin.
+        if (margins.size() > 1) margin_ = std::ranges::min(margins);
     }
-    for (char &c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    return text;
-}
 
-std::string trimmed(const std::string &text) {
-    const size_t first = text.find_first_not_of(" \t\"'");
-    return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(" \t\"'") + 1 - first);
-}
-
-/// Splits at the line's first kind of separator outside quotes, or else at spaces and the x of "4x8".
-Cells cells_of(const std::string &line) {
-    for (const char separator : {'\t', ';', '|', ','}) {
-        Cells cells(1);
-        bool in_quotes = false;
-        for (const char c : line) {
-            in_quotes ^= c == '"';
-            if (c == separator && !in_quotes) {
-                cells.emplace_back();
-            } else {
-                cells.back() += c;
-            }
+    void take(const Line &line) {
+        if (line.is_empty()) {
+            if (std::optional<Header> found = Header::in_comment(line)) commented_header_ = std::move(found);
+        } else if (std::optional<Header> found = Header::in(line)) {
+            header_ = std::move(found);
+        } else if (header_) {
+            add(header_->shape(line));
+        } else if (!first_header_) {
+            add(without_header(line));
+        } else if (looks_like_shape(line)) {
+            add(above_header(line));
         }
-        std::ranges::transform(cells, cells.begin(), trimmed);
-        if (cells.size() > 1) return cells;
     }
-    static const std::regex times(R"((\d)\s*x\s*(?=\d))");
-    std::istringstream words(std::regex_replace(trimmed(line), times, "$1 "));
-    return {std::istream_iterator<std::string>(words), {}};
-}
 
-int64_t parse_size(const char *name, const std::string &cell) {
-    static const std::regex zero_fraction(R"([.,]0{1,2}$)"); // Three digits might be thousands.
-    const std::optional<long> size = parse_integer(std::regex_replace(cell, zero_fraction, ""));
-    if (!size || *size < 1 || *size > largest_size)
-        throw std::invalid_argument(concat(name, " is \"", cell, "\", but must be a whole number from 1 to ",
-                                           largest_size, ", in plain digits"));
-    return *size;
-}
+    std::vector<Shape> shapes;
 
-Shape from_cells(Cells cells) {
-    std::erase(cells, "");
-    Shape shape;
-    if (!cells.empty() && std::isalpha(static_cast<unsigned char>(cells[0][0])) != 0) {
-        shape.group = cells[0];
-        cells.erase(cells.begin());
+private:
+    void add(const Shape &shape) {
+        const bool is_named_total = shape.group.find("total") != std::string::npos || shape.group == "sum";
+        if (is_named_total && shapes.size() > 1 && shape.m == sum_of_m_ && shape.n == sum_of_n_)
+            throw std::invalid_argument(concat(shape.text(), " is the total of the lines above it; remove it"));
+        shapes.push_back(shape);
+        sum_of_m_ += shape.m;
+        sum_of_n_ += shape.n;
     }
-    if (cells.size() == 1) cells = cells_of(cells[0]);
-    if (cells.size() < 2 || cells.size() > 3)
-        throw std::invalid_argument("a shape is MxNxK, or RxC; a table needs a header that names m, n and k");
-    shape.m = parse_size("m", cells[0]);
-    shape.n = parse_size("n", cells[1]);
-    shape.k = cells.size() == 3 ? parse_size("k", cells[2]) : 0;
-    return shape;
-}
 
-Shape from_table_row(const Cells &cells, const Cells &header) {
-    const auto cell = [&](const char *name) {
-        const auto column = std::ranges::find(header, name) - header.begin();
-        return column < std::ssize(header) && column < std::ssize(cells) ? cells[column] : "";
-    };
-    if (std::ranges::any_of(cells.begin() + std::min(std::ssize(header), std::ssize(cells)), cells.end(),
-                            [](const std::string &extra) { return !extra.empty(); }))
-        throw std::invalid_argument(concat("it has ", cells.size(), " cells, but the header has ", header.size()));
-    return {cell("group"), parse_size("m", cell("m")), parse_size("n", cell("n")),
-            cell("k").empty() ? 0 : parse_size("k", cell("k"))};
-}
+    [[nodiscard]] Shape without_header(const Line &line) const {
+        Shape shape = plain_shape(line, margin_);
+        if (commented_header_ && !commented_header_->agrees_with(line, shape).value_or(true))
+            throw std::invalid_argument(concat("\"", line.text, "\" could be ", shape.text(),
+                                               ", or follow the header \"", commented_header_->text(),
+                                               "\" in the comment above; remove the #, or the comment"));
+        return shape;
+    }
 
-/// A spreadsheet's error, such as #N/A, starts no comment: its shape would vanish unnoticed.
-std::string without_comment(const std::string &line) {
-    static const std::regex comment("#(?!n/a|div/0!|name\\?|null!|num!|ref!|value!)");
-    std::smatch found;
-    return std::regex_search(line, found, comment) ? found.prefix() : line;
-}
+    /// Sorting a table moves its header down, so the line may be in the header's order.
+    [[nodiscard]] Shape above_header(const Line &line) const {
+        try {
+            Shape shape = without_header(line);
+            const bool is_in_order = first_header_->has_usual_order() && (shape.is_product() || shape.group.empty());
+            if (line.separator == 'x' || first_header_->agrees_with(line, shape).value_or(is_in_order)) return shape;
+            throw std::invalid_argument(concat("\"", line.text, "\" need not be ", shape.text()));
+        } catch (const std::invalid_argument &error) {
+            throw std::invalid_argument(concat(error.what(), ". It stands above the header \"", first_header_->text(),
+                                               "\": move it below, or start it with # if it is a title"));
+        }
+    }
 
-bool is_header(const Cells &cells) {
-    return std::ranges::count(cells, "m") == 1 && std::ranges::count(cells, "n") == 1;
-}
+    std::optional<Header> first_header_, header_, commented_header_;
+    std::optional<size_t> margin_;
+    int64_t sum_of_m_ = 0, sum_of_n_ = 0;
+};
 
 } // namespace
 
@@ -128,35 +88,37 @@ std::string Shape::text() const {
 }
 
 Shape parse_shape(const std::string &text) {
+    constexpr size_t longest_quote = 100;
     try {
-        return from_cells(cells_of(normalised(text.substr(0, longest_line))));
+        const Line line = split_line(text);
+        if (!line.comment.empty()) throw std::invalid_argument("only a list may have comments");
+        return plain_shape(line);
     } catch (const std::invalid_argument &error) {
-        throw std::invalid_argument(concat("the shape \"", text.substr(0, longest_line), "\": ", error.what()));
+        throw std::invalid_argument(concat("the shape \"", text.substr(0, longest_quote), "\": ", error.what()));
     }
 }
 
 std::vector<Shape> parse_shape_list(const std::string &content, const std::string &source) {
-    std::vector<Cells> lines;
-    std::istringstream text(normalised(content));
-    for (std::string line; std::getline(text, line);) {
-        if (line.size() > longest_line)
-            throw std::invalid_argument(concat(source, ":", lines.size() + 1, ": the line has ", line.size(),
-                                               " bytes, but the limit is ", longest_line));
-        lines.push_back(cells_of(without_comment(line)));
-    }
-    // What stands above a header is a title.
-    const auto header = std::ranges::find_if(lines, is_header);
-    std::vector<Shape> shapes;
-    for (auto line = header == lines.end() ? lines.begin() : header; line != lines.end(); ++line) {
-        if (is_header(*line) || std::ranges::all_of(*line, &std::string::empty)) continue;
-        try {
-            shapes.push_back(header == lines.end() ? from_cells(*line) : from_table_row(*line, *header));
-        } catch (const std::invalid_argument &error) {
-            throw std::invalid_argument(concat(source, ":", line - lines.begin() + 1, ": ", error.what()));
+    std::string text, place = source;
+    try {
+        text = decoded(content);
+        std::vector<Line> lines;
+        for (const std::string &line : lines_of(text)) {
+            place = concat(source, ":", lines.size() + 1);
+            lines.push_back(split_line(line));
         }
+        ListReader reader(lines);
+        for (size_t i = 0; i < lines.size(); i++) {
+            place = concat(source, ":", i + 1);
+            reader.take(lines[i]);
+        }
+        if (!reader.shapes.empty()) return reader.shapes;
+    } catch (const std::invalid_argument &error) {
+        if (text.find('\0') == std::string::npos) throw std::invalid_argument(concat(place, ": ", error.what()));
+        throw std::invalid_argument(source + " holds NUL bytes, as a workbook does, or UTF-16 with no byte-order mark; "
+                                             "save it as CSV in UTF-8");
     }
-    if (shapes.empty()) throw std::invalid_argument(source + " holds no shapes");
-    return shapes;
+    throw std::invalid_argument(source + " holds no shapes");
 }
 
 std::vector<Shape> random_shapes(int count, unsigned seed) {
