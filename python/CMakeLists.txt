@@ -11,6 +11,18 @@ list(TRANSFORM functions PREPEND LINKER:--undefined=sylvite_)
 target_link_options(sylvite_python PRIVATE ${functions} LINKER:-Bsymbolic
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
+# With its own C++ library, the wheel needs none as new as the compiler's, which RHEL 9 and older conda environments lack.
+# The runtime names -lstdc++ itself, which defeats -static-libstdc++, so that name must find the archive first.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.a OUTPUT_VARIABLE archive OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(IS_ABSOLUTE "${archive}")
+    file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/static)
+    file(CREATE_LINK ${archive} ${CMAKE_CURRENT_BINARY_DIR}/static/libstdc++.a SYMBOLIC)
+    # Parts of it that go unused would raise the glibc floor.
+    target_link_options(sylvite_python PRIVATE -L${CMAKE_CURRENT_BINARY_DIR}/static LINKER:--gc-sections)
+else()
+    message(STATUS "libstdc++.a was not found, so the Python package needs this compiler's libstdc++.so")
+endif()
+
 file(MAKE_DIRECTORY ${package})
 foreach(entry __init__.py _library.py py.typed torch)
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sylvite/${entry} ${package}/${entry} SYMBOLIC)
