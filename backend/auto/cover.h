@@ -1,4 +1,4 @@
-// Picks a few of a contraction's legal schedules, which together serve the shapes that it is likely to meet.
+// Picks a few schedules of search_space()'s short list, which together serve a contraction's likely shapes.
 #pragma once
 #include "backend/auto/estimates.h"
 #include "backend/contraction/match.h"

@@ -1,4 +1,5 @@
-/* Normalisation along the last dimension, computed in FP32. */
+/* Normalisation along the last dimension, computed in FP32. A row whose squares sum to more than FP32 holds, about
+ * 3.4e38, is normalised to zeros; see docs/numerics.md. */
 #pragma once
 #include <sylvite/runtime.h>
 

@@ -14,7 +14,7 @@ enum { SYLVITE_BY_TENSOR = 1, SYLVITE_BY_ROW, SYLVITE_BY_1X128, SYLVITE_BY_128X1
 sylvite_tensor sylvite_scales_for(void *data, int64_t rows, int64_t columns, sylvite_granularity granularity,
                                   sylvite_memory memory);
 
-/* scales = amax(block) / the format's largest value;  values = x / scales
+/* scales = max(amax(block), 1e-30) / the format's largest value;  values = x / scales
  *
  * `x` is BF16, FP16 or FP32, and its leading dimensions are its rows. `values` is e4m3 or e5m2, with the shape of `x`.
  * `scales` has the shape that sylvite_scales_for gives, with any strides. A scale is never 0. */

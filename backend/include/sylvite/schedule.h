@@ -26,7 +26,8 @@ public:
     TensorCores &tile(int m, int n, int k);
     /// Hopper: lets the runtime narrow the tile, down to this n, so that the last wave of tiles is full.
     TensorCores &narrow_to(int n, int step = 16);
-    /// How many steps along k are in flight. The default is as many as fit.
+    /// How many steps along k are in flight. From 2 to 32, within shared memory. By default as many as fit, up to
+    /// 8 on Hopper, 10 on Blackwell, and 4 elsewhere.
     TensorCores &stages(int count);
     /// Ampere, Ada and BlackwellRtx: how the tile is split among warps.
     TensorCores &warps(int along_m, int along_n);
@@ -56,7 +57,7 @@ private:
     backend::TensorCoreDirective *directive_;
 };
 
-/// One variant of a row kernel. The runtime takes, of those that can hold the row, the one that moves least data.
+/// One variant of a row kernel. The runtime ranks those that can take the row by fixed rules; see docs/scheduling.md.
 class RowKernel {
 public:
     /// How many 16-byte vectors of each input a thread has in flight. The default is 4.

@@ -1,5 +1,5 @@
-// The schedules of the shipped kernels, for generators of your own. Each adds variants for every GPU family, and
-// leaves out those that are illegal for the algorithm.
+// The schedules of the shipped kernels, for generators of your own. Each adds variants that serve every GPU family,
+// and leaves out those that are illegal for the algorithm.
 #pragma once
 #include <sylvite/schedule.h>
 
