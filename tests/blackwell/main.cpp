@@ -2,6 +2,7 @@
 //
 //     blackwell_on_hopper KERNELS MODEL 100|120 [the arguments of `sylvite selftest`]
 //     blackwell_on_hopper KERNELS MODEL fault NAME
+//     blackwell_on_hopper KERNELS MODEL faults      (lists their names)
 //     blackwell_on_hopper KERNELS MODEL compile
 #include "tests/blackwell/stand_in.h"
 #include "tools/check/sweep.h"
@@ -50,17 +51,20 @@ void compile_with_each_fault(StandIn stand_in, const std::string &variant) {
 }
 
 std::string failure_of(const sylvite_pipeline *pipeline, const std::string &variant) {
-    try {
-        return oracle::sweep_variant(pipeline, variant, 4).failure;
-    } catch (const std::runtime_error &error) { // A trap ends the context.
-        return error.what();
-    }
+    constexpr int cases = 4;
+    oracle::cases_for(pipeline, variant, cases, oracle::usable_gpu().value()); // It throws: a refusal is no catch.
+    oracle::Testbed testbed(SYLVITE_DEVICE);
+    return oracle::sweep_variant(pipeline, variant, cases, testbed);
 }
 
 int run(int argc, char **argv) {
     if (argc < 4) throw std::invalid_argument("see tests/blackwell/main.cpp for the arguments");
     StandIn stand_in{100, argv[1], argv[2], {}};
     const std::string task = argv[3];
+    if (task == "faults") {
+        for (const auto &[name, edit] : faults()) std::cout << name << '\n';
+        return 0;
+    }
     const auto [pipeline, variant] = subject();
     if (pipeline == nullptr) return skipped;
     if (task == "compile") {

@@ -54,7 +54,8 @@ std::pair<int64_t, int64_t> host_and_device_bytes() {
     return {mallinfo2().uordblks + mallinfo2().hblkhd, total - free};
 }
 
-TEST_CASE("eight threads share the card with other work for a million calls, and memory does not grow", "[long]") {
+TEST_CASE("eight threads share the card with other work for a million calls, and memory does not grow",
+          "[gpu][alone][long]") {
     need_gpu();
     constexpr int threads = 8, rounds = 1000000 / threads / Counter::calls_per_round;
     std::vector<std::unique_ptr<Counter>> counters;
@@ -86,7 +87,7 @@ TEST_CASE("eight threads share the card with other work for a million calls, and
     for (const auto &counter : counters) CHECK_THAT(counter->mismatch(), Equals(""));
 }
 
-TEST_CASE("a context that is destroyed and made again works", "[reset]") {
+TEST_CASE("a context that is destroyed and made again works", "[gpu][reset]") {
     need_gpu();
     for (int life = 0; life < 3; life++) {
         {

@@ -5,22 +5,26 @@
 namespace sylvite::oracle {
 namespace {
 
-void check_random_calls(unsigned seed, int count) {
+/// Memory that is allocated anew fits its tensor, so compute-sanitizer sees any access past the guards.
+void check_random_calls(unsigned seed, int count, bool allocates_anew = false) {
     need_gpu();
-    std::mt19937 random(seed);
+    Random random(seed);
     const std::vector<const sylvite_pipeline *> pipelines = shipped_pipelines();
-    for (int i = 0; i < count; i++)
-        CHECK_THAT(verify_random_call(pipelines[random() % pipelines.size()], SYLVITE_DEVICE, random),
-                   Catch::Matchers::Equals(""));
+    Testbed testbed(SYLVITE_DEVICE);
+    for (int i = 0; i < count; i++) {
+        if (allocates_anew) testbed = Testbed(SYLVITE_DEVICE);
+        const Case check = random_case(pipelines[random.below(std::ssize(pipelines))], 9, random);
+        CHECK_THAT(verify(check, testbed), Catch::Matchers::Equals(""));
+    }
 }
 
-TEMPLATE_TEST_CASE_SIG("a thousand random calls are right", "[random]", ((unsigned seed), seed), 1, 2, 3, 4, 5, 6, 7, 8,
-                       9, 10) {
+TEMPLATE_TEST_CASE_SIG("a thousand random calls are right", "[gpu][random]", ((unsigned seed), seed), 1, 2, 3, 4, 5, 6,
+                       7, 8, 9, 10) {
     check_random_calls(seed, 1000);
 }
 
-TEST_CASE("so is a sample of them, few enough for compute-sanitizer", "[sample]") {
-    check_random_calls(1, 100);
+TEST_CASE("so is a sample of them, few enough for compute-sanitizer", "[gpu][sample]") {
+    check_random_calls(1, 100, true);
 }
 
 } // namespace

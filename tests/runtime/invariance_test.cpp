@@ -12,13 +12,13 @@ public:
 
     Array &make(sylvite_type type, const std::vector<int64_t> &shape) {
         Array &array = *arrays_.emplace_back(std::make_unique<Array>(type, shape, memory_, Layout{.align = 1}));
-        std::normal_distribution<double> normal;
-        return array.fill([&](int64_t) { return type == SYLVITE_I64 ? 3 : normal(random_); });
+        if (type == SYLVITE_I64) return array.fill(Values(array.size(), 3));
+        return array.fill(draw_lines(Data::ordinary, type, 1, array.size(), INFINITY, random_));
     }
 
 private:
     sylvite_memory memory_;
-    std::minstd_rand random_{7};
+    Random random_{7};
     std::vector<std::unique_ptr<Array>> arrays_;
 };
 
@@ -36,11 +36,12 @@ using CallOnRows = std::function<void(const std::function<Tensor(const Array &)>
 int counts_that_differ(Array &out, bool batch_invariant, const CallOnRows &call) {
     Options options;
     options.batch_invariant = batch_invariant;
+    const Values unwritten(out.size(), NAN);
     Values first;
     int differing = 0;
     for (auto count = row_counts.rbegin(); count != row_counts.rend(); ++count) {
         const int64_t rows = std::min(*count, out.tensor().shape[0]);
-        out.fill([](int64_t) { return NAN; });
+        out.fill(unwritten);
         call([&](const Array &array) { return last_rows(array.tensor(), rows); }, options);
         const Values values = out.values();
         if (first.empty()) first = values;
@@ -105,6 +106,12 @@ TEST_ON_BOTH(invariant_rows, "and so do a reduction's") {
               }) == 0);
         CHECK(counts_that_differ(out, true, [&](auto rows, const Options &o) { softmax(rows(x), 1, rows(out), o); }) ==
               0);
+        CHECK(counts_that_differ(out, true,
+                                 [&](auto rows, const Options &o) { log_softmax(rows(x), 1, rows(out), o); }) == 0);
+        const Array &codes = in.make(SYLVITE_E4M3, {m, n});
+        CHECK(counts_that_differ(total, true, [&](auto rows, const Options &o) {
+                  rms_norm_quantize(rows(x), {}, 1e-5F, SYLVITE_BY_ROW, rows(codes), rows(total), o);
+              }) == 0);
         CHECK(counts_that_differ(
                   out, true, [&](auto rows, const Options &o) { rms_norm(rows(x), 1e-5F, rows(out), {}, o); }) == 0);
         CHECK(counts_that_differ(

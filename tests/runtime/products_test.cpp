@@ -183,6 +183,22 @@ TEST_ON_BOTH(nan_through_activations, "NaN passes through every activation") {
     }
 }
 
+TEST_ON_BOTH(huge_through_activations, "every activation passes a huge value, and stops its negative") {
+    const Values huge = {0x1p30, 0x1p31, 0x1p43, 0x1p64, 0x1p127};
+    const int64_t count = std::ssize(huge);
+    Array x(SYLVITE_BF16, {count, 1}, memory), signs(SYLVITE_BF16, {2, 1}, memory);
+    x.fill(huge);
+    signs.fill(Values{1, -1});
+    Values expected;
+    for (const double value : huge) expected.insert(expected.end(), {value, 0});
+    for (int activation = SYLVITE_RELU; activation <= SYLVITE_SILU; activation++) {
+        Array out(SYLVITE_F32, {count, 2}, memory);
+        linear(x.tensor(), signs.tensor(), {}, activation, {}, out.tensor());
+        CAPTURE(activation);
+        CHECK_THAT(out.mismatch(expected), Equals(""));
+    }
+}
+
 TEST_CASE("fast accumulation really differs, and the default keeps FP32 sums", "[gpu]") {
     need_gpu();
     if (usable_gpu().value_or(Device()).sm != 90) SKIP("only Hopper is known to round this way");

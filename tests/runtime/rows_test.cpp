@@ -19,6 +19,32 @@ TEST_ON_BOTH(masked_softmax, "a masked softmax is one-hot, and a wholly masked o
     CHECK_THAT(x.mismatch(expected), Equals(""));
 }
 
+TEST_ON_BOTH(one_peak, "log_softmax finds a peak whose exponential would overflow") {
+    for (const int64_t width : {520, 1024, 4096, 16384}) {
+        Values values(width, 0), expected(width, -90);
+        values[5] = 90;
+        expected[5] = 0;
+        Array x(SYLVITE_BF16, {1, width}, memory), out(SYLVITE_BF16, {1, width}, memory);
+        log_softmax(x.fill(values).tensor(), -1, out.tensor());
+        CAPTURE(width);
+        CHECK_THAT(out.mismatch(expected, Values(width, 1e-6)), Equals(""));
+    }
+}
+
+TEST_ON_BOTH(long_mean, "the mean of 10^8 values of 0.1 is 0.1") {
+    const Array tenth = constant(SYLVITE_F32, {1}, memory, 0.1);
+    using Shape = std::array<int64_t, 2>;
+    for (const auto &[rows, columns] : {Shape{1, 100000000}, Shape{1000000, 100}}) {
+        Tensor x(tenth.tensor().data, SYLVITE_F32, {rows, columns}, memory);
+        x.strides[0] = x.strides[1] = 0;
+        Array out(SYLVITE_F32, {}, memory);
+        reduce(x, SYLVITE_MEAN, SYLVITE_ALL_DIMS, out.tensor());
+        // Equal terms round alike, so a running total of 512 of them may be 128 roundings out.
+        CAPTURE(rows, columns);
+        CHECK_THAT(out.mismatch({0.1}, {0.1 * 128 * fp32_rounding}), Equals(""));
+    }
+}
+
 TEST_ON_BOTH(far_from_zero, "LayerNorm is accurate far from zero") {
     RowCase row_case;
     std::tie(row_case.operation, row_case.rows, row_case.columns, row_case.type) =
@@ -90,14 +116,15 @@ TEST_ON_BOTH(normalised_zeros, "zeros, normalised with a tiny eps, quantize to z
 }
 
 TEST_ON_BOTH(empty_rows, "every row operation takes empty tensors") {
-    std::mt19937 random(1);
+    Random random(1);
     for (const sylvite_pipeline *pipeline : shipped_pipelines()) {
-        if (is_product(pipeline)) continue;
         for (const auto &[rows, columns] : {std::pair(0, 5), {5, 0}}) {
-            RowCase row_case = random_row_case(pipeline, rows, columns, random);
-            row_case.reduction = row_case.reduction <= SYLVITE_MEAN ? SYLVITE_SUM : SYLVITE_AMAX;
-            if (columns > 0 || row_case.operation != RowOperation::cross_entropy)
-                CHECK_THAT(verify(row_case, memory), Equals(""));
+            Call call = with_sizes(random_call(pipeline, random), rows, columns, 0, random);
+            auto *row_case = std::get_if<RowCase>(&call);
+            if (row_case == nullptr) continue;
+            row_case->reduction = row_case->reduction <= SYLVITE_MEAN ? SYLVITE_SUM : SYLVITE_AMAX;
+            if (columns > 0 || row_case->operation != RowOperation::cross_entropy)
+                CHECK_THAT(verify(*row_case, memory), Equals(""));
         }
     }
 }

@@ -21,11 +21,8 @@ inline void need_gpu() {
 /// The pipeline's variants that this GPU can run; for host memory, "cpu".
 inline std::vector<std::string> variants_for(const sylvite_pipeline *pipeline, sylvite_memory memory) {
     std::vector<std::string> names = variant_names(pipeline);
-    std::erase_if(names, [&](const std::string &name) {
-        if (memory == SYLVITE_HOST || name == "cpu") return (memory == SYLVITE_HOST) != (name == "cpu");
-        const int sm = std::stoi(name.substr(3)), here = usable_gpu().value_or(Device()).sm;
-        const char suffix = name[name.find('.') - 1];
-        return !abi::Architecture{sm, suffix >= 'a' ? suffix : '\0'}.runs_on(here);
+    std::erase_if(names, [&, gpu = usable_gpu()](const std::string &name) {
+        return (memory == SYLVITE_HOST) != (name == "cpu") || !can_run(pipeline, name, gpu);
     });
     return names;
 }
@@ -36,30 +33,10 @@ inline Options forcing(const std::string &variant) {
     return options;
 }
 
-/// `a`, of `m` rows, times the transpose of `b`, of `n`.
-inline Values product_of(const Values &a, const Values &b, int64_t m, int64_t n) {
-    const int64_t k = std::ssize(a) / m;
-    Values product(m * n);
-    for (int64_t i = 0; i < m * n; i++)
-        for (int64_t j = 0; j < k; j++) product[i] += a[i / n * k + j] * b[i % n * k + j];
-    return product;
-}
-
-/// A call with random sizes, types, strides and alignment. Empty if its result is right.
-inline std::string verify_random_call(const sylvite_pipeline *pipeline, sylvite_memory memory, std::mt19937 &random) {
-    const double largest = memory == SYLVITE_HOST ? 6 : 9;
-    const auto size = [&](double bits) {
-        return static_cast<int64_t>(std::exp2(std::uniform_real_distribution<double>(0, bits)(random)));
-    };
-    const int64_t m = size(largest), n = size(largest + 1), k = size(largest + 1);
-    return is_product(pipeline) ? verify(random_product(pipeline, m, n, k, random), memory)
-                                : verify(random_row_case(pipeline, m, n, random), memory);
-}
-
 /// A dense array of one value.
 inline Array constant(sylvite_type type, const std::vector<int64_t> &shape, sylvite_memory memory, double value) {
     Array array(type, shape, memory, {.align = 1});
-    array.fill([&](int64_t) { return value; });
+    array.fill(Values(array.size(), value));
     return array;
 }
 

@@ -3,6 +3,7 @@
 #include "tools/check/gpu.h"
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,11 +20,13 @@ struct Layout {
 
 std::string describe(const Layout &layout);
 
-/// Hands out dense tensors at made-up addresses, for a dry run.
+/// Hands out tensors at made-up addresses, for a dry run.
 class ImaginaryMemory {
 public:
-    /// It heeds only the layout's `transposed` and `offset`.
+    /// A dense one: it heeds only the layout's `transposed` and `offset`.
     Tensor place(sylvite_type type, std::vector<int64_t> shape, const Layout &layout);
+    /// One with the strides and alignment that an Array would have.
+    Tensor place_exactly(sylvite_type type, const std::vector<int64_t> &shape, const Layout &layout);
 
 private:
     uintptr_t address_ = 0;
@@ -41,17 +44,23 @@ public:
     [[nodiscard]] std::vector<double> values();
 
     /// Where it first differs from `expected` by more than its own rounding and `slack`, or where a byte outside it
-    /// has changed. Empty if nowhere. With no `slack`, it must be exactly `expected`, rounded.
+    /// has changed. Empty if nowhere. With no `slack`, or none that is finite, it must be exactly `expected`, rounded.
     [[nodiscard]] std::string mismatch(const std::vector<double> &expected, const std::vector<double> &slack = {});
 
     [[nodiscard]] const Tensor &tensor() const { return tensor_; }
-    [[nodiscard]] int64_t size() const { return std::ssize(offsets_); }
+    [[nodiscard]] int64_t size() const;
+    /// Its elements in host memory, and the poison round them.
+    [[nodiscard]] std::span<char> bytes() { return host_; }
 
 private:
+    /// Calls `visit(offset, stride, index, count)` for each run along the last dimension: in bytes, then in elements.
+    void for_each_line(const std::function<void(int64_t, int64_t, int64_t, int64_t)> &visit) const;
+    void upload();
     [[nodiscard]] std::string position(int64_t index) const;
+    [[nodiscard]] std::string write_outside() const;
 
     Tensor tensor_;
-    std::vector<int64_t> offsets_; // Of each element, in bytes.
+    int64_t first_ = 0; // The offset of element 0, in bytes.
     std::vector<char> host_;
     DeviceMemory device_;
 };

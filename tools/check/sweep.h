@@ -1,37 +1,27 @@
-// Cases that take one shipped pipeline, and each of its variants, across its edges.
+// Cases that take each variant of a shipped pipeline across its edges.
 #pragma once
-#include "tools/check/product.h"
-#include "tools/check/rows.h"
-
-#include <random>
+#include "tools/check/calls.h"
 
 namespace sylvite::oracle {
 
-std::vector<const sylvite_pipeline *> shipped_pipelines();
 std::vector<sylvite_variant> variants_of(const sylvite_pipeline *pipeline);
-
-/// A product of this size that the pipeline computes, with its other choices drawn at random.
-Product random_product(const sylvite_pipeline *pipeline, int64_t m, int64_t n, int64_t k, std::mt19937 &random);
-
-/// Likewise, among those that the variant is offered for.
-Product product_for(const sylvite_pipeline *pipeline, const std::string &variant, int64_t m, int64_t n, int64_t k,
-                    std::mt19937 &random);
-
-/// Likewise for a row pipeline.
-RowCase random_row_case(const sylvite_pipeline *pipeline, int64_t rows, int64_t columns, std::mt19937 &random);
-
-bool is_product(const sylvite_pipeline *pipeline);
 
 /// "cpu", and then each distinct name.
 std::vector<std::string> variant_names(const sylvite_pipeline *pipeline);
 
-/// The outcome of trying one variant.
-struct Sweep {
-    bool runs_here = true;
-    std::string failure;
-};
+/// Whether the device has the variant's architecture and the shared memory for it. Only "cpu" needs no device.
+bool can_run(const sylvite_pipeline *pipeline, const std::string &variant, const std::optional<Device> &device);
 
-/// Forces the variant on `cases` calls whose sizes lie under, at and over its tile's edges. "cpu" is one too.
-Sweep sweep_variant(const sylvite_pipeline *pipeline, const std::string &variant, int cases);
+/// Enough cases to meet each edge twice, and each kind of data.
+constexpr int full_sweep = 14;
+
+/// `count` calls that force the variant, whose sizes lie under, at and over its tile's edges. Dry runs show that the
+/// variant takes each of them on this device. Throws if there are not so many. "cpu" is a variant too.
+std::vector<Case> cases_for(const sylvite_pipeline *pipeline, const std::string &variant, int count,
+                            const Device &device);
+
+/// Runs `count` such cases, each on mild and on extreme data. Returns what was wrong, or nothing. It is wrong too if a
+/// case is missing or refused, or if another variant ran it.
+std::string sweep_variant(const sylvite_pipeline *pipeline, const std::string &variant, int count, Testbed &testbed);
 
 } // namespace sylvite::oracle

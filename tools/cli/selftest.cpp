@@ -11,9 +11,10 @@ namespace sylvite::cli {
 namespace {
 
 /// A kernel that hangs can't be stopped from inside the process, so this then ends the process.
-oracle::Sweep sweep_in_time(const sylvite_pipeline *pipeline, const std::string &variant, int cases,
-                            std::chrono::seconds limit) {
-    std::future<oracle::Sweep> sweep = std::async(std::launch::async, oracle::sweep_variant, pipeline, variant, cases);
+std::string sweep_in_time(const sylvite_pipeline *pipeline, const std::string &variant, int cases,
+                          oracle::Testbed &testbed, std::chrono::seconds limit) {
+    std::future<std::string> sweep =
+        std::async(std::launch::async, [&] { return oracle::sweep_variant(pipeline, variant, cases, testbed); });
     if (sweep.wait_for(limit) == std::future_status::ready) return sweep.get();
     std::cout << "FAILED  " << sylvite_pipeline_name(pipeline) << ' ' << variant << " did not end in " << limit.count()
               << " seconds, so the test stops here\n"
@@ -39,19 +40,22 @@ int selftest(int argc, char **argv) {
                       : "No usable GPU: testing the CPU variants alone")
               << '\n';
 
+    oracle::Testbed on_cpu(SYLVITE_HOST), on_gpu(SYLVITE_DEVICE);
     long seen = 0, passed = 0, failed = 0, skipped = 0, untested = 0;
     for (const sylvite_pipeline *pipeline : oracle::shipped_pipelines()) {
         for (const std::string &variant : oracle::variant_names(pipeline)) {
             const std::string name = concat(sylvite_pipeline_name(pipeline), " ", variant);
             if (line.has("untested") && !is_untested(pipeline, variant)) continue;
             if (name.find(wanted) == std::string::npos || seen++ % shards != shard) continue;
-            const oracle::Sweep sweep =
-                gpu || variant == "cpu" ? sweep_in_time(pipeline, variant, cases, limit) : oracle::Sweep{false, ""};
-            (!sweep.runs_here ? skipped : sweep.failure.empty() ? passed : failed)++;
-            if (!sweep.runs_here) continue;
+            if (!oracle::can_run(pipeline, variant, gpu)) {
+                skipped++;
+                continue;
+            }
+            const std::string failure =
+                sweep_in_time(pipeline, variant, cases, variant == "cpu" ? on_cpu : on_gpu, limit);
+            (failure.empty() ? passed : failed)++;
             untested += is_untested(pipeline, variant) ? 1 : 0;
-            std::cout << (sweep.failure.empty() ? "ok      " : "FAILED  ") << name << ' ' << sweep.failure << '\n'
-                      << std::flush;
+            std::cout << (failure.empty() ? "ok      " : "FAILED  ") << name << ' ' << failure << '\n' << std::flush;
         }
     }
     if (seen == 0)
