@@ -11,7 +11,7 @@ TEST_ON_BOTH(odd_fp8_sizes, "FP8 sizes need not be multiples of 16") {
         const Array a = constant(SYLVITE_E4M3, {2, k}, memory, 1), b = constant(SYLVITE_E4M3, {n, k}, memory, 1);
         Array out(type, {2, n}, memory, {.align = 1});
         scaled_mm(a.tensor(), b.tensor().transposed(), {}, {}, out.tensor());
-        CHECK_THAT(out.mismatch(Values(2 * n, k)), Equals(""));
+        CHECK_THAT(out.mismatch(Values(out.size(), k)), Equals(""));
     }
 }
 

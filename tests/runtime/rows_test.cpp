@@ -58,6 +58,27 @@ TEST_ON_BOTH(far_from_zero, "LayerNorm is accurate far from zero") {
     CHECK_THAT(out.mismatch(values.out, values.slack), Equals(""));
 }
 
+TEST_ON_BOTH(fp32_gains, "16-bit rows take an FP32 weight, an FP32 bias, or both") {
+    RowCase c;
+    std::tie(c.rows, c.weight, c.other) = std::tuple(5, true, SYLVITE_E4M3);
+    for (const RowOperation operation :
+         {RowOperation::rms_norm, RowOperation::layer_norm, RowOperation::rms_norm_quantize}) {
+        for (const sylvite_type type : {SYLVITE_BF16, SYLVITE_F16}) {
+            for (const auto &[weight, bias] : {std::pair(true, false), {false, true}, {true, true}}) {
+                std::tie(c.operation, c.type) = std::pair(operation, type);
+                c.bias = !c.quantizes();
+                c.fp32_weight = weight;
+                c.fp32_bias = bias && c.bias;
+                for (const int64_t columns : {37, 1024}) {
+                    c.columns = columns;
+                    c.residual = c.bias && columns == 37;
+                    CHECK_THAT(verify(c, memory), Equals(""));
+                }
+            }
+        }
+    }
+}
+
 TEST_ON_BOTH(mean_of_ones, "the mean of ones is one") {
     const Array x = constant(SYLVITE_BF16, {12, 49}, memory, 1);
     for (const sylvite_type type : {SYLVITE_BF16, SYLVITE_F32}) {

@@ -167,6 +167,8 @@ void draw_extras(Product &p, Random &random) {
 void draw_extras(RowCase &c, Random &random) {
     c.weight = c.normalises() && !random.one_in(4);
     c.bias = c.normalises() && !c.quantizes() && random.coin();
+    c.fp32_weight = c.weight && random.one_in(3);
+    c.fp32_bias = c.bias && random.one_in(3);
 }
 
 /// Mostly one that the kernels read directly.
