@@ -1,7 +1,9 @@
 """What programs and saved models rely on. Add to these lists, but never change an entry."""
 
 import inspect
+import re
 
+import pytest
 import torch
 
 import sylvite.torch as st
@@ -26,15 +28,25 @@ SIGNATURES = [
     "scaled_mm(a, b, scale_a, scale_b, bias=None, scale_result=None, out_dtype=None, use_fast_accum=False)",
     "softmax(x, dim=-1)",
     "sum(x, dim=None, keepdim=False, *, dtype=None)",
+    "layer_norm(x, weight=None, bias=None, eps=1e-05, *, normalized_shape=None)",
+    "rms_norm(x, weight=None, eps=1e-06, *, normalized_shape=None)",
+    "rms_norm_quantize(x, weight, eps, granularity, dtype=torch.float8_e4m3fn, *, normalized_shape=None)",
 ]
 
 
-def test_signatures():
-    def plain(name):
-        parameters = inspect.signature(getattr(st, name)).parameters.values()
-        return name + str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
+@pytest.mark.parametrize("released", SIGNATURES)
+def test_a_signature_gains_only_optional_keywords(released):
+    name, *words = re.findall(r"\w+", released)
+    kept = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in inspect.signature(getattr(st, name)).parameters.values()
+        if parameter.name in words or parameter.kind != parameter.KEYWORD_ONLY or parameter.default is parameter.empty
+    ]
+    assert name + str(inspect.Signature(kept)) == released
 
-    assert [plain(name) for name in st.__all__] == SIGNATURES
+
+def test_every_public_name_is_listed():
+    assert {released.partition("(")[0] for released in SIGNATURES} == set(st.__all__)
 
 
 def test_an_fp8_layers_saved_state_loads():

@@ -1,5 +1,6 @@
 """Sylvite's kernels as PyTorch operators, on CUDA and CPU tensors. See docs/pytorch.md."""
 
+from sylvite.torch import _batching, _derivatives  # noqa: F401 (they register their rules)
 from sylvite.torch._invariance import batch_invariant
 from sylvite.torch._layers import convert
 from sylvite.torch._norms import layer_norm, rms_norm

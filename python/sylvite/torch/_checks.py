@@ -1,37 +1,74 @@
 """The checks that must come before an output can be allocated. The C API makes the rest."""
 
-from collections.abc import Mapping
-from typing import TypeVar
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
+import torch
 from torch import Tensor
 
 _Key = TypeVar("_Key")
 
 
+def require_dense(name: str, x: object) -> None:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{name} is a {type(x).__name__}, but must be a tensor") from None
+    if x.is_nested:
+        raise ValueError(f"{name} is a nested tensor, but must be a dense one; pad it, or pass its values") from None
+    if x.layout != torch.strided:
+        raise ValueError(f"{name}.layout is {x.layout}, but must be torch.strided; use to_dense()") from None
+    if x.is_quantized:
+        raise ValueError(f"{name}.dtype is {x.dtype}, which Sylvite has no kernel for") from None
+
+
 def require_rank(name: str, x: Tensor, least: int, most: int | None = None) -> int:
     if not isinstance(x, Tensor):
-        raise TypeError(f"{name} is a {type(x).__name__}, but must be a tensor")
+        require_dense(name, x)
     rank = x.dim()
     if rank < least or (most is not None and rank > most):
-        wanted = least if least == most else f"at least {least}"
+        require_dense(name, x)
+        wanted = f"at least {least}" if most is None else " or ".join(map(str, range(least, most + 1)))
         raise ValueError(f"{name}.shape is {list(x.shape)}, but its rank must be {wanted}")
     return rank
 
 
+def require_shape(name: str, x: Tensor, shape: Sequence[int], reason: str) -> None:
+    require_dense(name, x)
+    if x.shape != tuple(shape):
+        raise ValueError(f"{name}.shape is {list(x.shape)}, but must be {list(shape)}, {reason}")
+
+
+def checked_integer(name: str, value: Any) -> int:
+    if isinstance(value, (int, torch.SymInt)):
+        return value  # type: ignore[return-value]
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} is {value!r}, but must be an integer") from None
+
+
 def checked_dim(x: Tensor, dim: int) -> int:
-    """Counted from the front."""
-    rank = require_rank("x", x, 1)
-    if not isinstance(dim, int):
-        raise TypeError(f"dim is {dim!r}, but must be one integer")
+    """Counted from the front. As in PyTorch, a 0-D tensor counts as having one dimension."""
+    rank = require_rank("x", x, 0) or 1
+    if type(dim) is not int:
+        dim = checked_integer("dim", dim)
     if not -rank <= dim < rank:
+        require_dense("x", x)
         raise IndexError(f"dim is {dim}, but must be from {-rank} to {rank - 1}, since x.shape is {list(x.shape)}")
     return dim % rank
 
 
 def checked_eps(eps: float) -> float:
-    if not isinstance(eps, (int, float)):
+    # A tensor's derivative would be lost.
+    if type(eps) is not float and (isinstance(eps, Tensor) or not hasattr(eps, "__float__")):
         raise TypeError(f"eps is {eps!r}, but must be a number")
     return float(eps)
+
+
+def checked_dtype(name: str, dtype: torch.dtype) -> torch.dtype:
+    if not isinstance(dtype, torch.dtype):
+        raise TypeError(f"{name} is {dtype!r}, but must be a torch.dtype")
+    return dtype
 
 
 def code_of(name: str, value: _Key, codes: Mapping[_Key, int]) -> int:

@@ -6,15 +6,21 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
-from torch.compiler import is_compiling
+from torch._compile import _disable_dynamo
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
+from sylvite.torch._autograd import autograd_kernel
+from sylvite.torch._checks import require_dense
 from sylvite.torch._invariance import mode
+from sylvite.torch._tensors import is_symbolic, require_storage
 
 _Result = TypeVar("_Result")
-Backward = Callable[[Any, Tensor], tuple[Tensor | None, ...]]
+_Places = list[tuple[int, str]]  # The index and name of each parameter that takes a tensor.
 
+_LIBRARY: Any = torch.library.Library("sylvite", "FRAGMENT")  # type: ignore[no-untyped-call]
 _PLAIN_TYPES = {Tensor, torch.nn.Parameter}
-_OTHER_TYPES = {type(None), bool, int, float, str, torch.dtype}  # Quicker to rule out than by isinstance.
 
 
 def define(
@@ -22,35 +28,49 @@ def define(
     parameters: str,
     allocate: Callable[..., _Result],
     compute: Callable[..., None],
-    backward: Backward | None = None,
     results: str = "Tensor",
 ) -> Callable[..., _Result]:
     """Makes torch.ops.sylvite.`name`, whose last parameter is the batch-invariant mode, and a function that calls it.
 
     `allocate(*arguments)` makes the results, and `compute(results, is_invariant, *arguments)` fills them.
     PyTorch takes sizes a microsecond sooner one by one than as a tuple, so `allocate` gives them that way.
-    `backward` finds the arguments in `context.saved_tensors` and `context.arguments`.
     """
+    qualified = f"sylvite::{name}"
+    schema = f"({parameters}, bool batch_invariant) -> {results}"
+    torch.library.define(qualified, schema, lib=_LIBRARY, tags=[torch.Tag.pt2_compliant_tag])
+    dispatch = getattr(torch.ops.sylvite, name).default
+    places = [(i, each.name) for i, each in enumerate(dispatch._schema.arguments) if "Tensor" in str(each.type)]
 
     def run(*arguments: Any) -> _Result:
         out = allocate(*arguments[:-1])
         compute(out, arguments[-1], *arguments[:-1])
         return out
 
-    schema = f"({parameters}, bool batch_invariant) -> {results}"
-    operator = torch.library.custom_op(f"sylvite::{name}", run, mutates_args=(), schema=schema)
-    operator.register_fake(lambda *arguments: allocate(*arguments[:-1]))
-    if backward is not None:
-        operator.register_autograd(backward, setup_context=_save_arguments)
-    else:
-        operator.register_autograd(_refusal(name), setup_context=_save_shapes)
-    dispatch: Callable[..., _Result] = getattr(torch.ops.sylvite, name).default
+    def run_fake(*arguments: Any) -> _Result:
+        _require_one_device(_tensors(places, arguments))
+        return allocate(*arguments[:-1])
+
+    # PyTorch's compiler would otherwise trace into a kernel that runs beside a graph break.
+    _LIBRARY.impl(name, _disable_dynamo(run), "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, _disable_dynamo(autograd_kernel(name, dispatch, run)), "Autograd", with_keyset=True)
+    torch.library.register_fake(qualified, run_fake, lib=_LIBRARY)
 
     def call(*arguments: Any) -> _Result:
-        if is_compiling() or _needs_dispatcher(arguments):
-            return dispatch(*arguments, mode.is_invariant)
-        out = allocate(*arguments)
-        compute(out, mode.is_invariant, *arguments)
+        out: _Result
+        if is_dynamo_compiling():
+            out = dispatch(*arguments, mode.is_invariant)
+            return out
+        if not _needs_dispatcher(places, arguments):
+            try:
+                out = allocate(*arguments)
+                compute(out, mode.is_invariant, *arguments)
+                return out
+            except (RuntimeError, ValueError):
+                # Rare kinds of tensor are looked for only now, since each test would slow every call.
+                if not any(map(is_symbolic, _checked_tensors(places, arguments))):
+                    raise
+        _checked_tensors(places, arguments)
+        out = dispatch(*arguments, mode.is_invariant)
         return out
 
     return call
@@ -61,41 +81,40 @@ def new_like(x: Tensor, *_: object) -> Tensor:
     return torch.empty_like(x, memory_format=torch.contiguous_format)
 
 
-def _needs_dispatcher(arguments: tuple[Any, ...]) -> bool:
+def _needs_dispatcher(places: _Places, arguments: tuple[Any, ...]) -> bool:
     """Whether autograd, a subclass, a mode or a transform must see the call."""
-    for argument in arguments:
-        kind = type(argument)
-        if kind in _PLAIN_TYPES:
-            if (argument.requires_grad and torch.is_grad_enabled()) or argument.is_meta or argument.is_neg():
-                return True
-        elif kind not in _OTHER_TYPES and isinstance(argument, Tensor):
+    for index, _ in places:
+        tensor = arguments[index]
+        if tensor is not None and (
+            type(tensor) not in _PLAIN_TYPES or (tensor.requires_grad and torch.is_grad_enabled()) or tensor.is_neg()
+        ):
             return True
-    return bool(_len_torch_dispatch_stack() or _are_functorch_transforms_active() or _is_tracing())
+    return bool(
+        forward_ad._current_level >= 0
+        or _len_torch_dispatch_stack()
+        or is_in_torch_dispatch_mode()  # Modes that trace before autograd are not on that stack.
+        or _are_functorch_transforms_active()
+        or _is_tracing()
+    )
 
 
-def _save_arguments(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-    ctx.save_for_backward(*(value if isinstance(value, Tensor) else None for value in inputs))
-    ctx.arguments = [None if isinstance(value, Tensor) else value for value in inputs]
+def _tensors(places: _Places, arguments: tuple[Any, ...]) -> dict[str, Tensor]:
+    return {name: arguments[index] for index, name in places if arguments[index] is not None}
 
 
-def _save_shapes(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-    ctx.shapes = [(value.shape, value.dtype) if isinstance(value, Tensor) else None for value in inputs]
+def _checked_tensors(places: _Places, arguments: tuple[Any, ...]) -> list[Tensor]:
+    """Refuses what the dispatcher would refuse obscurely, or would copy unchecked."""
+    tensors = _tensors(places, arguments)
+    for name, tensor in tensors.items():
+        require_dense(name, tensor)
+        if (tensor.is_neg() or tensor.is_conj()) and type(tensor) in _PLAIN_TYPES and not is_symbolic(tensor):
+            require_storage(name, tensor)
+    return list(tensors.values())
 
 
-def _refusal(name: str) -> Callable[..., tuple[Tensor | None, ...]]:
-    def backward(context: Any, gradient: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-        return tuple(
-            _refuse_gradient(gradient, *shape, name) if is_needed else None
-            for shape, is_needed in zip(context.shapes, context.needs_input_grad, strict=True)
-        )
-
-    return backward
-
-
-# An operator, since torch.compile traces a backward pass that may never run.
-@torch.library.custom_op("sylvite::refuse_gradient", mutates_args=())
-def _refuse_gradient(gradient: Tensor, shape: list[int], dtype: torch.dtype, name: str) -> Tensor:
-    raise NotImplementedError(f"sylvite.torch.{name} has no gradient; only matmul and linear have")
-
-
-_refuse_gradient.register_fake(lambda gradient, shape, dtype, name: gradient.new_empty(shape, dtype=dtype))
+def _require_one_device(tensors: dict[str, Tensor]) -> None:
+    """One meta tensor makes the dispatcher skip the kernel, which would leave a real result unwritten."""
+    (first_name, first), *others = tensors.items()
+    for name, tensor in others:
+        if tensor.device != first.device:
+            raise ValueError(f"{name} is on {tensor.device}, but must be on {first.device}, as {first_name} is")

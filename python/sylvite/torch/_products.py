@@ -5,14 +5,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sylvite._library import functions
-from sylvite.torch._checks import code_of, require_rank
+from sylvite._library import MAX_RANK, functions
+from sylvite.torch._checks import checked_dtype, code_of, require_dense, require_rank, require_shape
 from sylvite.torch._launch import launch
 from sylvite.torch._operators import define
-from sylvite.torch._tensors import describe
-from sylvite.torch._views import even_rows
+from sylvite.torch._quantize import BLOCK
+from sylvite.torch._tensors import describe, require_storage
+from sylvite.torch._views import even_rows, reshaped
 
-_ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}
+ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}
 _MOST_BATCH_DIMS = 2
 
 
@@ -20,8 +21,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     """As torch.matmul, for BF16 or FP16."""
     a_rank, b_rank = require_rank("a", a, 1), require_rank("b", b, 1)
     if b_rank == 1:
-        return matmul(a, b.unsqueeze(-1)).squeeze(-1)
-    return _matmul(a.unsqueeze(0), b).squeeze(-2) if a_rank == 1 else _matmul(a, b)
+        return matmul(a, b.view(-1, 1)).squeeze(-1)
+    return _matmul(a.view(1, -1), b).squeeze(-2) if a_rank == 1 else _matmul(a, b)
 
 
 def linear(
@@ -29,8 +30,12 @@ def linear(
 ) -> Tensor:
     """activation(x @ weight.T + bias) + residual, in one kernel. The activations are relu, gelu, gelu_tanh and silu."""
     require_rank("x", x, 1)
-    require_rank("weight", weight, 2, 2)
-    return _linear(x, weight, bias, activation, residual)
+    if require_rank("weight", weight, 1, 2) == 2:
+        return _linear(x, weight, bias, activation, residual)
+    if residual is not None:
+        require_dense("residual", residual)
+        residual = residual.view(*residual.shape, 1)
+    return _linear(x, weight.view(1, -1), bias, activation, residual).squeeze(-1)
 
 
 def gated_linear(
@@ -48,19 +53,8 @@ def gated_linear(
     """
     require_rank("x", x, 1)
     require_rank("weight", weight, 2, 2)
-    rows = weight.shape[0]
-    if rows % 2 != 0:
-        raise ValueError(f"weight.shape is {list(weight.shape)}, but it must have as many up rows as gate rows")
-    if scale_weight is not None and _straddles_halves(scale_weight, rows):
-        shapes = f"scale_weight.shape is {list(scale_weight.shape)} and weight.shape is {list(weight.shape)}"
-        raise ValueError(f"{shapes}, but no scale may cover rows of both the gate and the up projection")
     out_dtype = out_dtype or (torch.bfloat16 if x.dtype.itemsize == 1 else x.dtype)
-    return _gated_linear(x, weight, activation, scale_x, scale_weight, out_dtype)
-
-
-def _straddles_halves(scales: Tensor, rows: int) -> bool:
-    require_rank("scale_weight", scales, 0)
-    return scales.numel() > 1 and scales.shape[0] != rows and rows % 256 != 0
+    return _gated_linear(x, weight, activation, scale_x, scale_weight, checked_dtype("out_dtype", out_dtype))
 
 
 def scaled_mm(
@@ -76,41 +70,33 @@ def scaled_mm(
     """As torch._scaled_mm, for any sizes and layouts. A BF16 `a` makes it weight-only FP8."""
     require_rank("a", a, 2, 2)
     require_rank("b", b, 2, 2)
-    return _scaled_mm(a, b, scale_a, scale_b, bias, scale_result, out_dtype or a.dtype, use_fast_accum)
+    out_dtype = checked_dtype("out_dtype", out_dtype or a.dtype)
+    return _scaled_mm(a, b, scale_a, scale_b, bias, scale_result, out_dtype, bool(use_fast_accum))
 
 
 def _new_product(a: Tensor, b: Tensor) -> Tensor:
-    a_shape, b_shape = a.shape, b.shape
-    if len(b_shape) == 2:
-        return a.new_empty(*a_shape[:-1], b_shape[1])
-    batches = a_shape[:-2]
+    (*batches, m, _), (*b_batches, _, n) = a.shape, b.shape
     try:
-        if batches != b_shape[:-2]:
-            batches = torch.broadcast_shapes(batches, b_shape[:-2])  # type: ignore[no-untyped-call]
+        if b_batches and batches != b_batches:
+            batches = torch.broadcast_shapes(batches, b_batches)  # type: ignore[no-untyped-call]
     except RuntimeError:
-        shapes = f"a.shape is {list(a_shape)} and b.shape is {list(b_shape)}"
+        shapes = f"a.shape is {list(a.shape)} and b.shape is {list(b.shape)}"
         raise ValueError(f"{shapes}, but their batch dimensions must be equal, or 1") from None
-    return a.new_empty(*batches, a_shape[-2], b_shape[-1])
+    return a.new_empty(*batches, m, n)
 
 
 def _compute_matmul(out: Tensor, is_invariant: bool, a: Tensor, b: Tensor) -> None:
     if out.dim() > 2 + _MOST_BATCH_DIMS:
+        require_storage("a", a)
+        require_storage("b", b)
         a, b, out = (x.expand(*out.shape[:-2], -1, -1).flatten(0, -4) for x in (a, b, out))
-    launch(functions.sylvite_matmul, out, is_invariant, describe("a", a), describe("b", b), describe("out", out))
+    tensors = describe("a", a), describe("b", b), describe("out", out, True)
+    launch(functions.sylvite_matmul, out, is_invariant, *tensors)
 
 
-def _matmul_backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    a, b, _ = context.saved_tensors
-    of_a = matmul(gradient, b.mT).sum_to_size(a.shape) if context.needs_input_grad[0] else None
-    if not context.needs_input_grad[1]:
-        return of_a, None, None
-    if b.dim() == 2:
-        a, gradient = a.flatten(0, -2), gradient.flatten(0, -2)
-    return of_a, matmul(a.mT, gradient).sum_to_size(b.shape), None
-
-
-def _new_layer_output(x: Tensor, weight: Tensor, *_: object) -> Tensor:
-    return x.new_empty(*x.shape[:-1], weight.shape[0])
+def _new_layer_output(x: Tensor, weight: Tensor, *_rest: object) -> Tensor:
+    *leading, _ = x.shape
+    return x.new_empty(*leading, weight.shape[0])
 
 
 def _compute_linear(
@@ -122,43 +108,50 @@ def _compute_linear(
     activation: str | None,
     residual: Tensor | None,
 ) -> None:
-    x, residual = even_rows(x), None if residual is None else even_rows(residual)
+    if bias is not None and (bias.dim() != 1 or bias.numel() == 1):
+        bias = _bias_by_column(bias, out)
+    if residual is not None:
+        if residual.dim() > MAX_RANK:  # The C API will see only its rows.
+            require_shape("residual", residual, out.shape, "as the result's is")
+        residual = even_rows("residual", residual)
+    x, out = even_rows("x", x), even_rows("out", out)
     inputs = describe("x", x), describe("weight", weight), describe("bias", bias)
-    code = code_of("activation", activation, _ACTIVATIONS)
-    launch(
-        functions.sylvite_linear, out, is_invariant, *inputs, code, describe("residual", residual), describe("out", out)
-    )
+    code = code_of("activation", activation, ACTIVATIONS)
+    tensors = describe("residual", residual), describe("out", out, True)
+    launch(functions.sylvite_linear, out, is_invariant, *inputs, code, *tensors)
 
 
-def _activation_backward(gradient: Tensor, before: Tensor, activation: str) -> Tensor:
-    result: Tensor
-    if activation == "relu":
-        result = torch.ops.aten.threshold_backward(gradient, before, 0)
-    elif activation == "silu":
-        result = torch.ops.aten.silu_backward(gradient, before)
-    else:
-        result = torch.ops.aten.gelu_backward(gradient, before, approximate="none" if activation == "gelu" else "tanh")
-    return result
-
-
-def _linear_backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    x, weight, bias, *_ = context.saved_tensors
-    activation, is_needed = context.arguments[3], context.needs_input_grad
-    # The forward pass never stored the activation's input.
-    of_sums = gradient if activation is None else _activation_backward(gradient, linear(x, weight, bias), activation)
-    rows = of_sums.unsqueeze(0).flatten(0, -2)
-    return (
-        matmul(of_sums, weight) if is_needed[0] else None,
-        matmul(rows.mT, x.unsqueeze(0).flatten(0, -2)) if is_needed[1] else None,
-        rows.sum(0) if is_needed[2] else None,
-        None,
-        gradient if is_needed[4] else None,
-        None,
-    )
+def _bias_by_column(bias: Tensor, out: Tensor) -> Tensor:
+    """One that broadcasts along the rows becomes a vector. Any other is left for the C API to refuse."""
+    count, columns = bias.numel(), out.shape[-1]
+    if bias.dim() <= out.dim() and (count == 1 or count == columns == bias.shape[-1]):
+        return reshaped("bias", bias, count).expand(columns)
+    return bias
 
 
 def _new_gated_output(x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
-    return x.new_empty(*x.shape[:-1], weight.shape[0] // 2, dtype=rest[-1])
+    (*leading, _), (rows, _) = x.shape, weight.shape
+    if rows % 2 != 0:
+        raise ValueError(f"weight.shape is {list(weight.shape)}, but it must have as many up rows as gate rows")
+    return x.new_empty(*leading, rows // 2, dtype=rest[-1])
+
+
+def _check_halves(scales: Tensor, weight: Tensor) -> None:
+    """The C API sees only each half of the scales, and half of a wrong shape may look like a right one."""
+    shape, (rows, columns) = scales.shape, weight.shape
+    blocks = (columns + BLOCK - 1) // BLOCK
+    if shape in ((rows, 1), (rows,), (rows, blocks)) or scales.numel() == 1:
+        return
+    is_split_between_blocks = rows % (2 * BLOCK) == 0
+    if is_split_between_blocks and shape in ((rows // BLOCK, blocks), (2, 1)):
+        return
+    by_block = f"or [{rows // BLOCK}, {blocks}] by 128x128 block"
+    if not is_split_between_blocks:
+        by_block = "since a 128x128 block would cover rows of both the gate and the up projection"
+    raise ValueError(
+        f"scale_weight.shape is {list(shape)} and weight.shape is {list(weight.shape)}, but the scales must be one "
+        f"element, [{rows}] or [{rows}, 1] by row, [{rows}, {blocks}] by 1x128 block, {by_block}"
+    )
 
 
 def _compute_gated_linear(
@@ -171,10 +164,12 @@ def _compute_gated_linear(
     scale_weight: Tensor | None,
     _: torch.dtype,
 ) -> None:
-    x = even_rows(x)
-    tensors = describe("x", x), describe("weight", weight), describe("out", out)
+    if scale_weight is not None:
+        _check_halves(scale_weight, weight)
+    x, out = even_rows("x", x), even_rows("out", out)
+    tensors = describe("x", x), describe("weight", weight), describe("out", out, True)
     scales = describe("scale_x", scale_x), describe("scale_weight", scale_weight)
-    code = code_of("activation", activation, _ACTIVATIONS)
+    code = code_of("activation", activation, ACTIVATIONS)
     launch(functions.sylvite_flat_gated_linear, out, is_invariant, *tensors, code, *scales)
 
 
@@ -195,29 +190,28 @@ def _compute_scaled_mm(
     use_fast_accum: bool,
 ) -> None:
     # torch._scaled_mm takes a bias of any shape, and a result's scale with any type of result.
-    bias = bias if bias is None or bias.dim() == 1 else bias.flatten()
+    bias = bias if bias is None or bias.dim() == 1 else reshaped("bias", bias, bias.numel())
     launch(
         functions.sylvite_flat_scaled_mm,
         out,
         is_invariant,
         describe("a", a),
         describe("b", b),
-        describe("out", out),
+        describe("out", out, True),
         describe("scale_a", scale_a),
         describe("scale_b", scale_b),
         describe("bias", bias),
         describe("scale_result", scale_result if out_dtype.itemsize == 1 else None),
-        bool(use_fast_accum),
+        use_fast_accum,
     )
 
 
-_matmul = define("matmul", "Tensor a, Tensor b", _new_product, _compute_matmul, _matmul_backward)
+_matmul = define("matmul", "Tensor a, Tensor b", _new_product, _compute_matmul)
 _linear = define(
     "linear",
     "Tensor x, Tensor weight, Tensor? bias, str? activation, Tensor? residual",
     _new_layer_output,
     _compute_linear,
-    _linear_backward,
 )
 _gated_linear = define(
     "gated_linear",

@@ -1,4 +1,7 @@
-"""Describes tensors to the C API."""
+"""Describes tensors to the C API, which takes it on trust that their memory is there."""
+
+import functools
+import struct
 
 import torch
 from torch import Tensor
@@ -20,23 +23,68 @@ _TYPES = {
     torch.uint8: 11,
 }
 _TENSOR_BYTES = TENSORS[0].size
+_HEAD = struct.Struct("NP")  # A sylvite_tensor's size and pointer. The rest is the same from call to call.
 
 
-def describe(name: str, tensor: Tensor | None) -> bytes | None:
-    """A sylvite_tensor. The caller keeps `tensor` alive until the launch."""
+def describe(name: str, tensor: Tensor | None, is_new: bool = False) -> bytes | None:
+    """A sylvite_tensor. The caller keeps `tensor` alive until the launch. A new tensor's storage needs no check."""
     if tensor is None:
         return None
-    if not isinstance(tensor, Tensor):
-        raise TypeError(f"{name} is a {type(tensor).__name__}, but must be a tensor")
     memory = _library.DEVICE if tensor.is_cuda else _library.HOST
     if memory == _library.HOST and not tensor.is_cpu:
         raise ValueError(f"{name} is on {tensor.device}, but must be on a CUDA device or the CPU")
-    shape = tensor.shape
-    rank = len(shape)
     try:
-        layout, code = TENSORS[rank], _TYPES[tensor.dtype]
+        tail, span = _pack_tail(tensor.dtype, memory, tensor.shape, tensor.stride())
     except IndexError:
-        raise ValueError(f"{name} has {rank} dimensions, but the limit is {_library.MAX_RANK}") from None
+        raise ValueError(f"{name} has {tensor.dim()} dimensions, but the limit is {_library.MAX_RANK}") from None
     except KeyError:
         raise ValueError(f"{name}.dtype is {tensor.dtype}, which Sylvite has no kernel for") from None
-    return layout.pack(_TENSOR_BYTES, tensor.data_ptr(), code, memory, rank, *shape, *tensor.stride())
+    pointer = tensor.data_ptr()
+    if span and not is_new:
+        storage = tensor.untyped_storage()
+        start = storage.data_ptr()
+        if not start or pointer + span > start + storage.nbytes():
+            raise _storage_error(name, tensor)
+    return _HEAD.pack(_TENSOR_BYTES, pointer) + tail
+
+
+@functools.lru_cache(maxsize=4096)
+def _pack_tail(dtype: torch.dtype, memory: int, shape: torch.Size, strides: tuple[int, ...]) -> tuple[bytes, int]:
+    """What follows a sylvite_tensor's pointer, and the bytes that the tensor spans."""
+    rank, code, span = len(shape), _TYPES[dtype], _span(shape, strides) * dtype.itemsize
+    return TENSORS[rank].pack(0, 0, code, memory, rank, *shape, *strides)[_HEAD.size :], span
+
+
+def _span(shape: torch.Size, strides: tuple[int, ...]) -> int:
+    """The elements from a tensor's first to its last."""
+    if 0 in shape:
+        return 0
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+
+
+def _bytes_needed(tensor: Tensor) -> int:
+    span = _span(tensor.shape, tensor.stride())
+    return (int(tensor.storage_offset()) + span) * tensor.itemsize if span else 0
+
+
+def require_storage(name: str, tensor: Tensor) -> None:
+    """For a tensor that is about to be copied: PyTorch itself would read past the end of its storage."""
+    if _bytes_needed(tensor) > tensor.untyped_storage().nbytes():
+        raise _storage_error(name, tensor)
+
+
+def _storage_error(name: str, tensor: Tensor) -> ValueError:
+    return ValueError(
+        f"{name}'s storage has {tensor.untyped_storage().nbytes()} bytes, but its elements need "
+        f"{_bytes_needed(tensor)}; it was freed or shrunk, as FSDP does to a parameter between uses"
+    )
+
+
+def is_symbolic(tensor: Tensor) -> bool:
+    """Whether it stands for values that are not in its own memory: it is meta, lazy zeros, or a transform's wrapper."""
+    return (
+        tensor.is_meta
+        or tensor._is_zerotensor()
+        or not torch._C._has_storage(tensor)
+        or torch._is_functional_tensor(tensor)
+    )
