@@ -1,8 +1,8 @@
 """Sylvite's kernels as PyTorch operators, on CUDA and CPU tensors. See docs/pytorch.md."""
 
 from sylvite.torch import _batching, _derivatives  # noqa: F401 (they register their rules)
+from sylvite.torch._conversion.convert import convert
 from sylvite.torch._invariance import batch_invariant
-from sylvite.torch._layers import convert
 from sylvite.torch._norms import layer_norm, rms_norm
 from sylvite.torch._products import gated_linear, linear, matmul, scaled_mm
 from sylvite.torch._quantize import dequantize, quantize, rms_norm_quantize
