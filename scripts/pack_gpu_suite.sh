@@ -24,7 +24,8 @@ strip "$stage"/bin/* "$stage/python/sylvite/libsylvite.so"
 # Each program holds the same compressed kernels. In one block, with a window that spans a program, xz stores them once.
 mkdir -p "$build/gpu-suite"
 archive=$build/gpu-suite/suite.tar.xz
-tar -C "$stage" --exclude=__pycache__ --sort=name -c . | xz --threads=1 --lzma2=preset=1,dict=128MiB > "$archive.part"
+tar -C "$stage" --exclude=__pycache__ --sort=name -c . |
+    xz --threads=1 --lzma2=preset=0,mf=hc4,depth=1,nice=273,dict=128MiB > "$archive.part"
 mv "$archive.part" "$archive"
 cp "$scripts/run_gpu_suite.py" "$build/gpu-suite"
 du -h "$archive"

@@ -22,8 +22,9 @@ import tarfile
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TextIO
 from xml.etree import ElementTree
@@ -64,11 +65,15 @@ class Suite:
         self.root = root
         self.variants = self.ask("bin/sylvite", "kernels")
         self.reports = (root / f"report{number}.xml" for number in range(sys.maxsize))
+        torch = find_spec("torch")
+        self.lacks_bytecode = torch is not None and not Path(torch.cached or "").is_file()
 
     def environment(self, part: str) -> dict[str, str]:
         if part == "python":
+            own_bytecode = {"PYTHONPYCACHEPREFIX": str(self.root / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
             return {
                 **os.environ,
+                **(own_bytecode if self.lacks_bytecode else {}),
                 "PYTHONPATH": str(self.root / "python"),
                 "OMP_NUM_THREADS": "2",
                 # Else Inductor first builds a probe for each of the CPU's instruction sets, and starts a pool.
@@ -90,6 +95,14 @@ class Suite:
 
     def ask(self, *command: str) -> str:
         return subprocess.check_output(command, cwd=self.root, env=self.environment(""), text=True, timeout=60)
+
+    def compile_python(self, limit: float) -> None:
+        """Where PyTorch was installed with no bytecode, each process would spend 20 seconds compiling it."""
+        specs = [find_spec(package) for package in ("torch", "sympy", "transformers", "peft", "accelerate")]
+        folders = [str(Path(spec.origin).parent) for spec in specs if spec and spec.origin]
+        unused = r"/(tests|testing/_internal|transformers/models/(?!auto/))"
+        command = [sys.executable, "-m", "compileall", "-qq", f"-j{CORES}", "-x", unused, *folders]
+        subprocess.run(command, env=self.environment("python"), timeout=limit, check=False)
 
     def has(self, architecture: str) -> bool:
         return f" {architecture}" in self.variants
@@ -180,9 +193,11 @@ def read_junit(result: Result, report: Path) -> None:
         if not outcomes:
             result.passed += 1
         for outcome in outcomes:
-            text = " ".join((outcome.text or outcome.get("message") or "").split())
+            # pytest puts the gist in the message, and Catch2 in the text.
+            is_catch = result.job.part != "python"
+            text = " ".join(((outcome.text if is_catch else outcome.get("message")) or "").split())
             notes = result.skips if outcome.tag == "skipped" else result.failures
-            notes.append(text if test.get("name") == result.job.name else f"{test.get('name')}: {text[-400:]}")
+            notes.append(text if is_catch else f"{test.get('name')}: {text}")
 
 
 def run_all(suite: Suite, jobs: list[Job], limit: float, log: TextIO) -> list[Result]:
@@ -196,12 +211,11 @@ def run_all(suite: Suite, jobs: list[Job], limit: float, log: TextIO) -> list[Re
         return [job for job in jobs if job.part in parts]
 
     with ThreadPoolExecutor(CORES + 1) as long_lane, ThreadPoolExecutor(SHORT_TESTS_AT_ONCE) as short_lane:
-        if of("alone") and of("python"):
-            # The cores would be idle meanwhile, and a cold disk takes seconds to give these up.
-            for module in ("torch._inductor.compile_fx", "transformers.modeling_utils"):
-                command, hidden = [sys.executable, "-c", f"import {module}"], {"CUDA_VISIBLE_DEVICES": ""}
-                long_lane.submit(subprocess.run, command, env=os.environ | hidden, capture_output=True, timeout=limit)
+        # The tests that run alone leave most cores idle.
+        compiling = long_lane.submit(suite.compile_python, limit) if of("python") and suite.lacks_bytecode else None
         results = [run(job) for job in of("alone")]
+        if compiling:
+            wait([compiling])
         long_results = long_lane.map(run, of("python", "ptx", "sweep", "blackwell"))
         short_results = short_lane.map(run, of("endurance", "runtime"))
         return [*results, *long_results, *short_results]
