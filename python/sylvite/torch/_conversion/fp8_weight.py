@@ -204,7 +204,7 @@ class Fp8Weight(Tensor):
     def __format__(self, spec: str) -> str:
         return format(self.dense(), spec)
 
-    def __repr__(self, *, tensor_contents: Any = None) -> Any:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return repr(self.dense())
 
     def __deepcopy__(self, memo: Any) -> Tensor:
