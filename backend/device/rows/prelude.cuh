@@ -32,23 +32,14 @@ struct Minimum {
     static INLINE T of(T a, T b) { return minimum(a, b); }
 };
 
-/// Floats as integers in the same order, and back again.
-INLINE int flip_negatives(int bits) {
-    return bits ^ (bits >> 31 & 0x7fffffff);
-}
-
 /// Folds aligned groups of `lanes` lanes, a power of two. Every lane of a group gets the same bits.
+/// redux.sync would be shorter, but where CUDA 13.0's assembler predicates it, it may take the wrong predicate.
 template <class Fold>
 INLINE typename Fold::Value fold_lanes(typename Fold::Value value, int lanes) {
     const auto fold_bit = [&](int bit) { value = Fold::of(value, __shfl_xor_sync(~0u, value, 1 << bit)); };
     if (lanes < 32) {
         EACH (bit, 4)
             if (1 << bit < lanes) fold_bit(bit);
-    } else if constexpr (same<Fold, Maximum<float>>) {
-        // A maximum's NaN is 0x7fffffff, which wins as an integer too.
-        int largest = flip_negatives(__float_as_int(value));
-        asm volatile("redux.sync.max.s32 %0, %0, 0xffffffff;" : "+r"(largest));
-        value = __int_as_float(flip_negatives(largest));
     } else {
         EACH (bit, 5) fold_bit(bit);
     }
