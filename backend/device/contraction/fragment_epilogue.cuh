@@ -125,7 +125,7 @@ private:
         const auto column_of = [&](int i) { return int((first_chunk + i) % chunks_per_block) * Schedule::chunk_n; };
         if (__builtin_expect(p.store == Store::by_tma, true)) {
             maps.acquire_output(p, place.batch);
-            publish_to_tma();
+            fence_before_tma();
             __syncwarp();
             if (!is_elected_lane()) return;
             EACH (i, group)

@@ -62,6 +62,9 @@ INLINE void multiply_steps(const ContractionParams &p, Shared &shared) {
             step = 0, sum.advance();
         }
     }
+    // A block must not end while a commit, or its peer's arrival, is on its way to one of its barriers.
+    shared.handover.stage_ring.drain(stage);
+    shared.sum_ring.drain(sum);
 }
 
 /// The second block of a pair tells the first when its own part of each stage is there.
@@ -73,6 +76,7 @@ INLINE void relay_stages(const ContractionParams &p, Shared &shared) {
         if (lane_index() == 0) shared.handover.stage_ring.full[stage.slot].arrive_in(0);
         __syncwarp();
     }
+    shared.handover.stage_ring.drain(stage);
 }
 
 /// Reads one warp's 32 lanes of the accumulators, as two runs of 16 rows.

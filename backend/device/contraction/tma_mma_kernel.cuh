@@ -29,6 +29,7 @@ INLINE void accumulate(const ContractionParams &p, const Arguments &args, const 
                            tile.first_column, slice);
             tile.add(fragments);
         }
+        fence_before_tma(); // The last ldmatrix may still be reading.
         shared.handover.stage_ring.empty[turn.slot].arrive_as_warp();
         tile.end_step();
     }

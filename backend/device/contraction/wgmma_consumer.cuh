@@ -173,6 +173,7 @@ private:
 
     /// Tells every block that fills this slot that this warp has read it.
     INLINE void release(int slot) {
+        // Rows that are widened need no fence: a wgmma that used their values has ended.
         if (has_scales || widens_rows) __syncwarp();
         Barrier &empty = handover.stage_ring.empty[slot];
         if constexpr (has_scales) { // Each lane arrives here, for racecheck's sake. Other blocks write no scales.

@@ -81,4 +81,9 @@ struct Ring {
     }
     INLINE void wait_full(Turn turn) { full[turn.slot].wait(turn.lap); }
     INLINE void wait_empty(Turn turn) { empty[turn.slot].wait(turn.lap ^ 1); }
+    /// Waits until every slot that was filled before `turn` has been handed back.
+    INLINE void drain(Turn turn) {
+#pragma unroll 1
+        for (int left = turn.slots; left > 0; left--, turn.advance()) wait_empty(turn);
+    }
 };

@@ -61,7 +61,8 @@ INLINE void wait_for_tma_stores() {
     asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
 }
 
-INLINE void publish_to_tma() {
+/// Orders this thread's own reads and writes of shared memory before what TMA later does there.
+INLINE void fence_before_tma() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
