@@ -1,12 +1,16 @@
 #include "backend/host/cpu_variant.h"
 
+#include "backend/builtins.h"
 #include "backend/host/keep_nans.h"
+#include "backend/host/long_sums.h"
 #include "backend/reductions.h"
 
 namespace sylvite::backend {
 namespace {
 
 constexpr int lanes = 8;
+// How many terms are added as floats, before their total joins a double.
+constexpr int fold_piece = 128 * lanes, product_piece = 4096;
 constexpr TailStrategy guarded = TailStrategy::GuardWithIf;
 
 void demote_gpu_loops(Definition stage) {
@@ -48,6 +52,7 @@ void flatten_product(const Expr &e, std::vector<Expr> &factors) {
 /// Stages the factors that vary along the innermost variable as a panel of floats, which every row then reuses.
 bool schedule_contraction(Function function) {
     if (function.updates().size() != 1 || function.outputs() != 1 || function.dimensions() < 2) return false;
+    if (function.output_types()[0] != Float(32)) return false;
     Definition &update = function.update(0);
     const Expr value = substitute_in_all_lets(update.values()[0]);
     const auto *addition = value.as<Add>();
@@ -84,18 +89,34 @@ bool schedule_contraction(Function function) {
     update.values()[0] = (self_first ? addition->a : addition->b) + product;
 
     constexpr int panel_width = 4 * lanes, rows_per_task = 256;
-    const RVar r(k_name);
+    const auto piece = own_var<RVar>("piece"), step = own_var<RVar>("step");
+    const Var of_piece = own_var("of_piece");
+    Func partial = sum.update().split(RVar(k_name), piece, step, product_piece, guarded).rfactor(piece, of_piece);
+    std::optional<Func> wide = sum_in_double(function);
+    require(wide.has_value(), "`", plain_name(function.name()), "` must be a float sum, updated at its pure variables");
+
+    const auto by_tiles = [&](Stage stage) {
+        stage.split(vars[0], panel_index, in_panel, panel_width, guarded)
+            .split(vars[1], rows, row, rows_per_task, guarded)
+            .reorder(in_panel, row, rows, panel_index)
+            .vectorize(in_panel, lanes)
+            .parallel(panel_index)
+            .parallel(rows);
+        if (vars.size() > 2) stage.parallel(vars.back());
+    };
     schedule_pointwise(sum.compute_root(), vars, {});
-    sum.update()
+    by_tiles(sum.update());
+    std::vector<VarOrRVar> piece_outermost(vars.begin(), vars.end());
+    piece_outermost.emplace_back(piece);
+    wide->compute_at(sum, rows).vectorize(vars[0], lanes, guarded);
+    wide->update().reorder(piece_outermost).vectorize(vars[0], lanes, guarded);
+    partial.compute_at(*wide, piece).vectorize(vars[0], lanes, guarded);
+    partial.update()
         .split(vars[0], panel_index, in_panel, panel_width, guarded)
-        .split(vars[1], rows, row, rows_per_task, guarded)
-        .reorder(in_panel, r, row, rows, panel_index)
-        .vectorize(in_panel)
-        .parallel(panel_index)
-        .parallel(rows);
-    if (vars.size() > 2) sum.update().parallel(vars.back());
-    staged[0].compute_at(sum, rows).vectorize(vars[0], lanes, guarded);
-    staged[1].compute_at(sum, row).vectorize(depth, lanes, guarded);
+        .reorder(in_panel, step, panel_index, vars[1])
+        .vectorize(in_panel);
+    staged[0].compute_at(*wide, piece).vectorize(vars[0], lanes, guarded);
+    staged[1].compute_at(partial, vars[1]).vectorize(depth, lanes, guarded);
     return true;
 }
 
@@ -126,7 +147,7 @@ void vectorise_fold(const Function &function) {
     const RVar r(function.update(0).schedule().rvars()[0].var);
     const auto piece = own_var<RVar>("piece"), step = own_var<RVar>("step"), lane = own_var<RVar>("lane");
     const Var of_lane = own_var("of_lane"), of_piece = own_var("of_piece");
-    f.update().split(r, piece, step, 4096, guarded).split(step, step, lane, lanes, guarded);
+    f.update().split(r, piece, step, fold_piece, guarded).split(step, step, lane, lanes, guarded);
     Func partial = f.update().rfactor({{lane, of_lane}, {piece, of_piece}});
     std::vector<Var> storage = f.args();
     storage.insert(storage.begin(), {of_lane, of_piece});
@@ -138,16 +159,39 @@ void schedule_reduction(Algorithm &algorithm, const Function &function) {
     Func f(function);
     f.compute_root();
     if (is_fold_of_one_dimension(algorithm, function)) vectorise_fold(function);
+    sum_in_double(function);
     for (int i = 0; i < f.num_update_definitions(); i++) {
         if (!function.update(i).schedule().touched()) f.update(i).unscheduled();
         parallelise_outermost(f.update(i), function.update(i));
     }
 }
 
+/// Halide's erf is a polynomial, which overflows to NaN long after the function has reached 1.
+struct ErfLimiter : IRMutator {
+    using IRMutator::mutate;
+    Expr mutate(const Expr &e) override {
+        struct Expander : IRGraphMutator {
+            using IRGraphMutator::visit;
+            Expr visit(const Call *op) override {
+                constexpr float flat_from = 16;
+                const Expr call = IRGraphMutator::visit(op);
+                if (op->name != erf_builtin) return expand_builtin(call);
+                return erf(max(min(call.as<Call>()->args[0], flat_from), -flat_from));
+            }
+        };
+        if (!e.defined()) return e;
+        const Expr marked = mark_builtins(e);
+        const auto is_erf = [](const Expr &node) { return node.as<Call>() && node.as<Call>()->name == erf_builtin; };
+        return contains(marked, is_erf) ? common_subexpression_elimination(Expander().mutate(marked)) : e;
+    }
+};
+
 } // namespace
 
 void schedule_for_cpu(Pipeline &pipeline, const Directives &directives, const Expr &unit_strides) {
     Algorithm algorithm(pipeline, true);
+    ErfLimiter limiter;
+    for (Function f : algorithm.funcs()) f.mutate(&limiter);
     Names sums;
     for (const TensorCoreDirective &directive : directives.tensor_cores) {
         sums.insert(directive.func.name());

@@ -43,6 +43,9 @@ class KeepNans : public IRMutator {
                 });
             });
         }
+        // Halide's own is exp(y * log(x)), with neither's special cases.
+        if (op->name == "pow_f32")
+            return Call::make(op->type, "powf", {mutate(op->args[0]), mutate(op->args[1])}, Call::PureExtern);
         if (op->name == "exp_f32" || op->name == "log_f32") {
             // Both give NaN for NaN, and infinity for infinity.
             return with_name(mutate(op->args[0]), [&](const Expr &x) {

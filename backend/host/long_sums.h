@@ -1,0 +1,10 @@
+// Keeps the CPU's long sums accurate. One running float stops growing once it is 2^24 times its terms.
+#pragma once
+#include "backend/ir.h"
+
+namespace sylvite::backend {
+
+/// If `f`'s one update adds a float term at its pure variables, moves that loop into a new Func that adds in double.
+std::optional<Func> sum_in_double(Function f);
+
+} // namespace sylvite::backend
