@@ -36,6 +36,11 @@ struct Divisor {
     }
 };
 
+/// Where a copy of part of an operand begins in the whole.
+struct OperandCorner {
+    int row, batch[max_batch_dims];
+};
+
 struct OperandParams {
     TensorMap map[max_sums];
     Matrix view[max_sums];
@@ -43,6 +48,7 @@ struct OperandParams {
     int stage_bytes;
     int prefetch_steps; // Brought into L2 while the previous kernel ends.
     CachePolicy policy;
+    OperandCorner corner;
 };
 
 enum class Store : int { by_element, by_vector, by_tma };
@@ -72,6 +78,8 @@ struct ContractionParams {
     long long device_maps; // A MapSet for each batch that has pointers of its own, or else one.
     long long partials;
     long long maximum; // Where the optional second output lies, or 0.
+    // A launch covers one box of the output, which starts here. The counts of batches and clusters are that box's.
+    int first_cluster_m, first_cluster_n, first_batch[max_batch_dims];
 };
 
 /// All that a tensor map says. Sides are innermost first, and strides are in bytes.
@@ -93,11 +101,13 @@ using MapSet = MapSetOf<TensorMap>;
 struct BuildMapsParams {
     MapSetOf<MapFields> fields;
     long long sets;
+    long long first_batch; // That of the first set, in the arrays of pointers.
 };
 
 /// Copies a matrix that the main loops can't address into aligned K-major rows.
 struct RepackJob {
     Matrix from, to;
+    OperandCorner corner;
     int rows, k, element_bytes;
     int batch[max_batch_dims];
     int row_tiles, k_tiles;

@@ -11,6 +11,7 @@ struct ArgumentInfo {
     Direction direction;
     sylvite_type type;
     int rank;
+    bool takes_wide_strides; // Those that need more than 32 bits.
 };
 
 struct VariantInfo {
@@ -19,6 +20,11 @@ struct VariantInfo {
     int sm;
     char suffix;
     bool is_untested;
+};
+
+/// A legal variant that is not in the library, since it would have been slow.
+struct SlowVariantInfo {
+    const char *name, *reason;
 };
 
 } // namespace sylvite::abi
@@ -31,6 +37,7 @@ struct sylvite_pipeline {
     int (*on_device)(void **);
     int (*on_host)(void **);
     bool host_needs_avx2;
+    const sylvite::abi::SlowVariantInfo *slow_variants; // The last has a null name.
 };
 
 /// Each argument points to a scalar, or is a `sylvite_tensor *`.

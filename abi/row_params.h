@@ -26,14 +26,15 @@ enum class Alignment : int {
 struct RowParams {
     int columns;
     int rows[max_row_dims];
-    long long row_count; // Of all the row dimensions together.
-    unsigned groups;     // Of rows that a block takes together.
-    int splits;          // How many blocks share a row.
-    int parts;           // How many blocks shared it in the earlier launches.
-    int split_columns;   // How many columns each takes.
-    int early_rows;      // Those that are brought into L2 while the previous kernel ends.
-    int rows_ahead;      // If not 0, a block brings in the rows that are this far past its own.
-    int has_ends;        // Some rows do not start or end on a vector's alignment.
+    long long row_count;  // Of all the row dimensions together.
+    unsigned groups;      // Of rows that a block takes together.
+    unsigned first_group; // Of this launch. Rows that are held have only one.
+    int splits;           // How many blocks share a row.
+    int parts;            // How many blocks shared it in the earlier launches.
+    int split_columns;    // How many columns each takes.
+    int early_rows;       // Those that are brought into L2 while the previous kernel ends.
+    int rows_ahead;       // If not 0, a block brings in the rows that are this far past its own.
+    int has_ends;         // Some rows do not start or end on a vector's alignment.
     /// With splits and no cluster there is one launch for each level of reductions, and a last for the outputs.
     /// Otherwise this is -1.
     int level;

@@ -14,6 +14,7 @@ list(FILTER sources EXCLUDE REGEX "/(main|plugin)\\.cpp$")
 list(APPEND sources ../runtime/contraction/cost_model.cpp ../runtime/contraction/plans.cpp ../runtime/contraction/problem.cpp)
 add_library(sylvite_backend STATIC ${sources} embedded.cpp)
 sylvite_use_halide_header(sylvite_backend)
+sylvite_compile_by_folder(sylvite_backend)
 target_compile_features(sylvite_backend PUBLIC cxx_std_17)
 target_include_directories(sylvite_backend PUBLIC
     "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/schedules/include;${PROJECT_SOURCE_DIR}/include>"

@@ -6,6 +6,7 @@
 #include "backend/host/cpu_variant.h"
 #include "backend/host/entry_point.h"
 #include "backend/host/standalone.h"
+#include "backend/host/wide_strides.h"
 #include "backend/routes.h"
 #include "backend/system.h"
 
@@ -61,17 +62,23 @@ public:
     void compile(const std::string &function) {
         std::map<std::string, int> ranks;
         for (const Argument &argument : arguments) ranks[argument.name] = argument.dimensions;
+        Names wide;
+        for (const Parameter &buffer : buffers_) wide.insert(buffer.name());
+        add_wide_strides_pass(pipeline, wide);
         add_standalone_pass(pipeline, ranks);
         const std::filesystem::path object = options_.directory / (function + ".o");
         std::filesystem::create_directories(options_.directory);
         pipeline.compile_to_module(inputs_, function, target, LinkageType::ExternalPlusArgv)
             .compile({{OutputFileType::object, object}});
         rename_runtime_symbols(options_.objcopy, object);
+        if (!target.has_large_buffers()) return;
+        for (const std::string &name : wide) wide_buffers.insert(plain_name(name));
     }
 
     Target target;
     Pipeline pipeline;
     std::vector<Argument> arguments;
+    Names wide_buffers; // Once it is compiled: those whose strides may pass 32 bits.
 
 private:
     Argument buffer_argument(const Parameter &buffer, Argument::Kind kind) {
@@ -128,9 +135,10 @@ void compile_library(LibraryOptions options) {
                      routing.has_loop_nests ? Expr() : cpu.allow_any_strides());
     cpu.compile(name + "_on_host");
 
+    std::erase_if(gpu.wide_buffers, [&](const std::string &buffer) { return !cpu.wide_buffers.contains(buffer); });
     write_file(options.directory / (name + ".h"), entry_header(name, gpu.arguments));
     write_file(options.directory / (name + "_entry.cpp"),
-               entry_source(options.kernels, gpu.arguments, cpu_target.has_feature(Target::AVX2)));
+               entry_source(options.kernels, gpu.arguments, gpu.wide_buffers, cpu_target.has_feature(Target::AVX2)));
 }
 
 } // namespace sylvite::backend

@@ -8,6 +8,20 @@ function(sylvite_own_target target)
     endif()
 endfunction()
 
+# Headers take most of the time of compiling and of linting, so the sources of each folder are read as one.
+function(sylvite_compile_by_folder target)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    get_target_property(sources ${target} SOURCES)
+    foreach(source IN LISTS sources)
+        cmake_path(ABSOLUTE_PATH source NORMALIZE)
+        cmake_path(GET source PARENT_PATH folder)
+        cmake_path(GET folder FILENAME group)
+        if(source MATCHES "\\.cpp$" AND EXISTS "${source}")
+            set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group})
+        endif()
+    endforeach()
+endfunction()
+
 # For code that includes Halide.h. It only runs in builds, where compiling it takes far longer than running it.
 function(sylvite_use_halide_header target)
     sylvite_own_target(${target})

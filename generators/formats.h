@@ -31,6 +31,20 @@ inline std::vector<Halide::Expr> usual_cases(const Halide::Type &stored, const H
     return {with(SYLVITE_BF16), with(SYLVITE_F16)};
 }
 
+/// The formats of a call whose 16-bit rows may have FP32 vectors beside them.
+struct RowFormats {
+    Halide::Expr shared;  // The sylvite_type of all the tensors, or 0 if they differ. The usual cases test only this.
+    Halide::Expr of_rows; // Read only if they differ.
+
+    [[nodiscard]] Halide::Expr rows() const { return Halide::select(shared == 0, of_rows, shared); }
+    /// An element of a vector, which is in `f32` if `is_f32`, and otherwise in `like_rows`.
+    [[nodiscard]] Halide::Expr vector(const Halide::Expr &like_rows, const Halide::Expr &f32,
+                                      const Halide::Expr &is_f32) const {
+        const Halide::Expr widened = widen(like_rows, rows());
+        return like_rows.type() == f32.type() ? widened : Halide::select(shared == 0 && is_f32, f32, widened);
+    }
+};
+
 /// What an FP8 operand's scales may vary along.
 enum class Scaling {
     rows,   // Anything but k.

@@ -14,8 +14,10 @@ public:
 
     Input<Buffer<void, 2>> x{"x"};
     Input<Buffer<void, 1>> weight{"weight"}, bias{"bias"};
-    Input<int> type{"type"};
+    Input<Buffer<float, 1>> weight_f32{"weight_f32"}, bias_f32{"bias_f32"};
+    Input<int> type{"type"}, rows_type{"rows_type"};
     Input<bool> has_weight{"has_weight"}, has_bias{"has_bias"};
+    Input<bool> weight_is_f32{"weight_is_f32"}, bias_is_f32{"bias_is_f32"};
     Input<float> eps{"eps"};
     Output<Buffer<void, 2>> out{"out"};
 
@@ -26,17 +28,22 @@ public:
     }
 
     void generate() {
+        const RowFormats formats{type, rows_type};
+        const Expr format = formats.rows();
         Func stream("stream"), value("value");
-        stream(n, m) =
-            adds_residual ? narrow(widen(x(n, m), type) + widen((*residual)(n, m), type), x.type(), type) : x(n, m);
+        stream(n, m) = adds_residual
+                           ? narrow(widen(x(n, m), format) + widen((*residual)(n, m), format), x.type(), format)
+                           : x(n, m);
         if (adds_residual) (*residual_out)(n, m) = stream(n, m);
-        value(n, m) = widen(stream(n, m), type);
+        value(n, m) = widen(stream(n, m), format);
 
         const Expr columns = x.dim(0).extent();
         const Expr normalised = centred ? layer_normalised(value, columns, eps, x.type().bits() == 32)(n, m)
                                         : value(n, m) * inverse_rms(value, columns, eps)(m);
-        const Expr weighted = select(has_weight, normalised * widen(weight(n), type), normalised);
-        out(n, m) = narrow(select(has_bias, weighted + widen(bias(n), type), weighted), out.type(), type);
+        const Expr gain = formats.vector(weight(n), weight_f32(n), weight_is_f32);
+        const Expr shift = formats.vector(bias(n), bias_f32(n), bias_is_f32);
+        const Expr weighted = select(has_weight, normalised * gain, normalised);
+        out(n, m) = narrow(select(has_bias, weighted + shift, weighted), out.type(), format);
 
         // The CPU writes one output after the other, and the first may overwrite an input.
         if (adds_residual && !get_target().has_gpu_feature()) stream.compute_root();

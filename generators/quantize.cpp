@@ -19,8 +19,9 @@ public:
 
     Input<Buffer<void, 2>> x{"x"};
     Input<Buffer<void, 1>> weight{"weight"};
-    Input<int> x_type{"x_type"}, values_type{"values_type"};
-    Input<bool> has_weight{"has_weight"};
+    Input<Buffer<float, 1>> weight_f32{"weight_f32"};
+    Input<int> x_type{"x_type"}, rows_type{"rows_type"}, values_type{"values_type"};
+    Input<bool> has_weight{"has_weight"}, weight_is_f32{"weight_is_f32"};
     Input<float> eps{"eps"};
     Output<Buffer<uint8_t, 2>> values{"values"};
     Output<Buffer<float>> scales{"scales"}; // A vector, unless they cover blocks.
@@ -28,8 +29,10 @@ public:
     void generate() {
         const Expr columns = x.dim(0).extent(), rows = x.dim(1).extent();
         Func wide("wide"), value("value");
-        wide(k, m) = widen(x(k, m), x_type);
-        value(k, m) = normalises ? select(has_weight, wide(k, m) * widen(weight(k), x_type), wide(k, m)) : wide(k, m);
+        const RowFormats formats{x_type, rows_type};
+        wide(k, m) = widen(x(k, m), normalises ? formats.rows() : x_type);
+        const Expr gain = formats.vector(weight(k), weight_f32(k), weight_is_f32);
+        value(k, m) = normalises ? select(has_weight, wide(k, m) * gain, wide(k, m)) : wide(k, m);
         // The norm's factor comes last, so that one pass finds both it and the largest magnitude.
         if (normalises) factor = inverse_rms(wide, columns, eps)(m);
 

@@ -6,6 +6,7 @@ add_library(sylvite_runtime STATIC ${sources} ops/operation.cpp ops/fp8_scales.c
 add_library(Sylvite::runtime ALIAS sylvite_runtime)
 set_target_properties(sylvite_runtime PROPERTIES EXPORT_NAME runtime)
 sylvite_own_target(sylvite_runtime)
+sylvite_compile_by_folder(sylvite_runtime)
 target_compile_definitions(sylvite_runtime PRIVATE SYLVITE_VERSION="${PROJECT_VERSION}")
 target_include_directories(sylvite_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

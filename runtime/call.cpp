@@ -3,41 +3,11 @@
 #include "runtime/log.h"
 
 #include <cstdio>
-#include <utility>
 
 namespace sylvite::runtime {
-namespace {
-
-constexpr size_t scratch_alignment = 256;
-
-size_t aligned(size_t value) {
-    return (value + scratch_alignment - 1) / scratch_alignment * scratch_alignment;
-}
-
-} // namespace
 
 Call::Call(const sylvite_pipeline &pipeline, const sylvite_options &options, Context *context)
-    : pipeline_(pipeline), options_(options), context_(context) {
-    const auto workspace = reinterpret_cast<uintptr_t>(options.workspace);
-    workspace_used_ = aligned(workspace) - workspace;
-}
-
-Call::~Call() {
-    for (const CUdeviceptr allocation : allocations_) driver().cuMemFreeAsync(allocation, stream());
-}
-
-CUdeviceptr Call::scratch(size_t bytes) {
-    bytes = aligned(std::max<size_t>(bytes, 1));
-    scratch_bytes_ += bytes;
-    if (is_dry_run()) return scratch_bytes_;
-    if (workspace_used_ + bytes <= options_.workspace_bytes)
-        return reinterpret_cast<CUdeviceptr>(options_.workspace) +
-               std::exchange(workspace_used_, workspace_used_ + bytes);
-    allocations_.reserve(allocations_.size() + 1);
-    CUdeviceptr address = 0;
-    SYLVITE_DRIVER(cuMemAllocFromPoolAsync, &address, bytes, context_->scratch_pool(), stream());
-    return allocations_.emplace_back(address);
-}
+    : pipeline_(pipeline), options_(options), context_(context), scratch_(options, context) {}
 
 void Call::load(const abi::KernelRecord &kernel) {
     if (!is_dry_run()) context_->function(kernel);
@@ -52,6 +22,9 @@ void Call::launch(const abi::KernelRecord &kernel, const LaunchShape &shape, con
             fail(SYLVITE_UNSUPPORTED, kernel.symbol, " needs ", shape.grid[d], " blocks along its grid's dimension ", d,
                  ", but the limit is ", largest_grid[d]);
     }
+    if (const int blocks = shape.cluster[0] * shape.cluster[1] * shape.cluster[2]; blocks > largest_cluster())
+        fail(SYLVITE_UNSUPPORTED, "the variant ", kernel.name, " needs clusters of ", blocks,
+             " blocks here, but this context's limit is ", largest_cluster());
     if (is_dry_run()) return;
 
     std::array<CUlaunchAttribute, 2> attributes{};
@@ -100,7 +73,7 @@ void Call::finish(int halide_result) {
     if (halide_result != 0) fail(SYLVITE_INTERNAL_ERROR, "Halide's host code failed with ", halide_result);
     if (sylvite_choice *choice = options_.choice) {
         choice->pipeline = &pipeline_;
-        choice->scratch_bytes = scratch_bytes_ > 0 ? scratch_bytes_ + scratch_alignment : 0;
+        choice->scratch_bytes = scratch_.workspace_bytes();
         std::snprintf(choice->variant, sizeof(choice->variant), "%s", variants_.c_str());
         std::snprintf(choice->reason, sizeof(choice->reason), "%s", reasons_.c_str());
     }

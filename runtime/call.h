@@ -1,13 +1,12 @@
 // One call of a pipeline. Halide's host code carries it as its user context, back to the runtime's launchers.
 #pragma once
 #include "abi/pipeline.h"
-#include "runtime/context.h"
+#include "runtime/scratch.h"
 #include "runtime/variants.h"
 
 #include <array>
 #include <atomic>
 #include <exception>
-#include <vector>
 
 namespace sylvite::runtime {
 
@@ -23,10 +22,13 @@ public:
     Call(const sylvite_pipeline &pipeline, const sylvite_options &options, Context *context);
     Call(const Call &) = delete;
     Call &operator=(const Call &) = delete;
-    ~Call();
 
     [[nodiscard]] const sylvite_device &device() const {
         return context_ != nullptr ? context_->device : *options_.dry_run;
+    }
+    /// In blocks.
+    [[nodiscard]] int largest_cluster() const {
+        return context_ != nullptr ? context_->largest_cluster : largest_portable_cluster;
     }
     [[nodiscard]] bool is_dry_run() const { return context_ == nullptr; }
     [[nodiscard]] bool is_batch_invariant() const { return options_.batch_invariant; }
@@ -37,7 +39,7 @@ public:
     }
 
     /// Device memory that lasts until the work of this call is done.
-    CUdeviceptr scratch(size_t bytes);
+    CUdeviceptr scratch(size_t bytes) { return scratch_.take(bytes); }
     /// Loads a kernel now, so that a failure comes before anything is written.
     void load(const abi::KernelRecord &kernel);
     void launch(const abi::KernelRecord &kernel, const LaunchShape &shape, const void *params, const void *arguments);
@@ -71,8 +73,7 @@ private:
     const sylvite_pipeline &pipeline_;
     const sylvite_options &options_;
     Context *context_;
-    size_t scratch_bytes_ = 0, workspace_used_ = 0;
-    std::vector<CUdeviceptr> allocations_;
+    Scratch scratch_;
     std::string variants_, reasons_;
     std::atomic_flag failed_;
     std::exception_ptr failure_;

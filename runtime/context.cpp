@@ -1,18 +1,22 @@
 #include "runtime/context.h"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 namespace sylvite::runtime {
 namespace {
 
+int attribute_of(CUdevice handle, CUdevice_attribute which) {
+    int value = 0;
+    SYLVITE_DRIVER(cuDeviceGetAttribute, &value, which, handle);
+    return value;
+}
+
 Device describe(CUdevice handle) {
-    const auto attribute = [&](CUdevice_attribute which) {
-        int value = 0;
-        SYLVITE_DRIVER(cuDeviceGetAttribute, &value, which, handle);
-        return value;
-    };
+    const auto attribute = [&](CUdevice_attribute which) { return attribute_of(handle, which); };
     Device device;
     device.sm = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                 attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
@@ -22,18 +26,21 @@ Device describe(CUdevice handle) {
     return device;
 }
 
-/// Set-up is no part of a graph, and without this it would invalidate a capture in progress.
-class OutsideCapture {
-public:
-    OutsideCapture() { SYLVITE_DRIVER(cuThreadExchangeStreamCaptureMode, &mode_); }
-    OutsideCapture(const OutsideCapture &) = delete;
-    OutsideCapture &operator=(const OutsideCapture &) = delete;
-    ~OutsideCapture() { functions_.cuThreadExchangeStreamCaptureMode(&mode_); }
-
-private:
-    const Driver &functions_ = driver();
-    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-};
+/// The driver has several names for a lack of room for code, so what is free decides.
+void check_loading(CUresult result, const char *function, const abi::KernelRecord &kernel) {
+    constexpr size_t ample_bytes = size_t{32} << 20;
+    if (result == CUDA_SUCCESS) return;
+    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+        fail(SYLVITE_UNSUPPORTED, "the NVIDIA driver supports CUDA ", cuda_version_name(driver().version),
+             ", but this GPU needs it to compile PTX from CUDA ", cuda_version_name(CUDA_VERSION),
+             "; update the driver, or add this GPU to SYLVITE_SMS");
+    size_t free_bytes = ample_bytes, total_bytes = 0;
+    driver().cuMemGetInfo(&free_bytes, &total_bytes);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY || free_bytes < ample_bytes)
+        fail(SYLVITE_OUT_OF_MEMORY, "the GPU is out of memory, so ", function, " can't load the kernel ",
+             kernel.symbol);
+    fail_driver_call(result, function);
+}
 
 /// Never destroyed, since other threads may still be calling at exit.
 struct Registry {
@@ -49,7 +56,17 @@ struct Registry {
 
 } // namespace
 
-Context::Context(CUdevice handle) : ordinal(handle), device(describe(handle)) {}
+Context::Context(CUcontext handle) {
+    SYLVITE_DRIVER(cuCtxGetDevice, &ordinal);
+    device = describe(ordinal);
+    CUdevResource share{};
+    const CUresult result = driver().cuCtxGetDevResource(handle, &share, CU_DEV_RESOURCE_TYPE_SM);
+    if (result == CUDA_ERROR_NOT_SUPPORTED) return;
+    check_driver(result, "cuCtxGetDevResource");
+    if (share.sm.smCount == 0 || std::cmp_greater_equal(share.sm.smCount, device.multiprocessors)) return;
+    device.multiprocessors = static_cast<int>(share.sm.smCount);
+    largest_cluster = std::clamp(static_cast<int>(share.sm.smCoscheduledAlignment), 2, largest_portable_cluster);
+}
 
 Context &Context::of(CUcontext handle) {
     thread_local std::pair<unsigned long long, Context *> last{0, nullptr};
@@ -58,11 +75,7 @@ Context &Context::of(CUcontext handle) {
     if (last.second == nullptr || last.first != id) {
         const std::scoped_lock lock(Registry::get().mutex);
         std::unique_ptr<Context> &context = Registry::get().contexts[id];
-        if (!context) {
-            CUdevice device = 0;
-            SYLVITE_DRIVER(cuCtxGetDevice, &device);
-            context = std::make_unique<Context>(device);
-        }
+        if (!context) context = std::make_unique<Context>(handle);
         last = {id, context.get()};
     }
     return *last.second;
@@ -76,15 +89,17 @@ CUfunction Context::function(const abi::KernelRecord &kernel) {
     // Loading can take long, so it holds no lock. If two threads race, the loser unloads its copy.
     const OutsideCapture outside_capture;
     CUmodule loaded = nullptr;
-    SYLVITE_DRIVER(cuModuleLoadData, &loaded, kernel.code());
+    check_loading(driver().cuModuleLoadData(&loaded, kernel.code()), "cuModuleLoadData", kernel);
     std::unique_ptr<CUmod_st, decltype(Driver::cuModuleUnload)> module(loaded, driver().cuModuleUnload);
     CUfunction function = nullptr;
-    SYLVITE_DRIVER(cuModuleGetFunction, &function, loaded, kernel.symbol);
+    check_loading(driver().cuModuleGetFunction(&function, loaded, kernel.symbol), "cuModuleGetFunction", kernel);
     const int shared_bytes = kernel.shared_bytes >= 0 ? kernel.shared_bytes : device.shared_bytes;
-    SYLVITE_DRIVER(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes);
+    const auto set = [&](CUfunction_attribute which, int value) {
+        check_loading(driver().cuFuncSetAttribute(function, which, value), "cuFuncSetAttribute", kernel);
+    };
+    set(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes);
     // A launch that needs less must not make a multiprocessor drain, to split its memory otherwise.
-    if (kernel.contraction.max_splits > 1)
-        SYLVITE_DRIVER(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 100);
+    if (kernel.contraction.max_splits > 1) set(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 100);
 
     const std::scoped_lock lock(mutex_);
     const auto [entry, is_first] = functions_.emplace(&kernel, function);
@@ -95,14 +110,15 @@ CUfunction Context::function(const abi::KernelRecord &kernel) {
 CUmemoryPool Context::scratch_pool() const {
     const std::scoped_lock lock(Registry::get().mutex);
     CUmemoryPool &pool = Registry::get().pools[ordinal];
-    if (pool != nullptr) return pool;
+    if (pool != nullptr || attribute_of(ordinal, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) == 0) return pool;
 
     // A pool of our own, so that the application's settings stay as they are.
-    const OutsideCapture outside_capture;
     CUmemPoolProps properties{};
     properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, ordinal};
-    SYLVITE_DRIVER(cuMemPoolCreate, &pool, &properties);
+    const CUresult result = driver().cuMemPoolCreate(&pool, &properties);
+    if (result == CUDA_ERROR_NOT_SUPPORTED) return nullptr;
+    check_driver(result, "cuMemPoolCreate");
     cuuint64_t kept_bytes = cuuint64_t{256} << 20;
     SYLVITE_DRIVER(cuMemPoolSetAttribute, pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes);
     return pool;
@@ -139,7 +155,7 @@ void ContextScope::release_primary() const {
     if (retained_ordinal_ >= 0) driver().cuDevicePrimaryCtxRelease(retained_ordinal_);
 }
 
-int device_holding(const char *name, const void *data) {
+int device_holding(const char *name, const void *data, const char *member) {
     unsigned kind = 0, managed = 0;
     int ordinal = -1;
     std::array attributes = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
@@ -147,8 +163,8 @@ int device_holding(const char *name, const void *data) {
     std::array<void *, attributes.size()> values = {&kind, &managed, &ordinal};
     SYLVITE_DRIVER(cuPointerGetAttributes, attributes.size(), attributes.data(), values.data(),
                    reinterpret_cast<CUdeviceptr>(data));
-    require(kind == CU_MEMORYTYPE_DEVICE || managed != 0, name, ".data is ", data,
-            ", which is not device memory; copy it to the GPU, or set memory to SYLVITE_HOST");
+    require(kind == CU_MEMORYTYPE_DEVICE || managed != 0, name, member, " is ", data, ", which is not device memory",
+            *member != 0 ? "; copy it to the GPU, or set memory to SYLVITE_HOST" : "");
     return managed != 0 ? -1 : ordinal;
 }
 

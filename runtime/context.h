@@ -1,26 +1,32 @@
 // What the runtime keeps for each of the caller's CUDA contexts.
 #pragma once
 #include "abi/kernel_table.h"
-#include "runtime/driver.h"
+#include "runtime/block_cache.h"
 
 #include <shared_mutex>
 #include <unordered_map>
 
 namespace sylvite::runtime {
 
+/// In blocks, on any whole GPU that has clusters.
+constexpr int largest_portable_cluster = 8;
+
 class Context {
 public:
     /// The state of `handle`, which must be current. A context made anew at the same address has new state.
     static Context &of(CUcontext handle);
 
-    explicit Context(CUdevice handle);
+    explicit Context(CUcontext handle);
 
     /// Loads the kernel on its first use.
     CUfunction function(const abi::KernelRecord &kernel);
+    /// Null if the device has no memory pools.
     CUmemoryPool scratch_pool() const;
 
-    const CUdevice ordinal;
-    const Device device;
+    CUdevice ordinal = 0;
+    Device device; // A green context has only some of its GPU's multiprocessors.
+    int largest_cluster = largest_portable_cluster;
+    BlockCache blocks;
 
 private:
     std::shared_mutex mutex_;
@@ -48,6 +54,6 @@ private:
 };
 
 /// The ordinal of the device that holds `data`, or -1 for managed memory. Refuses host memory.
-int device_holding(const char *name, const void *data);
+int device_holding(const char *name, const void *data, const char *member);
 
 } // namespace sylvite::runtime

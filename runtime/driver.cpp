@@ -21,6 +21,12 @@ Driver open_driver() {
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (library == nullptr) fail(SYLVITE_NO_DEVICE, "there is no CUDA driver: ", dlerror());
     Driver functions;
+    find(library, "cuDriverGetVersion", functions.cuDriverGetVersion);
+    functions.cuDriverGetVersion(&functions.version);
+    // Machine code runs on any driver of its toolkit's major version.
+    if (constexpr int oldest = CUDA_VERSION / 1000 * 1000; functions.version < oldest)
+        fail(SYLVITE_NO_DEVICE, "the NVIDIA driver supports CUDA ", cuda_version_name(functions.version),
+             ", but Sylvite needs ", cuda_version_name(oldest), " or later; update the driver");
     // The extra step lets cuda.h add each function's version to its name.
 #define SYLVITE_TEXT_OF(name) #name
 #define SYLVITE_FIND(function) find(library, SYLVITE_TEXT_OF(function), functions.function);
@@ -35,6 +41,10 @@ Driver open_driver() {
 Driver &driver() {
     static Driver functions = open_driver();
     return functions;
+}
+
+std::string cuda_version_name(int version) {
+    return concat(version / 1000, ".", version % 1000 / 10);
 }
 
 void fail_driver_call(CUresult result, const char *function) {

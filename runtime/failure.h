@@ -33,7 +33,8 @@ sylvite_status guarded(const char *function, const Body &body) noexcept {
     }
 }
 
-/// Checks a caller's struct. No release has had a smaller one; a larger one has fields that this one can't honour.
+/// Checks a caller's struct, where no release has had a smaller one. A larger one has fields that this one can't
+/// honour.
 template <class Struct>
 Struct &checked_struct(const char *name, Struct *given) {
     require(given != nullptr, name, " is NULL, but is required");

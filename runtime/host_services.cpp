@@ -1,4 +1,5 @@
 // What Halide's host code would ask of Halide's runtime. The back end renames its calls to these.
+#include "abi/wide_stride.h"
 #include "runtime/call.h"
 #include "runtime/thread_pool.h"
 
@@ -30,8 +31,18 @@ int sylvite_reject_arguments(void *user_context, const char *message) {
 int sylvite_allocate_intermediate(void *user_context, halide_buffer_t *buffer) {
     if (buffer->device != 0) return 0;
     return Call::callback(user_context, [&](Call &call) {
+        // Halide has worked its strides out in 32 bits.
+        double stride = 1;
+        for (int d = 0; d + 1 < buffer->dimensions; d++) stride *= buffer->dim[d].extent;
+        if (stride > INT32_MAX)
+            fail(SYLVITE_UNSUPPORTED, "an intermediate needs a stride of ", stride, ", but the limit is ", INT32_MAX);
         buffer->device = call.scratch(buffer->number_of_elements() > 0 ? buffer->size_in_bytes() : 0);
     });
+}
+
+int64_t sylvite_wide_stride(const halide_buffer_t *buffer, int dimension) {
+    const halide_dimension_t &own = buffer->dim[dimension];
+    return own.stride + static_cast<int32_t>(own.flags) * sylvite::abi::WideStride::unit;
 }
 
 void *sylvite_host_malloc(void *, size_t bytes) {

@@ -5,7 +5,9 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <mutex>
+#include <pthread.h>
 
 namespace sylvite::runtime {
 namespace {
@@ -13,6 +15,10 @@ namespace {
 std::mutex mutex;
 std::atomic<void (*)(const char *, void *)> receiver{nullptr};
 void *receiver_data = nullptr;
+
+// Not held across fork(), since a receiver may itself start a program.
+[[maybe_unused]] const bool log_survives_fork =
+    pthread_atfork(nullptr, nullptr, [] { std::construct_at(&mutex); }) == 0;
 
 } // namespace
 

@@ -1,6 +1,8 @@
 #include "runtime/pipeline.h"
 
+#include "abi/wide_stride.h"
 #include "runtime/call.h"
+#include "runtime/options.h"
 
 #include <HalideRuntime.h>
 
@@ -34,9 +36,11 @@ struct BufferArgument {
     [[nodiscard]] bool has_data() const { return tensor.data != zeros.data() && element_count(tensor) > 0; }
 
     halide_buffer_t *describe() {
-        for (int d = 0; d < tensor.rank; d++)
-            dimensions[tensor.rank - 1 - d] = {0, static_cast<int32_t>(tensor.shape[d]),
-                                               static_cast<int32_t>(tensor.strides[d])};
+        for (int d = 0; d < tensor.rank; d++) {
+            const abi::WideStride stride = abi::WideStride::of(tensor.strides[d]);
+            dimensions[tensor.rank - 1 - d] = {0, static_cast<int32_t>(tensor.shape[d]), stride.narrow,
+                                               static_cast<uint32_t>(stride.excess)};
+        }
         buffer.type = halide_type(info->type);
         buffer.dimensions = tensor.rank;
         buffer.dim = dimensions.data();
@@ -59,6 +63,10 @@ BufferArgument checked_buffer(const ArgumentInfo &info, const void *given, bool 
     require(t.rank == info.rank, info.name, ".rank is ", t.rank, ", but must be ", info.rank);
     require(t.data != nullptr || !needs_data || !argument.has_data(), info.name, ".data is NULL, but ", info.name,
             " has elements");
+    for (int d = 0; d < t.rank && !info.takes_wide_strides; d++)
+        if (std::abs(t.strides[d]) > INT32_MAX)
+            fail(SYLVITE_UNSUPPORTED, info.name, ".strides[", d, "] is ", t.strides[d],
+                 ", but for this argument the limit is ", INT32_MAX, " either way");
     return argument;
 }
 
@@ -88,6 +96,9 @@ void check_forced_variant(const sylvite_pipeline &pipeline, const char *variant,
     if (on_host) {
         require(name == "cpu", "options.variant is \"", variant, "\", but tensors in host memory run only \"cpu\"");
     } else if (std::ranges::none_of(variants, [&](const abi::VariantInfo &known) { return name == known.name; })) {
+        for (const abi::SlowVariantInfo *slow = pipeline.slow_variants; slow->name != nullptr; slow++)
+            require(name != slow->name, "options.variant is \"", variant, "\", which was left out of ", pipeline.name,
+                    ": ", slow->reason);
         std::vector<const char *> names;
         for (const abi::VariantInfo &known : variants) names.push_back(known.name);
         require(false, "options.variant is \"", variant, "\", but ", pipeline.name, " has only ", join(names));
@@ -104,17 +115,17 @@ void check_device(const sylvite_device &device) {
 /// The ordinal of the one device that holds the data, or -1 if none does in particular.
 int common_device(std::span<const BufferArgument> buffers, const sylvite_options &options, const char *&holder) {
     int common = -1;
-    const auto include = [&](const char *name, const void *data) {
-        const int ordinal = device_holding(name, data);
+    const auto include = [&](const char *name, const void *data, const char *member) {
+        const int ordinal = device_holding(name, data, member);
         require(ordinal < 0 || common < 0 || ordinal == common, name, " is on device ", ordinal, ", but ", holder,
                 " is on device ", common);
         if (ordinal >= 0) std::tie(common, holder) = std::pair(ordinal, name);
     };
     for (const BufferArgument &argument : buffers)
-        if (argument.has_data()) include(argument.info->name, argument.tensor.data);
+        if (argument.has_data()) include(argument.info->name, argument.tensor.data, ".data");
     if (options.workspace_bytes == 0) return common;
 
-    include("options.workspace", options.workspace);
+    include("options.workspace", options.workspace, "");
     const int64_t size = std::min<size_t>(options.workspace_bytes, size_t{1} << 56);
     const sylvite_tensor workspace = sylvite_dense(options.workspace, SYLVITE_U8, SYLVITE_DEVICE, 1, &size);
     for (const BufferArgument &argument : buffers)
@@ -149,7 +160,7 @@ Tensor absent(sylvite_type type, sylvite_memory memory, std::initializer_list<in
 
 void run_pipeline(const sylvite_pipeline &pipeline, const void *const *arguments, const sylvite_options *given_options,
                   std::initializer_list<int> in_place, bool takes_pointers) {
-    const sylvite_options options = given_options != nullptr ? checked_struct("options", given_options) : Options();
+    const Options options = checked_options(given_options);
     if (options.choice != nullptr) checked_struct("options.choice", options.choice);
     if (options.dry_run != nullptr) check_device(checked_struct("options.dry_run", options.dry_run));
 

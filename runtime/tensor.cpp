@@ -64,9 +64,9 @@ Tensor checked_tensor(const char *name, const sylvite_tensor *given) {
     for (int d = t.rank - 1; d >= 0; d--) {
         if (empty || t.shape[d] == 1) t.strides[d] = d == t.rank - 1 ? 1 : 0;
         span += std::abs(static_cast<double>(t.strides[d])) * static_cast<double>(t.shape[d]);
-        if (t.strides[d] > largest_stride || t.strides[d] < -largest_stride || span > most_elements)
-            fail(SYLVITE_UNSUPPORTED, name, ".strides[", d, "] is ", t.strides[d], ", but the limit is ",
-                 largest_stride, " either way, within a span of 2^56 elements");
+        if (span > most_elements)
+            fail(SYLVITE_UNSUPPORTED, name, ".strides[", d, "] is ", t.strides[d],
+                 ", but a tensor may span at most 2^56 elements");
     }
     return t;
 }

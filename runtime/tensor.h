@@ -6,9 +6,8 @@
 
 namespace sylvite::runtime {
 
-/// Halide's sizes and strides are 32-bit, and kernels need room to step past the last tile.
+/// Halide's sizes are 32-bit, and kernels need room to step past the last tile.
 constexpr int64_t largest_extent = (int64_t{1} << 31) - 65536;
-constexpr int64_t largest_stride = (int64_t{1} << 31) - 1;
 
 /// A checked copy. Dimensions of one element, and all those of an empty tensor, get a stride of 0, or 1 if innermost.
 Tensor checked_tensor(const char *name, const sylvite_tensor *given);

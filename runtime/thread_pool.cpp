@@ -1,5 +1,7 @@
 #include "runtime/thread_pool.h"
 
+#include "runtime/fork.h"
+
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
@@ -78,12 +80,24 @@ private:
     std::vector<Job *> jobs_;
 };
 
+std::mutex starting;
+Pool *running = nullptr; // Never destroyed: its threads outlive main.
+
+// A child of fork() has none of the pool's threads, so it starts a pool of its own.
+[[maybe_unused]] const bool pool_survives_fork =
+    hold_across_fork<starting>() && pthread_atfork(nullptr, nullptr, [] { running = nullptr; }) == 0;
+
+Pool &pool() {
+    const std::scoped_lock lock(starting);
+    if (running == nullptr) running = new Pool;
+    return *running;
+}
+
 } // namespace
 
 int parallel_for(int count, const std::function<int(int)> &task) {
     if (count <= 1) return count == 1 ? task(0) : 0;
-    static auto *pool = new Pool; // Never destroyed: its threads outlive main.
-    return pool->run(count, task);
+    return pool().run(count, task);
 }
 
 } // namespace sylvite::runtime

@@ -51,7 +51,9 @@ std::vector<TensorCoreDirective> choose_variants(Algorithm &algorithm, const Est
             try {
                 compile_contraction(algorithm, contraction, {directive}, trial);
                 return true;
-            } catch (const BuildError &) {
+            } catch (const BuildError &error) {
+                std::cerr << build.library << ": note: passed over " << source_of(directive) << ": " << error.what()
+                          << '\n';
                 return false;
             }
         };

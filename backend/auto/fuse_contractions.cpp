@@ -48,9 +48,9 @@ void store_computed_operands(Algorithm &algorithm, const Function &sum, const Ex
     }
 }
 
-class Search {
+class ContractionSearch {
 public:
-    Search(Algorithm &algorithm, Reasons &reasons) : algorithm_(algorithm), reasons_(reasons) {}
+    ContractionSearch(Algorithm &algorithm, Reasons &reasons) : algorithm_(algorithm), reasons_(reasons) {}
 
     std::vector<Function> run() {
         // Every operand is stored before any epilogue is chosen, so that one product can write the next one's.
@@ -131,7 +131,7 @@ private:
 } // namespace
 
 std::vector<Function> fuse_contractions(Algorithm &algorithm, Reasons &reasons) {
-    return Search(algorithm, reasons).run();
+    return ContractionSearch(algorithm, reasons).run();
 }
 
 } // namespace sylvite::backend

@@ -10,9 +10,9 @@ namespace {
 
 constexpr int64_t shortest_row = 16; // Less is a filter's taps, which one thread should sum.
 
-class Search {
+class RowSearch {
 public:
-    Search(Algorithm &algorithm, const Estimates &estimates, Reasons &reasons)
+    RowSearch(Algorithm &algorithm, const Estimates &estimates, Reasons &reasons)
         : algorithm_(algorithm), estimates_(estimates), reasons_(reasons) {}
 
     std::vector<std::vector<Function>> run(const std::vector<Function> &contractions) {
@@ -109,7 +109,7 @@ private:
 
 std::vector<std::vector<Function>> fuse_rows(Algorithm &algorithm, const Estimates &estimates,
                                              const std::vector<Function> &contractions, Reasons &reasons) {
-    return Search(algorithm, estimates, reasons).run(contractions);
+    return RowSearch(algorithm, estimates, reasons).run(contractions);
 }
 
 } // namespace sylvite::backend

@@ -42,6 +42,8 @@ void add_helpers(KernelSet &kernels, const KernelBuild &build, const std::vector
         const auto add = [&](abi::Role role, const char *name, const char *params, int threads) {
             Kernel helper = kernels.named(architecture, name);
             std::tie(helper.record.role, helper.record.threads) = std::pair(role, threads);
+            // With one name in every library, it is compiled once.
+            std::snprintf(helper.record.symbol, sizeof(helper.record.symbol), "sylvite_%s", name);
             helper.source = helper_source(name, params, helper.record);
             kernels.add(helper);
         };

@@ -38,7 +38,9 @@ std::string Arguments::declaration() const {
 Expr Arguments::pack() const {
     std::vector<Expr> words;
     words.reserve(slots_.size() + 1);
-    for (const Slot &slot : slots_) words.push_back(slot.value);
+    // Kernels read only the bits of a slot's type, so filling its word must not look like widening it.
+    for (const Slot &slot : slots_)
+        words.push_back(slot.value.type() == Int(32) ? reinterpret<uint32_t>(slot.value) : slot.value);
     if (words.empty()) words.emplace_back();
     return pack_words(words, variables_);
 }

@@ -39,12 +39,9 @@ Sm family_of(abi::Architecture architecture) {
 
 void KernelBuild::add_architecture(const std::string &name) {
     const abi::Architecture architecture = parse_architecture(name);
-    if (!toolkit_supports(architecture)) {
-        std::cerr << "left out " << architecture << ": this CUDA toolkit is too old for it\n";
-    } else if (std::ranges::count(architectures, architecture) == 0) {
-        architectures.push_back(architecture);
-        std::ranges::sort(architectures, {}, &abi::Architecture::sm);
-    }
+    if (std::ranges::count(architectures, architecture) > 0) return;
+    architectures.push_back(architecture);
+    std::ranges::sort(architectures, {}, &abi::Architecture::sm);
 }
 
 std::vector<abi::Architecture> KernelBuild::architectures_for_portable_code() const {
@@ -74,7 +71,7 @@ bool KernelSet::compiles_fast(const Kernel &kernel) const {
         return !build_.toolchain
                     .compile(kernel.record.symbol, kernel.source, kernel.record.architecture, kernel.options)
                     .empty();
-    } catch (const BuildError &) {
+    } catch (const SlowKernel &) {
         return false;
     }
 }
@@ -97,8 +94,9 @@ bool KernelSet::is_served(abi::Architecture architecture) const {
 
 void KernelSet::add_variant(const std::string &directive, const Expr &condition, bool if_legal,
                             const std::function<Kernel()> &make) {
+    Kernel kernel;
     try {
-        Kernel kernel = make();
+        kernel = make();
         for (const abi::KernelRecord &other : records_)
             require(std::strcmp(other.name, kernel.record.name) != 0, "it repeats the variant ", other.name,
                     "; remove one, or join their conditions with ||");
@@ -112,7 +110,11 @@ void KernelSet::add_variant(const std::string &directive, const Expr &condition,
         add(kernel);
     } catch (const BuildError &error) {
         if (!if_legal) refuse(directive, " is illegal: ", error.what());
-        std::cerr << build_.library << ": left out " << directive << ": " << error.what() << '\n';
+        const bool is_slow = dynamic_cast<const SlowKernel *>(&error) != nullptr;
+        if (is_slow) build_.slow_variants.push_back({kernel.record.name, error.what()});
+        std::cerr << build_.library
+                  << (is_slow ? concat(": warning: left out ", kernel.record.name, ", ") : ": left out ") << directive
+                  << ": " << error.what() << '\n';
     }
 }
 

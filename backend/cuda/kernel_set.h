@@ -18,15 +18,19 @@ struct BuiltVariant {
     size_t code_bytes;
 };
 
+struct SlowVariant {
+    std::string name, reason;
+};
+
 /// What the launch sites of one library share.
 struct KernelBuild {
     std::string library;
     std::vector<abi::Architecture> architectures; // Ascending.
     Toolchain toolchain;
     std::vector<BuiltVariant> variants;
+    std::vector<SlowVariant> slow_variants; // Legal, but left out.
     Names sites;
 
-    /// By name. One that the toolkit is too old for is left out, with a note.
     void add_architecture(const std::string &name);
     /// Those that code with no family of its own needs: an earlier cubin serves the rest.
     [[nodiscard]] std::vector<abi::Architecture> architectures_for_portable_code() const;
@@ -40,7 +44,7 @@ public:
 
     abi::KernelTable &table() { return table_; }
     [[nodiscard]] Kernel named(abi::Architecture architecture, const std::string &variant) const;
-    /// The result is kept on disk, so adding the kernel afterwards costs nothing more.
+    /// The result is cached, so adding the kernel afterwards costs nothing more.
     [[nodiscard]] bool compiles_fast(const Kernel &kernel) const;
     void add(const Kernel &kernel);
     /// Whether a kernel that was added runs there as well as one compiled for it would.

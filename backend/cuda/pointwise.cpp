@@ -117,8 +117,11 @@ std::string PointwisePrinter::element(const Call *access) {
             "` can't be computed inside this kernel; give it compute_root()");
     const std::string buffer = buffer_name(access);
     std::vector<std::string> offsets;
-    for (int d = 0; d < std::ssize(access->args); d++)
-        offsets.push_back(concat("i64(", print(access->args[d]), ") * ", print(buffer_field(buffer, "stride", d))));
+    for (int d = 0; d < std::ssize(access->args); d++) {
+        const Expr stride = buffer_field(buffer, "stride", d);
+        offsets.push_back(concat("i64(", print(access->args[d]), ") * ",
+                                 arguments_.scalar(stride.as<Variable>()->name, cast(stride_type_, stride))));
+    }
     return concat(arguments_.pointer(buffer, access->type, origin_address(access)), "[",
                   offsets.empty() ? "0" : join(offsets, " + "), "]");
 }

@@ -9,9 +9,12 @@ namespace sylvite::backend {
 
 class PointwisePrinter {
 public:
-    /// `size` is the CUDA constant that counts the outputs.
-    PointwisePrinter(const Algorithm &algorithm, Arguments &arguments, Code &code, std::string size)
-        : algorithm_(algorithm), arguments_(arguments), code_(code), size_(std::move(size)) {}
+    /// `size` is the CUDA constant that counts the outputs. Single elements are addressed by strides of `stride_type`:
+    /// 64 bits serve any tensor, and 32 save registers.
+    PointwisePrinter(const Algorithm &algorithm, Arguments &arguments, Code &code, std::string size,
+                     Type stride_type = Int(32))
+        : algorithm_(algorithm), arguments_(arguments), code_(code), size_(std::move(size)), stride_type_(stride_type) {
+    }
 
     /// Says how to read a value that the kernel already has. Other variables come from the host.
     void define(const Expr &e, const std::string &text);
@@ -43,6 +46,7 @@ private:
     Arguments &arguments_;
     Code &code_;
     std::string size_;
+    Type stride_type_;
     ExprMap<std::string> known_, loaders_;
     ExprMap<bool> varies_;
     ExprMap<int> uses_;

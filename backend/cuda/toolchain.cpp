@@ -1,11 +1,12 @@
 #include "backend/cuda/toolchain.h"
 
+#include "backend/cuda/kernel_cache.h"
 #include "backend/embedded.h"
-#include "backend/error.h"
 #include "backend/system.h"
 
 #include <algorithm>
 #include <dlfcn.h>
+#include <mutex>
 #include <nvrtc.h>
 #include <regex>
 
@@ -14,20 +15,21 @@ namespace {
 
 using Headers = std::map<std::string, std::string>;
 
-int toolkit_version() {
-    int major = 0, minor = 0;
-    nvrtcVersion(&major, &minor);
-    return major * 100 + minor;
-}
+constexpr int oldest_toolkit = 13;
 
 std::filesystem::path nvrtc_directory() {
     return library_holding(reinterpret_cast<const void *>(&nvrtcVersion)).parent_path();
 }
 
-/// NVRTC opens its builtins by name alone, which finds them only if they are loaded or on the loader's path.
-void load_builtins() {
-    const std::string name = concat("libnvrtc-builtins.so.", toolkit_version() / 100, ".", toolkit_version() % 100);
-    dlopen((nvrtc_directory() / name).c_str(), RTLD_LAZY | RTLD_GLOBAL);
+void start_nvrtc() {
+    int major = 0, minor = 0;
+    nvrtcVersion(&major, &minor);
+    // Not a refusal, which if_legal() would take for one variant's.
+    if (major < oldest_toolkit)
+        throw std::runtime_error(concat("the CUDA Toolkit in ", nvrtc_directory(), " is ", major, ".", minor,
+                                        ", but Sylvite needs ", oldest_toolkit, ".0 or later"));
+    // NVRTC opens its builtins by name alone, which finds them only if they are loaded or on the loader's path.
+    dlopen((nvrtc_directory() / concat("libnvrtc-builtins.so.", major, ".", minor)).c_str(), RTLD_LAZY | RTLD_GLOBAL);
 }
 
 void add_included(const std::string &source, Headers &headers) {
@@ -42,7 +44,7 @@ void add_included(const std::string &source, Headers &headers) {
 class Program {
 public:
     Program(const std::string &file, const std::string &source, const Headers &headers) {
-        load_builtins();
+        start_nvrtc();
         std::vector<const char *> names, contents;
         for (const auto &[name, content] : headers) {
             names.push_back(name.c_str());
@@ -56,12 +58,10 @@ public:
     Program &operator=(const Program &) = delete;
     ~Program() { nvrtcDestroyProgram(&program_); }
 
-    bool compile(abi::Architecture architecture, bool may_fuse) {
-        const std::string target = concat("-arch=", architecture);
-        std::vector options = {target.c_str(), "-std=c++20", "-default-device", "--ptxas-options=-v",
-                               may_fuse ? "--fmad=true" : "--fmad=false"};
-        if (toolkit_version() >= 1204) options.push_back("--minimal"); // It starts sooner.
-        return nvrtcCompileProgram(program_, static_cast<int>(options.size()), options.data()) == NVRTC_SUCCESS;
+    bool compile(const std::vector<std::string> &options) {
+        std::vector<const char *> texts;
+        for (const std::string &option : options) texts.push_back(option.c_str());
+        return nvrtcCompileProgram(program_, static_cast<int>(texts.size()), texts.data()) == NVRTC_SUCCESS;
     }
 
     [[nodiscard]] std::string log() const { return text(fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog)); }
@@ -82,13 +82,41 @@ private:
     nvrtcProgram program_ = nullptr;
 };
 
+/// nvrtcVersion() leaves out the patch level and the build, but each PTX file's heading has them.
+const std::string &compiler_version() {
+    static const std::string heading = [] {
+        Program program("empty.cu", "", {});
+        if (!program.compile({"-arch=compute_80", "--minimal"}))
+            throw std::runtime_error(concat("NVRTC can't compile an empty file:\n", program.log()));
+        return program.ptx();
+    }();
+    return heading;
+}
+
 void require_fast(const std::string &log) {
     static const std::regex spill("([1-9][0-9]*) bytes (spill stores|stack frame)");
-    std::smatch found;
-    if (std::regex_search(log, found, spill))
-        refuse("it spills ", found[1], " bytes of registers to memory; give a thread less to hold");
-    require(log.find("instructions are serialized") == std::string::npos,
-            "the assembler had to serialise its wgmma instructions; use a smaller tile");
+    if (std::smatch found; std::regex_search(log, found, spill))
+        throw SlowKernel(concat("it spills ", found[1], " bytes of registers to memory; give a thread less to hold"));
+    if (log.find("instructions are serialized") != std::string::npos)
+        throw SlowKernel("the assembler had to serialise its wgmma instructions; use a smaller tile");
+}
+
+void write_outputs(const std::string &stem, const CompiledKernel &kernel) {
+    write_file(stem + ".cubin", kernel.cubin);
+    write_file(stem + ".ptx", kernel.ptx);
+    write_file(stem + ".log", kernel.log);
+}
+
+std::string make_fat_binary(const std::string &fatbinary, const CompiledKernel &kernel,
+                            abi::Architecture architecture) {
+    const TemporaryDirectory folder;
+    const std::string stem = folder.path / "kernel", sm = concat(architecture).substr(std::string_view("sm_").size());
+    write_outputs(stem, kernel);
+    std::vector<std::string> command = {fatbinary, "--64", "--compress-all", "--create=" + stem + ".fatbin",
+                                        concat("--image3=kind=elf,sm=", sm, ",file=", stem, ".cubin")};
+    if (architecture.suffix == 0) command.push_back(concat("--image3=kind=ptx,sm=", sm, ",file=", stem, ".ptx"));
+    run_program(command);
+    return read_file(stem + ".fatbin").value_or("");
 }
 
 } // namespace
@@ -96,40 +124,38 @@ void require_fast(const std::string &log) {
 std::string Toolchain::compile(const std::string &name, const std::string &source, abi::Architecture architecture,
                                CompileOptions options) const {
     const std::string stem = kernel_directory / concat(architecture) / name;
+    const std::string text =
+        concat("// Generated by Sylvite for ", architecture, ". The headers are in ../include.\n", source);
+    write_file(stem + ".cu", text);
+    const std::vector<std::string> flags = {concat("-arch=", architecture),
+                                            "-std=c++20",
+                                            "-default-device",
+                                            "--ptxas-options=-v",
+                                            "--minimal", // It starts sooner.
+                                            options.may_fuse ? "--fmad=true" : "--fmad=false"};
     Headers headers;
     add_included(source, headers);
-    std::string inputs = concat(toolkit_version(), options.may_fuse);
+    std::string key = compiler_version() + join(flags, " ") + "\n" + text;
     for (const auto &[path, content] : headers) {
         write_file(kernel_directory / "include" / path, content);
-        inputs += content;
+        key += path + "\n" + content;
     }
-    const std::string text = concat("// Generated by Sylvite for ", architecture, ". The headers are in ../include (",
-                                    std::hex, std::hash<std::string>()(inputs), ").\n", source);
 
-    // The log is written last, so it marks a finished compilation.
-    std::optional<std::string> log = read_file(stem + ".cu") == text ? read_file(stem + ".log") : std::nullopt;
-    if (!log) {
-        for (const char *stale : {".log", ".fatbin", ".cubin"}) std::filesystem::remove(stem + stale);
-        write_file(stem + ".cu", text);
+    const KernelCache cache = KernelCache::open(kernel_directory / "cache");
+    std::optional<CompiledKernel> kernel = cache.find(key);
+    if (!kernel) {
         Program program(name + ".cu", text, headers);
-        const bool compiled = program.compile(architecture, options.may_fuse);
-        log = program.log();
-        if (!compiled) throw std::logic_error(concat("NVRTC can't compile ", stem, ".cu:\n", *log));
-        write_file(stem + ".cubin", program.cubin());
-        write_file(stem + ".ptx", program.ptx());
-        write_file(stem + ".log", *log);
+        if (!program.compile(flags))
+            throw std::logic_error(concat("NVRTC can't compile ", stem, ".cu:\n", program.log()));
+        kernel = {program.log(), program.ptx(), program.cubin(), ""};
+        kernel->fat_binary = make_fat_binary(fatbinary, *kernel, architecture);
+        static std::once_flag trimmed;
+        std::call_once(trimmed, [&] { cache.trim(); });
+        cache.store(key, *kernel);
     }
-    if (options.must_be_fast) require_fast(*log);
-
-    if (!std::filesystem::exists(stem + ".fatbin")) {
-        const std::string sm = concat(architecture).substr(std::string_view("sm_").size());
-        std::vector<std::string> command = {fatbinary, "--64", "--compress-all", "--create=" + stem + ".fatbin.tmp",
-                                            concat("--image3=kind=elf,sm=", sm, ",file=", stem, ".cubin")};
-        if (architecture.suffix == 0) command.push_back(concat("--image3=kind=ptx,sm=", sm, ",file=", stem, ".ptx"));
-        run_program(command);
-        std::filesystem::rename(stem + ".fatbin.tmp", stem + ".fatbin");
-    }
-    return read_file(stem + ".fatbin").value_or("");
+    write_outputs(stem, *kernel);
+    if (options.must_be_fast) require_fast(kernel->log);
+    return kernel->fat_binary;
 }
 
 std::string find_fatbinary() {
@@ -145,10 +171,6 @@ abi::Architecture parse_architecture(const std::string &text) {
     const std::string name = text.starts_with("sm_") ? text.substr(3) : text;
     require(std::ranges::count(known, name) > 0, "the SM `", text, "` is not one of ", join(known));
     return {std::stoi(name), name.back() >= 'a' ? name.back() : '\0'};
-}
-
-bool toolkit_supports(abi::Architecture architecture) {
-    return toolkit_version() >= (architecture.suffix == 'f' ? 1209 : architecture.sm == 89 ? 1204 : 1200);
 }
 
 } // namespace sylvite::backend

@@ -51,7 +51,8 @@ std::string entry_header(const std::string &name, const std::vector<Argument> &a
     return code.text();
 }
 
-std::string entry_source(const KernelBuild &build, const std::vector<Argument> &arguments, bool host_needs_avx2) {
+std::string entry_source(const KernelBuild &build, const std::vector<Argument> &arguments, const Names &wide_buffers,
+                         bool host_needs_avx2) {
     const std::string &name = build.library;
     std::string definitions = embedded_files().at("abi/pipeline.h");
     definitions.erase(0, definitions.find("#include"));
@@ -67,7 +68,8 @@ std::string entry_source(const KernelBuild &build, const std::vector<Argument> &
     for (const Argument &argument : arguments) {
         const char *direction = argument.is_scalar() ? "scalar" : argument.is_output() ? "output" : "input";
         code.line("{\"", identifier(argument.name), "\", Direction::", direction, ", ", type_constant(argument.type),
-                  ", ", static_cast<int>(argument.dimensions), "},");
+                  ", ", static_cast<int>(argument.dimensions), ", ", std::boolalpha,
+                  wide_buffers.contains(argument.name), "},");
         pointers.push_back((argument.is_scalar() ? "&" : "") + parameter(argument));
     }
     code.close(";");
@@ -78,9 +80,14 @@ std::string entry_source(const KernelBuild &build, const std::vector<Argument> &
                   variant.code_bytes, ", ", variant.record.architecture.sm, ", ", +variant.record.architecture.suffix,
                   ", ", std::boolalpha, variant.record.is_untested, "},");
     code.close(";");
+    code.open("static const SlowVariantInfo slow_variants[] =");
+    for (const SlowVariant &variant : build.slow_variants)
+        code.line("{\"", variant.name, "\", \"", variant.reason, "\"},");
+    code.line("{nullptr, nullptr}");
+    code.close(";");
     code.line("static const sylvite_pipeline pipeline = {\"", name, "\", ", arguments.size(), ", ",
               build.variants.size(), ", arguments, variants, ", name, "_on_device_argv, ", name, "_on_host_argv, ",
-              std::boolalpha, host_needs_avx2, "};");
+              std::boolalpha, host_needs_avx2, ", slow_variants};");
     code.line("return &pipeline;");
     code.close("\n");
     code.open(signature(name, arguments));

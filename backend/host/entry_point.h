@@ -6,6 +6,7 @@ namespace sylvite::backend {
 
 /// `arguments` are the inputs and then the outputs, under the names that callers know.
 std::string entry_header(const std::string &name, const std::vector<Argument> &arguments);
-std::string entry_source(const KernelBuild &build, const std::vector<Argument> &arguments, bool host_needs_avx2);
+std::string entry_source(const KernelBuild &build, const std::vector<Argument> &arguments, const Names &wide_buffers,
+                         bool host_needs_avx2);
 
 } // namespace sylvite::backend

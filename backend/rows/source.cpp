@@ -116,7 +116,7 @@ private:
     }
 
     PointwisePrinter row_printer() {
-        PointwisePrinter printer(algorithm_, arguments_, code_, "size");
+        PointwisePrinter printer(algorithm_, arguments_, code_, "size", Int(64));
         for (size_t d = 0; d < chain_.rows.size(); d++)
             printer.define(variable(axis::row(d)), concat("walker.row.at[", d, "]"));
         if (across_) printer.define_varying(variable(axis::row(0)), "walker.row_at(i)");
@@ -152,7 +152,10 @@ private:
         const size_t held_before = held_.size();
         for (const Expr &access : lines_of(pass)) {
             const bool is_stream = uses(access, {w_}) || chain_.rows.empty();
-            if (!held_.contains(access) && !is_stream && words + words_of(access) > spare_words) continue;
+            // Registers for a wide line that may go unread would cost every call that has none.
+            const bool is_wide_option = words_of(access) > 4 * layout_.vectors && !is_const(is_needed(chain_, access));
+            if (!held_.contains(access) && !is_stream && (is_wide_option || words + words_of(access) > spare_words))
+                continue;
             words += words_of(access);
             if (held_.contains(access)) {
                 code_.line(held_.at(access), ".forget_uses();");

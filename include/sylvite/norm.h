@@ -7,7 +7,8 @@
 extern "C" {
 #endif
 
-/* All tensors have one type: BF16, FP16 or FP32. An output may be `x` or `residual` itself. */
+/* All tensors have one type: BF16, FP16 or FP32. But `weight` and `bias` may each be FP32 in any case.
+ * An output may be `x` or `residual` itself. */
 typedef struct sylvite_norm_args {
     size_t struct_size;
     const sylvite_tensor *x, *out; /* [..., N] */

@@ -21,7 +21,8 @@ sylvite_tensor sylvite_scales_for(void *data, int64_t rows, int64_t columns, syl
 sylvite_status sylvite_quantize(const sylvite_tensor *x, sylvite_granularity granularity, const sylvite_tensor *values,
                                 const sylvite_tensor *scales, const sylvite_options *options);
 
-/* Quantizes the RMSNorm of `x`, by row or by 1x128 block, without rounding it first. `weight` may be NULL. */
+/* Quantizes the RMSNorm of `x`, by row or by 1x128 block, without rounding it first.
+ * `weight` has the type of `x`, or is FP32, or is NULL. */
 sylvite_status sylvite_rms_norm_quantize(const sylvite_tensor *x, const sylvite_tensor *weight, float eps,
                                          sylvite_granularity granularity, const sylvite_tensor *values,
                                          const sylvite_tensor *scales, const sylvite_options *options);

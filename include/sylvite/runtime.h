@@ -100,9 +100,13 @@ typedef struct sylvite_options {
     const char *variant;           /* Forces a variant by name. */
     sylvite_choice *choice;        /* Receives what was chosen, and why. */
     const sylvite_device *dry_run; /* Checks and chooses for this GPU, but touches no data and needs no driver. */
-    void *workspace;               /* Device memory for scratch. What does not fit is allocated on the stream. */
+    void *workspace;               /* Device memory for scratch. What does not fit is allocated. */
     size_t workspace_bytes;
     bool batch_invariant; /* A row's bits then depend neither on how many rows there are, nor on the others. */
+    /* If set, scratch that is allocated comes from here, during the call and on its thread. It gives device memory at
+     * any alignment, or NULL. The memory is the caller's again for whatever follows the call on `stream`. */
+    void *(*allocate)(size_t bytes, void *allocate_data);
+    void *allocate_data;
 } sylvite_options;
 
 /* Receives a line for each launch. NULL restores the default: standard error if SYLVITE_LOG=1, else silence.

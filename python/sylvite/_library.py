@@ -4,9 +4,8 @@ Tensors and options are packed as bytes, which is several times quicker than cty
 """
 
 import ctypes
-import functools
 import struct
-from ctypes import c_char, c_char_p, c_int32, c_size_t
+from ctypes import c_char_p
 from pathlib import Path
 
 INVALID_ARGUMENT, UNSUPPORTED, OUT_OF_MEMORY = 1, 2, 5
@@ -19,31 +18,9 @@ functions.sylvite_version.restype = functions.sylvite_last_error.restype = c_cha
 
 # sylvite_tensor, for each rank.
 TENSORS = [struct.Struct("NPiii4x" + 2 * f"{rank}q{8 * (MAX_RANK - rank)}x") for rank in range(MAX_RANK + 1)]
-OPTIONS = struct.Struct("NPPPPPN?7x")
-
-
-class Device(ctypes.Structure):
-    _fields_ = [("struct_size", c_size_t), ("numbers", c_int32 * 3), ("name", c_char * 128)]
-
-
-class Choice(ctypes.Structure):
-    _fields_ = [
-        ("struct_size", c_size_t),
-        ("pipeline", ctypes.c_void_p),
-        ("scratch_bytes", c_size_t),
-        ("variant", c_char * 256),
-        ("reason", c_char * 4096),
-    ]
+OPTIONS = struct.Struct("NPPPPPN?7xPP")
 
 
 def last_error() -> str:
     message: bytes = functions.sylvite_last_error()
     return message.decode(errors="replace")
-
-
-@functools.cache
-def device(ordinal: int) -> Device:
-    description = Device(ctypes.sizeof(Device))
-    if functions.sylvite_get_device(ordinal, ctypes.byref(description)):
-        raise RuntimeError(last_error())
-    return description

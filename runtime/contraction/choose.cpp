@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <iomanip>
+#include <memory>
 
 namespace sylvite::runtime {
 namespace {
@@ -16,6 +17,29 @@ struct Choice {
     Plan plan;
     Source source = Source::estimate;
 };
+
+/// All that a choice depends on, beside the kernels and the problem.
+using Setting = std::array<long long, 6>;
+
+struct RecentChoice {
+    const abi::KernelTable *table = nullptr;
+    Problem problem;
+    Setting setting{};
+    Choice choice;
+};
+constexpr int slot_bits = 9;
+using RecentChoices = std::array<RecentChoice, size_t{1} << slot_bits>;
+
+/// This thread's. Null once they are destroyed: a later destructor may still make a call.
+RecentChoices *recent_choices() {
+    thread_local bool is_destroyed = false;
+    if (is_destroyed) return nullptr;
+    thread_local const struct Owner {
+        std::unique_ptr<RecentChoices> choices = std::make_unique<RecentChoices>();
+        ~Owner() { is_destroyed = true; }
+    } owner;
+    return owner.choices.get();
+}
 
 /// Unsplit, two such variants add the same terms in the same order, and have the same epilogue.
 bool round_alike(const abi::KernelRecord &a, const abi::KernelRecord &b) {
@@ -76,15 +100,24 @@ private:
         std::vector<Plan> plans;
         for (const abi::KernelRecord *kernel : kernels)
             if (!problem_.batch_invariant || round_alike(*kernel, *kernels[0]))
-                std::ranges::copy(plans_for(*kernel, table_.contraction, problem_, call_.device()),
-                                  std::back_inserter(plans));
+                std::ranges::copy(plans_of(*kernel), std::back_inserter(plans));
+        const auto fits = [&](const Plan &plan) { return plan.cluster_blocks() <= call_.largest_cluster(); };
+        if (std::ranges::any_of(plans, fits)) std::erase_if(plans, std::not_fn(fits));
+        return plans;
+    }
+
+    [[nodiscard]] std::vector<Plan> plans_of(const abi::KernelRecord &kernel) const {
+        std::vector<Plan> plans = plans_for(kernel, table_.contraction, problem_, call_.device());
+        std::erase_if(plans, [&](const Plan &plan) {
+            return plan.cluster_splits > 1 && plan.cluster_blocks() * plan.cluster_splits > call_.largest_cluster();
+        });
         return plans;
     }
 
     /// What the name leaves open is the model's choice.
     [[nodiscard]] Plan named_plan(const NamedVariant &named) const {
         const abi::KernelRecord &kernel = *named.kernel;
-        Plan plan = quickest(plans_for(kernel, table_.contraction, problem_, call_.device()));
+        Plan plan = quickest(plans_of(kernel));
         require(plan.can_address(problem_), "the variant ", kernel.name, " can't take batches by pointers");
         if (named.pair) std::tie(plan.cluster_splits, plan.global_splits) = std::tuple_cat(*named.pair);
         plan.width = named.width.value_or(plan.width);
@@ -108,24 +141,19 @@ private:
         return {quickest(all_plans())};
     }
 
-    /// Ranking takes longer than a launch, so each thread remembers its recent choices.
+    /// Ranking takes longer than a launch, so each thread caches its recent choices.
     [[nodiscard]] Choice remembered() const {
-        struct Entry {
-            const abi::KernelTable *table = nullptr;
-            Problem problem;
-            std::array<long long, 5> setting{};
-            Choice choice;
-        };
-        constexpr int slot_bits = 9;
-        thread_local std::vector<Entry> entries(1 << slot_bits);
+        RecentChoices *recent = recent_choices();
+        const unsigned generation = tuning_generation();
+        if (recent == nullptr) return tuned_or_estimated(generation != 0);
         uint64_t hash = reinterpret_cast<uintptr_t>(&table_);
         for (const long long part : {problem_.m, problem_.n, problem_.k, problem_.batches, problem_.conditions})
             hash = (hash ^ part) * 0x9e3779b97f4a7c15;
-        Entry &entry = entries[hash >> (64 - slot_bits)];
+        RecentChoice &entry = (*recent)[hash >> (64 - slot_bits)];
         const sylvite_device &device = call_.device();
-        const unsigned generation = tuning_generation();
-        const std::array<long long, 5> setting = {device.sm, device.multiprocessors, device.shared_bytes, generation,
-                                                  device.sm >= 100 && allows_untested() ? 1 : 0};
+        const Setting setting = {device.sm,           device.multiprocessors,
+                                 device.shared_bytes, call_.largest_cluster(),
+                                 generation,          device.sm >= 100 && allows_untested() ? 1 : 0};
         if (entry.table != &table_ || entry.problem != problem_ || entry.setting != setting)
             entry = {&table_, problem_, setting, tuned_or_estimated(generation != 0)};
         return entry.choice;

@@ -1,4 +1,5 @@
-// Launches a contraction for Halide's host code: any repacking, the kernel, and the pass that adds its splits.
+// Launches a contraction for Halide's host code: for each piece, any repacking, the kernel, and the pass that adds its
+// splits.
 #include "runtime/contraction/choose.h"
 #include "runtime/contraction/cost_model.h"
 #include "runtime/contraction/repack.h"
@@ -16,44 +17,86 @@ class Launcher {
 public:
     Launcher(Call &call, const abi::KernelTable &table, const abi::ContractionRequest &request, const Problem &problem)
         : call_(call), table_(table), traits_(table.contraction), request_(request), problem_(problem),
-          plan_(choose_plan(call, table, problem)), cover_(problem, traits_, plan_) {}
+          plan_(choose_plan(call, table, problem)), cover_(problem, traits_, plan_), all_(Piece::whole(request)),
+          a_({&request.a, 1}, Piece::m, problem.k, traits_.a_bytes, plan_.repacks_a(problem)),
+          b_(std::span(request.b).first(traits_.sums), Piece::n, problem.k, traits_.b_bytes, plan_.repacks_b(problem)) {
+    }
 
     void launch(const void *arguments) {
-        const abi::ContractionTiling &tiling = plan_.tiling();
         if (cover_.cluster_tiles > INT32_MAX / 16)
             fail(SYLVITE_UNSUPPORTED, "the output has ", cover_.cluster_tiles, " tiles, but the limit is ",
                  INT32_MAX / 16);
         call_.load(*plan_.kernel);
+        const Piece largest = allocate();
+        Piece piece = largest;
+        do {
+            launch_piece(piece, arguments);
+        } while (piece.advance(largest, all_));
+    }
+
+private:
+    [[nodiscard]] int cluster_rows() const { return plan_.tiling().tile_m * plan_.tiling().cluster_m; }
+    [[nodiscard]] int cluster_columns() const { return plan_.width / traits_.sums * plan_.tiling().cluster_n; }
+
+    /// Takes the scratch memory that the pieces use in turn, and gives the first of them.
+    Piece allocate() {
+        const abi::ContractionTiling &tiling = plan_.tiling();
+        ScratchNeed maps{tiling.device_maps ? static_cast<long long>(sizeof(abi::MapSet)) : 0};
+        maps.grows_along[Piece::batch] = problem_.has_pointers;
+        const Piece largest = first_piece(all_, {a_.need(), b_.need(), maps}, cluster_rows(), cluster_columns(),
+                                          most_scratch_block_bytes);
+        a_.allocate(call_, largest);
+        b_.allocate(call_, largest);
+        if (tiling.device_maps)
+            device_maps_ = static_cast<long long>(call_.scratch(static_cast<size_t>(maps.bytes_for(largest))));
+        if (plan_.global_splits > 1) {
+            const long long tiles = coverage_of(largest).cluster_tiles * plan_.cluster_blocks() * plan_.global_splits;
+            partials_ = static_cast<long long>(call_.scratch(sizeof(float) * tiling.tile_m * tiling.tile_n * tiles));
+        }
+        return largest;
+    }
+
+    [[nodiscard]] Coverage coverage_of(const Piece &piece) const {
+        Problem part = problem_;
+        part.m = piece.extent[Piece::m];
+        part.n = piece.extent[Piece::n];
+        part.batches = piece.batches();
+        return {part, traits_, plan_};
+    }
+
+    void launch_piece(const Piece &piece, const void *arguments) {
         abi::ContractionParams params = describe_output();
-        describe_operands(params);
-        if (tiling.uses_tma()) make_tensor_maps(params);
+        describe_tiles(piece, params);
+        RepackJobs jobs;
+        const Piece in_a = a_.describe(piece, all_, params.a, jobs), in_b = b_.describe(piece, all_, params.b, jobs);
+        jobs.launch(call_, table_);
+        describe_reads(params);
+        if (plan_.tiling().uses_tma())
+            make_tensor_maps(describe_maps(params, {in_a, in_b, all_}, traits_, plan_), piece, params);
 
         const int blocks = plan_.cluster_blocks();
-        const long long clusters = plan_.is_persistent()
-                                       ? std::min(cover_.cluster_tiles, resident_clusters(call_.device(), blocks, 1))
-                                       : cover_.cluster_tiles;
+        long long clusters = params.cluster_tiles;
+        if (plan_.is_persistent()) clusters = std::min(clusters, resident_clusters(call_.device(), blocks, 1));
         LaunchShape shape{{clusters * blocks, plan_.global_splits, plan_.cluster_splits},
                           {plan_.kernel->threads, 1, 1},
                           {blocks, 1, plan_.cluster_splits},
                           plan_.kernel->shared_bytes};
         if (plan_.global_splits > 1) {
-            const size_t tile_bytes = sizeof(float) * tiling.tile_m * tiling.tile_n;
-            params.partials = static_cast<long long>(call_.scratch(tile_bytes * shape.grid[0] * shape.grid[1]));
             params.pass = abi::Pass::write_partials;
-            params.maximum = 0;
             call_.launch(*plan_.kernel, shape, &params, arguments);
             params.pass = abi::Pass::add_partials;
-            params.maximum = request_.maximum;
             shape = {{shape.grid[0], 1, blocks_to_add_partials(shape.grid[0])},
                      {abi::partial_pass_threads, 1, 1},
                      {1, 1, 1},
-                     tiling.term_bytes};
+                     plan_.tiling().term_bytes};
         }
-        if (request_.maximum != 0) call_.fill_word(request_.maximum, request_.maximum_initial_bits);
+        // Only now, so that a failure to load a helper or to make a map leaves it unwritten.
+        if (request_.maximum != 0 && piece.first == all_.first)
+            call_.fill_word(request_.maximum, static_cast<unsigned>(request_.maximum_initial_bits));
+        params.maximum = request_.maximum;
         call_.launch(*plan_.kernel, shape, &params, arguments);
     }
 
-private:
     /// Enough that a thread has one run of four outputs, if the GPU has room.
     [[nodiscard]] long long blocks_to_add_partials(long long tiles) const {
         constexpr long long outputs_per_block = 4LL * abi::partial_pass_threads;
@@ -79,35 +122,37 @@ private:
         p.m = static_cast<int>(problem_.m);
         p.n = static_cast<int>(problem_.n);
         p.k = static_cast<int>(problem_.k);
-        for (int d = 0; d < abi::max_batch_dims; d++) p.batch[d] = static_cast<int>(request_.batch[d]);
-        p.clusters_m = static_cast<int>(cover_.clusters_m);
-        p.clusters_n = static_cast<int>(cover_.clusters_n);
-        p.cluster_tiles = static_cast<int>(cover_.cluster_tiles);
-        const int band = std::clamp(band_rows / (tiling.tile_m * tiling.cluster_m), 1, p.clusters_m);
+        p.cluster_splits = plan_.cluster_splits;
+        p.global_splits = plan_.global_splits;
+        p.steps_per_split = static_cast<int>(cover_.steps_per_split);
+        p.partials = partials_;
+        return p;
+    }
+
+    void describe_tiles(const Piece &piece, abi::ContractionParams &p) const {
+        const Coverage cover = coverage_of(piece);
+        p.first_cluster_m = static_cast<int>(piece.first[Piece::m] / cluster_rows());
+        p.first_cluster_n = static_cast<int>(piece.first[Piece::n] / cluster_columns());
+        for (size_t d = 0; d < abi::max_batch_dims; d++) {
+            p.first_batch[d] = static_cast<int>(piece.first[Piece::batch + d]);
+            p.batch[d] = static_cast<int>(piece.extent[Piece::batch + d]);
+        }
+        p.clusters_m = static_cast<int>(cover.clusters_m);
+        p.clusters_n = static_cast<int>(cover.clusters_n);
+        p.cluster_tiles = static_cast<int>(cover.cluster_tiles);
+        const int band = std::clamp(band_rows / cluster_rows(), 1, p.clusters_m);
         p.per_batch = abi::Divisor::of(p.clusters_m * p.clusters_n);
         p.per_band = abi::Divisor::of(band * p.clusters_n);
         p.band = abi::Divisor::of(band);
         p.last_band = abi::Divisor::of(std::max(p.clusters_m % band, 1));
-        p.cluster_splits = plan_.cluster_splits;
-        p.global_splits = plan_.global_splits;
-        p.steps_per_split = static_cast<int>(cover_.steps_per_split);
-        p.maximum = request_.maximum;
-        return p;
     }
 
-    void describe_operands(abi::ContractionParams &p) {
+    void describe_reads(abi::ContractionParams &p) const {
         const auto form = [](int bytes, Layout layout, bool repacked, long long format) {
             return static_cast<int>(bytes == 1 ? format : layout == Layout::transposed && !repacked ? 1 : 0);
         };
-        const bool repacks_a = plan_.repacks_a(problem_), repacks_b = plan_.repacks_b(problem_);
-        Repacker repacker(call_, request_);
-        p.a.view[0] = repacks_a ? repacker.add(request_.a, p.m, traits_.a_bytes, true) : request_.a;
-        for (int i = 0; i < traits_.sums; i++)
-            p.b.view[i] =
-                repacks_b ? repacker.add(request_.b[i], p.n, traits_.b_bytes, traits_.sums == 1) : request_.b[i];
-        repacker.launch(table_);
-        p.a.form = form(traits_.a_bytes, problem_.a, repacks_a, request_.a_format);
-        p.b.form = form(traits_.b_bytes, problem_.b, repacks_b, request_.b_format);
+        p.a.form = form(traits_.a_bytes, problem_.a, plan_.repacks_a(problem_), request_.a_format);
+        p.b.form = form(traits_.b_bytes, problem_.b, plan_.repacks_b(problem_), request_.b_format);
         for (const auto &[operand, readers] :
              {std::pair(&p.a, cover_.clusters_n), std::pair(&p.b, cover_.clusters_m)}) {
             // What is read all at once comes from DRAM, and should push nothing else out of L2.
@@ -117,16 +162,18 @@ private:
         }
     }
 
-    void make_tensor_maps(abi::ContractionParams &params) {
-        const abi::MapSetOf<abi::MapFields> fields = describe_maps(params, traits_, plan_);
+    void make_tensor_maps(const abi::MapSetOf<abi::MapFields> &fields, const Piece &piece,
+                          abi::ContractionParams &params) {
         if (!plan_.tiling().device_maps) {
-            if (!call_.is_dry_run()) encode_maps(fields, params);
+            if (!call_.is_dry_run()) encode_maps(fields, call_.device(), params);
             return;
         }
+        // The kernel finds a set by its batch in the whole, and the sets are built for this piece's alone.
+        const long long first = problem_.has_pointers ? piece.first[Piece::batch] : 0;
+        const long long sets = problem_.has_pointers ? piece.extent[Piece::batch] : 1;
+        params.device_maps = device_maps_ - first * static_cast<long long>(sizeof(abi::MapSet));
+        const abi::BuildMapsParams build{fields, device_maps_, first};
         const abi::KernelRecord &kernel = *candidates(table_, abi::Role::build_maps, call_.device())[0];
-        const long long sets = problem_.has_pointers ? request_.batch[0] : 1;
-        params.device_maps = static_cast<long long>(call_.scratch(sets * sizeof(abi::MapSet)));
-        const abi::BuildMapsParams build{fields, params.device_maps};
         call_.launch(kernel, {{sets, 1, 1}, {kernel.threads, 1, 1}}, &build, nullptr);
     }
 
@@ -137,6 +184,9 @@ private:
     const Problem &problem_;
     const Plan plan_;
     const Coverage cover_;
+    const Piece all_;
+    OperandSource a_, b_;
+    long long device_maps_ = 0, partials_ = 0;
 };
 
 } // namespace
@@ -154,7 +204,7 @@ extern "C" int sylvite_launch_contraction(void *user_context, const abi::KernelT
         if (problem.m > 0 && problem.n > 0 && problem.batches > 0) {
             Launcher(call, *table, request, problem).launch(arguments);
         } else if (request.maximum != 0) {
-            call.fill_word(request.maximum, request.maximum_initial_bits);
+            call.fill_word(request.maximum, static_cast<unsigned>(request.maximum_initial_bits));
         }
     });
 }

@@ -22,7 +22,8 @@ public:
               const abi::ContractionTiling &tiling)
         : params_(params), traits_(traits), tiling_(tiling) {}
 
-    [[nodiscard]] abi::MapFields describe(const abi::Matrix &matrix, int bytes, const Lines &lines) const {
+    [[nodiscard]] abi::MapFields describe(const abi::Matrix &matrix, const Piece &held, int bytes,
+                                          const Lines &lines) const {
         abi::MapFields fields{matrix.data, matrix.pointers, {}, {}, {1, 1, 1, 1, 1}, 2, bytes};
         std::tie(fields.extents[0], fields.extents[1], fields.strides[0]) =
             std::tuple(lines.length, lines.count, lines.pitch * bytes);
@@ -33,7 +34,7 @@ public:
         };
         for (int d = 0; d < traits_.batch_dims; d++) {
             const bool is_broadcast = matrix.batch_stride[d] == 0;
-            add_dimension(is_broadcast ? 1 : params_.batch[d],
+            add_dimension(is_broadcast ? 1 : held.extent[Piece::batch + d],
                           (is_broadcast ? lines.pitch : matrix.batch_stride[d]) * bytes);
         }
         if (lines.slides > 0) add_dimension(lines.slides, 16);
@@ -41,8 +42,9 @@ public:
     }
 
     /// With `is_halved`, each of the sharers keeps its part of the tile to itself.
-    void describe_operand(abi::OperandParams &operand, abi::MapFields *fields, int rows, int bytes, int tile_rows,
-                          int parts, int sharers, bool is_halved) const {
+    void describe_operand(abi::OperandParams &operand, abi::MapFields *fields, const Piece &held, Piece::Axis along,
+                          int bytes, int tile_rows, int parts, int sharers, bool is_halved) const {
+        const int rows = static_cast<int>(held.extent[along]);
         const int boxes = std::max(parts, sharers);
         const bool transposed = bytes == 2 && operand.form == 1;
         // Rows past the edge are slow to fill, and what stands in their place only reaches sums that are dropped.
@@ -51,7 +53,7 @@ public:
         for (int part = 0; part < parts; part++) {
             const abi::Matrix &view = operand.view[part];
             fields[part] = describe(
-                view, bytes,
+                view, held, bytes,
                 transposed ? Lines{rows, params_.k, view.inner_stride, 64, tiling_.tile_k / (is_halved ? 1 : sharers)}
                            : Lines{params_.k, rows, view.outer_stride, tiling_.tile_k, box_rows});
         }
@@ -64,7 +66,17 @@ private:
     const abi::ContractionTiling &tiling_;
 };
 
-void encode(const abi::MapFields &fields, abi::TensorMap &map) {
+/// On Blackwell, drivers up to 13.1 set a bit that is wrong for a tensor of under 128 KB. CUTLASS clears it too.
+void mend_for_small_tensor(const abi::MapFields &fields, const sylvite_device &device, abi::TensorMap &map) {
+    constexpr int last_faulty_driver = 13010;
+    constexpr unsigned long long small_bytes = 128ULL << 10, faulty_bit = 1ULL << 21;
+    if (device.sm < 100 || driver().version > last_faulty_driver) return;
+    unsigned long long span = fields.extents[0] * fields.element_bytes;
+    for (int d = 1; d < fields.rank; d++) span += (fields.extents[d] - 1) * fields.strides[d - 1];
+    if (span < small_bytes) map.opaque[1] &= ~faulty_bit;
+}
+
+void encode(const abi::MapFields &fields, const sylvite_device &device, abi::TensorMap &map) {
     if (fields.rank == 0) return;
     constexpr std::array<cuuint32_t, 5> every_element = {1, 1, 1, 1, 1};
     const unsigned row_bytes = fields.box[0] * fields.element_bytes;
@@ -81,34 +93,37 @@ void encode(const abi::MapFields &fields, abi::TensorMap &map) {
                    reinterpret_cast<void *>(fields.address), extents.data(), strides.data(), fields.box,
                    every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_NONE,
                    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    mend_for_small_tensor(fields, device, map);
 }
 
 } // namespace
 
-abi::MapSetOf<abi::MapFields> describe_maps(abi::ContractionParams &p, const abi::ContractionTraits &traits,
-                                            const Plan &plan) {
+abi::MapSetOf<abi::MapFields> describe_maps(abi::ContractionParams &p, const HeldPieces &held,
+                                            const abi::ContractionTraits &traits, const Plan &plan) {
     const abi::ContractionTiling &t = plan.tiling();
     const Describer describer(p, traits, t);
     abi::MapSetOf<abi::MapFields> set{};
     if (p.k > 0) {
-        describer.describe_operand(p.a, &set.a, p.m, traits.a_bytes, t.tile_m, 1, t.cluster_n, false);
-        describer.describe_operand(p.b, set.b, p.n, traits.b_bytes, plan.width, traits.sums, t.cluster_m, t.pairs());
+        describer.describe_operand(p.a, &set.a, held.a, Piece::m, traits.a_bytes, t.tile_m, 1, t.cluster_n, false);
+        describer.describe_operand(p.b, set.b, held.b, Piece::n, traits.b_bytes, plan.width, traits.sums, t.cluster_m,
+                                   t.pairs());
     }
     if (p.store == abi::Store::by_tma)
-        set.out = describer.describe(p.out, traits.out_bytes,
+        set.out = describer.describe(p.out, held.out, traits.out_bytes,
                                      {p.n, p.m, p.out.outer_stride, t.chunk_n, 16, t.has_window ? 1 : 0});
     if (p.uses_window)
-        set.window = describer.describe(p.out, traits.out_bytes,
+        set.window = describer.describe(p.out, held.out, traits.out_bytes,
                                         {p.tile_width, p.m, p.out.outer_stride, t.chunk_n, 16,
                                          1LL * (p.n - p.tile_width) * traits.out_bytes / 16 + 1});
     return set;
 }
 
-void encode_maps(const abi::MapSetOf<abi::MapFields> &fields, abi::ContractionParams &params) {
-    encode(fields.a, params.a.map[0]);
-    for (int i = 0; i < abi::max_sums; i++) encode(fields.b[i], params.b.map[i]);
-    encode(fields.out, params.out_map);
-    encode(fields.window, params.out_window);
+void encode_maps(const abi::MapSetOf<abi::MapFields> &fields, const sylvite_device &device,
+                 abi::ContractionParams &params) {
+    encode(fields.a, device, params.a.map[0]);
+    for (int i = 0; i < abi::max_sums; i++) encode(fields.b[i], device, params.b.map[i]);
+    encode(fields.out, device, params.out_map);
+    encode(fields.window, device, params.out_window);
 }
 
 } // namespace sylvite::runtime

@@ -1,14 +1,22 @@
 // Describes a contraction's matrices to TMA, in the boxes that device/contraction/producers.cuh expects.
 #pragma once
-#include "runtime/contraction/problem.h"
+#include "runtime/contraction/pieces.h"
+
+#include <sylvite/runtime.h>
 
 namespace sylvite::runtime {
 
+/// The part of the problem that each matrix in a kernel's parameters holds.
+struct HeldPieces {
+    const Piece &a, &b, &out;
+};
+
 /// Also sets the bytes that fill a stage.
-abi::MapSetOf<abi::MapFields> describe_maps(abi::ContractionParams &params, const abi::ContractionTraits &traits,
-                                            const Plan &plan);
+abi::MapSetOf<abi::MapFields> describe_maps(abi::ContractionParams &params, const HeldPieces &held,
+                                            const abi::ContractionTraits &traits, const Plan &plan);
 
 /// Builds them on the host, into the kernel's parameters.
-void encode_maps(const abi::MapSetOf<abi::MapFields> &fields, abi::ContractionParams &params);
+void encode_maps(const abi::MapSetOf<abi::MapFields> &fields, const sylvite_device &device,
+                 abi::ContractionParams &params);
 
 } // namespace sylvite::runtime

@@ -16,7 +16,8 @@ Scales checked_scales(const char *name, const sylvite_tensor *given, int64_t row
                 false, false};
 
     Tensor matrix = k_first ? scales.transposed() : scales;
-    if (scales.rank == 1) matrix = broadcast(scales, {1, scales.shape[0]}).transposed();
+    // A vector has one for each row. It can't say whether blocks would lie along the rows or along k.
+    if (scales.rank == 1 && scales.shape[0] == rows) matrix = broadcast(scales, {1, rows}).transposed();
     const bool fits = matrix.rank == 2 && (matrix.shape[0] == rows || matrix.shape[0] == row_blocks) &&
                       (matrix.shape[1] == scale_blocks(k) || (matrix.shape[1] == 1 && matrix.shape[0] == rows));
     if (!fits) {
@@ -25,7 +26,8 @@ Scales checked_scales(const char *name, const sylvite_tensor *given, int64_t row
         };
         require(false, name, ".shape is ", Shape{shape_of(scales)}, ", but must be one element, ", pair(rows, 1),
                 k_first ? " by column, " : " by row, ", pair(rows, scale_blocks(k)), " by 1x128 block, or ",
-                pair(row_blocks, scale_blocks(k)), " by 128x128 block");
+                pair(row_blocks, scale_blocks(k)), " by 128x128 block",
+                scales.rank == 1 ? "; scales by block need both their dimensions" : "");
     }
     if (matrix.shape[1] == 0) return none;
     const bool by_row = matrix.shape[0] != row_blocks;

@@ -24,13 +24,16 @@ void as_lines(std::initializer_list<Named> tensors, int dim) {
         if (d == dim || first.tensor->shape[d] == 1) continue;
         const auto continues = [&](const Named &named) {
             const Group &group = groups.at(current);
-            return group.innermost < 0 || element_count(*named.tensor) == 0 ||
-                   named.tensor->strides[d] == group.size * named.tensor->strides[group.innermost];
+            if (group.innermost < 0 || element_count(*named.tensor) == 0) return true;
+            return named.tensor->strides[d] == group.size * named.tensor->strides[group.innermost] &&
+                   group.size * first.tensor->shape[d] <= largest_extent;
         };
         if (const auto *broken = std::ranges::find_if_not(tensors, continues); broken != tensors.end())
-            require(++current < groups.size(), broken->name, ".strides is ",
-                    Shape{{broken->tensor->strides, shape_of(*broken->tensor).size()}},
-                    ", but outside dim the tensors' dimensions must merge into at most two evenly spaced ones");
+            require(
+                ++current < groups.size(), broken->name, ".strides is ",
+                Shape{{broken->tensor->strides, shape_of(*broken->tensor).size()}},
+                ", but outside dim the tensors' dimensions must merge into at most two evenly spaced ones, of at most ",
+                largest_extent, " elements each");
         if (groups.at(current).innermost < 0) groups.at(current).innermost = d;
         groups.at(current).size *= first.tensor->shape[d];
     }

@@ -1,6 +1,7 @@
 #include <sylvite/matmul.h>
 
 #include "runtime/ops/operation.h"
+#include "runtime/options.h"
 #include "runtime/typical_devices.h"
 
 #include <array>
@@ -32,6 +33,21 @@ void stack_batches(Tensor &a, Tensor &b, Tensor &out) {
     }
 }
 
+/// On the host, a call of several parts first runs them all dry, so that a bad one leaves nothing written.
+Options as_dry_run(Options options) {
+    static const Device any_device = typical_device(80);
+    options.dry_run = &any_device;
+    return options;
+}
+
+Tensor one_batch(const Tensor &tensor, int64_t outer, int64_t inner) {
+    Tensor batch = tensor;
+    batch.data = static_cast<char *>(tensor.data) + (outer * tensor.strides[0] + inner * tensor.strides[1]) *
+                                                        static_cast<int64_t>(sylvite_type_bytes(tensor.type));
+    batch.shape[0] = batch.shape[1] = 1;
+    return batch;
+}
+
 void matmul(const Tensor &a, const Tensor &b, const Tensor &out, const sylvite_options *options,
             bool takes_pointers = false) {
     require_type("a", a, {SYLVITE_BF16, SYLVITE_F16});
@@ -55,9 +71,22 @@ void matmul(const Tensor &a, const Tensor &b, const Tensor &out, const sylvite_o
     Tensor full_a = broadcast(a, {shape[0], shape[1], m, k}), full_b = broadcast(b, {shape[0], shape[1], k, n});
     Tensor full_out = broadcast(out, {shape[0], shape[1], m, n});
     if (!takes_pointers) stack_batches(full_a, full_b, full_out);
-    const std::array<const void *, 3> arguments = {&full_a, &full_b, &full_out};
-    run_pipeline(find_pipeline(matmul_pipelines, {"matmul", sylvite_type_name(a.type), sylvite_type_name(out.type)}),
-                 arguments.data(), options, {}, takes_pointers);
+    const sylvite_pipeline &pipeline =
+        find_pipeline(matmul_pipelines, {"matmul", sylvite_type_name(a.type), sylvite_type_name(out.type)});
+    const auto run = [&](const Tensor &of_a, const Tensor &of_b, const Tensor &of_out, const sylvite_options *with) {
+        const std::array<const void *, 3> arguments = {&of_a, &of_b, &of_out};
+        run_pipeline(pipeline, arguments.data(), with, {}, takes_pointers);
+    };
+    // The CPU keeps all its sums in one intermediate, whose strides have 32 bits.
+    if (out.memory != SYLVITE_HOST || element_count(out) <= largest_extent)
+        return run(full_a, full_b, full_out, options);
+    const Options wanted = checked_options(options), trial = as_dry_run(wanted);
+    run(full_a, full_b, full_out, &trial);
+    if (wanted.dry_run != nullptr) return;
+    for (int64_t outer = 0; outer < full_out.shape[0]; outer++)
+        for (int64_t inner = 0; inner < full_out.shape[1]; inner++)
+            run(one_batch(full_a, outer, inner), one_batch(full_b, outer, inner), one_batch(full_out, outer, inner),
+                &wanted);
 }
 
 Tensor checked_pointers(const char *name, const sylvite_tensor *given, int64_t count) {
@@ -79,12 +108,8 @@ void matmul_pointers(int64_t count, const Tensor &a, const Tensor &b, const Tens
         matmul(repeated(a), repeated(b), repeated(out), options, true);
         return;
     }
-    // A dry run of every batch comes first, so that a bad one leaves nothing written.
-    const sylvite_options wanted = options != nullptr ? checked_struct("options", options) : Options();
-    const Device any_device = typical_device(80);
-    sylvite_options trial = wanted;
-    trial.dry_run = &any_device;
-    for (const sylvite_options &pass : {trial, wanted}) {
+    const Options wanted = checked_options(options);
+    for (const Options &pass : {as_dry_run(wanted), wanted}) {
         for (int64_t i = 0; i < count; i++) {
             const auto batch = [&](const char *name, Tensor t) {
                 if (element_count(t) > 0) t.data = static_cast<void **>(t.data)[i];

@@ -21,20 +21,30 @@ void normalise(const char *kind, const sylvite_norm_args &args, const sylvite_op
         require_shape(name, tensor, shape_of(x), ", as x's is");
         return as_bits(as_rows(name, tensor));
     };
-    const bool has_residual = args.residual != nullptr, has_weight = args.weight != nullptr,
-               has_bias = args.bias != nullptr;
+    const bool has_residual = args.residual != nullptr;
     const Tensor none = absent(x_rows.type, x.memory, {0, 0}), out = like_x("out", args.out);
     const Tensor residual = has_residual ? like_x("residual", args.residual) : none;
     const Tensor residual_out = args.residual_out != nullptr ? like_x("residual_out", args.residual_out) : none;
-    const Tensor weight = one_for_each_column("weight", args.weight, x),
-                 bias = one_for_each_column("bias", args.bias, x);
+    const ColumnVector weight("weight", args.weight, x), bias("bias", args.bias, x);
+    const sylvite_type shared_type = weight.is_f32 || bias.is_f32 ? 0 : x.type;
 
-    const auto arguments =
-        has_residual
-            ? std::array<const void *, 10>{&x_rows,   &weight,   &bias,     &x.type, &has_weight,
-                                           &has_bias, &args.eps, &residual, &out,    &residual_out}
-            : std::array<const void *, 10>{&x_rows, &weight, &bias, &x.type, &has_weight, &has_bias, &args.eps, &out};
-    constexpr int x_index = 0, residual_index = 7;
+    // Without a residual, the output takes its place.
+    constexpr int x_index = 0, residual_index = 12;
+    const std::array<const void *, 15> arguments = {&x_rows,
+                                                    &weight.like_rows,
+                                                    &bias.like_rows,
+                                                    &weight.f32,
+                                                    &bias.f32,
+                                                    &shared_type,
+                                                    &x.type,
+                                                    &weight.is_given,
+                                                    &bias.is_given,
+                                                    &weight.is_f32,
+                                                    &bias.is_f32,
+                                                    &args.eps,
+                                                    has_residual ? &residual : &out,
+                                                    &out,
+                                                    &residual_out};
     run_pipeline(find_pipeline(norm_pipelines, {kind, has_residual ? "residual" : "plain", width_name(x.type)}),
                  arguments.data(), options, {x_index, has_residual ? residual_index : x_index});
 }

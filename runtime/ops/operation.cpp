@@ -68,11 +68,20 @@ Tensor broadcast(const Tensor &tensor, std::initializer_list<int64_t> shape) {
     return result;
 }
 
-Tensor one_for_each_column(const char *name, const sylvite_tensor *given, const Tensor &x) {
-    const Tensor vector = given != nullptr ? checked_tensor(name, given) : absent(x.type, x.memory, {from_end(x, 1)});
-    require_type(name, vector, {x.type}, ", as x's is");
+ColumnVector::ColumnVector(const char *name, const sylvite_tensor *given, const Tensor &x)
+    : like_rows(as_bits(absent(x.type, x.memory, {from_end(x, 1)}))),
+      f32(absent(SYLVITE_F32, x.memory, {from_end(x, 1)})), is_given(given != nullptr) {
+    // The CPU reads absent inputs too, and takes its quick path only if all are dense.
+    if (x.memory == SYLVITE_HOST) zeros_.reset(std::calloc(from_end(x, 1), sizeof(float)));
+    for (Tensor *input : {&like_rows, &f32})
+        if (zeros_ != nullptr) *input = Tensor(zeros_.get(), input->type, {from_end(x, 1)}, x.memory);
+    if (!is_given) return;
+    const Tensor vector = checked_tensor(name, given);
+    if (x.type == SYLVITE_F32) require_type(name, vector, {x.type}, ", as x's is");
+    require_type(name, vector, {x.type, SYLVITE_F32});
     require_shape(name, vector, {from_end(x, 1)}, ", one for each column of x");
-    return as_bits(vector);
+    is_f32 = vector.type != x.type;
+    (is_f32 ? f32 : like_rows) = as_bits(vector);
 }
 
 const char *width_name(sylvite_type type) {

@@ -2,6 +2,9 @@
 #pragma once
 #include "runtime/pipeline.h"
 
+#include <cstdlib>
+#include <memory>
+
 namespace sylvite::runtime {
 
 /// One library's pipelines, ending in null. The build defines each such list from generators/pipelines.cmake.
@@ -30,8 +33,16 @@ Tensor as_rows(const char *name, const Tensor &tensor);
 /// Repeats `tensor` along its missing leading dimensions and those of size 1. Others must match already.
 Tensor broadcast(const Tensor &tensor, std::initializer_list<int64_t> shape);
 
-/// An optional vector of the type of `x`, as bits.
-Tensor one_for_each_column(const char *name, const sylvite_tensor *given, const Tensor &x);
+/// An optional vector with an element for each column of `x`. The pipelines have an input for each of its types.
+class ColumnVector {
+    std::unique_ptr<void, void (*)(void *)> zeros_{nullptr, std::free};
+
+public:
+    ColumnVector(const char *name, const sylvite_tensor *given, const Tensor &x);
+
+    Tensor like_rows, f32;         // The first is as bits.
+    bool is_given, is_f32 = false; // The second holds only if the rows are narrower.
+};
 
 inline void require_eps(float eps) {
     require(eps >= 0, "eps is ", eps, ", but must be 0 or more");

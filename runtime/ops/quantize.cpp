@@ -34,13 +34,14 @@ void quantize(const Tensor &x, const Norm *norm, sylvite_granularity granularity
     require_shape("scales", scales, shape_of(wanted), ", for this granularity");
     if (is_vector) scales.rank = 1;
 
-    const bool has_weight = norm != nullptr && norm->weight != nullptr;
-    const Tensor weight = one_for_each_column("weight", has_weight ? norm->weight : nullptr, x);
+    const ColumnVector weight("weight", norm != nullptr ? norm->weight : nullptr, x);
+    const sylvite_type shared_type = weight.is_f32 ? 0 : x.type;
     const float eps = norm != nullptr ? norm->eps : 0;
     require_eps(eps);
     if (element_count(scales) == 0) return; // The pipelines clamp to x's last block, and it has none.
-    const std::array<const void *, 8> arguments = {&x_rows,     &weight, &x.type,     &values.type,
-                                                   &has_weight, &eps,    &value_rows, &scales};
+    const std::array<const void *, 11> arguments = {&x_rows, &weight.like_rows, &weight.f32,      &shared_type,
+                                                    &x.type, &values.type,      &weight.is_given, &weight.is_f32,
+                                                    &eps,    &value_rows,       &scales};
     run_pipeline(
         find_pipeline(quantize_pipelines, {norm != nullptr ? "rms_norm_quantize" : "quantize", by, width_name(x.type)}),
         arguments.data(), options);

@@ -14,7 +14,7 @@ using abi::Walk;
 /// light.
 auto rank_of(const RowPlan &plan, const RowProblem &problem, const abi::RowTraits &traits) {
     const abi::RowLayout &layout = plan.kernel->rows;
-    const bool in_cluster = layout.walk == Walk::held && traits.levels > 0 && plan.splits > 1;
+    const bool in_cluster = plan.cluster_blocks(traits) > 1;
     // With nothing to write along the row, more loads in flight count for more than fewer registers.
     const int lightness = !traits.writes_elements && plan.threads >= 32 ? -layout.vectors : layout.vectors;
     // Peeling takes a thread for each element of a row's ends, which a short row leaves idle.
@@ -86,8 +86,8 @@ private:
         for (const abi::KernelRecord *kernel :
              candidates(table_, abi::Role::variant, call_.device(), problem.conditions)) {
             const std::optional<RowPlan> plan = best_row_plan(*kernel, table_.rows, problem, call_.device());
-            if (plan && (!best || rank_of(*plan, problem, table_.rows) < rank_of(*best, problem, table_.rows)))
-                best = plan;
+            if (!plan || plan->cluster_blocks(table_.rows) > call_.largest_cluster()) continue;
+            if (!best || rank_of(*plan, problem, table_.rows) < rank_of(*best, problem, table_.rows)) best = plan;
         }
         if (!best)
             fail(SYLVITE_UNSUPPORTED, "no variant of `", table_.func, "` holds a row of ", problem.columns,

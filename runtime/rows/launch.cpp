@@ -1,11 +1,37 @@
 // Launches a row kernel for Halide's host code: once, or once for each pass if many blocks share a row.
 #include "runtime/rows/choose.h"
 
+#include <algorithm>
+
 namespace sylvite::runtime {
 namespace {
 
 // How much to prefetch, as measured on an H200. A kernel that only reads loses by reading ahead.
 constexpr long long early_bytes = 2 << 20, bytes_ahead = 4 << 20;
+
+constexpr long long most_groups_in_layer = 65535;
+
+/// Blocks that share a row meet in scratch memory, which one run of groups uses after another.
+void launch_passes(Call &call, const abi::RowTraits &traits, const RowPlan &plan, abi::RowParams params,
+                   const void *arguments) {
+    const long long rows_per_group = plan.kernel->rows.walk == abi::Walk::across ? 32LL * traits.vector_size : 1;
+    const long long group_bytes =
+        static_cast<long long>(sizeof(float)) * rows_per_group * traits.reductions * plan.splits;
+    const long long at_once =
+        std::clamp(most_scratch_block_bytes / group_bytes, 1LL, std::min(plan.groups, most_groups_in_layer));
+    const auto partials = static_cast<long long>(call.scratch(at_once * group_bytes));
+    for (long long first = 0; first < plan.groups; first += at_once) {
+        LaunchShape shape{{plan.splits, std::min(at_once, plan.groups - first), 1},
+                          {plan.threads, plan.rows_per_block, 1}};
+        params.first_group = static_cast<unsigned>(first);
+        params.partials = partials - first * group_bytes;
+        params.splits = params.parts;
+        for (params.level = 0; params.level < traits.levels; params.level++)
+            call.launch(*plan.kernel, shape, &params, arguments);
+        if (!traits.writes_elements) shape.grid[0] = params.splits = 1;
+        call.launch(*plan.kernel, shape, &params, arguments);
+    }
+}
 
 void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowRequest &request, const void *arguments) {
     const abi::RowTraits &traits = table.rows;
@@ -13,6 +39,9 @@ void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowReques
     if (problem.rows <= 0) return;
     const RowPlan plan = choose_row_plan(call, table, problem);
     const abi::Walk walk = plan.kernel->rows.walk;
+    if (plan.groups > INT32_MAX)
+        fail(SYLVITE_UNSUPPORTED, "`", table.func, "` has ", problem.rows, " rows, in ", plan.groups,
+             " groups, but the limit is ", INT32_MAX, " groups");
 
     abi::RowParams params{};
     params.columns = static_cast<int>(problem.columns);
@@ -28,19 +57,13 @@ void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowReques
     params.rows_ahead = walk == abi::Walk::held && traits.writes_elements ? rows_in(bytes_ahead) : 0;
     params.early_rows = rows_in(early_bytes);
     params.groups = static_cast<unsigned>(plan.groups);
-    const long long layers = divide_up(plan.groups, 65535);
-    LaunchShape shape{{plan.splits, divide_up(plan.groups, layers), layers}, {plan.threads, plan.rows_per_block, 1}};
 
     const bool shares_rows = plan.splits > 1 && traits.levels > 0 && walk != abi::Walk::tiles;
-    if (shares_rows && walk == abi::Walk::held) shape.cluster[0] = params.splits;
-    if (shares_rows && walk != abi::Walk::held) {
-        const long long rows_per_group = walk == abi::Walk::across ? 32 * traits.vector_size : 1;
-        params.partials = static_cast<long long>(
-            call.scratch(sizeof(float) * plan.groups * rows_per_group * traits.reductions * plan.splits));
-        for (params.level = 0; params.level < traits.levels; params.level++)
-            call.launch(*plan.kernel, shape, &params, arguments);
-        if (!traits.writes_elements) shape.grid[0] = params.splits = 1;
-    }
+    if (shares_rows && walk != abi::Walk::held) return launch_passes(call, traits, plan, params, arguments);
+    const long long layers = divide_up(plan.groups, most_groups_in_layer);
+    const LaunchShape shape{{plan.splits, divide_up(plan.groups, layers), layers},
+                            {plan.threads, plan.rows_per_block, 1},
+                            {plan.cluster_blocks(traits), 1, 1}};
     call.launch(*plan.kernel, shape, &params, arguments);
 }
 

@@ -29,7 +29,6 @@ public:
 
     [[nodiscard]] std::optional<RowPlan> plan(long long threads, long long splits) const {
         if (layout_.alignment > problem_.alignment) return std::nullopt;
-        if (splits < 1 || (splits > layout_.most_blocks && traits_.levels > 0)) return std::nullopt;
         const long long outer_rows = problem_.rows / problem_.inner_rows;
         if (layout_.walk == Walk::tiles)
             return RowPlan{&kernel_,
@@ -38,6 +37,7 @@ public:
                            0,
                            1,
                            divide_up(problem_.inner_rows, traits_.block_rows) * outer_rows};
+        if (splits < 1 || (splits > layout_.most_blocks && traits_.levels > 0)) return std::nullopt;
         if (layout_.walk == Walk::across) {
             const long long each =
                 std::max(divide_up(divide_up(problem_.columns, splits), abi::across_warps), 1LL) * abi::across_warps;

@@ -30,6 +30,9 @@ struct RowPlan {
     int rows_per_block = 1;
     long long groups = 0; // Of rows, each with `splits` blocks.
 
+    [[nodiscard]] int cluster_blocks(const abi::RowTraits &traits) const {
+        return kernel->rows.walk == abi::Walk::held && traits.levels > 0 ? static_cast<int>(splits) : 1;
+    }
     /// As `options.variant` takes it.
     [[nodiscard]] std::string name() const;
 };

@@ -1,5 +1,6 @@
 #include "runtime/tuning/lookup.h"
 
+#include "runtime/fork.h"
 #include "runtime/log.h"
 
 #include <sylvite/tuning.h>
@@ -28,6 +29,9 @@ TuningTable first_table() {
     return {};
 }
 
+std::mutex table_mutex;
+[[maybe_unused]] const bool survives_fork = hold_across_fork<table_mutex>();
+
 class Tuning {
 public:
     /// Never destroyed, since other threads may still be calling at exit.
@@ -47,7 +51,7 @@ public:
     }
 
     std::optional<std::string> variant_for(const TuningKey &key) {
-        std::unique_lock lock(mutex_);
+        std::unique_lock lock(table_mutex);
         if (const auto found = table_.find(key); found != table_.end()) return found->second.variant;
         const auto same_gpu = table_.lower_bound({key.gpu, "", ""});
         if (table_.empty() || (same_gpu != table_.end() && same_gpu->first.gpu == key.gpu)) return std::nullopt;
@@ -58,7 +62,7 @@ public:
     }
 
     void warn_once(const std::string &problem) {
-        std::unique_lock lock(mutex_);
+        std::unique_lock lock(table_mutex);
         if (!warnings_.insert(problem).second) return;
         lock.unlock();
         write_warning(problem + "; the default choice is used. Run `sylvite tune` again");
@@ -66,14 +70,13 @@ public:
 
 private:
     void store(TuningTable table) {
-        const std::scoped_lock lock(mutex_);
+        const std::scoped_lock lock(table_mutex);
         table_ = std::move(table);
         warnings_.clear();
         generation_ = table_.empty() ? 0 : ++stores_;
     }
 
     std::once_flag started_;
-    std::mutex mutex_;
     TuningTable table_;
     std::set<std::string> warnings_;
     std::atomic<unsigned> generation_ = 0;

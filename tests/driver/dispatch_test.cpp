@@ -1,46 +1,12 @@
-#include "tests/driver/fake_driver.h"
-
-#include <sylvite/sylvite.hpp>
-
-#include <catch2/catch_test_macros.hpp>
-#include <catch2/matchers/catch_matchers_string.hpp>
+#include "tests/driver/fixture.h"
 
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <thread>
 
-namespace sylvite {
+namespace sylvite::fake {
 namespace {
-
-using Catch::Matchers::ContainsSubstring;
-using Catch::Matchers::StartsWith;
-
-enum Ordinal : int { hopper, a100, a10, ada, turing, future, b200, b300, rtx_5090, gb10 };
-
-struct Driver {
-    FakeDriver &fake = fake_driver();
-    Options options;
-    Choice choice;
-
-    Driver() {
-        fake.launches.clear();
-        fake.calls_until_failure = -1;
-        fake.make_context(hopper);
-        options.choice = &choice;
-    }
-
-    static Tensor matrix(int device, int index, int64_t rows, int64_t columns, sylvite_type type = SYLVITE_BF16) {
-        return {FakeDriver::pointer(device, index), type, {rows, columns}};
-    }
-
-    /// A `k` that is no multiple of 8 needs repacking, and so scratch memory.
-    static sylvite_status multiply(int device, const Options &options, int64_t k = 4096) {
-        const Tensor a = matrix(device, 0, 4096, k), b = matrix(device, 1, 4096, k).transposed(),
-                     out = matrix(device, 2, 4096, 4096);
-        return sylvite_matmul(&a, &b, &out, &options);
-    }
-};
 
 TEST_CASE("a driver with no GPU is an error, and is tried again") {
     fake_driver().init_result = CUDA_ERROR_NO_DEVICE;
@@ -52,6 +18,65 @@ TEST_CASE("a driver with no GPU is an error, and is tried again") {
     CHECK_THAT(sylvite_last_error(), ContainsSubstring("CUDA_ERROR_NO_DEVICE"));
     CHECK(sylvite_get_device(0, &device) == SYLVITE_OK);
     CHECK(sylvite_get_device(99, &device) == SYLVITE_NO_DEVICE);
+}
+
+TEST_CASE("a driver that is too old is told so") {
+    fake_driver().version = 12080;
+    Device device;
+    const sylvite_status status = sylvite_get_device(0, &device);
+    fake_driver().version = CUDA_VERSION;
+    if (status == SYLVITE_OK) SKIP("an earlier test in this process opened the driver");
+    CHECK(status == SYLVITE_NO_DEVICE);
+    CHECK_THAT(sylvite_last_error(), ContainsSubstring("supports CUDA 12.8, but Sylvite needs 13.0 or later"));
+}
+
+TEST_CASE_METHOD(Driver, "a kernel that can't be loaded gets its cause") {
+    fake.load_result = CUDA_ERROR_INVALID_IMAGE;
+    CHECK(multiply(hopper, options) == SYLVITE_DRIVER_ERROR);
+    fake.free_bytes = 1 << 20;
+    CHECK(multiply(hopper, options) == SYLVITE_OUT_OF_MEMORY);
+    CHECK_THAT(sylvite_last_error(), ContainsSubstring("out of memory") && ContainsSubstring("load the kernel"));
+    fake.load_result = CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+    CHECK(multiply(hopper, options) == SYLVITE_UNSUPPORTED);
+    CHECK_THAT(sylvite_last_error(), ContainsSubstring("update the driver"));
+    fake.load_result = CUDA_SUCCESS;
+    CHECK(multiply(hopper, options) == SYLVITE_OK);
+}
+
+TEST_CASE_METHOD(Driver, "a green context gets plans that fit its multiprocessors and its clusters") {
+    for (const auto &[multiprocessors, largest_cluster] : {std::pair(2U, 2U), {40U, 2U}, {16U, 8U}}) {
+        const CUcontext context = fake.make_context(hopper);
+        context->multiprocessors = multiprocessors;
+        context->largest_cluster = largest_cluster;
+        REQUIRE(multiply(hopper, options) == SYLVITE_OK);
+        CHECK(fake.launches.back().blocks == multiprocessors);
+        for (const bool is_invariant : {false, true}) {
+            options.batch_invariant = is_invariant;
+            for (int64_t m = 1; m <= 256; m *= 2) {
+                for (const int64_t n : {64, 512, 32768, 131072}) {
+                    CHECK_NOTHROW(softmax(matrix(hopper, 0, m, n), -1, matrix(hopper, 1, m, n), options));
+                    CHECK_NOTHROW(matmul(matrix(hopper, 0, m, 65536), matrix(hopper, 1, n, 65536).transposed(),
+                                         matrix(hopper, 2, m, n), options));
+                }
+            }
+        }
+        options.batch_invariant = false;
+    }
+}
+
+TEST_CASE_METHOD(Driver, "the map of a small tensor is mended on Blackwell") {
+    if (fake.version > 13010) SKIP("later drivers need no mending");
+    constexpr cuuint64_t untouched = ~0ULL, mended = ~(1ULL << 21);
+    for (const auto &[ordinal, of_small] : {std::pair(hopper, untouched), {rtx_5090, mended}}) {
+        fake.make_context(ordinal);
+        // The operands span 128 KB less one row, and 128 KB.
+        matmul(matrix(ordinal, 0, 255, 256), matrix(ordinal, 1, 256, 256).transposed(), matrix(ordinal, 2, 255, 256));
+        const auto launch = std::ranges::find_if(fake.launches, [](const auto &l) { return !l.map_words.empty(); });
+        REQUIRE(launch != fake.launches.end());
+        CHECK(launch->map_words.at(0) == of_small);
+        CHECK(launch->map_words.at(1) == untouched);
+        fake.launches.clear();
+    }
 }
 
 TEST_CASE_METHOD(Driver, "each device gets its own family's kernel, loaded in its own context") {
@@ -206,19 +231,6 @@ TEST_CASE_METHOD(Driver, "a first call does not break a capture") {
     CHECK(!fake.capture_broken);
 }
 
-TEST_CASE_METHOD(Driver, "a workspace of the size that was asked for needs no allocation") {
-    REQUIRE(multiply(hopper, options, 4100) == SYLVITE_OK);
-    REQUIRE(choice.scratch_bytes > 0);
-    options.workspace = static_cast<char *>(FakeDriver::pointer(hopper, 9)) + 1;
-    options.workspace_bytes = choice.scratch_bytes;
-    const int before = fake.calls_until_failure;
-    REQUIRE(multiply(hopper, options, 4100) == SYLVITE_OK);
-    const int with_workspace = before - fake.calls_until_failure;
-    options.workspace_bytes = 1;
-    REQUIRE(multiply(hopper, options, 4100) == SYLVITE_OK);
-    CHECK(before - fake.calls_until_failure == 2 * with_workspace + 2); // One allocation for each operand.
-}
-
 TEST_CASE_METHOD(Driver, "threads that share a context load each kernel once") {
     const CUcontext context = fake_contexts().back();
     const int modules = fake.modules;
@@ -258,4 +270,4 @@ TEST_CASE_METHOD(Driver, "the choice can be asked for, forced and logged") {
 }
 
 } // namespace
-} // namespace sylvite
+} // namespace sylvite::fake

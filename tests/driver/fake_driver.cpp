@@ -1,8 +1,12 @@
 #include "tests/driver/fake_driver.h"
 
+#include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstring>
 #include <deque>
+#include <span>
+#include <utility>
 
 struct CUfunc_st {
     std::string name;
@@ -13,6 +17,8 @@ struct CUfunc_st {
 namespace {
 
 thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+// Those since this thread's last launch. The array needs no destructor, which tests of calls at exit rely on.
+thread_local std::array<const CUtensorMap *, 8> encoded_maps{};
 
 template <class Body>
 CUresult call(const char *function, const Body &body) {
@@ -20,6 +26,7 @@ CUresult call(const char *function, const Body &body) {
     const std::scoped_lock lock(fake.mutex);
     if (fake.calls_until_failure-- == 0) {
         fake.failed_function = function;
+        encoded_maps = {};
         return fake.failure;
     }
     body(fake);
@@ -38,8 +45,8 @@ CUcontext new_context(int device) {
 } // namespace
 
 FakeDriver &fake_driver() {
-    static FakeDriver fake;
-    return fake;
+    static auto *fake = new FakeDriver; // Never destroyed, as a real driver outlasts a program's destructors.
+    return *fake;
 }
 
 std::vector<CUcontext> &fake_contexts() {
@@ -53,6 +60,11 @@ CUcontext FakeDriver::make_context(int device) {
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+
+CUresult cuDriverGetVersion(int *version) {
+    *version = fake_driver().version;
+    return CUDA_SUCCESS;
+}
 
 CUresult cuInit(unsigned) {
     return fake_driver().init_result;
@@ -76,6 +88,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice dev
         *value = which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? sm / 10
                  : which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? sm % 10
                  : which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT     ? 132
+                 : which == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED   ? static_cast<int>(fake.has_pools)
                                                                          : kilobytes * 1024;
     });
 }
@@ -119,6 +132,13 @@ CUresult cuCtxGetDevice(CUdevice *device) {
     return call(__func__, [&](FakeDriver &) { *device = fake_contexts().back()->device; });
 }
 
+CUresult cuCtxGetDevResource(CUcontext context, CUdevResource *resource, CUdevResourceType) {
+    return call(__func__, [&](FakeDriver &) {
+        resource->sm.smCount = context->multiprocessors;
+        resource->sm.smCoscheduledAlignment = context->largest_cluster;
+    });
+}
+
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
     return call(__func__, [&](FakeDriver &) { *context = stream->context; });
 }
@@ -143,6 +163,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *which, void
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     constexpr unsigned fat_binary = 0xba55ed50;
     if (std::memcmp(image, &fat_binary, sizeof(fat_binary)) != 0) return CUDA_ERROR_INVALID_IMAGE;
+    if (fake_driver().load_result != CUDA_SUCCESS) return fake_driver().load_result;
     return call(__func__, [&](FakeDriver &fake) {
         note_unsafe_call(fake);
         fake.modules++;
@@ -167,20 +188,36 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute, int value
     return call(__func__, [&](FakeDriver &) { function->shared_limit = value; });
 }
 
-CUresult cuTensorMapEncodeTiled(CUtensorMap *, CUtensorMapDataType, cuuint32_t rank, void *data, const cuuint64_t *,
+CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType, cuuint32_t rank, void *data, const cuuint64_t *,
                                 const cuuint64_t *strides, const cuuint32_t *, const cuuint32_t *,
                                 CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion,
                                 CUtensorMapFloatOOBfill) {
     auto bits = reinterpret_cast<uintptr_t>(data);
     for (cuuint32_t d = 0; d + 1 < rank; d++) bits |= strides[d];
-    return bits % 16 != 0 ? CUDA_ERROR_INVALID_VALUE : call(__func__, [](FakeDriver &) {});
+    if (bits % 16 != 0) return CUDA_ERROR_INVALID_VALUE;
+    std::memset(map, 0xff, sizeof(*map));
+    return call(__func__, [&](FakeDriver &) { *std::ranges::find(encoded_maps, nullptr) = map; });
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **, void **) {
     if (function->context != fake_contexts().back()->id) return CUDA_ERROR_INVALID_HANDLE;
+    for (const CUlaunchAttribute &attribute : std::span(config->attrs, config->numAttrs)) {
+        const auto &[x, y, z] = attribute.value.clusterDim;
+        if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION &&
+            x * y * z > fake_contexts().back()->largest_cluster)
+            return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+    }
     return call(__func__, [&](FakeDriver &fake) {
-        fake.launches.push_back({function->name, function->context, config->hStream, config->sharedMemBytes,
-                                 static_cast<unsigned>(function->shared_limit)});
+        FakeLaunch &launch =
+            fake.launches.emplace_back(FakeLaunch{function->name,
+                                                  function->context,
+                                                  config->hStream,
+                                                  config->sharedMemBytes,
+                                                  static_cast<unsigned>(function->shared_limit),
+                                                  config->gridDimX * config->gridDimY * config->gridDimZ,
+                                                  {}});
+        for (const CUtensorMap *map : std::exchange(encoded_maps, {}))
+            if (map != nullptr) launch.map_words.push_back(map->opaque[1]);
     });
 }
 
@@ -199,8 +236,11 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void *) {
     return call(__func__, note_unsafe_call);
 }
 
-CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t, CUmemoryPool pool, CUstream) {
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPool pool, CUstream) {
+    if (fake_driver().pool_result != CUDA_SUCCESS) return fake_driver().pool_result;
     return call(__func__, [&](FakeDriver &fake) {
+        note_unsafe_call(fake);
+        fake.pooled_bytes += bytes;
         fake.allocations++;
         *address = reinterpret_cast<CUdeviceptr>(pool);
     });
@@ -208,8 +248,60 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t, CUmemoryPool pool
 
 CUresult cuMemFreeAsync(CUdeviceptr, CUstream) {
     const std::scoped_lock lock(fake_driver().mutex);
+    note_unsafe_call(fake_driver());
     fake_driver().allocations--;
     return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetInfo(size_t *free, size_t *total) {
+    *free = *total = fake_driver().free_bytes;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t) {
+    return call(__func__, [&](FakeDriver &fake) {
+        note_unsafe_call(fake);
+        *address = reinterpret_cast<CUdeviceptr>(FakeDriver::pointer(0, 100 + fake.plain_allocations++));
+    });
+}
+
+CUresult cuEventCreate(CUevent *, unsigned) {
+    return call(__func__, [](FakeDriver &) {});
+}
+
+CUresult cuEventDestroy(CUevent) {
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent, CUstream) {
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent) {
+    return fake_driver().are_events_done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) {
+    return call(__func__, [](FakeDriver &) {});
+}
+
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *, CUgraph *,
+                                const CUgraphNode **, const CUgraphEdgeData **, size_t *) {
+    return call(__func__, [&](FakeDriver &) {
+        if (stream != nullptr && stream->is_captured) *status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    });
+}
+
+CUresult cuUserObjectCreate(CUuserObject *, void *data, CUhostFn destroy, unsigned, unsigned) {
+    return call(__func__, [&](FakeDriver &fake) { fake.graph_objects.emplace_back(destroy, data); });
+}
+
+CUresult cuUserObjectRelease(CUuserObject, unsigned) {
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphRetainUserObject(CUgraph, CUuserObject, unsigned, unsigned) {
+    return call(__func__, [](FakeDriver &) {});
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -173,10 +173,13 @@ def test_a_converted_model_is_offloaded(device, dtype, where, tmp_path):
 
 
 @needs_gpu
-def test_fp8_codes_are_offloaded_only_as_buffers():
-    model = accelerate.cpu_offload(st.convert(mlp(), E4M3), "cuda")
-    with pytest.raises(ValueError, match="down: .*offload_buffers=True"):
-        model(torch.ones(16, device="cuda"))
+@pytest.mark.parametrize("offload_buffers", [False, True])
+def test_fp8_codes_are_offloaded_only_as_buffers(offload_buffers):
+    model, x = st.convert(mlp(), E4M3), torch.randn(5, 16, device="cuda")
+    wanted = copy.deepcopy(model).cuda()(x)
+    accelerate.cpu_offload(model, "cuda", offload_buffers=offload_buffers)
+    assert torch.equal(model(x), wanted)
+    assert model.down.codes.is_meta == offload_buffers
 
 
 def test_an_offloaded_model_is_converted_to_bf16_but_not_to_fp8():

@@ -227,7 +227,8 @@ def check_mode(mode, case, whole, exact_mode=None):
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("mode", MODES)
 def test_derivatives(whole, mode, case):
-    check_mode(MODES[mode], case, whole)
+    # On a GPU, TorchScript fuses the reference's own operators, and loses their tangents.
+    check_mode(MODES[mode], case, whole, dual if mode == "dual of traced" else None)
 
 
 @pytest.mark.parametrize("mode", GRAPH_MODES)

@@ -60,6 +60,25 @@ TEST_CASE("bad arguments are named, with their value and the rule, and nothing i
                       ContainsSubstring("scale_a.shape is [3, 1], but must be one element, [4, 1] by row"));
 }
 
+TEST_CASE("a vector of scales is never taken for blocks") {
+    constexpr int64_t n = 192, k = 16;
+    const Array codes = constant(SYLVITE_E4M3, {n, k}, SYLVITE_HOST, 1);
+    Array two(SYLVITE_F32, {2}, SYLVITE_HOST), out(SYLVITE_BF16, {n, n}, SYLVITE_HOST),
+        widened(SYLVITE_BF16, {n, k}, SYLVITE_HOST);
+    two.fill(Values{1, 2});
+    const Tensor a = codes.tensor(), vector = two.tensor();
+    const auto is_refused = ContainsSubstring("by 128x128 block; scales by block need both their dimensions");
+    CHECK_THROWS_WITH(scaled_mm(a, a.transposed(), {}, vector, out.tensor()), is_refused);
+    CHECK_THROWS_WITH(scaled_mm(a, a.transposed(), vector, {}, out.tensor()), is_refused);
+    CHECK_THROWS_WITH(gated_linear(a, a, a, SYLVITE_SILU, out.tensor(), {{}, {}, {}, vector, vector}), is_refused);
+    CHECK_THROWS_WITH(dequantize(a, vector, widened.tensor()), is_refused);
+
+    scaled_mm(a, a.transposed(), {}, Tensor(vector.data, SYLVITE_F32, {1, 2}, SYLVITE_HOST), out.tensor());
+    Values expected(n * n);
+    for (int64_t i = 0; i < n * n; i++) expected[i] = i % n < 128 ? k : 2 * k;
+    CHECK(out.mismatch(expected).empty());
+}
+
 TEST_CASE("overlap is found exactly") {
     std::mt19937 random(1);
     const auto draw = [&](std::multiset<int64_t> &bytes) {

@@ -50,6 +50,7 @@ TEST_CASE("released structs keep their members' places") {
         using Struct = sylvite_options;
         CHECK(Offsets{AT(stream), AT(variant), AT(choice), AT(dry_run), AT(workspace), AT(workspace_bytes),
                       AT(batch_invariant)} == Offsets{8, 16, 24, 32, 40, 48, 56});
+        CHECK(Offsets{AT(allocate), AT(allocate_data)} == Offsets{64, 72});
     }
     {
         using Struct = sylvite_variant;

@@ -1,9 +1,9 @@
 # The runtime compiled again with sanitizers, against the fake driver. Its objects stand in for the libraries' own.
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*.cpp *_test.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*.cpp *_test.cpp ../driver/*_test.cpp)
 set(shape_reader arguments.cpp cells.cpp shape_lines.cpp shapes.cpp)
 list(TRANSFORM shape_reader PREPEND ${PROJECT_SOURCE_DIR}/tools/common/)
-list(APPEND sources ../driver/dispatch_test.cpp ${shape_reader})
+list(APPEND sources ${shape_reader})
 # GCC 12's sanitizers can't start where recent kernels may place a program, so fix its addresses if that is allowed.
 execute_process(COMMAND setarch -R true RESULT_VARIABLE failure ERROR_QUIET)
 if(NOT failure)
@@ -14,6 +14,7 @@ foreach(sanitizers address,undefined thread)
     string(MAKE_C_IDENTIFIER tests_under_${sanitizers} target)
     add_executable(${target} ${sources})
     sylvite_own_target(${target})
+    sylvite_compile_by_folder(${target})
     set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
     foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)
         set_property(TARGET ${target} APPEND PROPERTY ${property} $<TARGET_PROPERTY:sylvite_runtime,${property}>)

@@ -93,6 +93,22 @@ def check_symbols(prefix: Path) -> None:
     assert not [name for name in symbols if name.startswith(("halide_", "_halide_", "cuda", "cuLaunch"))]
 
 
+def check_old_toolkit(cmake: str, source: str, prefix: Path, folder: Path, options: tuple[str, ...]) -> None:
+    for name, text in {
+        "bin/fatbinary": "",
+        "include/nvrtc.h": "",
+        "include/cuda.h": "#define CUDA_VERSION 12080\n",
+    }.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    (folder / "bin/fatbinary").chmod(0o755)
+    command = [cmake, "-S", f"{source}/examples", "-B", f"{folder}/build", f"-DCMAKE_PREFIX_PATH={prefix}", *options]
+    command.append(f"-DSYLVITE_FATBINARY={folder}/bin/fatbinary")
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode != 0
+    assert "is 12.8, but Sylvite needs 13.0 or later" in " ".join(done.stderr.split()), done.stderr
+
+
 def main(cmake: str, source: str, build: str, *options: str) -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -100,6 +116,7 @@ def main(cmake: str, source: str, build: str, *options: str) -> None:
         prefix = (scratch / "first").rename(scratch / "moved")
         check_symbols(prefix)
         check_c_program(cmake, prefix, scratch / "user")
+        check_old_toolkit(cmake, source, prefix, scratch / "old", options)
 
         examples = scratch / "examples"
         run(cmake, "-S", Path(source) / "examples", "-B", examples, f"-DCMAKE_PREFIX_PATH={prefix}", *options)

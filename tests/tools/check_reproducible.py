@@ -1,18 +1,36 @@
-"""Runs a generator twice, and compares its files. The arguments are its command, less the directory."""
+"""Runs a generator with cold, warm and damaged kernel caches, and compares its files.
 
+The arguments are its command, less the directory.
+"""
+
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 
-def generate(command: list[str]) -> dict[str, bytes]:
+def generate(cache: Path, *more: str) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([*command, f"--directory={folder}/out", f"--kernel-directory={folder}/kernels"], check=True)
-        return {path.name: path.read_bytes() for path in Path(folder, "out").iterdir()}
+        command = [*sys.argv[1:], f"--directory={folder}/out", f"--kernel-directory={folder}/kernels", *more]
+        subprocess.run(command, check=True, env=os.environ | {"SYLVITE_CACHE_DIR": str(cache)})
+        files = [*Path(folder, "out").iterdir(), *Path(folder).glob("kernels/sm_*/*.cubin")]
+        return {path.name: path.read_bytes() for path in files}
 
 
-first, second = generate(sys.argv[1:]), generate(sys.argv[1:])
-assert any(name.endswith("_on_device.o") for name in first), list(first)
-differing = [name for name in first if first[name] != second[name]]
-assert not differing, f"these differ from one run to the next: {differing}"
+def require_same(first: dict[str, bytes], second: dict[str, bytes], when: str) -> None:
+    differing = [name for name in first.keys() | second.keys() if first.get(name) != second.get(name)]
+    assert not differing, f"these differ {when}: {differing}"
+
+
+with tempfile.TemporaryDirectory() as name:
+    cache = Path(name, "a cache")
+    cold = generate(cache)
+    assert any(name.endswith("_on_device.o") for name in cold), list(cold)
+    # Only a kernel that is compiled needs that program.
+    require_same(cold, generate(cache, "--fatbinary=false"), "with a warm cache")
+
+    for number, entry in enumerate(sorted(cache.iterdir())):
+        content = entry.read_bytes()
+        entry.write_bytes([b"", content[: len(content) // 2], content[:-9] + b"different"][number % 3])
+    require_same(cold, generate(cache), "when every kernel is compiled again")

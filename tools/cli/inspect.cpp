@@ -1,4 +1,5 @@
 // The commands that describe the build, and need no GPU.
+#include "abi/pipeline.h"
 #include "abi/text.h"
 #include "runtime/typical_devices.h"
 #include "tools/check/sweep.h"
@@ -58,6 +59,9 @@ int info(int argc, char **argv) {
                     size.second / 1e6, where_it_has_run(architecture, is_untested),
                     is_untested ? "; off unless SYLVITE_ENABLE_UNTESTED=1" : "");
     }
+    for (const sylvite_pipeline *pipeline : oracle::shipped_pipelines())
+        for (const abi::SlowVariantInfo *slow = pipeline->slow_variants; slow->name != nullptr; slow++)
+            std::printf("  left out of %s: %s, since %s\n", pipeline->name, slow->name, slow->reason);
 
     int ordinal = 0;
     for (Device device; sylvite_get_device(ordinal, &device) == SYLVITE_OK; ordinal++) {

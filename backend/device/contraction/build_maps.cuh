@@ -49,7 +49,8 @@ INLINE void run_build_maps(const BuildMapsParams &p) {
     if (fields.rank > 0 && lane_index() == 0) set_fields(map, fields);
     wait_for_previous_kernel(); // It may write the pointers, or use the same scratch memory.
     if (fields.rank == 0) return;
-    const i64 address = fields.pointers ? reinterpret_cast<const i64 *>(fields.pointers)[blockIdx.x] : fields.address;
+    const i64 *pointers = reinterpret_cast<const i64 *>(fields.pointers);
+    const i64 address = pointers ? pointers[p.first_batch + blockIdx.x] : fields.address;
     if (lane_index() == 0) SET_FIELD("global_address", "b64", "%1", "l"(address));
     __syncwarp();
     asm volatile(

@@ -29,8 +29,9 @@ public:
             const Matrix &view = Side::params(p).view[part];
             pitch[part] = (Form::transposed ? view.inner_stride : view.outer_stride) * element_bytes;
             const i64 corner =
-                Side::first(place) * view.outer_stride + steps.first * Schedule::tile_k * view.inner_stride;
-            const auto *data = batch_data<Algorithm::batch_dims, const Bits<element_bytes>>(view, place.batch);
+                Side::first_in_view(p, place) * view.outer_stride + steps.first * Schedule::tile_k * view.inner_stride;
+            const auto *data =
+                batch_data<Algorithm::batch_dims, const Bits<element_bytes>>(view, Side::batch_in_view(p, place));
             from[part] = reinterpret_cast<const u8 *>(data + corner) + line() * pitch[part] + byte();
         }
     }

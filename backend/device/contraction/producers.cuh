@@ -66,9 +66,10 @@ template <class Side>
 class TileLoader {
 public:
     INLINE TileLoader(const ContractionParams &p, const MapSource &maps, const Place &place)
-        : p(p), maps(maps), operand(Side::params(p)), first(Side::first(place)), used(Side::used(p)) {
+        : p(p), maps(maps), operand(Side::params(p)), first(Side::first_in_view(p, place)), used(Side::used(p)),
+          batch(Side::batch_in_view(p, place)) {
         // A broadcast dimension has one element in the map.
-        EACH (d, max_batch_dims) batch.at[d] = operand.view[0].batch_stride[d] ? place.batch.at[d] : 0;
+        EACH (d, max_batch_dims) batch.at[d] = operand.view[0].batch_stride[d] ? batch.at[d] : 0;
     }
 
     INLINE void load(u8 *tile, int step, Barrier &done) const {

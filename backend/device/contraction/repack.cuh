@@ -25,7 +25,9 @@ INLINE void repack_tile(const RepackJob &p) {
     const int first_k = blockIdx.x % p.k_tiles * tile_k;
     const int first_row = blockIdx.x / p.k_tiles % p.row_tiles * repack_tile_rows;
     const Batch batch = unflatten_batch<max_batch_dims>(blockIdx.x / p.k_tiles / p.row_tiles, p.batch);
-    const T *from = batch_data<max_batch_dims, const T>(p.from, batch);
+    Batch from_batch;
+    EACH (d, max_batch_dims) from_batch.at[d] = p.corner.batch[d] + batch.at[d];
+    const T *from = batch_data<max_batch_dims, const T>(p.from, from_batch) + p.corner.row * p.from.outer_stride;
     T *to = batch_data<max_batch_dims, T>(p.to, batch);
 
     // Lanes follow whichever dimension the source has contiguous.

@@ -42,6 +42,16 @@ struct Side {
     static INLINE int extent(const ContractionParams &p) { return is_b ? p.n : p.m; }
     static INLINE int first(const Place &place) { return is_b ? place.n : place.m; }
 
+    /// The same tile in the operand's views, which may hold only a part of it.
+    static INLINE int first_in_view(const ContractionParams &p, const Place &place) {
+        return first(place) - params(p).corner.row;
+    }
+    static INLINE Batch batch_in_view(const ContractionParams &p, const Place &place) {
+        Batch batch = place.batch;
+        EACH (d, Algorithm::batch_dims) batch.at[d] -= params(p).corner.batch[d];
+        return batch;
+    }
+
     /// The scales of some rows of the tile, each at its own step. Rows past the edge repeat the last one.
     template <int count>
     static INLINE void load_scales(const ContractionParams &p, const Arguments &args, const Place &place,
@@ -96,9 +106,11 @@ INLINE Place place_of(const ContractionParams &p, u32 tile) {
     const u32 across = is_last ? p.last_band.divide(in_band) : p.band.divide(in_band);
     const int m = top + in_band - across * (is_last ? p.last_band.value : p.band.value);
     const int n = band % 2 ? p.clusters_n - 1 - across : across;
-    return {(m * Schedule::cluster_m + rank_along_m()) * Schedule::tile_m,
-            (n * Schedule::cluster_n + rank_along_n()) * tile_width(p),
-            unflatten_batch<Algorithm::batch_dims>(batch, p.batch)};
+    Place place = {((p.first_cluster_m + m) * Schedule::cluster_m + rank_along_m()) * Schedule::tile_m,
+                   ((p.first_cluster_n + n) * Schedule::cluster_n + rank_along_n()) * tile_width(p),
+                   unflatten_batch<Algorithm::batch_dims>(batch, p.batch)};
+    EACH (d, Algorithm::batch_dims) place.batch.at[d] += p.first_batch[d];
+    return place;
 }
 
 INLINE bool splits_in_cluster(const ContractionParams &p) {

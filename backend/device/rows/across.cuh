@@ -11,7 +11,7 @@ public:
     using Exchange = u32[across_warps][vector_size][32];
 
     INLINE RowWalker(const RowParams &p, Exchange &exchange)
-        : p(p), exchange(exchange), split(blockIdx.x), group(group_index()),
+        : p(p), exchange(exchange), split(blockIdx.x), group(group_index(p)),
           row(p, group / divide_up(p.rows[0], block_rows), 1),
           first_row(group % divide_up(p.rows[0], block_rows) * block_rows + threadIdx.x * vector_size) {}
 

@@ -20,7 +20,7 @@ struct RowExchange {
 class RowWalker {
 public:
     INLINE RowWalker(const RowParams &p, RowExchange &exchange)
-        : p(p), exchange(exchange), split(blockIdx.x), flat_row(i64(group_index()) * blockDim.y + threadIdx.y),
+        : p(p), exchange(exchange), split(blockIdx.x), flat_row(i64(group_index(p)) * blockDim.y + threadIdx.y),
           row(p, min(flat_row, p.row_count - 1), 0) {
 #if __CUDA_ARCH__ >= 900
         if (!in_cluster()) return;
@@ -148,8 +148,7 @@ private:
 #endif
         if (lane_index() == 0) slots[threadIdx.x / 32] = reinterpret<u32>(of_warp);
         __syncthreads();
-        constexpr int lanes = same<Fold, Maximum<float>> ? 32 : most_warps;
-        return fold_lanes<Fold>(slot(threadIdx.x % lanes, warps()), lanes);
+        return fold_lanes<Fold>(slot(threadIdx.x % most_warps, warps()), most_warps);
     }
 
     int head = 0; // The columns before the first vector.

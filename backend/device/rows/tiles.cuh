@@ -12,8 +12,8 @@ public:
     INLINE RowWalker(const RowParams &p, Exchange &exchange)
         : p(p), exchange(exchange), down(divide_up(p.rows[0], Schedule::tile_rows)),
           first_column(blockIdx.x * Schedule::tile_columns),
-          first_row((Schedule::row_dims == 1 ? group_index() : group_index() % down) * Schedule::tile_rows),
-          row(p, Schedule::row_dims == 1 ? 0 : group_index() / down, 1) {}
+          first_row((Schedule::row_dims == 1 ? group_index(p) : group_index(p) % down) * Schedule::tile_rows),
+          row(p, Schedule::row_dims == 1 ? 0 : group_index(p) / down, 1) {}
 
     INLINE bool leads_row() const { return threadIdx.x == 0; }
 

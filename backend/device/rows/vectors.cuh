@@ -82,8 +82,8 @@ INLINE typename Fold::Value fold_run(const Chunk &chunk, int v, const typename F
 }
 
 /// Groups of rows take two dimensions of the grid, since each of those is short. The last few may not exist.
-INLINE u32 group_index() {
-    return blockIdx.z * gridDim.y + blockIdx.y;
+INLINE u32 group_index(const RowParams &p) {
+    return (Schedule::held ? 0 : p.first_group) + blockIdx.z * gridDim.y + blockIdx.y;
 }
 
 /// A position among the row dimensions.
@@ -107,7 +107,7 @@ struct RowIndex {
 template <class Walker, class Algorithm>
 INLINE void run_group(const RowParams &p, const Arguments &args) {
     __shared__ typename Walker::Exchange exchange;
-    if (group_index() >= p.groups) return;
+    if (group_index(p) >= p.groups) return;
     Walker walker(p, exchange);
     let_next_kernel_start();
     wait_for_previous_kernel();

@@ -15,6 +15,23 @@ _ERRORS: dict[int, type[Exception]] = {
     _library.OUT_OF_MEMORY: torch.OutOfMemoryError,
 }
 
+_Scratch = list[Tensor | BaseException]
+
+
+@ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.py_object)  # type: ignore[untyped-decorator]
+def _allocate(size: int, scratch: _Scratch) -> int:
+    """Scratch memory is PyTorch's, so that its cache, its limits and its graphs all count it."""
+    try:
+        block = torch.empty(size, dtype=torch.uint8, device="cuda")
+    except BaseException as error:  # It can't pass through C, so `launch` raises it.
+        scratch.append(error)
+        return 0
+    scratch.append(block)
+    return block.data_ptr()
+
+
+_ALLOCATE = ctypes.cast(_allocate, ctypes.c_void_p).value
+
 
 def launch(function: Callable[..., int], out: Tensor, is_invariant: bool, *arguments: object) -> None:
     """Calls `function` on the device of `out`. Its options follow `arguments`."""
@@ -26,25 +43,16 @@ def launch(function: Callable[..., int], out: Tensor, is_invariant: bool, *argum
                 return launch(function, out, is_invariant, *arguments)
         stream = torch._C._cuda_getCurrentRawStream(ordinal)
 
-    is_captured = stream != 0 and torch.cuda.is_current_stream_capturing()
-    status = 0
-    if not is_captured:
-        status = function(*arguments, OPTIONS.pack(OPTIONS.size, stream, 0, 0, 0, 0, 0, is_invariant))
-    # Memory nodes would slow a graph. And when the GPU is full, PyTorch's cache may still have room.
-    if is_captured or (status == _library.OUT_OF_MEMORY and ordinal >= 0):
-        size = _scratch_bytes(function, ordinal, is_invariant, arguments)
-        workspace = out.new_empty(size, dtype=torch.uint8)
-        options = OPTIONS.pack(OPTIONS.size, stream, 0, 0, 0, workspace.data_ptr(), size, is_invariant)
+    scratch: _Scratch = []
+    options = OPTIONS.pack(OPTIONS.size, stream, 0, 0, 0, 0, 0, is_invariant, _ALLOCATE, id(scratch))
+    status = function(*arguments, options)
+    if not status:
+        return
+    if scratch and isinstance(scratch[-1], BaseException):
+        raise scratch.pop()  # type: ignore[misc]
+    if status == _library.OUT_OF_MEMORY and ordinal >= 0 and not torch.cuda.is_current_stream_capturing():
+        # A kernel could not be loaded, and PyTorch's cache may be holding the room for it.
+        torch.cuda.empty_cache()
         status = function(*arguments, options)
     if status:
         raise _ERRORS.get(status, RuntimeError)(_library.last_error())
-
-
-def _scratch_bytes(
-    function: Callable[..., int], ordinal: int, is_invariant: bool, arguments: tuple[object, ...]
-) -> int:
-    """0 if the arguments are bad, which the real call then reports."""
-    choice = _library.Choice(ctypes.sizeof(_library.Choice))
-    dry_run = ctypes.addressof(_library.device(ordinal))
-    function(*arguments, OPTIONS.pack(OPTIONS.size, 0, 0, ctypes.addressof(choice), dry_run, 0, 0, is_invariant))
-    return int(choice.scratch_bytes)
