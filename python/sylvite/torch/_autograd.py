@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
+from torch.autograd.function import _SingleLevelFunction
 
 from sylvite.torch._invariance import batch_invariant
 
@@ -60,10 +61,11 @@ def may_be_differentiated() -> bool:
 
 def autograd_kernel(name: str, operator: Any, run: Callable[..., Any]) -> Callable[..., Any]:
     """What the dispatcher calls for `operator`, which `run` computes. Its last parameter is the invariant mode."""
-    # The class's name shows in a result's grad_fn.
-    function: Any = type("Sylvite" + name.title().replace("_", ""), (_Recorded,), {})
-    # Function.apply would send the call through every level of torch.func again.
-    record = super(torch.autograd.Function, function).apply
+    title = "Sylvite" + name.title().replace("_", "")  # It shows in a result's grad_fn.
+    function: Any = type(title, (_Recorded, torch.autograd.Function), {})
+    record = super(torch.autograd.Function, function).apply  # This skips what Function adds for torch.func.
+    # A Function would send the call through every level of torch.func again.
+    at_one_level: Any = type(title, (_Recorded,), {})
 
     def kernel(keys: torch.DispatchKeySet, *arguments: Any) -> Any:
         below = keys & torch._C._after_autograd_keyset
@@ -74,7 +76,7 @@ def autograd_kernel(name: str, operator: Any, run: Callable[..., Any]) -> Callab
 
         if torch._C._are_functorch_transforms_active():
             with enable_single_level_autograd_function():
-                return record(*arguments, name, _in_present_modes(redispatch))
+                return at_one_level.apply(*arguments, name, _in_present_modes(redispatch))
         # Recording is always right, but would slow each call that a compiled graph makes.
         if below.highestPriorityTypeId() in _DEVICES and not _has_derivatives(arguments):
             return run(*arguments)
@@ -102,7 +104,7 @@ def _in_present_modes(run: Callable[[], Any]) -> Callable[[], Any]:
     return restored
 
 
-class _Recorded(torch.autograd.Function):
+class _Recorded(_SingleLevelFunction):
     """Its inputs are the operator's arguments, the batch-invariant mode, the operator's name, and the call itself."""
 
     @staticmethod
