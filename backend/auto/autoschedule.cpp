@@ -52,8 +52,7 @@ std::vector<TensorCoreDirective> choose_variants(Algorithm &algorithm, const Est
                 compile_contraction(algorithm, contraction, {directive}, trial);
                 return true;
             } catch (const BuildError &error) {
-                std::cerr << build.library << ": note: passed over " << source_of(directive) << ": " << error.what()
-                          << '\n';
+                std::cerr << build.library << ": note: passed over a candidate, since " << error.what() << '\n';
                 return false;
             }
         };

@@ -138,7 +138,7 @@ std::string Toolchain::compile(const std::string &name, const std::string &sourc
     std::string key = compiler_version() + join(flags, " ") + "\n" + text;
     for (const auto &[path, content] : headers) {
         write_file(kernel_directory / "include" / path, content);
-        key += path + "\n" + content;
+        key += concat(path, "\n", content);
     }
 
     const KernelCache cache = KernelCache::open(kernel_directory / "cache");

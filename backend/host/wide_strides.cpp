@@ -78,7 +78,7 @@ private:
     }
 
     Stmt visit(const Allocate *op) override {
-        const Stmt allocation = IRMutator::visit(op);
+        Stmt allocation = IRMutator::visit(op);
         Expr stride = make_one(Float(64));
         for (size_t d = 0; d + 1 < op->extents.size(); d++) stride *= cast<double>(op->extents[d]);
         const Expr fits = simplify(stride <= make_const(Float(64), INT32_MAX));

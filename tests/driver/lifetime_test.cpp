@@ -86,8 +86,12 @@ TEST_CASE("a child of fork() may make calls, whatever the other threads were doi
         while (!is_done) calls();
     });
     int failures = 0;
-    for (int child = 0; child < 100 && failures == 0; child++)
-        failures += status_of_child([&] { return calls() && calls() && calls() ? 0 : 1; }) != 0 ? 1 : 0;
+    const auto repeated_calls = [&] {
+        for (int i = 0; i < 3; i++)
+            if (!calls()) return 1;
+        return 0;
+    };
+    for (int child = 0; child < 100 && failures == 0; child++) failures += status_of_child(repeated_calls) != 0 ? 1 : 0;
     is_done = true;
     busy.join();
     sylvite_set_log(nullptr, nullptr);

@@ -1,8 +1,9 @@
 # Pipelines unlike the shipped ones, built as a user would build them.
 
-add_executable(test_generators contractions.cpp conversions.cpp loop_nests.cpp plain_halide.cpp random_expressions.cpp rows.cpp unscheduled.cpp)
+add_executable(test_generators contractions.cpp conversions.cpp extremes.cpp loop_nests.cpp plain_halide.cpp random_expressions.cpp rows.cpp unscheduled.cpp)
 target_link_libraries(test_generators PRIVATE Sylvite::Generator)
 sylvite_use_halide_header(test_generators)
+sylvite_compile_by_folder(test_generators)
 
 macro(add_test_pipeline name)
     sylvite_add_library(${name} FROM test_generators ${ARGN})
@@ -10,7 +11,7 @@ macro(add_test_pipeline name)
 endmacro()
 
 foreach(name shifted_product gated_product conversions blur histogram scan transpose lane_sums arg_max row_scans noise
-             min_max_scale three_routes)
+             min_max_scale three_routes special_values corners)
     add_test_pipeline(${name})
 endforeach()
 foreach(seed 1 2 3)

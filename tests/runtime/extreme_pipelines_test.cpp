@@ -1,0 +1,36 @@
+// Users' own pipelines, at the ends of FP32's range and of Halide's strides.
+#include "corners.h"
+#include "special_values.h"
+#include "tests/runtime/support.h"
+
+namespace sylvite::oracle {
+namespace {
+
+using Catch::Matchers::Equals;
+
+TEST_ON_BOTH(special_functions, "erf and pow are right at huge arguments, infinities and NaN") {
+    const Values ends = {0, 0.5, -2, 3, 0x1p30, -0x1p100, INFINITY, -INFINITY, NAN};
+    const int64_t count = std::ssize(ends) * std::ssize(ends);
+    Array x(SYLVITE_F32, {count}, memory), y(SYLVITE_F32, {count}, memory), out(SYLVITE_F32, {2, count}, memory);
+    x.fill([&](int64_t i) { return ends[i % ends.size()]; });
+    y.fill([&](int64_t i) { return ends[i / ends.size()]; });
+    check(special_values(&x.tensor(), &y.tensor(), &out.tensor(), nullptr));
+    Values expected, slack;
+    for (int64_t i = 0; i < 2 * count; i++) {
+        const double base = ends[i % count % ends.size()];
+        expected.push_back(i < count ? std::erf(base) : std::pow(base, ends[i % count / ends.size()]));
+        slack.push_back(std::abs(expected.back()) > 1e39 ? 0 : 1e-6 * std::abs(expected.back()));
+    }
+    CHECK_THAT(out.mismatch(expected, slack), Equals(""));
+}
+
+TEST_ON_BOTH(wide_intermediate, "an intermediate whose stride would overflow is refused") {
+    Array out(SYLVITE_I32, {2}, memory);
+    check(corners(5, &out.tensor(), nullptr));
+    CHECK_THAT(out.mismatch({8, 10}), Equals(""));
+    CHECK(corners(65537, &out.tensor(), nullptr) != SYLVITE_OK);
+    CHECK_THAT(sylvite_last_error(), ContainsSubstring("intermediate") && ContainsSubstring("2147483647"));
+}
+
+} // namespace
+} // namespace sylvite::oracle
