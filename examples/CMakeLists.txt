@@ -20,7 +20,7 @@ function(add_example name)
     target_link_libraries(${name} PRIVATE ${ARGN} ${CUDART_LIBRARY} rt)
 endfunction()
 
-add_example(01_matmul Sylvite::sylvite)
+add_example(01_matmul Sylvite::matmul)
 
 sylvite_add_library(soft_cap SOURCES 02_fused_pipeline/generator.cpp)
 add_example(02_fused_pipeline soft_cap)

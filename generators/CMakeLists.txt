@@ -6,8 +6,10 @@ list(TRANSFORM libraries APPEND .cpp OUTPUT_VARIABLE sources)
 add_executable(sylvite_generators ${sources})
 target_link_libraries(sylvite_generators PRIVATE Sylvite::Generator)
 sylvite_use_halide_header(sylvite_generators)
+sylvite_compile_by_folder(sylvite_generators)
 
 function(ship library pipeline generator)
+    set(known_pipelines ${known_pipelines} ${pipeline} PARENT_SCOPE)
     if(NOT pipeline MATCHES "${SYLVITE_PIPELINES}")
         return()
     endif()
@@ -17,6 +19,8 @@ function(ship library pipeline generator)
     set(all_pipelines ${all_pipelines} ${pipeline} PARENT_SCOPE)
 endfunction()
 include(pipelines.cmake)
+list(JOIN known_pipelines "\n" names)
+file(CONFIGURE OUTPUT pipelines.txt CONTENT "@names@\n" @ONLY) # For scripts/build.sh.
 
 # Defines `<list>_pipelines` for the runtime. A program links only the lists that it reaches.
 function(add_shipped_library target list)

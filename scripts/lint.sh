@@ -13,4 +13,10 @@ say "Running clang-tidy"
 # Clang can't read GCC's precompiled headers.
 mkdir -p build/lint
 sed -E 's/ -Winvalid-pch -include [^ ]+//' build/compile_commands.json > build/lint/compile_commands.json
-git ls-files -z '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build/lint --quiet --extra-arg=-w
+# Sources that are compiled by folder are checked that way too, and the others one by one.
+mapfile -t folders < <(grep -oP '"file": "\K[^"]+/Unity/[^"]+' build/lint/compile_commands.json |
+    grep -vP '/tests_under_(?!thread.dir/Unity/unity_sanitized)') # The rest of those is checked already.
+{
+    printf '%s\n' "${folders[@]}"
+    git ls-files '*.cpp' | sed "s|^|$PWD/|" | grep -vxFf <(grep -hoP '^#include "\K[^"]+' "${folders[@]}")
+} | xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p build/lint --config-file=.clang-tidy --quiet --extra-arg=-w

@@ -1,20 +1,20 @@
 #!/usr/bin/env bash
-# Fetches what is missing, builds the library and its tools, and runs the first example. Arguments go to CMake:
-# -USYLVITE_SMS builds for every GPU.
+# Fetches what is missing, builds just what the first example needs, and runs it. Arguments go to CMake.
 source "$(dirname "$0")/setup.sh"
 
-# Each architecture adds minutes, so a first build has only sm_80, whose PTX runs anywhere, and this machine's.
+# Without a GPU the example runs on the CPU, and sm_80 is the quickest to compile.
 own_sm() {
     case $(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2> /dev/null | head -n 1) in
-    8.*) echo 89 ;;
+    9.0) echo 90a ;;
     10.*) echo 100f ;;
     12.*) echo 120f ;;
-    *) echo 90a ;;
+    *) echo 80 ;;
     esac
 }
 
-[ -f build/CMakeCache.txt ] || set -- -DSYLVITE_BUILD_TESTS=OFF "-DSYLVITE_SMS=80;$(own_sm)" "$@"
-configure "$@"
-build --target sylvite_cli sylvite_bench sylvite_generator_main sylvite_autoscheduler 01_matmul
+[ -f build/CMakeCache.txt ] || set -- -DSYLVITE_BUILD_TESTS=OFF "-DSYLVITE_SMS=$(own_sm)" "$@"
+configure "-DSYLVITE_PIPELINES=^matmul_bf16_bf16$" "$@"
+build --target 01_matmul
 say "Running examples/01_matmul"
 build/bin/01_matmul
+say "scripts/build.sh builds the rest of the library, and its tools"

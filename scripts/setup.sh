@@ -27,6 +27,7 @@ find_cuda() {
             return
         fi
     done
+    say "No CUDA 13 toolkit is in use, so NVIDIA's wheels stand in"
     install_wheels requirements-cuda.txt
     cuda=$site_packages/nvidia/cu13
 }
@@ -53,6 +54,23 @@ build() {
     cmake --build build --parallel "$(nproc)" "$@"
 }
 
+# Without this, pip would only say that it finds no such version.
+require_halide_wheel() {
+    python3 - << 'END'
+import platform, sys, sysconfig
+
+library, version = platform.libc_ver()
+here = f"{platform.system()} {platform.machine()}, {library or 'no glibc'} {version}, Python {platform.python_version()}"
+is_served = platform.machine() == "x86_64" and library == "glibc" and (3, 10) <= sys.version_info < (3, 14)
+if not is_served or sysconfig.get_config_var("Py_GIL_DISABLED"):
+    sys.exit(
+        f"This is {here}, but these scripts need Halide's wheel: x86-64 Linux with glibc, and a python3 from 3.10 to "
+        "3.13 that is not free-threaded. With a Halide 21 of your own, use CMake directly; see docs/gpus.md."
+    )
+END
+}
+
+[ -x "$deps/python/bin/pip" ] || require_halide_wheel
 mkdir -p "$deps"
 install_wheels requirements.txt
 PATH=$deps/python/bin:$PATH

@@ -5,7 +5,7 @@ source "$(dirname "$0")/setup.sh"
 fetch_catch2
 # PyTorch has an environment of its own, where CMake won't find its parts of CUDA. It arrives during the build.
 install_wheels requirements-python.txt torch > "$deps/torch.log" &
-configure -USYLVITE_SMS -DSYLVITE_BUILD_TESTS=ON -DSYLVITE_TORCH_PYTHON="$deps/torch/bin/python"
+configure -USYLVITE_SMS -USYLVITE_PIPELINES -DSYLVITE_BUILD_TESTS=ON -DSYLVITE_TORCH_PYTHON="$deps/torch/bin/python"
 build
 say "Waiting for PyTorch; see $deps/torch.log"
 wait $!

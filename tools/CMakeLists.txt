@@ -8,12 +8,14 @@ file(GLOB sources CONFIGURE_DEPENDS check/*.cpp common/*.cpp bench/*.cpp tune/*.
 list(FILTER sources EXCLUDE REGEX "/(main|cublaslt_peer)\\.cpp$")
 add_library(sylvite_tool_support STATIC ${sources})
 sylvite_own_target(sylvite_tool_support)
+sylvite_compile_by_folder(sylvite_tool_support)
 target_link_libraries(sylvite_tool_support PUBLIC Sylvite::sylvite CUDA::sylvite_cudart)
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(sylvite_cli ${sources})
 set_target_properties(sylvite_cli PROPERTIES OUTPUT_NAME sylvite)
 sylvite_own_target(sylvite_cli)
+sylvite_compile_by_folder(sylvite_cli)
 target_link_libraries(sylvite_cli PRIVATE sylvite_tool_support)
 install(TARGETS sylvite_cli)
 

@@ -1,10 +1,14 @@
-"""Disassembles every shipped variant. Usage: check_cubins.py SYLVITE NVDISASM KERNEL_DIRECTORY"""
+"""Checks every shipped variant's PTX and assembler log, and disassembles one of each kind.
+
+Usage: check_cubins.py SYLVITE NVDISASM KERNEL_DIRECTORY
+"""
 
 import os
 import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -44,29 +48,61 @@ def protocol_faults(ptx: str) -> list[str]:
     return faults + (["a load is not waited for"] if re.search(r" ld (?!ld|wait::ld)", steps) else [])
 
 
-def faults_of(nvdisasm: str, directory: Path, row: list[str]) -> list[str]:
-    pipeline, variant, opcode, *_ = row
+@dataclass(frozen=True)
+class Variant:
+    pipeline: str
+    name: str
+    opcode: str
+    cubin: Path
+
+    @property
+    def kind(self) -> tuple[str, ...]:
+        """Those of one kind come from the same device code, and differ in their sizes and their epilogues."""
+        features = re.findall(r"[a-z]{3,}|_c2x1", self.name.replace("case", ""))
+        return self.name.split(".")[0], self.opcode, *features
+
+
+def find_variant(directory: Path, line: str) -> Variant:
+    pipeline, variant, opcode, *_ = line.split()
     architecture, name = variant.split(".")
-    cubins = sorted((directory / architecture).glob(f"{pipeline}*_{name}.cubin"), key=lambda path: len(path.name))
-    if not cubins or not cubins[0].with_suffix(".cu").exists():
-        return [f"{pipeline} {variant}: its .cu or .cubin is missing"]
-    sass = output_of(nvdisasm, "--print-code", "--no-dataflow", str(cubins[0]))
-    faults = [f"no {wanted}" for wanted in expected_opcodes(variant, opcode) if not re.search(rf"\b{wanted}\b", sass)]
-    if opcode.startswith("UTC"):
-        faults += protocol_faults(cubins[0].with_suffix(".ptx").read_text())
-    if re.search(r"\b(STL|LDL)\b", sass):
+    cubins = (directory / architecture).glob(f"{pipeline}*_{name}.cubin")
+    return Variant(pipeline, variant, opcode, min(cubins, key=lambda path: len(path.name)))
+
+
+def source_faults(variant: Variant) -> list[str]:
+    ptx, log = (variant.cubin.with_suffix(suffix).read_text() for suffix in (".ptx", ".log"))
+    faults = protocol_faults(ptx) if variant.opcode.startswith("UTC") else []
+    if variant.opcode != "-":
+        faults += [] if re.search(r"mma\.sync|wgmma\.mma_async|tcgen05\.mma", ptx) else ["no matrix instruction"]
+    if "_tma" in variant.name:
+        steps = " ".join(re.findall(r"ldmatrix|fence\.proxy\.async|mbarrier\.arrive", ptx))
+        faults += ["it frees a stage with no fence after ldmatrix"] if "ldmatrix mbarrier" in steps else []
+    if "redux.sync" in ptx:
+        faults.append("it uses redux.sync, which the assembler may give the wrong predicate")
+    if not re.search(r"\b0 bytes spill stores", log) or re.search(r"[1-9]\d* bytes (spill|stack)", log):
         faults.append("it spills")
-    return [f"{pipeline} {variant}: {fault}" for fault in faults]
+    return [f"{variant.pipeline} {variant.name}: {fault}" for fault in faults]
+
+
+def machine_code_faults(nvdisasm: str, variant: Variant) -> list[str]:
+    sass = output_of(nvdisasm, "--print-code", "--no-dataflow", str(variant.cubin))
+    wanted = expected_opcodes(variant.name, variant.opcode)
+    faults = [f"no {opcode}" for opcode in wanted if not re.search(rf"\b{opcode}\b", sass)]
+    if re.search(r"\b(STL|LDL)\b", sass):
+        faults.append("it uses local memory")
+    return [f"{variant.pipeline} {variant.name}: {fault}" for fault in faults]
 
 
 def main(sylvite: str, nvdisasm: str, directory: str) -> int:
     if nvdisasm.endswith("NOTFOUND"):
         return SKIPPED
-    rows = [line.split() for line in output_of(sylvite, "kernels").splitlines()[1:]]
+    variants = [find_variant(Path(directory), line) for line in output_of(sylvite, "kernels").splitlines()[1:]]
+    sample = {variant.kind: variant for variant in variants}.values()
+    faults = list(chain.from_iterable(map(source_faults, variants)))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        faults = list(chain.from_iterable(pool.map(partial(faults_of, nvdisasm, Path(directory)), rows)))
-    print(*faults, f"{len(rows)} variants, {len(faults)} faults", sep="\n")
-    return 1 if faults or not rows else 0
+        faults += chain.from_iterable(pool.map(partial(machine_code_faults, nvdisasm), sample))
+    print(*faults, f"{len(variants)} variants, {len(sample)} disassembled, {len(faults)} faults", sep="\n")
+    return 1 if faults or not variants else 0
 
 
 if __name__ == "__main__":
