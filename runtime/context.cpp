@@ -26,7 +26,7 @@ Device describe(CUdevice handle) {
     return device;
 }
 
-/// The driver has several names for a lack of room for code, so what is free decides.
+/// On a full GPU, a failure to load is put down to that, whatever the driver calls it.
 void check_loading(CUresult result, const char *function, const abi::KernelRecord &kernel) {
     constexpr size_t ample_bytes = size_t{32} << 20;
     if (result == CUDA_SUCCESS) return;

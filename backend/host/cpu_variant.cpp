@@ -1,6 +1,5 @@
 #include "backend/host/cpu_variant.h"
 
-#include "backend/builtins.h"
 #include "backend/host/keep_nans.h"
 #include "backend/host/long_sums.h"
 #include "backend/reductions.h"
@@ -95,17 +94,15 @@ bool schedule_contraction(Function function) {
     std::optional<Func> wide = sum_in_double(function);
     require(wide.has_value(), "`", plain_name(function.name()), "` must be a float sum, updated at its pure variables");
 
-    const auto by_tiles = [&](Stage stage) {
-        stage.split(vars[0], panel_index, in_panel, panel_width, guarded)
-            .split(vars[1], rows, row, rows_per_task, guarded)
-            .reorder(in_panel, row, rows, panel_index)
-            .vectorize(in_panel, lanes)
-            .parallel(panel_index)
-            .parallel(rows);
-        if (vars.size() > 2) stage.parallel(vars.back());
-    };
     schedule_pointwise(sum.compute_root(), vars, {});
-    by_tiles(sum.update());
+    sum.update()
+        .split(vars[0], panel_index, in_panel, panel_width, guarded)
+        .split(vars[1], rows, row, rows_per_task, guarded)
+        .reorder(in_panel, row, rows, panel_index)
+        .vectorize(in_panel, lanes)
+        .parallel(panel_index)
+        .parallel(rows);
+    if (vars.size() > 2) sum.update().parallel(vars.back());
     std::vector<VarOrRVar> piece_outermost(vars.begin(), vars.end());
     piece_outermost.emplace_back(piece);
     wide->compute_at(sum, rows).vectorize(vars[0], lanes, guarded);
@@ -159,39 +156,23 @@ void schedule_reduction(Algorithm &algorithm, const Function &function) {
     Func f(function);
     f.compute_root();
     if (is_fold_of_one_dimension(algorithm, function)) vectorise_fold(function);
-    sum_in_double(function);
+    // A Func that the user computes within this one may need the loops that would move.
+    const auto is_within = [&](const Function &other) {
+        const LoopLevel level = locked(other.schedule().compute_level());
+        return !level.is_inlined() && !level.is_root() && level.func() == function.name();
+    };
+    if (std::ranges::none_of(algorithm.funcs(), is_within)) sum_in_double(function);
     for (int i = 0; i < f.num_update_definitions(); i++) {
         if (!function.update(i).schedule().touched()) f.update(i).unscheduled();
         parallelise_outermost(f.update(i), function.update(i));
     }
 }
 
-/// Halide's erf is a polynomial, which overflows to NaN long after the function has reached 1.
-struct ErfLimiter : IRMutator {
-    using IRMutator::mutate;
-    Expr mutate(const Expr &e) override {
-        struct Expander : IRGraphMutator {
-            using IRGraphMutator::visit;
-            Expr visit(const Call *op) override {
-                constexpr float flat_from = 16;
-                const Expr call = IRGraphMutator::visit(op);
-                if (op->name != erf_builtin) return expand_builtin(call);
-                return erf(max(min(call.as<Call>()->args[0], flat_from), -flat_from));
-            }
-        };
-        if (!e.defined()) return e;
-        const Expr marked = mark_builtins(e);
-        const auto is_erf = [](const Expr &node) { return node.as<Call>() && node.as<Call>()->name == erf_builtin; };
-        return contains(marked, is_erf) ? common_subexpression_elimination(Expander().mutate(marked)) : e;
-    }
-};
-
 } // namespace
 
 void schedule_for_cpu(Pipeline &pipeline, const Directives &directives, const Expr &unit_strides) {
     Algorithm algorithm(pipeline, true);
-    ErfLimiter limiter;
-    for (Function f : algorithm.funcs()) f.mutate(&limiter);
+    std::ranges::for_each(algorithm.funcs(), limit_erf_arguments);
     Names sums;
     for (const TensorCoreDirective &directive : directives.tensor_cores) {
         sums.insert(directive.func.name());

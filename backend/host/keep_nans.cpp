@@ -1,5 +1,7 @@
 #include "backend/host/keep_nans.h"
 
+#include "backend/builtins.h"
+
 #include <bit>
 
 namespace sylvite::backend {
@@ -64,7 +66,32 @@ class KeepNans : public IRMutator {
     }
 };
 
+/// Halide's erf is a polynomial, which overflows to NaN long after the function has reached 1.
+struct ErfLimiter : IRMutator {
+    using IRMutator::mutate;
+    Expr mutate(const Expr &e) override {
+        struct Expander : IRGraphMutator {
+            using IRGraphMutator::visit;
+            Expr visit(const Call *op) override {
+                constexpr float flat_from = 16;
+                const Expr call = IRGraphMutator::visit(op);
+                if (op->name != erf_builtin) return expand_builtin(call);
+                return erf(max(min(call.as<Call>()->args[0], flat_from), -flat_from));
+            }
+        };
+        if (!e.defined()) return e;
+        const Expr marked = mark_builtins(e);
+        const auto is_erf = [](const Expr &node) { return node.as<Call>() && node.as<Call>()->name == erf_builtin; };
+        return contains(marked, is_erf) ? common_subexpression_elimination(Expander().mutate(marked)) : e;
+    }
+};
+
 } // namespace
+
+void limit_erf_arguments(Function f) {
+    ErfLimiter limiter;
+    f.mutate(&limiter);
+}
 
 void add_keep_nans_pass(Pipeline &pipeline) {
     pipeline.add_custom_lowering_pass(new KeepNans);

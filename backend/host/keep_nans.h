@@ -6,4 +6,7 @@ namespace sylvite::backend {
 
 void add_keep_nans_pass(Pipeline &pipeline);
 
+/// Keeps erf from making NaN of a large number. It can be recognised only before lowering.
+void limit_erf_arguments(Function f);
+
 } // namespace sylvite::backend

@@ -11,9 +11,10 @@ macro(add_test_pipeline name)
 endmacro()
 
 foreach(name shifted_product gated_product conversions blur histogram scan transpose lane_sums arg_max row_scans noise
-             min_max_scale three_routes special_values corners)
+             min_max_scale three_routes special_values corners matrix_total)
     add_test_pipeline(${name})
 endforeach()
+add_test_pipeline(staged_total GENERATOR matrix_total PARAMS staged=true)
 foreach(seed 1 2 3)
     add_test_pipeline(random_${seed} GENERATOR random_expressions PARAMS seed=${seed})
 endforeach()

@@ -32,5 +32,26 @@ public:
     void schedule() { sylvite::Schedule{get_pipeline()}; }
 };
 
+/// A sum over two dimensions, perhaps with a Func computed at one of its loops.
+class MatrixTotal : public Generator<MatrixTotal> {
+public:
+    GeneratorParam<bool> staged{"staged", false};
+    Input<Buffer<float, 2>> x{"x"};
+    Output<Buffer<float, 0>> out{"out"};
+
+    void generate() {
+        const Var i("i"), j("j");
+        const RDom all(0, x.dim(0).extent(), 0, x.dim(1).extent());
+        Func doubled("doubled");
+        doubled(i, j) = 2 * x(i, j);
+        out() = 0.0F;
+        out() += doubled(all.x, all.y);
+        if (staged && !get_target().has_gpu_feature()) doubled.compute_at(out, all.y);
+    }
+
+    void schedule() { sylvite::Schedule{get_pipeline()}; }
+};
+
+HALIDE_REGISTER_GENERATOR(MatrixTotal, matrix_total)
 HALIDE_REGISTER_GENERATOR(SpecialValues, special_values)
 HALIDE_REGISTER_GENERATOR(Corners, corners)

@@ -1,6 +1,8 @@
 // Users' own pipelines, at the ends of FP32's range and of Halide's strides.
 #include "corners.h"
+#include "matrix_total.h"
 #include "special_values.h"
+#include "staged_total.h"
 #include "tests/runtime/support.h"
 
 namespace sylvite::oracle {
@@ -22,6 +24,19 @@ TEST_ON_BOTH(special_functions, "erf and pow are right at huge arguments, infini
         slack.push_back(std::abs(expected.back()) > 1e39 ? 0 : 1e-6 * std::abs(expected.back()));
     }
     CHECK_THAT(out.mismatch(expected, slack), Equals(""));
+}
+
+TEST_CASE("on the CPU, a user's long sum keeps growing, and a schedule within it still holds") {
+    constexpr int64_t side = 5000;
+    const Array row = constant(SYLVITE_F32, {side}, SYLVITE_HOST, 1);
+    Array out(SYLVITE_F32, {}, SYLVITE_HOST);
+    Tensor ones(row.tensor().data, SYLVITE_F32, {side, side}, SYLVITE_HOST);
+    ones.strides[0] = 0;
+    check(matrix_total(&ones, &out.tensor(), nullptr));
+    CHECK_THAT(out.mismatch({2.0 * side * side}), Equals(""));
+    ones.shape[0] = 3;
+    check(staged_total(&ones, &out.tensor(), nullptr));
+    CHECK_THAT(out.mismatch({2.0 * side * 3}), Equals(""));
 }
 
 TEST_ON_BOTH(wide_intermediate, "an intermediate whose stride would overflow is refused") {
