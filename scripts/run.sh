@@ -13,7 +13,9 @@ own_sm() {
 }
 
 [ -f build/CMakeCache.txt ] || set -- -DSYLVITE_BUILD_TESTS=OFF "-DSYLVITE_SMS=$(own_sm)" "$@"
-configure "-DSYLVITE_PIPELINES=^matmul_bf16_bf16$" "$@"
+# A build of the whole library stays whole.
+grep -qsxF 'SYLVITE_PIPELINES:STRING=.*' build/CMakeCache.txt || set -- "-DSYLVITE_PIPELINES=^matmul_bf16_bf16$" "$@"
+configure "$@"
 build --target 01_matmul
 say "Running examples/01_matmul"
 build/bin/01_matmul
