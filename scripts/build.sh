@@ -21,7 +21,8 @@ for sm in "${sms[@]}"; do
     [[ ${sm#sm_} =~ ^(80|86|87|89|90a|100f|120f)$ ]] || refuse "--sm is \"$sm\", but must be 80, 86, 87, 89, 90a, 100f or 120f"
 done
 
-choice=(-USYLVITE_SMS -USYLVITE_PIPELINES)
+fetch_json
+choice=(-USYLVITE_SMS -USYLVITE_PIPELINES -DSYLVITE_BUILD_BENCH=ON)
 [ ${#sms[@]} = 0 ] || choice+=("-DSYLVITE_SMS=$(IFS=';' && echo "${sms[*]#sm_}")")
 [ ${#names[@]} = 0 ] || choice+=("-DSYLVITE_PIPELINES=^($(IFS='|' && echo "${names[*]//\*/.*}"))$")
 [ -f build/CMakeCache.txt ] || choice+=(-DSYLVITE_BUILD_TESTS=OFF)
@@ -31,4 +32,4 @@ known=build/generators/pipelines.txt
 for name in "${names[@]}"; do
     grep -qx "${name//\*/.*}" $known || refuse "no pipeline is called \"$name\"; there are: $(paste -sd' ' $known)"
 done
-build --target sylvite_cli sylvite_bench sylvite_python sylvite_generator_main sylvite_autoscheduler
+build --target sylvite_cli sylvite_bench sylvite_estimates sylvite_python sylvite_generator_main sylvite_autoscheduler

@@ -13,6 +13,8 @@ own_sm() {
 }
 
 [ -f build/CMakeCache.txt ] || set -- -DSYLVITE_BUILD_TESTS=OFF "-DSYLVITE_SMS=$(own_sm)" "$@"
+# The benchmark would need a library that nothing here fetches.
+grep -qs '^SYLVITE_BUILD_BENCH:' build/CMakeCache.txt || set -- -DSYLVITE_BUILD_BENCH=OFF "$@"
 # A build of the whole library stays whole.
 grep -qsxF 'SYLVITE_PIPELINES:STRING=.*' build/CMakeCache.txt || set -- "-DSYLVITE_PIPELINES=^matmul_bf16_bf16$" "$@"
 configure "$@"

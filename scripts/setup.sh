@@ -32,19 +32,22 @@ find_cuda() {
     cuda=$site_packages/nvidia/cu13
 }
 
-# Without micromamba, CMake takes an installed Catch2 or fetches its source.
-fetch_catch2() {
-    if [ ! -d "$deps/catch2/lib/cmake/Catch2" ] && command -v micromamba > /dev/null; then
-        say "Fetching Catch2"
-        micromamba create --yes --quiet --no-deps --prefix "$deps/catch2" --channel conda-forge catch2=3.5.4
+# Puts version $2 of the C++ library $1 into $deps/$1. Without micromamba, CMake takes an installed copy or fetches its source.
+fetch_library() {
+    if ! compgen -G "$deps/$1/conda-meta/$1-$2-*.json" > /dev/null && command -v micromamba > /dev/null; then
+        say "Fetching $1"
+        micromamba create --yes --quiet --no-deps --prefix "$deps/$1" --channel conda-forge "$1=$2"
     fi
 }
+
+fetch_catch2() { fetch_library catch2 3.5.4; }
+fetch_json() { fetch_library nlohmann_json 3.12.0; }
 
 # The arguments go to CMake.
 configure() {
     say "Configuring"
     cmake -S . -B build -G Ninja -DCUDAToolkit_ROOT="$cuda" \
-        -DCMAKE_PREFIX_PATH="$site_packages/halide;$site_packages/nvidia/cu13;$deps/catch2" \
+        -DCMAKE_PREFIX_PATH="$site_packages/halide;$site_packages/nvidia/cu13;$deps/catch2;$deps/nlohmann_json" \
         -DHalide_DIR="$(echo "$site_packages"/halide/lib*/cmake/Halide)" \
         -DHalideHelpers_DIR="$(echo "$site_packages"/halide/lib*/cmake/HalideHelpers)" "$@"
 }

@@ -31,6 +31,10 @@ target_precompile_headers(backend_tests PRIVATE <Halide.h> <catch2/catch_test_ma
 add_test_program(runtime sylvite_tool_support ${test_pipelines})
 target_precompile_headers(runtime_tests PRIVATE runtime/support.h)
 
+if(TARGET sylvite_bench_support)
+    add_test_program(bench sylvite_bench_support)
+endif()
+
 block()
     set(runs_alone ON) # They measure the whole card's memory.
     add_test_program(endurance sylvite_tool_support)
@@ -50,6 +54,10 @@ set(SYLVITE_TORCH_PYTHON "" CACHE FILEPATH "A Python with the packages in script
 if(SYLVITE_TORCH_PYTHON)
     add_test(NAME "the Python package" COMMAND ${SYLVITE_TORCH_PYTHON} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
     set_tests_properties("the Python package" PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+    foreach(tool bench fit)
+        add_test(NAME "the ${tool} tools" COMMAND ${SYLVITE_TORCH_PYTHON} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/tools/test_${tool}.py)
+        set_tests_properties("the ${tool} tools" PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;SYLVITE_BUILD=${PROJECT_BINARY_DIR}")
+    endforeach()
     add_test(NAME "the wheel passes auditwheel"
              COMMAND ${SYLVITE_TORCH_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_wheel.py ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
 else()

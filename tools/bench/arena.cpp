@@ -3,28 +3,44 @@
 #include "tools/check/numbers.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
-#include <random>
 #include <set>
 
 namespace sylvite::bench {
 
 using oracle::check_cuda;
 
-Arena::Region Arena::make_region(sylvite_type type, int64_t capacity, Fill fill) {
-    constexpr int64_t period = 1000003; // A prime, so that no two rows are alike.
-    const size_t bytes = sylvite_type_bytes(type);
-    Region region{type, fill, oracle::allocate_on_device(capacity * bytes), capacity, 0, {}};
-    if (fill == Fill::nothing) return region;
+namespace {
 
-    static std::mt19937 random; // Two regions must differ, or a sum could be one of squares.
+constexpr int64_t period = 1000003; // A prime, so that no two rows are alike.
+
+} // namespace
+
+const Arena::Sequence &Arena::sequence_of(sylvite_type type, Fill fill) {
+    Sequence &sequence = sequences_[{type, fill}];
+    if (!sequence.values.empty()) return sequence;
     std::normal_distribution<double> normal;
     std::uniform_real_distribution<double> scale(0.5, 1.5);
-    std::vector<char> encoded(period * bytes);
+    const size_t bytes = sylvite_type_bytes(type);
+    sequence.encoded.resize(period * bytes);
     for (int64_t i = 0; i < period; i++) {
-        oracle::encode(type, fill == Fill::normal ? normal(random) : scale(random), &encoded[i * bytes]);
-        region.period.push_back(oracle::decode(type, &encoded[i * bytes]));
+        oracle::encode(type, fill == Fill::normal ? normal(random_) : scale(random_), &sequence.encoded[i * bytes]);
+        sequence.values.push_back(oracle::decode(type, &sequence.encoded[i * bytes]));
     }
+    return sequence;
+}
+
+Arena::Region Arena::make_region(sylvite_type type, int64_t capacity, Fill fill) {
+    const size_t bytes = sylvite_type_bytes(type);
+    Region region{type, fill, oracle::allocate_on_device(capacity * bytes), capacity, 0, bytes, nullptr, 0};
+    if (fill == Fill::nothing) return region;
+
+    region.sequence = &sequence_of(type, fill);
+    region.phase =
+        static_cast<int64_t>(random_() % period); // Two regions must differ, or a sum could be one of squares.
+    std::vector<char> encoded = region.sequence->encoded;
+    std::ranges::rotate(encoded, encoded.begin() + region.phase * static_cast<int64_t>(bytes));
     char *start = region.memory.get();
     check_cuda(cudaMemcpy(start, encoded.data(), encoded.size(), cudaMemcpyHostToDevice));
     for (int64_t done = period; done < capacity; done *= 2)
@@ -37,41 +53,44 @@ Arena::Region Arena::make_region(sylvite_type type, int64_t capacity, Fill fill)
 void *Arena::take(sylvite_type type, int64_t elements, Fill fill) {
     constexpr int64_t alignment = 512, least_capacity = int64_t{1} << 28;
     elements = (elements + alignment - 1) / alignment * alignment;
-    auto region = std::ranges::find_if(
-        regions_, [&](const Region &r) { return r.type == type && r.fill == fill && r.used + elements <= r.capacity; });
-    if (region == regions_.end())
-        region = regions_.insert(region, make_region(type, std::max(elements, least_capacity), fill));
+    const auto is_alike = [&](const Region &r) { return r.type == type && r.fill == fill; };
+    auto region =
+        std::ranges::find_if(regions_, [&](const Region &r) { return is_alike(r) && r.used + elements <= r.capacity; });
+    if (region == regions_.end()) {
+        // The new one serves in place of those that are too small, so memory does not pile up.
+        std::erase_if(regions_, [&](const Region &r) { return is_alike(r) && r.used == 0; });
+        region = regions_.insert(regions_.end(), make_region(type, std::max(elements, least_capacity), fill));
+    }
     region->used += elements;
-    return region->memory.get() + (region->used - elements) * sylvite_type_bytes(type);
+    return region->memory.get() + (region->used - elements) * region->bytes;
 }
 
 void Arena::reset() {
-    constexpr size_t most_regions = 32;
-    if (regions_.size() > most_regions) regions_.clear();
     for (Region &region : regions_) region.used = 0;
 }
 
-std::pair<const Arena::Region &, size_t> Arena::locate(const void *element) const {
+// A check reads a million elements through this, so it divides only by constants.
+std::pair<const Arena::Sequence &, int64_t> Arena::locate(const void *element) const {
     for (const Region &region : regions_) {
-        const uintptr_t index =
-            (reinterpret_cast<uintptr_t>(element) - reinterpret_cast<uintptr_t>(region.memory.get())) /
-            sylvite_type_bytes(region.type);
-        if (index < static_cast<uintptr_t>(region.capacity)) return {region, index};
+        const uintptr_t offset =
+            reinterpret_cast<uintptr_t>(element) - reinterpret_cast<uintptr_t>(region.memory.get());
+        if (offset >= region.capacity * region.bytes || region.sequence == nullptr) continue;
+        const auto index = static_cast<int64_t>(offset >> std::countr_zero(region.bytes));
+        return {*region.sequence, (region.phase + index) % period};
     }
-    throw std::logic_error("an address lies outside the arena");
+    throw std::logic_error("an address lies outside the arena's inputs");
 }
 
 double Arena::value_at(const void *element) const {
-    const auto [region, index] = locate(element);
-    return region.period.at(index % region.period.size());
+    const auto [sequence, place] = locate(element);
+    return sequence.values[place];
 }
 
 std::pair<double, double> Arena::totals(const void *first, int64_t count) const {
-    const auto [region, index] = locate(first);
-    const int64_t period = std::ssize(region.period);
+    const auto [sequence, place] = locate(first);
     double sum = 0, amax = 0;
     for (int64_t i = 0; i < std::min(count, period); i++) {
-        const double value = region.period[(index + i) % period];
+        const double value = sequence.values[(place + i) % period];
         const int64_t repeats = (count - i + period - 1) / period;
         sum += value * static_cast<double>(repeats);
         amax = std::max(amax, std::abs(value));

@@ -4,6 +4,7 @@
 #include "tools/check/gpu.h"
 
 #include <map>
+#include <random>
 #include <vector>
 
 namespace sylvite::bench {
@@ -23,16 +24,27 @@ public:
     [[nodiscard]] std::pair<double, double> totals(const void *first, int64_t count) const;
 
 private:
+    /// One period of a sequence. Drawing it takes far longer than filling a region, so regions share it.
+    struct Sequence {
+        std::vector<char> encoded;
+        std::vector<double> values;
+    };
     struct Region {
         sylvite_type type;
         Fill fill;
         oracle::DeviceMemory memory;
         int64_t capacity, used;
-        std::vector<double> period;
+        size_t bytes;             // Of an element.
+        const Sequence *sequence; // Null if it holds nothing.
+        int64_t phase;            // Where in the period it starts.
     };
-    [[nodiscard]] std::pair<const Region &, size_t> locate(const void *element) const;
-    static Region make_region(sylvite_type type, int64_t capacity, Fill fill);
+    /// The sequence that an input element comes from, and its place in the period.
+    [[nodiscard]] std::pair<const Sequence &, int64_t> locate(const void *element) const;
+    const Sequence &sequence_of(sylvite_type type, Fill fill);
+    Region make_region(sylvite_type type, int64_t capacity, Fill fill);
 
+    std::mt19937 random_;
+    std::map<std::pair<sylvite_type, Fill>, Sequence> sequences_;
     std::vector<Region> regions_;
 };
 

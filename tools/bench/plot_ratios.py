@@ -1,9 +1,9 @@
 """Plots the products' ratios from `sylvite-bench --json`. It needs matplotlib."""
 
 import argparse
-import json
 from pathlib import Path
 
+from bench_results import read_run
 from matplotlib import pyplot
 
 WIDEST = 1.6  # Larger ratios are drawn at the edge, with their value.
@@ -14,7 +14,7 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("picture", type=Path, help="its suffix gives the format")
     options = parser.parse_args()
-    run = json.loads(options.results.read_text())
+    run = read_run(options.results)
     results = [result for result in run["results"] if result["k"] and result["ratio"]]
     labels = ["{group}  {m}×{n}×{k}".format(**result) for result in results]
     rows = list(dict.fromkeys(labels))

@@ -1,30 +1,25 @@
-// A benchmark's results, as a table or as JSON.
+// Prints a benchmark's results as they come, so that a run which is cut short leaves what it measured.
 #pragma once
-#include "tools/common/shapes.h"
+#include "tools/bench/summary.h"
 
-#include <optional>
+#include <sylvite/runtime.hpp>
+
+#include <ostream>
 
 namespace sylvite::bench {
 
-struct Result {
-    tools::Shape shape;
-    std::string mode, variant, peer;
-    double microseconds = 0, rate = 0; // TFLOP/s for products, GB/s for rows.
-    std::optional<double> peer_microseconds, error, peer_error;
-    bool is_right = true;
+/// What all of a run's results share.
+struct Conditions {
+    Device device;
+    std::string layout, out;      // As the options take them. `out` is empty for the mode's own type.
+    std::optional<unsigned> seed; // If shapes were drawn.
 };
 
 class Report {
 public:
-    /// With `ranks_variants`, a shape has several results, quickest first, and only that one counts in the means.
-    Report(const std::string &device, bool json, bool ranks_variants);
-    void add(const Result &result);
-    /// Prints each group's geometric mean. Returns whether every result was right.
-    bool finish();
-
-private:
-    bool json_, ranks_variants_;
-    std::vector<Result> results_;
+    virtual ~Report() = default;
+    virtual void add(const Result &result) = 0;
+    virtual void finish(const std::vector<GroupSummary> &groups, const std::vector<Inversion> &inversions) = 0;
 };
 
 } // namespace sylvite::bench

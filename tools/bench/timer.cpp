@@ -95,4 +95,8 @@ double Timer::host_microseconds(const Work &work) const {
     return median(samples);
 }
 
+bool gpu_still_works() {
+    return cudaDeviceSynchronize() == cudaSuccess;
+}
+
 } // namespace sylvite::bench

@@ -33,4 +33,7 @@ private:
     int sets_;
 };
 
+/// After a kernel's fault, every call in the process fails.
+bool gpu_still_works();
+
 } // namespace sylvite::bench

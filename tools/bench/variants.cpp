@@ -1,8 +1,11 @@
 #include "tools/bench/variants.h"
 
+#include "abi/text.h"
 #include "runtime/tuning/survey.h"
 
 #include <algorithm>
+#include <cmath>
+#include <iostream>
 #include <map>
 
 namespace sylvite::bench {
@@ -28,30 +31,45 @@ std::vector<std::string> shortlist(const runtime::Decision &decision, size_t mos
 
 } // namespace
 
+bool is_refusal(const std::exception &failure) {
+    const auto *error = dynamic_cast<const Error *>(&failure);
+    return error != nullptr && error->status() == SYLVITE_INVALID_ARGUMENT;
+}
+
 template <class AnyWorkload>
-std::vector<VariantTime> time_variants(const AnyWorkload &workload, Effort effort) {
+Survey survey_variants(const AnyWorkload &workload, Effort effort, const Work &peer) {
+    constexpr double host_microseconds =
+        25; // A lone call's time includes the host's, and forcing a variant adds to it.
     const std::vector<runtime::Decision> decisions = runtime::survey([&] { std::ignore = workload.choice({}); });
     const Timer timer = workload.timer();
-    const double limit = 1.5 * timer.rough_microseconds(workload.ours({})) + 5;
-    std::vector<VariantTime> times;
+    const double limit = effort.slowest * timer.rough_microseconds(workload.ours({})) + host_microseconds;
+    Survey survey;
+    std::vector<VariantTime> failures;
     std::vector<Work> works;
     for (const std::string &variant : shortlist(decisions.at(0), effort.candidates)) {
         const Work work = workload.ours({variant});
         try {
             if (!variant.empty() && timer.rough_microseconds(work) > limit) continue;
-        } catch (const Error &error) { // A later kernel of the call may have the name too, and refuse it.
-            if (error.status() == SYLVITE_INVALID_ARGUMENT) continue;
-            throw;
+            survey.variants.push_back({variant, 0, workload.check(work).is_right});
+            works.push_back(work);
+        } catch (const std::exception &failure) {
+            if (variant.empty()) throw;
+            if (is_refusal(failure)) continue; // A later kernel of the call may have the name too, and refuse it.
+            const std::string message = concat("the variant ", variant, " failed: ", failure.what());
+            if (!gpu_still_works()) throw std::runtime_error(message);
+            std::cerr << message << '\n';
+            failures.push_back({variant, INFINITY, false});
         }
-        times.push_back({variant, 0, workload.check(work).is_right});
-        works.push_back(work);
     }
-    const std::vector<double> microseconds = timer.compare(works, effort.rounds, 500);
-    for (size_t i = 0; i < times.size(); i++) times[i].microseconds = microseconds[i];
-    return times;
+    if (peer) works.push_back(peer);
+    const std::vector<double> microseconds = timer.compare(works, effort.rounds, effort.replay_microseconds);
+    for (size_t i = 0; i < survey.variants.size(); i++) survey.variants[i].microseconds = microseconds[i];
+    if (peer) survey.peer_microseconds = microseconds.back();
+    survey.variants.insert(survey.variants.end(), failures.begin(), failures.end());
+    return survey;
 }
 
-template std::vector<VariantTime> time_variants(const Workload &, Effort);
-template std::vector<VariantTime> time_variants(const RowWorkload &, Effort);
+template Survey survey_variants(const Workload &, Effort, const Work &);
+template Survey survey_variants(const RowWorkload &, Effort, const Work &);
 
 } // namespace sylvite::bench

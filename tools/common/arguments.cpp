@@ -16,6 +16,7 @@ CommandLine::CommandLine(int argc, char **argv, const std::vector<const char *> 
     for (const char *name : flags) known.push_back({name, no_argument, nullptr, 0});
     known.push_back({});
     opterr = 0;
+    optind = 0; // A process may read several.
     for (int index = 0, result = 0; (result = getopt_long(argc, argv, ":", known.data(), &index)) != -1;) {
         const std::string given =
             result == '?' && optopt != 0 ? concat('-', static_cast<char>(optopt)) : argv[optind - 1];
