@@ -28,6 +28,7 @@ include(cmake/SylviteEmbedTuning.cmake)
 _sylvite_find_compiler_dependencies()
 find_package(Threads REQUIRED)
 
+add_subdirectory(planning)
 add_subdirectory(runtime)
 add_subdirectory(backend)
 add_subdirectory(generators)

@@ -4,7 +4,7 @@
 namespace sylvite::abi {
 
 constexpr int max_batch_dims = 3; // A tensor map has five dimensions.
-constexpr int max_sums = 2;
+constexpr int max_products = 2;    // That share a, as a gate's and its value's do.
 
 /// A strided matrix, in elements. An operand's inner dimension is k; the output's is n.
 template <class Word>
@@ -41,11 +41,27 @@ struct OperandCorner {
     int row, batch[max_batch_dims];
 };
 
+/// Where an earlier kernel built a matrix's tensor maps. The stride is 0 unless batches are given by pointers.
+struct DeviceMaps {
+    long long address, batch_stride;
+};
+
+/// How TMA copies an operand's tile: in boxes of `height` lines, which cover its first `span` rows. A line is a row, or
+/// one k if the operand is transposed.
+struct Boxes {
+    int map, height, span;
+    int bytes; // That reach each block.
+};
+
 struct OperandParams {
-    TensorMap map[max_sums];
-    Matrix view[max_sums];
-    int form; // 16-bit: 0 is K-major, 1 is transposed. FP8: which of the algorithm's formats.
-    int stage_bytes;
+    /// One for each product. With one product, the second may have boxes that fit the last tile.
+    TensorMap map[max_products];
+    Matrix view[max_products];
+    DeviceMaps device_maps;
+    int format; // 16-bit: 0 is K-major, 1 is transposed. FP8: which of the algorithm's formats.
+    int rows;
+    int edge_row;       // Where the tile that takes `boxes[1]` starts.
+    Boxes boxes[2];     // TMA is slow to fill rows past the edge, so the last tile has boxes of its own.
     int prefetch_steps; // Brought into L2 while the previous kernel ends.
     CachePolicy policy;
     OperandCorner corner;
@@ -53,33 +69,65 @@ struct OperandParams {
 
 enum class Store : int { by_element, by_vector, by_tma };
 
-/// A split of K that no cluster can hold takes two launches, which meet in `partials`.
+/// As much of a variant's tile as a launch uses, in outputs.
+struct TileSize {
+    int m, n;
+};
+
+struct OutputParams {
+    /// The second is a window: its rows are as long as a tile's, which cuts boxes short there. A last dimension slides
+    /// it, 16 bytes a step.
+    TensorMap map[2];
+    Matrix matrix;
+    DeviceMaps device_maps;
+    long long maximum; // Where the optional second output lies, or 0.
+    int m, n;
+    TileSize tile;
+    Store store;
+    bool uses_window;
+};
+
+/// A cluster's blocks along m and along n, as powers of two, and how many of those sets split k.
+struct ClusterParams {
+    int log2_m, log2_n, splits;
+};
+
+/// A launch covers one box of the output. The counts of batches and clusters are that box's.
+struct SchedulerParams {
+    TileSize tile;
+    int steps, steps_per_split;
+    int clusters_n, clusters_m, cluster_tiles; // The last counts every batch.
+    Divisor per_batch, per_band;               // Cluster tiles.
+    Divisor band, last_band;                   // The rows of those that are walked together.
+    int first_cluster_m, first_cluster_n;
+    int batch[max_batch_dims], first_batch[max_batch_dims];
+};
+
+/// A narrowed tile leaves room for more stages.
+struct StageParams {
+    int count, pitch, row_bytes;
+};
+
+/// A split of k that no cluster can hold takes two launches, which meet in `partials`.
 enum class Pass : int { whole, write_partials, add_partials };
 
 constexpr int partial_pass_threads = 64;
 
+struct SplitParams {
+    Pass pass;
+    int global_splits;
+    long long partials;
+};
+
+/// Each part of a kernel reads its own member.
 struct ContractionParams {
     OperandParams a, b;
-    TensorMap out_map;
-    /// Its rows are as long as a tile's, which cuts boxes short there. A last dimension slides it, 16 bytes a step.
-    TensorMap out_window;
-    Matrix out;
-    Store store;
-    bool uses_window;
-    int m, n, k;
-    // Only a variant that narrows reads these. A smaller tile leaves room for more stages.
-    int tile_width, stage_count, stage_pitch, stage_row_bytes;
-    int batch[max_batch_dims];
-    int clusters_m, clusters_n, cluster_tiles; // The last counts every batch.
-    Divisor per_batch, per_band;               // Cluster tiles.
-    Divisor band, last_band;                   // The rows of those that are walked together.
-    int cluster_splits, global_splits, steps_per_split;
-    Pass pass;
-    long long device_maps; // A MapSet for each batch that has pointers of its own, or else one.
-    long long partials;
-    long long maximum; // Where the optional second output lies, or 0.
-    // A launch covers one box of the output, which starts here. The counts of batches and clusters are that box's.
-    int first_cluster_m, first_cluster_n, first_batch[max_batch_dims];
+    OutputParams out;
+    SchedulerParams scheduler;
+    ClusterParams cluster;
+    StageParams stages;
+    int k;
+    SplitParams split;
 };
 
 /// All that a tensor map says. Sides are innermost first, and strides are in bytes.
@@ -92,8 +140,8 @@ struct MapFields {
 
 template <class Map>
 struct MapSetOf {
-    static constexpr int size = 3 + max_sums;
-    Map a, b[max_sums], out, window;
+    static constexpr int size = 2 * max_products + 2;
+    Map a[max_products], b[max_products], out[2];
 };
 using MapSet = MapSetOf<TensorMap>;
 
@@ -114,7 +162,7 @@ struct RepackJob {
     long long tiles;
 };
 struct RepackParams {
-    RepackJob jobs[1 + max_sums]; // The grid's y counts them.
+    RepackJob jobs[1 + max_products]; // The grid's y counts them.
 };
 constexpr int repack_threads = 256;
 constexpr int repack_tile_rows = 32;

@@ -33,16 +33,21 @@ struct ContractionTiling {
     MainLoop main_loop = MainLoop::mma;
     int tile_m = 0, tile_n = 0, tile_k = 0, stages = 0;
     int cluster_m = 1, cluster_n = 1, max_splits = 1;
-    int narrowest_n = 0, width_step = 0; // A launch may take tile_n, less some steps.
+    bool cluster_shrinks = false;        // A launch may take a smaller cluster.
+    int narrowest = 0, width_step = 0;   // A launch may take `widest()`, less some steps.
     int chunk_n = 0;                     // The width of a box of outputs, if it is persistent.
     int most_stages = 0;                 // However small a launch makes them.
-    int term_bytes = 0;                  // All the shared memory that the pass which adds partial sums needs.
+    int broadcast_bytes = 0;             // All the shared memory that the pass which adds partial sums needs.
     bool has_window = false;             // Its output's maps have a dimension more.
     bool defers_outputs = false;         // Half of a tile's outputs are sent during the next tile's main loop.
     bool persistent = false, ping_pong = false, swap_operands = false, promotes = false, native_fp8 = false;
     bool a_transposable = false, b_transposable = false, unrolls_epilogue = false;
     bool device_maps = false;
 
+    /// Whether the width that a launch chooses is the tile's m, and not its n.
+    [[nodiscard]] bool width_is_m() const { return swap_operands && persistent; }
+    [[nodiscard]] int widest() const { return width_is_m() ? tile_m : tile_n; }
+    [[nodiscard]] bool narrows() const { return narrowest < widest(); }
     [[nodiscard]] bool uses_tma() const { return main_loop != MainLoop::mma; }
     [[nodiscard]] bool multiplies_by_warp() const {
         return main_loop == MainLoop::mma || main_loop == MainLoop::tma_mma;
@@ -53,7 +58,7 @@ struct ContractionTiling {
 
 /// The same for every variant of a contraction.
 struct ContractionTraits {
-    int a_bytes = 0, b_bytes = 0, out_bytes = 0, sums = 1, batch_dims = 0;
+    int a_bytes = 0, b_bytes = 0, out_bytes = 0, products = 1, batch_dims = 0;
     bool has_scales = false;
 };
 
@@ -79,7 +84,7 @@ constexpr int any_shared_bytes = -1;
 enum class Role : int { variant, repack, build_maps };
 
 struct KernelRecord {
-    char name[64] = {};
+    char name[80] = {};
     char symbol[160] = {};
     Architecture architecture;
     Role role = Role::variant;

@@ -9,7 +9,7 @@ template <class Word>
 struct ContractionRequestOf {
     Word m, n, k;
     Word batch[max_batch_dims];
-    MatrixOf<Word> a, b[max_sums], out;
+    MatrixOf<Word> a, b[max_products], out;
     Word a_format, b_format;
     Word conditions;    // Which of the schedule's `when` conditions hold. Bit 0 is always set.
     Word epilogue_cost; // About how many instructions an output takes.

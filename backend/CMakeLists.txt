@@ -10,9 +10,7 @@ add_custom_command(
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp ../schedules/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/(main|plugin)\\.cpp$")
-# The autoscheduler ranks schedules as the runtime will.
-list(APPEND sources ../runtime/contraction/cost_model.cpp ../runtime/contraction/plans.cpp ../runtime/contraction/problem.cpp)
-add_library(sylvite_backend STATIC ${sources} embedded.cpp)
+add_library(sylvite_backend STATIC ${sources} embedded.cpp $<TARGET_OBJECTS:sylvite_planning>)
 sylvite_use_halide_header(sylvite_backend)
 sylvite_compile_by_folder(sylvite_backend)
 target_compile_features(sylvite_backend PUBLIC cxx_std_17)

@@ -19,15 +19,14 @@ Stmt Directives::mutate(const Stmt &statement) {
     return statement;
 }
 
-std::string family_name(Sm family) {
-    switch (family) {
-    case Sm::Ampere: return "Ampere";
-    case Sm::Ada: return "Ada";
-    case Sm::Hopper: return "Hopper";
-    case Sm::Blackwell: return "Blackwell";
-    case Sm::BlackwellRtx: return "BlackwellRtx";
-    }
-    refuse("Sm(", static_cast<int>(family), ") is not a GPU family");
+const planning::Family &descriptor_of(Sm family) {
+    const auto index = static_cast<size_t>(family);
+    require(index < planning::families().size(), "Sm(", static_cast<int>(family), ") is not a GPU family");
+    return planning::families()[index];
+}
+
+Sm family_of(abi::Architecture architecture) {
+    return static_cast<Sm>(&planning::family_of(architecture.sm) - planning::families().data());
 }
 
 std::string identifier_of(const Function &f) {
@@ -35,13 +34,13 @@ std::string identifier_of(const Function &f) {
 }
 
 std::string source_of(const TensorCoreDirective &d, const FuncNamer &name) {
-    std::string text = concat("on(Sm::", family_name(d.family), ").tensor_cores(", name(d.func), ")");
+    std::string text = concat("on(Sm::", descriptor_of(d.family).name, ").tensor_cores(", name(d.func), ")");
     if (d.tile) text += concat(".tile(", join(*d.tile), ")");
-    if (d.narrowest_n)
-        text += concat(".narrow_to(", *d.narrowest_n, d.width_step != 16 ? concat(", ", d.width_step) : "", ")");
+    if (d.narrowest)
+        text += concat(".narrow_to(", *d.narrowest, d.width_step != 16 ? concat(", ", d.width_step) : "", ")");
     if (d.stages) text += concat(".stages(", *d.stages, ")");
     if (d.warps) text += concat(".warps(", join(*d.warps), ")");
-    if (d.cluster_m != 1 || d.cluster_n != 1) text += concat(".cluster(", d.cluster_m, ", ", d.cluster_n, ")");
+    if (d.cluster_m != 1 || d.cluster_n != 1) text += concat(d.cluster_shrinks ? ".cluster_up_to(" : ".cluster(", d.cluster_m, ", ", d.cluster_n, ")");
     if (d.ping_pong) text += ".ping_pong()";
     if (d.swap_operands) text += ".swap_operands()";
     if (d.max_splits != 1) text += concat(".split_k(", d.max_splits, ")");
@@ -60,7 +59,7 @@ std::string names_of(const std::vector<Function> &funcs, const FuncNamer &name) 
 
 std::string source_of(const RowDirective &d, const FuncNamer &name) {
     const std::array spreads = {"per_warp", "per_block", "per_cluster", "split", "across_rows"};
-    return concat("on(Sm::", family_name(d.family), ").row_kernel(", names_of(d.outputs, name), ").vectors(", d.vectors,
+    return concat("on(Sm::", descriptor_of(d.family).name, ").row_kernel(", names_of(d.outputs, name), ").vectors(", d.vectors,
                   ").", spreads.at(static_cast<size_t>(d.spread)), "(",
                   d.spread > RowSpread::block ? concat(d.most_blocks) : "", ")",
                   std::array{"", ".peeled()", ".aligned()"}.at(static_cast<size_t>(d.alignment)));
@@ -107,7 +106,7 @@ TensorCores &TensorCores::tile(int m, int n, int k) {
 
 TensorCores &TensorCores::narrow_to(int n, int step) {
     directive_->width_step = step;
-    directive_->narrowest_n = n;
+    directive_->narrowest = n;
     return *this;
 }
 
@@ -124,6 +123,13 @@ TensorCores &TensorCores::warps(int along_m, int along_n) {
 TensorCores &TensorCores::cluster(int along_m, int along_n) {
     directive_->cluster_m = along_m;
     directive_->cluster_n = along_n;
+    directive_->cluster_shrinks = false;
+    return *this;
+}
+
+TensorCores &TensorCores::cluster_up_to(int along_m, int along_n) {
+    cluster(along_m, along_n);
+    directive_->cluster_shrinks = true;
     return *this;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 #include "abi/row_params.h"
 #include "backend/ir.h"
+#include "planning/families.h"
 
 #include <sylvite/schedule.h>
 
@@ -20,10 +21,10 @@ struct Directive {
 struct TensorCoreDirective : Directive {
     Function func;
     std::optional<std::array<int, 3>> tile;
-    std::optional<int> narrowest_n, stages;
+    std::optional<int> narrowest, stages;
     std::optional<std::array<int, 2>> warps;
     int width_step = 16, cluster_m = 1, cluster_n = 1, max_splits = 1;
-    bool ping_pong = false, swap_operands = false, fast_accumulation = false, full_rate_fp8 = false,
+    bool cluster_shrinks = false, ping_pong = false, swap_operands = false, fast_accumulation = false, full_rate_fp8 = false,
          device_maps = false;
 };
 
@@ -49,7 +50,8 @@ struct Directives : IRMutator {
     Stmt mutate(const Stmt &statement) override;
 };
 
-std::string family_name(Sm family);
+const planning::Family &descriptor_of(Sm family);
+Sm family_of(abi::Architecture architecture);
 
 using FuncNamer = std::function<std::string(const Function &)>;
 std::string identifier_of(const Function &f);

@@ -1,5 +1,6 @@
 #include "runtime/call.h"
 
+#include "planning/families.h"
 #include "runtime/log.h"
 
 #include <cstdio>
@@ -38,7 +39,7 @@ void Call::launch(const abi::KernelRecord &kernel, const LaunchShape &shape, con
                           stream(),
                           attributes.data(),
                           0};
-    if (kernel.architecture.sm >= 90) { // These wait for the previous kernel themselves.
+    if (planning::family_of(kernel.architecture.sm).has_clusters) { // These wait for the previous kernel themselves.
         CUlaunchAttribute &overlap = attributes[config.numAttrs++];
         overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
         overlap.value.programmaticStreamSerializationAllowed = 1;

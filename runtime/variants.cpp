@@ -31,6 +31,15 @@ std::optional<int> take_number(std::string_view &text, std::string_view prefix) 
     return number;
 }
 
+/// Likewise, for two numbers with an x between them.
+std::optional<std::array<int, 2>> take_pair(std::string_view &text, std::string_view prefix) {
+    std::string_view rest = text;
+    const std::optional<int> first = take_number(rest, prefix), second = take_number(rest, "x");
+    if (!first || !second) return std::nullopt;
+    text = rest;
+    return std::array{*first, *second};
+}
+
 } // namespace
 
 bool allows_untested() {
@@ -65,11 +74,12 @@ std::optional<NamedVariant> find_variant(const abi::KernelTable &table, const ch
     require_usable(*named.kernel, device, conditions);
 
     std::string_view rest = text + name.size();
-    const std::optional<int> first = take_number(rest, "/"), second = first ? take_number(rest, "x") : std::nullopt;
-    if (first && second) named.pair = {*first, *second};
+    named.pair = take_pair(rest, "/");
     named.width = take_number(rest, "/w");
-    require(rest.empty() && first.has_value() == second.has_value(), "the variant is \"", text,
-            "\", but only two positive numbers, such as /2x1, and a width, such as /w208, may follow its name");
+    named.cluster = take_pair(rest, "/c");
+    require(rest.empty(), "the variant is \"", text,
+            "\", but only two positive numbers, such as /2x1, a width, such as /w208, and a cluster, such as /c1x2, "
+            "may follow its name");
     return named;
 }
 

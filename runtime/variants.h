@@ -18,10 +18,10 @@ std::vector<const abi::KernelRecord *> candidates(const abi::KernelTable &table,
                                                   const sylvite_device &device, long long conditions = 1,
                                                   const std::function<bool(const abi::KernelRecord &)> &is_wanted = {});
 
-/// A variant, with the "/AxB" and "/wN" that follow its name.
+/// A variant, with the "/AxB", "/wN" and "/cAxB" that follow its name.
 struct NamedVariant {
     const abi::KernelRecord *kernel = nullptr;
-    std::optional<std::array<int, 2>> pair;
+    std::optional<std::array<int, 2>> pair, cluster;
     std::optional<int> width;
 };
 

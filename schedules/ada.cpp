@@ -1,14 +1,15 @@
 #include "schedules/families.h"
 
-namespace sylvite::schedules::ada {
+namespace sylvite::schedules {
 
-void fast_fp8(const Variant &variant) {
-    variant().tile(128, 128, 64).stages(4).warps(2, 2);
-}
+const DefaultSchedule ada = {
+    .family = Sm::Ada,
+    .promoted_fp8 =
+        [](const Request &r) {
+            r.variant().tile(128, 128, 128).stages(3).warps(2, 4);
+            r.variant().tile(32, 64, 128).stages(4).warps(1, 4).split_k(16);
+        },
+    .fast_fp8 = [](const Request &r) { r.variant().tile(128, 128, 64).stages(4).warps(2, 2); },
+};
 
-void promoted_fp8(const Variant &variant) {
-    variant().tile(128, 128, 128).stages(3).warps(2, 4);
-    variant().tile(32, 64, 128).stages(4).warps(1, 4).split_k(16);
-}
-
-} // namespace sylvite::schedules::ada
+} // namespace sylvite::schedules

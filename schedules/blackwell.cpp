@@ -2,27 +2,21 @@
 #include "schedules/families.h"
 
 namespace sylvite::schedules {
+namespace {
 
-void blackwell::whole_sums(const Variant &variant, int k, Variants which) {
-    variant().tile(128, which == Variants::All ? 256 : 128, k).cluster(2, 1);
-    if (which == Variants::All) variant().tile(128, 64, k);
+void add_pairs(const Request &r, int n, int k) {
+    r.variant().tile(128, r.wants_all() ? n : 128, k).cluster(2, 1);
+    if (r.wants_all()) r.variant().tile(128, 64, k);
 }
 
-void blackwell::promoted(const Variant &variant, Variants which) {
-    variant().tile(128, 128, 128).cluster(2, 1);
-    if (which == Variants::All) variant().tile(128, 64, 128);
-}
+} // namespace
 
-void blackwell_rtx::unpromoted(const Variant &variant, int k) {
-    variant().tile(128, 128, k).stages(3).warps(2, 4);
-}
-
-void blackwell_rtx::promoted(const Variant &variant, int k) {
-    variant().tile(128, 64, k).stages(3).warps(4, 2);
-}
-
-void blackwell_rtx::small(const Variant &variant, int k) {
-    variant().tile(32, 64, k).stages(6).warps(1, 4).split_k(16);
-}
+const DefaultSchedule blackwell = {
+    .family = Sm::Blackwell,
+    .sixteen_bit = [](const Request &r) { add_pairs(r, 256, 64); },
+    .promoted_fp8 = [](const Request &r) { add_pairs(r, 128, 128); },
+    .fast_fp8 = [](const Request &r) { add_pairs(r, 256, 128); },
+    .pointer_batches = [](const Request &r) { r.variant().tile(128, 128, 64).device_maps(); },
+};
 
 } // namespace sylvite::schedules

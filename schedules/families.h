@@ -1,4 +1,4 @@
-// Each GPU family's variants. `variant()` starts a new one, and `k` is 128 bytes of the wider operand.
+// Each GPU family's default variants of a product.
 #pragma once
 #include <sylvite/hand_schedules.h>
 
@@ -6,37 +6,30 @@
 
 namespace sylvite::schedules {
 
+/// Starts a new variant.
 using Variant = std::function<TensorCores()>;
 
-namespace blackwell {
-void whole_sums(const Variant &variant, int k, Variants which);
-void promoted(const Variant &variant, Variants which);
-} // namespace blackwell
+/// What a generator asks of one family.
+struct Request {
+    Variant variant;
+    Variants which = Variants::All;
+    std::vector<Halide::Expr> cases;
 
-namespace blackwell_rtx {
-void unpromoted(const Variant &variant, int k);
-void promoted(const Variant &variant, int k);
-void small(const Variant &variant, int k);
-} // namespace blackwell_rtx
+    [[nodiscard]] bool wants_all() const { return which == Variants::All; }
+};
 
-namespace hopper {
-/// For many tiles, with the whole sum in the tensor cores: 16-bit operands, or FP8 with fast accumulation.
-void large(const Variant &variant, int k, Variants which);
-void large_promoted(const Variant &variant, Variants which);
-/// For about one wave of tiles, or less.
-void small(const Variant &variant, int k, Variants which);
-void weight_only(const Variant &variant);
-} // namespace hopper
+/// A kind of product that a family leaves out runs Ampere's variants there.
+struct DefaultSchedule {
+    using Kind = void (*)(const Request &);
 
-namespace ada {
-void fast_fp8(const Variant &variant);
-void promoted_fp8(const Variant &variant);
-} // namespace ada
+    Sm family;
+    Kind sixteen_bit = nullptr;
+    Kind promoted_fp8 = nullptr;
+    Kind fast_fp8 = nullptr; // Offered beside the promoted variants.
+    Kind weight_only = nullptr;
+    Kind pointer_batches = nullptr; // Offered beside the 16-bit ones.
+};
 
-namespace ampere {
-void sixteen_bit(const Variant &variant, Variants which);
-/// For one or two FP8 operands.
-void widened(const Variant &variant, int k);
-} // namespace ampere
+extern const DefaultSchedule ampere, ada, hopper, blackwell, blackwell_rtx;
 
 } // namespace sylvite::schedules

@@ -1,44 +1,90 @@
+// `k` is 128 bytes of the wider operand.
 #include "schedules/families.h"
 
-namespace sylvite::schedules::hopper {
+namespace sylvite::schedules {
+namespace {
 
-void large(const Variant &variant, int k, Variants which) {
-    variant().tile(128, 128, k).cluster(2, 1).ping_pong();
-    if (which == Variants::Few) {
-        variant().tile(128, 256, k).cluster(2, 1);
+/// Each case gets the whole set, and all other calls the few.
+void add_for_cases(void (*add)(const Request &, int), const Request &r, int k) {
+    add({r.variant, r.cases.empty() ? r.which : Variants::Few, {}}, k);
+    for (const Halide::Expr &condition : r.cases) add({[&] { return r.variant().when(condition); }, r.which, {}}, k);
+}
+
+/// For many tiles, with the whole sum in the tensor cores.
+void add_large(const Request &r, int k) {
+    r.variant().tile(128, 128, k).cluster(2, 1).ping_pong();
+    if (!r.wants_all()) {
+        r.variant().tile(128, 256, k).cluster(2, 1);
         return;
     }
-    variant().tile(128, 256, k).narrow_to(192).cluster(2, 1);
-    variant().tile(128, 192, k).narrow_to(144).cluster(2, 1).ping_pong();
+    r.variant().tile(128, 256, k).narrow_to(192).cluster(2, 1);
+    r.variant().tile(128, 192, k).narrow_to(144).cluster(2, 1).ping_pong();
 }
 
-void large_promoted(const Variant &variant, Variants which) {
-    if (which == Variants::Few) {
-        variant().tile(256, 128, 128).cluster(1, 2);
+void add_large_promoted(const Request &r, int k) {
+    if (!r.wants_all()) {
+        r.variant().tile(256, 128, k).cluster(1, 2);
         return;
     }
-    variant().tile(256, 128, 128).narrow_to(96).cluster(1, 2);
-    variant().tile(128, 192, 128).narrow_to(144).cluster(2, 1);
+    r.variant().tile(256, 128, k).narrow_to(96).cluster(1, 2);
+    r.variant().tile(128, 192, k).narrow_to(144).cluster(2, 1);
 }
 
-void small(const Variant &variant, int k, Variants which) {
-    variant().tile(32, 64, k).stages(8).swap_operands().split_k(128);
-    if (which == Variants::Few) {
-        variant().tile(128, 128, k).narrow_to(64, 32).split_k(4);
+/// For about one wave of tiles, or less.
+void add_small(const Request &r, int k) {
+    r.variant().tile(32, 64, k).stages(8).swap_operands().split_k(128);
+    if (!r.wants_all()) {
+        r.variant().tile(128, 128, k).narrow_to(64, 32).split_k(4);
         return;
     }
-    variant().tile(32, 128, k).stages(10).swap_operands().split_k(128);
-    variant().tile(64, 128, k).narrow_to(32).stages(8).split_k(8);
-    variant().tile(64, 128, k).narrow_to(32).stages(8).cluster(2, 1).split_k(2);
-    variant().tile(128, 128, k).narrow_to(48).split_k(4);
-    variant().tile(128, 96, k).narrow_to(64).cluster(2, 1);
-    variant().tile(64, 64, k).stages(12).narrow_to(32);
-    if (k == 128) variant().tile(128, 64, k).narrow_to(48);
+    r.variant().tile(32, 128, k).stages(10).swap_operands().split_k(128);
+    r.variant().tile(64, 128, k).narrow_to(32).stages(8).split_k(8);
+    r.variant().tile(64, 128, k).narrow_to(32).stages(8).cluster(2, 1).split_k(2);
+    r.variant().tile(128, 128, k).narrow_to(48).split_k(4);
+    r.variant().tile(128, 96, k).narrow_to(64).cluster(2, 1);
+    r.variant().tile(64, 64, k).stages(12).narrow_to(32);
+    if (k == 128) r.variant().tile(128, 64, k).narrow_to(48);
 }
 
-void weight_only(const Variant &variant) {
-    variant().tile(16, 64, 64).stages(16).swap_operands().split_k(64);
-    variant().tile(128, 128, 64).stages(6).swap_operands().split_k(8);
+/// Its m narrows to fit any number of rows.
+TensorCores fitted(const Request &r, int m, int n, int k, int narrowest) {
+    return r.variant().tile(m, n, k).swap_operands().narrow_to(narrowest, 8).cluster_up_to(2, 2);
 }
 
-} // namespace sylvite::schedules::hopper
+} // namespace
+
+const DefaultSchedule hopper = {
+    .family = Sm::Hopper,
+    .sixteen_bit =
+        [](const Request &r) {
+            add_for_cases(add_large, r, 64);
+            add_small(r, 64);
+            if (!r.wants_all()) return;
+            fitted(r, 256, 128, 64, 32).split_k(4);
+            fitted(r, 192, 128, 64, 72).ping_pong();
+            fitted(r, 192, 256, 64, 72).split_k(2);
+            fitted(r, 256, 64, 64, 32).split_k(2);
+        },
+    .promoted_fp8 =
+        [](const Request &r) {
+            add_for_cases(add_large_promoted, r, 128);
+            add_small(r, 128);
+            if (!r.wants_all()) return;
+            fitted(r, 192, 128, 128, 32).split_k(4);
+            fitted(r, 128, 256, 128, 56).split_k(2);
+        },
+    // Small shapes wait for memory, so they gain nothing from it.
+    .fast_fp8 = [](const Request &r) { add_for_cases(add_large, r, 128); },
+    .weight_only =
+        [](const Request &r) {
+            r.variant().tile(16, 64, 64).stages(16).swap_operands().split_k(64);
+            r.variant().tile(128, 128, 64).stages(6).swap_operands().split_k(8);
+        },
+    .pointer_batches =
+        [](const Request &r) {
+            r.variant().tile(128, 256, 64).cluster(2, 1).device_maps();
+            r.variant().tile(64, 128, 64).device_maps();
+        },
+};
+
+} // namespace sylvite::schedules

@@ -41,10 +41,12 @@ std::vector<TensorCoreDirective> choose_variants(Algorithm &algorithm, const Est
     const bool is_fp8 = contraction.a.bytes() + contraction.b.bytes() == 2;
     std::vector<TensorCoreDirective> all;
     for (const abi::Architecture architecture : build.architectures) {
-        const Sm family = family_of(architecture);
-        const bool is_served =
-            std::ranges::count(all, family == Sm::Ada && !is_fp8 ? Sm::Ampere : family, &Directive::family) > 0;
-        if (is_served) continue;
+        const planning::Family &family = planning::family_of(architecture.sm);
+        const auto serves = [&](const Directive &chosen) {
+            const planning::Family &earlier = descriptor_of(chosen.family);
+            return earlier.main_loop == family.main_loop && (!is_fp8 || earlier.has_fp8 == family.has_fp8);
+        };
+        if (std::ranges::any_of(all, serves)) continue;
         const auto compiles_fast = [&](const TensorCoreDirective &directive) {
             KernelBuild trial = build;
             trial.architectures = {architecture};

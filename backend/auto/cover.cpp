@@ -3,8 +3,8 @@
 #include "backend/auto/search_space.h"
 #include "backend/contraction/route.h"
 #include "backend/contraction/tiling.h"
-#include "runtime/contraction/plans.h"
-#include "runtime/typical_devices.h"
+#include "planning/plans.h"
+#include "planning/families.h"
 
 #include <cmath>
 
@@ -14,22 +14,22 @@ namespace {
 constexpr double least_gain = 0.002; // In the weighted mean of the times' logarithms.
 
 struct Sample {
-    runtime::Problem problem;
+    planning::Problem problem;
     double weight;
 };
 
 /// An operand is taken to be contiguous along its buffer's first dimension.
-runtime::Layout likely_layout(const Operand &operand) {
+planning::Layout likely_layout(const Operand &operand) {
     const bool k_is_innermost = contains(operand.parts[0].strides.at(axis::k), [](const Expr &e) {
         return e.as<Variable>() != nullptr && e.as<Variable>()->name.ends_with(".stride.0");
     });
-    return k_is_innermost ? runtime::Layout::k_major : runtime::Layout::transposed;
+    return k_is_innermost ? planning::Layout::k_major : planning::Layout::transposed;
 }
 
 /// A third of the weight goes to the estimates, a third to other numbers of rows, and a third to other layers too.
 std::vector<Sample> likely_problems(const Contraction &c, const Estimates &estimates) {
     constexpr long long usual_side = 4096;
-    runtime::Problem estimated{.m = estimates.value_of(c.m).value_or(usual_side),
+    planning::Problem estimated{.m = estimates.value_of(c.m).value_or(usual_side),
                                .n = estimates.value_of(c.n).value_or(usual_side),
                                .k = estimates.value_of(c.k).value_or(usual_side),
                                .batches = 1,
@@ -45,7 +45,7 @@ std::vector<Sample> likely_problems(const Contraction &c, const Estimates &estim
         {{1024, 1024}, {2304, 768}, {4096, 4096}, {6144, 4096}, {4096, 14336}, {28672, 4096}, {256, 16384}}};
     std::vector<Sample> samples = {{estimated, 1.0 / 3}};
     for (const int m : rows) {
-        runtime::Problem problem = estimated;
+        planning::Problem problem = estimated;
         problem.m = m;
         samples.push_back({problem, 1.0 / 3 / rows.size()});
         for (const auto &[n, k] : layers) {
@@ -64,7 +64,7 @@ struct Candidate {
 std::vector<Candidate> legal_candidates(const Contraction &c, abi::Architecture architecture,
                                         const CoverOptions &options, const std::vector<Sample> &samples) {
     const Epilogue epilogue = analyse_epilogue(c);
-    const Device device = runtime::typical_device(architecture.sm);
+    const Device device = planning::typical_device(architecture.sm);
     const bool may_be_fast = c.a.bytes() + c.b.bytes() == 2 && c.a.scales.empty() && c.b.scales.empty();
     std::vector<Candidate> candidates;
     for (TensorCoreDirective directive : search_space(c, family_of(architecture))) {
@@ -75,8 +75,7 @@ std::vector<Candidate> legal_candidates(const Contraction &c, abi::Architecture 
         } catch (const BuildError &) {
             continue;
         }
-        // sm_80's code serves GPUs with less shared memory too.
-        if (architecture.sm == 80 && record.shared_bytes > runtime::typical_device(86).shared_bytes) continue;
+        if (record.shared_bytes > planning::portable_shared_bytes(planning::family_of(architecture.sm))) continue;
         Candidate &candidate = candidates.emplace_back(Candidate{directive, {}});
         for (const Sample &sample : samples)
             candidate.times.push_back(

@@ -87,7 +87,7 @@ private:
             if (!sums_.contains(other.name())) storage.add(other);
         try {
             const Contraction c = match_contraction(algorithm_, output);
-            const bool takes_each_once = c.inlined.size() == c.sums() + (c.maximum ? 1 : 0);
+            const bool takes_each_once = c.inlined.size() == c.products() + (c.maximum ? 1 : 0);
             return takes_each_once && c.inlined.contains(sum.name()) ? std::optional(c) : std::nullopt;
         } catch (const BuildError &) {
             return std::nullopt;
@@ -106,7 +106,7 @@ private:
             TrialStorage storage(algorithm_);
             const std::optional<Contraction> c = try_output(sum, f, storage);
             if (!c) continue;
-            const std::tuple rank(is_stored, c->sums(), -f.output_types()[0].bits());
+            const std::tuple rank(is_stored, c->products(), -f.output_types()[0].bits());
             if (rank >= best_rank) std::tie(best, best_rank) = std::pair(f, rank);
         }
         return best;

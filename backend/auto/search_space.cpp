@@ -10,7 +10,7 @@ public:
         blank_.func = c.output;
     }
 
-    void add_hopper() {
+    void add_wgmma() {
         for (const auto &[m, n, narrowest] :
              {std::tuple(128, 256, 192), {128, 192, 144}, {256, 128, 96}, {256, 64, 64}}) {
             TensorCoreDirective &d = add(m, n, narrowest);
@@ -34,7 +34,7 @@ public:
         }
     }
 
-    void add_blackwell() {
+    void add_tcgen05() {
         for (const int n : {256, 128, 64, 32})
             for (const int cluster : {2, 1}) add(128, n, n).cluster_m = cluster;
     }
@@ -55,7 +55,7 @@ private:
     TensorCoreDirective &add(int m, int n, int narrowest) {
         TensorCoreDirective &d = directives.emplace_back(blank_);
         d.tile = {m, n, k_};
-        if (narrowest < n) d.narrowest_n = narrowest;
+        if (narrowest < n) d.narrowest = narrowest;
         return d;
     }
 
@@ -67,12 +67,11 @@ private:
 
 std::vector<TensorCoreDirective> search_space(const Contraction &contraction, Sm family) {
     Space space(contraction, family);
-    if (family == Sm::Hopper) {
-        space.add_hopper();
-    } else if (family == Sm::Blackwell) {
-        space.add_blackwell();
-    } else {
-        space.add_mma();
+    switch (descriptor_of(family).main_loop) {
+    case abi::MainLoop::mma:
+    case abi::MainLoop::tma_mma: space.add_mma(); break;
+    case abi::MainLoop::wgmma: space.add_wgmma(); break;
+    case abi::MainLoop::tcgen05: space.add_tcgen05(); break;
     }
     return space.directives;
 }

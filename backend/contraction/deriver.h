@@ -4,8 +4,6 @@
 
 namespace sylvite::backend {
 
-int shared_bytes_limit(abi::Architecture architecture);
-
 constexpr int round_up(int value, int step) {
     return (value + step - 1) / step * step;
 }
@@ -15,23 +13,25 @@ public:
     Deriver(const TensorCoreDirective &directive, const Contraction &contraction, const Epilogue &epilogue,
             abi::Architecture architecture)
         : d_(directive), c_(contraction), epilogue_(epilogue), architecture_(architecture),
-          sums_(static_cast<int>(contraction.sums())) {}
+          family_(descriptor_of(directive.family)), shared_limit_(planning::typical_device(architecture.sm).shared_bytes),
+          products_(static_cast<int>(contraction.products())) {}
 
     Tiling derive();
 
 private:
-    [[nodiscard]] int out_tile_n() const { return t_.tile_n / sums_; }
+    [[nodiscard]] int out_tile_n() const { return t_.tile_n / products_; }
     [[nodiscard]] int widest_bytes() const { return std::max(c_.a.bytes(), c_.b.bytes()); }
     [[nodiscard]] int out_bytes() const { return c_.value.type().bytes(); }
 
     // tiling.cpp
     static int scale_span(const Operand &operand, int rows);
     void derive_widths();
+    void derive_scale_spans();
     [[nodiscard]] int most_stages_when_narrow() const;
     [[nodiscard]] int stage_bytes() const;
-    [[nodiscard]] int term_bytes() const;
+    [[nodiscard]] int broadcast_bytes() const;
     [[nodiscard]] int stage_area_bytes() const;
-    [[nodiscard]] int handover_bytes() const;
+    [[nodiscard]] int producer_storage_bytes() const;
     void require_tma_steps();
     void choose_stages(int preferred, int budget, const std::function<int()> &shared_bytes);
     void choose_blocks_per_sm(int registers_per_thread);
@@ -44,8 +44,10 @@ private:
     void derive_wgmma();
     void derive_cluster();
     [[nodiscard]] int wgmma_shared_bytes() const;
-    void derive_wgmma_memory(int sum_registers, int registers);
-    int fit_chunks(int sum_registers, int registers, int limit);
+    void fit_warp_store(int accumulator_registers, int registers);
+    int fit_chunks(int accumulator_registers, int registers, int limit);
+    void fit_transposing_store();
+    void require_room_for_splits(int accumulator_registers) const;
     void give_registers_to_consumers();
 
     // tiling_tcgen05.cpp
@@ -55,7 +57,8 @@ private:
     const Contraction &c_;
     const Epilogue &epilogue_;
     abi::Architecture architecture_;
-    int sums_;
+    const planning::Family &family_;
+    int shared_limit_, products_;
     Tiling t_;
 };
 

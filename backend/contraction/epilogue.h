@@ -6,15 +6,15 @@
 namespace sylvite::backend {
 
 struct Epilogue {
-    std::vector<Expr> m_terms, n_terms;      // Values that load, and vary along one axis at most.
-    std::vector<Expr> planes;                // Loads that are linear in both m and n.
+    std::vector<Expr> m_broadcasts, n_broadcasts; // Values that load, and vary along one axis at most.
+    std::vector<Expr> aux_operands;                // Loads that are linear in both m and n.
     Expr cost;                               // About how many instructions an output takes, given the scalar inputs.
     bool is_light = false, is_brief = false; // Whatever they are.
 };
 
 Epilogue analyse_epilogue(const Contraction &contraction);
 
-/// The `Algorithm` struct that the kernels in device/contraction/ are written against.
+/// The `Algorithm` struct: the formulas that the parts in device/tile/ are given.
 std::string print_algorithm(const Algorithm &algorithm, const Contraction &contraction, const Epilogue &epilogue,
                             Arguments &arguments);
 

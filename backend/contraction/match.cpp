@@ -50,7 +50,7 @@ public:
         const Expr value =
             output_.has_update_definition() ? call_at_own_args(output_) : algorithm_.expand(output_.values()[0]);
         calls_ = output_.has_update_definition() ? std::vector{value} : reductions_in(value);
-        require(!calls_.empty() && calls_.size() <= abi::max_sums, "`", plain_name(output_.name()), "` uses ",
+        require(!calls_.empty() && calls_.size() <= abi::max_products, "`", plain_name(output_.name()), "` uses ",
                 calls_.size(), " reductions; a kernel computes one sum, or two that share an operand");
         for (const Expr &call : calls_) add_sum(call);
         choose_axes();

@@ -45,7 +45,7 @@ struct Contraction {
     Expr value; // Of the output, from axis::sum().
     std::optional<OverallMaximum> maximum;
 
-    [[nodiscard]] size_t sums() const { return b.parts.size(); }
+    [[nodiscard]] size_t products() const { return b.parts.size(); }
     [[nodiscard]] Names output_axes() const;
 };
 

@@ -20,7 +20,7 @@ abi::ContractionRequestOf<Expr> request_for(const Contraction &c) {
     request.k = max(c.k, 0);
     for (size_t d = 0; d < abi::max_batch_dims; d++) request.batch[d] = d < c.batch.size() ? c.batch[d] : 1;
     request.a = matrix(c.a.parts[0], axis::m, axis::k);
-    for (size_t i = 0; i < c.sums(); i++) request.b[i] = matrix(c.b.parts[i], axis::n, axis::k);
+    for (size_t i = 0; i < c.products(); i++) request.b[i] = matrix(c.b.parts[i], axis::n, axis::k);
     request.out = matrix(c.out, axis::m, axis::n);
     request.a_format = c.a.format_index;
     request.b_format = c.b.format_index;
@@ -89,7 +89,7 @@ abi::ContractionTraits traits_of(const Contraction &c) {
     return {.a_bytes = c.a.bytes(),
             .b_bytes = c.b.bytes(),
             .out_bytes = c.value.type().bytes(),
-            .sums = static_cast<int>(c.sums()),
+            .products = static_cast<int>(c.products()),
             .batch_dims = static_cast<int>(c.batch.size()),
             .has_scales = !c.a.scales.empty() || !c.b.scales.empty()};
 }

@@ -12,8 +12,12 @@ struct Tiling : abi::ContractionTiling {
     int warps_m = 1, warps_n = 1;
     int consumers = 1, producer_registers = 0, consumer_registers = 0;
     bool is_untested = false, full_rate_fp8 = false;
-    int terms_at_once = 4, term_slots = 1;
-    int patch_n = 16, chunks_per_warp = 1; // Outputs finished at once, and the buffers that send them.
+    int broadcasts_at_once = 4, epilogue_stages = 1;
+    int subtile_width = 16, store_buffers = 1; // Outputs finished at once, and the buffers that send them.
+    int store_round = 0;                       // How much of m a buffer holds, if the store transposes.
+
+    [[nodiscard]] int narrowest_m() const { return width_is_m() ? narrowest : tile_m; }
+    [[nodiscard]] int narrowest_n() const { return width_is_m() ? tile_n : narrowest; }
 };
 
 /// Refuses an illegal directive, saying what to change.

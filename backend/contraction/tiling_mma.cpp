@@ -6,7 +6,6 @@
 namespace sylvite::backend {
 
 void Deriver::derive_mma() {
-    t_.main_loop = d_.family == Sm::BlackwellRtx ? abi::MainLoop::tma_mma : abi::MainLoop::mma;
     require(d_.cluster_m == 1 && d_.cluster_n == 1 && !d_.ping_pong && !d_.swap_operands,
             "cluster(), ping_pong() and swap_operands() need Sm::Hopper; remove them");
     const int k_bytes = t_.tile_k * widest_bytes();
@@ -23,8 +22,8 @@ void Deriver::derive_mma() {
             "warps(", t_.warps_m, ", ", t_.warps_n, ") must split the tile into multiples of 16 x 16");
     t_.threads = 32 * t_.warps_m * t_.warps_n;
     require(t_.threads >= 64 && t_.threads <= 512, "it has ", t_.threads / 32, " warps; use 2 to 16");
-    const int sum_registers = t_.tile_m * t_.tile_n / t_.threads * (t_.promotes ? 2 : 1);
-    require_registers(sum_registers, t_.threads > 256 ? 64 : 128);
+    const int accumulator_registers = t_.tile_m * t_.tile_n / t_.threads * (t_.promotes ? 2 : 1);
+    require_registers(accumulator_registers, t_.threads > 256 ? 64 : 128);
     t_.a_transposable = c_.a.bytes() == 2;
     t_.b_transposable = c_.b.bytes() == 2;
     if (t_.uses_tma()) {
@@ -33,10 +32,10 @@ void Deriver::derive_mma() {
         t_.threads += 128;
     }
 
-    const auto shared_bytes = [&] { return stage_area_bytes() + (t_.uses_tma() ? handover_bytes() : term_bytes()); };
-    choose_stages(4, shared_bytes_limit({86, 0}), shared_bytes); // The default suits every 8.x device.
+    const auto shared_bytes = [&] { return stage_area_bytes() + (t_.uses_tma() ? producer_storage_bytes() : broadcast_bytes()); };
+    choose_stages(4, planning::portable_shared_bytes(family_), shared_bytes);
     t_.shared_bytes = shared_bytes();
-    choose_blocks_per_sm(std::min(2 * sum_registers + 96, 256));
+    choose_blocks_per_sm(std::min(2 * accumulator_registers + 96, 256));
 }
 
 } // namespace sylvite::backend

@@ -7,7 +7,6 @@
 namespace sylvite::backend {
 
 void Deriver::derive_tcgen05() {
-    t_.main_loop = abi::MainLoop::tcgen05;
     t_.persistent = t_.is_untested = true;
     require(!d_.warps && !d_.ping_pong && !d_.swap_operands && d_.max_splits == 1,
             "warps(), ping_pong(), swap_operands() and split_k() are not for Sm::Blackwell; remove them");
@@ -18,7 +17,7 @@ void Deriver::derive_tcgen05() {
     t_.cluster_m = d_.cluster_m;
     require(t_.tile_m == 128, "the tile's m is ", t_.tile_m, "; it must be 128, the lanes of tensor memory");
     require(std::has_single_bit(static_cast<unsigned>(t_.tile_n)) && out_tile_n() >= 32 && t_.tile_n <= 256,
-            "the tile's n is ", t_.tile_n, "; it must be a power of two from ", 32 * sums_, " to 256");
+            "the tile's n is ", t_.tile_n, "; it must be a power of two from ", 32 * products_, " to 256");
     if (t_.promotes) require_registers(t_.tile_n, 128);
     require_tma_steps();
     t_.b_transposable &= t_.tile_n % (64 * t_.cluster_m) == 0;
@@ -26,17 +25,17 @@ void Deriver::derive_tcgen05() {
     // Registers move between whole warpgroups, so the multiplying warp has three idle ones beside it.
     t_.threads = 3 * 128;
     std::tie(t_.producer_registers, t_.consumer_registers) = std::pair(128, 240);
-    t_.patch_n = 32;
+    t_.subtile_width = 32;
     t_.chunk_n = std::min(128 / out_bytes(), out_tile_n());
-    std::tie(t_.chunks_per_warp, t_.term_slots) = std::pair(2, 2);
+    std::tie(t_.store_buffers, t_.epilogue_stages) = std::pair(2, 2);
     const auto shared_bytes = [&] {
         constexpr int accumulator_barriers = 64;
-        return stage_area_bytes() + 4 * t_.chunks_per_warp * 16 * t_.chunk_n * out_bytes() + handover_bytes() +
+        return stage_area_bytes() + 4 * t_.store_buffers * 16 * t_.chunk_n * out_bytes() + producer_storage_bytes() +
                accumulator_barriers;
     };
-    choose_stages(10, shared_bytes_limit(architecture_), shared_bytes);
+    choose_stages(10, shared_limit_, shared_bytes);
     // A second block would only wait for the first one's tensor memory.
-    t_.shared_bytes = std::max(shared_bytes(), shared_bytes_limit(architecture_) / 2 + 1024);
+    t_.shared_bytes = std::max(shared_bytes(), shared_limit_ / 2 + 1024);
 }
 
 } // namespace sylvite::backend

@@ -32,11 +32,6 @@ std::string word_for(const Expr &condition) {
 
 } // namespace
 
-Sm family_of(abi::Architecture architecture) {
-    if (architecture.sm >= 100) return architecture.sm >= 120 ? Sm::BlackwellRtx : Sm::Blackwell;
-    return architecture.sm == 90 ? Sm::Hopper : architecture.sm == 89 ? Sm::Ada : Sm::Ampere;
-}
-
 void KernelBuild::add_architecture(const std::string &name) {
     const abi::Architecture architecture = parse_architecture(name);
     if (std::ranges::count(architectures, architecture) > 0) return;
@@ -87,7 +82,8 @@ void KernelSet::add(const Kernel &kernel) {
 
 bool KernelSet::is_served(abi::Architecture architecture) const {
     return std::ranges::any_of(records_, [&](const abi::KernelRecord &record) {
-        const bool lacks_conversions = converts_fp8_ && record.architecture.sm < 89 && architecture.sm >= 89;
+        const bool lacks_conversions = converts_fp8_ && planning::family_of(architecture.sm).has_fp8 &&
+ !planning::family_of(record.architecture.sm).has_fp8;
         return record.architecture.runs_natively_on(architecture.sm) && !lacks_conversions && !record.is_untested;
     });
 }

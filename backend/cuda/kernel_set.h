@@ -36,8 +36,6 @@ struct KernelBuild {
     [[nodiscard]] std::vector<abi::Architecture> architectures_for_portable_code() const;
 };
 
-Sm family_of(abi::Architecture architecture);
-
 class KernelSet {
 public:
     KernelSet(KernelBuild &build, const std::string &func);

@@ -3,6 +3,7 @@
 #include "backend/cuda/kernel_cache.h"
 #include "backend/embedded.h"
 #include "backend/system.h"
+#include "planning/families.h"
 
 #include <algorithm>
 #include <dlfcn.h>
@@ -167,7 +168,10 @@ std::string find_fatbinary() {
 }
 
 abi::Architecture parse_architecture(const std::string &text) {
-    static const std::vector<std::string> known = {"80", "86", "87", "89", "90a", "100f", "120f"};
+    std::vector<std::string> known;
+    for (const planning::Family &family : planning::families())
+        for (const planning::Gpu &gpu : family.gpus)
+            if (gpu.target != nullptr) known.emplace_back(gpu.target);
     const std::string name = text.starts_with("sm_") ? text.substr(3) : text;
     require(std::ranges::count(known, name) > 0, "the SM `", text, "` is not one of ", join(known));
     return {std::stoi(name), name.back() >= 'a' ? name.back() : '\0'};

@@ -1,6 +1,7 @@
 #include "runtime/contraction/choose.h"
 
-#include "runtime/contraction/plans.h"
+#include "planning/families.h"
+#include "planning/plans.h"
 #include "runtime/tuning/lookup.h"
 #include "runtime/tuning/survey.h"
 
@@ -10,6 +11,9 @@
 
 namespace sylvite::runtime {
 namespace {
+
+using planning::Plan;
+using planning::Problem;
 
 enum class Source { estimate, table, caller };
 
@@ -85,7 +89,7 @@ public:
         Decision decision{tuning_key(call_, table_, tuning_word(problem_), problem_.conditions), chosen.name(), {}};
         for (const Plan &plan : ranked())
             decision.alternatives.push_back({plan.name(), [plan, problem = problem_, traits = table_.contraction,
-                                                           device = call_.device()](const Costs &costs) {
+                                                           device = call_.device()](const planning::Costs &costs) {
                                                  return estimate_microseconds(problem, traits, plan, device, costs);
                                              }});
         return decision;
@@ -96,7 +100,7 @@ private:
         const long long conditions = problem_.conditions & (problem_.batch_invariant ? table_.sizeless_conditions : -1);
         const auto kernels =
             candidates(table_, abi::Role::variant, call_.device(), conditions,
-                       [&](const abi::KernelRecord &kernel) { return Plan{&kernel}.can_address(problem_); });
+                       [&](const abi::KernelRecord &kernel) { return Plan::whole(kernel).can_address(problem_); });
         std::vector<Plan> plans;
         for (const abi::KernelRecord *kernel : kernels)
             if (!problem_.batch_invariant || round_alike(*kernel, *kernels[0]))
@@ -109,7 +113,8 @@ private:
     [[nodiscard]] std::vector<Plan> plans_of(const abi::KernelRecord &kernel) const {
         std::vector<Plan> plans = plans_for(kernel, table_.contraction, problem_, call_.device());
         std::erase_if(plans, [&](const Plan &plan) {
-            return plan.cluster_splits > 1 && plan.cluster_blocks() * plan.cluster_splits > call_.largest_cluster();
+            const bool has_smaller = plan.cluster_splits > 1 || (plan.tiling().cluster_shrinks && plan.cluster_blocks() > 1);
+            return has_smaller && plan.cluster_blocks() * plan.cluster_splits > call_.largest_cluster();
         });
         return plans;
     }
@@ -117,18 +122,29 @@ private:
     /// What the name leaves open is the model's choice.
     [[nodiscard]] Plan named_plan(const NamedVariant &named) const {
         const abi::KernelRecord &kernel = *named.kernel;
+        const abi::ContractionTiling &t = kernel.contraction;
         Plan plan = quickest(plans_of(kernel));
         require(plan.can_address(problem_), "the variant ", kernel.name, " can't take batches by pointers");
-        if (named.pair) std::tie(plan.cluster_splits, plan.global_splits) = std::tuple_cat(*named.pair);
         plan.width = named.width.value_or(plan.width);
-        require(
-            has_legal_split(plan), "the split is ", plan.cluster_splits, "x", plan.global_splits, ", but ", kernel.name,
-            " takes CxG: C splits in a cluster of at most 8 blocks (1 unless on Hopper), times G (1 on Hopper, unless "
-            "it swaps), at most ",
-            kernel.contraction.max_splits, " in all");
+        if (named.cluster) {
+            std::tie(plan.cluster_m, plan.cluster_n) = std::tuple_cat(*named.cluster);
+            require(has_legal_cluster(plan), "the cluster is ", plan.cluster_m, "x", plan.cluster_n, ", but ",
+                    kernel.name, " takes ", t.cluster_shrinks ? "sides that divide " : "only ", t.cluster_m, "x",
+                    t.cluster_n);
+            if (!has_legal_split(plan)) plan.cluster_splits = 1;
+        }
+        if (named.pair) {
+            std::tie(plan.cluster_splits, plan.global_splits) = std::tuple_cat(*named.pair);
+            if (t.cluster_shrinks && !named.cluster && !has_legal_split(plan)) plan.cluster_m = plan.cluster_n = 1;
+        }
+        require(has_legal_split(plan), "the split is ", plan.cluster_splits, "x", plan.global_splits, ", but ",
+                kernel.name,
+                " takes CxG: C splits in a cluster of at most 8 blocks (1 unless on Hopper), times G (1 on Hopper, "
+                "unless it swaps and does not narrow), at most ",
+                t.max_splits, " in all");
         require(has_legal_width(plan, problem_), "the width is ", plan.width, ", but for these operands ", kernel.name,
-                " takes ", plan.may_narrow(problem_) ? kernel.contraction.narrowest_n : kernel.contraction.tile_n,
-                " to ", kernel.contraction.tile_n, ", in steps of ", kernel.contraction.width_step);
+                " takes ", plan.may_narrow(problem_) ? t.narrowest : t.widest(), " to ", t.widest(), ", in steps of ",
+                t.width_step);
         return plan;
     }
 
@@ -151,9 +167,9 @@ private:
             hash = (hash ^ part) * 0x9e3779b97f4a7c15;
         RecentChoice &entry = (*recent)[hash >> (64 - slot_bits)];
         const sylvite_device &device = call_.device();
-        const Setting setting = {device.sm,           device.multiprocessors,
-                                 device.shared_bytes, call_.largest_cluster(),
-                                 generation,          device.sm >= 100 && allows_untested() ? 1 : 0};
+        const bool takes_untested = planning::family_of(device.sm).has_untested && allows_untested();
+        const Setting setting = {device.sm, device.multiprocessors, device.shared_bytes, call_.largest_cluster(),
+                                 generation, takes_untested ? 1 : 0};
         if (entry.table != &table_ || entry.problem != problem_ || entry.setting != setting)
             entry = {&table_, problem_, setting, tuned_or_estimated(generation != 0)};
         return entry.choice;

@@ -2,11 +2,11 @@
 // table.
 #pragma once
 #include "runtime/call.h"
-#include "runtime/contraction/problem.h"
+#include "planning/plan.h"
 
 namespace sylvite::runtime {
 
 /// Honours the call's forced variant, and reports the choice to it.
-Plan choose_plan(Call &call, const abi::KernelTable &table, const Problem &problem);
+planning::Plan choose_plan(Call &call, const abi::KernelTable &table, const planning::Problem &problem);
 
 } // namespace sylvite::runtime

@@ -1,15 +1,21 @@
 // Launches a contraction for Halide's host code: for each piece, any repacking, the kernel, and the pass that adds its
 // splits.
 #include "runtime/contraction/choose.h"
-#include "runtime/contraction/cost_model.h"
+#include "planning/cost_model.h"
 #include "runtime/contraction/repack.h"
 #include "runtime/contraction/tensor_maps.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstddef>
 #include <utility>
 
 namespace sylvite::runtime {
 namespace {
+
+using planning::Coverage;
+using planning::Plan;
+using planning::Problem;
 
 constexpr int band_rows = 2048; // About the side of the square that one wave of tiles covers.
 
@@ -19,7 +25,7 @@ public:
         : call_(call), table_(table), traits_(table.contraction), request_(request), problem_(problem),
           plan_(choose_plan(call, table, problem)), cover_(problem, traits_, plan_), all_(Piece::whole(request)),
           a_({&request.a, 1}, Piece::m, problem.k, traits_.a_bytes, plan_.repacks_a(problem)),
-          b_(std::span(request.b).first(traits_.sums), Piece::n, problem.k, traits_.b_bytes, plan_.repacks_b(problem)) {
+          b_(std::span(request.b).first(traits_.products), Piece::n, problem.k, traits_.b_bytes, plan_.repacks_b(problem)) {
     }
 
     void launch(const void *arguments) {
@@ -35,8 +41,9 @@ public:
     }
 
 private:
-    [[nodiscard]] int cluster_rows() const { return plan_.tiling().tile_m * plan_.tiling().cluster_m; }
-    [[nodiscard]] int cluster_columns() const { return plan_.width / traits_.sums * plan_.tiling().cluster_n; }
+    [[nodiscard]] int cluster_rows() const { return plan_.tile_m() * plan_.cluster_m; }
+    [[nodiscard]] int cluster_columns() const { return tile_size().n * plan_.cluster_n; }
+    [[nodiscard]] abi::TileSize tile_size() const { return {plan_.tile_m(), plan_.tile_n() / traits_.products}; }
 
     /// Takes the scratch memory that the pieces use in turn, and gives the first of them.
     Piece allocate() {
@@ -65,8 +72,14 @@ private:
     }
 
     void launch_piece(const Piece &piece, const void *arguments) {
-        abi::ContractionParams params = describe_output();
-        describe_tiles(piece, params);
+        abi::ContractionParams params{};
+        describe_output(params.out);
+        params.scheduler = describe_tiles(piece);
+        params.cluster = {std::countr_zero(static_cast<unsigned>(plan_.cluster_m)),
+                          std::countr_zero(static_cast<unsigned>(plan_.cluster_n)), plan_.cluster_splits};
+        params.stages = stages_of(problem_, traits_, plan_);
+        params.k = static_cast<int>(problem_.k);
+        params.split = {abi::Pass::whole, plan_.global_splits, partials_};
         RepackJobs jobs;
         const Piece in_a = a_.describe(piece, all_, params.a, jobs), in_b = b_.describe(piece, all_, params.b, jobs);
         jobs.launch(call_, table_);
@@ -75,62 +88,56 @@ private:
             make_tensor_maps(describe_maps(params, {in_a, in_b, all_}, traits_, plan_), piece, params);
 
         const int blocks = plan_.cluster_blocks();
-        long long clusters = params.cluster_tiles;
-        if (plan_.is_persistent()) clusters = std::min(clusters, resident_clusters(call_.device(), blocks, 1));
+        long long clusters = params.scheduler.cluster_tiles;
+        if (plan_.is_persistent()) clusters = std::min(clusters, planning::resident_clusters(call_.device(), blocks, 1));
         LaunchShape shape{{clusters * blocks, plan_.global_splits, plan_.cluster_splits},
                           {plan_.kernel->threads, 1, 1},
                           {blocks, 1, plan_.cluster_splits},
                           plan_.kernel->shared_bytes};
         if (plan_.global_splits > 1) {
-            params.pass = abi::Pass::write_partials;
+            params.split.pass = abi::Pass::write_partials;
             call_.launch(*plan_.kernel, shape, &params, arguments);
-            params.pass = abi::Pass::add_partials;
+            params.split.pass = abi::Pass::add_partials;
             shape = {{shape.grid[0], 1, blocks_to_add_partials(shape.grid[0])},
                      {abi::partial_pass_threads, 1, 1},
                      {1, 1, 1},
-                     plan_.tiling().term_bytes};
+                     plan_.tiling().broadcast_bytes};
         }
         // Only now, so that a failure to load a helper or to make a map leaves it unwritten.
         if (request_.maximum != 0 && piece.first == all_.first)
             call_.fill_word(request_.maximum, static_cast<unsigned>(request_.maximum_initial_bits));
-        params.maximum = request_.maximum;
+        params.out.maximum = request_.maximum;
         call_.launch(*plan_.kernel, shape, &params, arguments);
     }
 
     /// Enough that a thread has one run of four outputs, if the GPU has room.
     [[nodiscard]] long long blocks_to_add_partials(long long tiles) const {
         constexpr long long outputs_per_block = 4LL * abi::partial_pass_threads;
-        const long long outputs = std::min<long long>(plan_.tiling().tile_m, problem_.m) * plan_.width / traits_.sums;
+        const long long outputs = std::min<long long>(plan_.tile_m(), problem_.m) * tile_size().n;
         return std::clamp(4LL * call_.device().multiprocessors / tiles, 1LL, divide_up(outputs, outputs_per_block));
     }
 
-    [[nodiscard]] abi::ContractionParams describe_output() const {
+    void describe_output(abi::OutputParams &out) const {
         const abi::ContractionTiling &tiling = plan_.tiling();
-        abi::ContractionParams p{};
-        p.out = request_.out;
-        p.tile_width = plan_.width / traits_.sums;
-        const bool cuts_boxes = tiling.persistent && p.tile_width % tiling.chunk_n != 0 && p.tile_width < problem_.n;
+        out.matrix = request_.out;
+        out.m = static_cast<int>(problem_.m);
+        out.n = static_cast<int>(problem_.n);
+        out.tile = tile_size();
+        const bool cuts_boxes = tiling.persistent && out.tile.n % tiling.chunk_n != 0 && out.tile.n < problem_.n;
         // TMA writes whole groups of 16 bytes, even at a row's end.
         const bool suits_tma =
             tiling.persistent && problem_.n * traits_.out_bytes % 16 == 0 && (!cuts_boxes || tiling.has_window);
-        p.store = !problem_.out_is_aligned ? abi::Store::by_element
-                  : suits_tma              ? abi::Store::by_tma
-                                           : abi::Store::by_vector;
-        p.uses_window = cuts_boxes && p.store == abi::Store::by_tma;
-        const StageRing ring(problem_, plan_);
-        std::tie(p.stage_count, p.stage_pitch, p.stage_row_bytes) = std::tuple(ring.count, ring.pitch, ring.row_bytes);
-        p.m = static_cast<int>(problem_.m);
-        p.n = static_cast<int>(problem_.n);
-        p.k = static_cast<int>(problem_.k);
-        p.cluster_splits = plan_.cluster_splits;
-        p.global_splits = plan_.global_splits;
-        p.steps_per_split = static_cast<int>(cover_.steps_per_split);
-        p.partials = partials_;
-        return p;
+        out.store = suits_tma ? abi::Store::by_tma : abi::Store::by_vector;
+        if (!problem_.out_is_aligned) out.store = abi::Store::by_element;
+        out.uses_window = cuts_boxes && out.store == abi::Store::by_tma;
     }
 
-    void describe_tiles(const Piece &piece, abi::ContractionParams &p) const {
+    [[nodiscard]] abi::SchedulerParams describe_tiles(const Piece &piece) const {
         const Coverage cover = coverage_of(piece);
+        abi::SchedulerParams p{};
+        p.tile = tile_size();
+        p.steps = static_cast<int>(cover.steps);
+        p.steps_per_split = static_cast<int>(cover.steps_per_split);
         p.first_cluster_m = static_cast<int>(piece.first[Piece::m] / cluster_rows());
         p.first_cluster_n = static_cast<int>(piece.first[Piece::n] / cluster_columns());
         for (size_t d = 0; d < abi::max_batch_dims; d++) {
@@ -145,20 +152,22 @@ private:
         p.per_band = abi::Divisor::of(band * p.clusters_n);
         p.band = abi::Divisor::of(band);
         p.last_band = abi::Divisor::of(std::max(p.clusters_m % band, 1));
+        return p;
     }
 
     void describe_reads(abi::ContractionParams &p) const {
-        const auto form = [](int bytes, Layout layout, bool repacked, long long format) {
-            return static_cast<int>(bytes == 1 ? format : layout == Layout::transposed && !repacked ? 1 : 0);
-        };
-        p.a.form = form(traits_.a_bytes, problem_.a, plan_.repacks_a(problem_), request_.a_format);
-        p.b.form = form(traits_.b_bytes, problem_.b, plan_.repacks_b(problem_), request_.b_format);
+        p.a.rows = p.out.m;
+        p.b.rows = p.out.n;
+        p.a.format = plan_.transposes_a(problem_) ? 1 : 0;
+        p.b.format = plan_.transposes_b(problem_) ? 1 : 0;
+        if (traits_.a_bytes == 1) p.a.format = static_cast<int>(request_.a_format);
+        if (traits_.b_bytes == 1) p.b.format = static_cast<int>(request_.b_format);
         for (const auto &[operand, readers] :
              {std::pair(&p.a, cover_.clusters_n), std::pair(&p.b, cover_.clusters_m)}) {
             // What is read all at once comes from DRAM, and should push nothing else out of L2.
             const bool read_once = readers <= (operand == &p.b ? 2 : 1) && problem_.batches == 1;
             operand->policy = read_once ? abi::CachePolicy::evict_first : abi::CachePolicy::normal;
-            operand->prefetch_steps = !read_once ? 0 : plan_.width <= 48 ? 6 : 4;
+            operand->prefetch_steps = !read_once ? 0 : plan_.tile_n() <= 48 ? 6 : 4;
         }
     }
 
@@ -171,7 +180,13 @@ private:
         // The kernel finds a set by its batch in the whole, and the sets are built for this piece's alone.
         const long long first = problem_.has_pointers ? piece.first[Piece::batch] : 0;
         const long long sets = problem_.has_pointers ? piece.extent[Piece::batch] : 1;
-        params.device_maps = device_maps_ - first * static_cast<long long>(sizeof(abi::MapSet));
+        const long long stride = problem_.has_pointers ? sizeof(abi::MapSet) : 0;
+        const auto maps_at = [&](size_t offset) {
+            return abi::DeviceMaps{device_maps_ - first * stride + static_cast<long long>(offset), stride};
+        };
+        params.a.device_maps = maps_at(offsetof(abi::MapSet, a));
+        params.b.device_maps = maps_at(offsetof(abi::MapSet, b));
+        params.out.device_maps = maps_at(offsetof(abi::MapSet, out));
         const abi::BuildMapsParams build{fields, device_maps_, first};
         const abi::KernelRecord &kernel = *candidates(table_, abi::Role::build_maps, call_.device())[0];
         call_.launch(kernel, {{sets, 1, 1}, {kernel.threads, 1, 1}}, &build, nullptr);
@@ -199,7 +214,7 @@ extern "C" int sylvite_launch_contraction(void *user_context, const abi::KernelT
         for (abi::Matrix *matrix : {&request.a, &request.b[0], &request.out})
             if (call.takes_pointers && (request.k > 0 || matrix == &request.out))
                 matrix->pointers = std::exchange(matrix->data, 16);
-        Problem problem = normalise(request, table->contraction);
+        Problem problem = planning::normalise(request, table->contraction);
         problem.batch_invariant = call.is_batch_invariant();
         if (problem.m > 0 && problem.n > 0 && problem.batches > 0) {
             Launcher(call, *table, request, problem).launch(arguments);

@@ -1,10 +1,12 @@
 // Cuts a contraction into pieces that are launched in turn, so that its scratch memory is bounded.
 #pragma once
-#include "runtime/contraction/problem.h"
+#include "planning/plan.h"
 
 #include <array>
 
 namespace sylvite::runtime {
+
+using planning::divide_up;
 
 /// A box of the output.
 struct Piece {

@@ -19,7 +19,7 @@ private:
 /// One side of the product, as the kernel reads it: where it lies, or a copy of what each piece needs.
 class OperandSource {
 public:
-    /// `parts` are its matrices, one for each sum that it has a part in. Their rows lie along the axis `rows`.
+    /// `parts` are its matrices, one for each product that it has a part in. Their rows lie along the axis `rows`.
     OperandSource(std::span<const abi::Matrix> parts, Piece::Axis rows, long long k, int element_bytes,
                   bool is_repacked);
 

@@ -1,9 +1,11 @@
 #include "runtime/contraction/tensor_maps.h"
 
+#include "planning/families.h"
 #include "runtime/driver.h"
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <tuple>
 
 namespace sylvite::runtime {
@@ -14,6 +16,13 @@ struct Lines {
     long long length, count, pitch;
     int box_length, box_count;
     long long slides = 0; // The extent of a last dimension whose stride is 16 bytes, if there is one.
+};
+
+/// How a launch cuts an operand into tiles.
+struct OperandTiling {
+    Piece::Axis along;
+    int bytes, rows, parts, sharers;
+    bool is_halved = false; // Each of the sharers keeps its part of the tile to itself.
 };
 
 class Describer {
@@ -41,26 +50,48 @@ public:
         return fields;
     }
 
-    /// With `is_halved`, each of the sharers keeps its part of the tile to itself.
-    void describe_operand(abi::OperandParams &operand, abi::MapFields *fields, const Piece &held, Piece::Axis along,
-                          int bytes, int tile_rows, int parts, int sharers, bool is_halved) const {
-        const int rows = static_cast<int>(held.extent[along]);
-        const int boxes = std::max(parts, sharers);
-        const bool transposed = bytes == 2 && operand.form == 1;
-        // Rows past the edge are slow to fill, and what stands in their place only reaches sums that are dropped.
-        const int box_rows = transposed || boxes > 1 ? static_cast<int>(divide_up(tile_rows, 8LL * boxes)) * 8
-                                                     : std::min(tile_rows, rows);
-        for (int part = 0; part < parts; part++) {
-            const abi::Matrix &view = operand.view[part];
-            fields[part] = describe(
-                view, held, bytes,
-                transposed ? Lines{rows, params_.k, view.inner_stride, 64, tiling_.tile_k / (is_halved ? 1 : sharers)}
-                           : Lines{params_.k, rows, view.outer_stride, tiling_.tile_k, box_rows});
-        }
-        operand.stage_bytes = boxes * box_rows * tiling_.tile_k * bytes / (is_halved ? sharers : 1);
+    void describe_operand(abi::OperandParams &operand, abi::MapFields *fields, const Piece &held,
+                          const OperandTiling &tile) const {
+        const long long rows = held.extent[tile.along];
+        const bool transposed = tile.bytes == 2 && operand.format == 1;
+        const auto map_for = [&](const abi::Matrix &view, const abi::Boxes &boxes) {
+            return describe(view, held, tile.bytes,
+                            transposed ? Lines{rows, params_.k, view.inner_stride, 64, boxes.height}
+                                       : Lines{params_.k, rows, view.outer_stride, tiling_.tile_k, boxes.height});
+        };
+        // Rows past the edge are slow to fill, and what stands in their place only reaches outputs that are dropped.
+        const bool may_fit = tile.parts == 1 && !tile.is_halved;
+        operand.boxes[0] = boxes_for(may_fit ? std::min(tile.rows, operand.rows) : tile.rows, tile, transposed);
+        for (int part = 0; part < tile.parts; part++) fields[part] = map_for(operand.view[part], operand.boxes[0]);
+
+        operand.edge_row = INT_MAX;
+        const int edge_rows = operand.rows % tile.rows;
+        const bool has_edge = edge_rows > 0 && held.first[tile.along] + rows == operand.rows;
+        if (!may_fit || !has_edge || (tiling_.device_maps && !transposed)) return;
+        const abi::Boxes fitted = boxes_for(edge_rows, tile, transposed);
+        if (fitted.bytes == operand.boxes[0].bytes && fitted.span == operand.boxes[0].span) return;
+        operand.edge_row = operand.rows - edge_rows;
+        operand.boxes[1] = fitted;
+        if (fitted.height == operand.boxes[0].height) return;
+        operand.boxes[1].map = 1;
+        fields[1] = map_for(operand.view[0], fitted);
     }
 
 private:
+    /// Boxes that cover a tile's first `rows`.
+    [[nodiscard]] abi::Boxes boxes_for(int rows, const OperandTiling &tile, bool transposed) const {
+        const auto round_up = [](int value, int step) { return (value + step - 1) / step * step; };
+        const int row_bytes = tiling_.tile_k * tile.bytes, holders = tile.is_halved ? tile.sharers : 1;
+        if (transposed) {
+            const int span = round_up(rows, 64);
+            return {0, tiling_.tile_k * holders / tile.sharers, span, span * row_bytes / holders};
+        }
+        const int count = std::max(tile.parts, tile.sharers);
+        if (count == 1) return {0, rows, rows, rows * row_bytes};
+        const int height = round_up(rows, 8 * count) / count;
+        return {0, height, round_up(rows, 8), count * height * row_bytes / holders};
+    }
+
     const abi::ContractionParams &params_;
     const abi::ContractionTraits &traits_;
     const abi::ContractionTiling &tiling_;
@@ -70,7 +101,7 @@ private:
 void mend_for_small_tensor(const abi::MapFields &fields, const sylvite_device &device, abi::TensorMap &map) {
     constexpr int last_faulty_driver = 13010;
     constexpr unsigned long long small_bytes = 128ULL << 10, faulty_bit = 1ULL << 21;
-    if (device.sm < 100 || driver().version > last_faulty_driver) return;
+    if (!planning::family_of(device.sm).has_small_map_fault || driver().version > last_faulty_driver) return;
     unsigned long long span = fields.extents[0] * fields.element_bytes;
     for (int d = 1; d < fields.rank; d++) span += (fields.extents[d] - 1) * fields.strides[d - 1];
     if (span < small_bytes) map.opaque[1] &= ~faulty_bit;
@@ -99,31 +130,32 @@ void encode(const abi::MapFields &fields, const sylvite_device &device, abi::Ten
 } // namespace
 
 abi::MapSetOf<abi::MapFields> describe_maps(abi::ContractionParams &p, const HeldPieces &held,
-                                            const abi::ContractionTraits &traits, const Plan &plan) {
+                                            const abi::ContractionTraits &traits, const planning::Plan &plan) {
     const abi::ContractionTiling &t = plan.tiling();
     const Describer describer(p, traits, t);
     abi::MapSetOf<abi::MapFields> set{};
     if (p.k > 0) {
-        describer.describe_operand(p.a, &set.a, held.a, Piece::m, traits.a_bytes, t.tile_m, 1, t.cluster_n, false);
-        describer.describe_operand(p.b, set.b, held.b, Piece::n, traits.b_bytes, plan.width, traits.sums, t.cluster_m,
-                                   t.pairs());
+        describer.describe_operand(p.a, set.a, held.a, {Piece::m, traits.a_bytes, plan.tile_m(), 1, plan.cluster_n});
+        describer.describe_operand(
+            p.b, set.b, held.b, {Piece::n, traits.b_bytes, plan.tile_n(), traits.products, plan.cluster_m, t.pairs()});
     }
-    if (p.store == abi::Store::by_tma)
-        set.out = describer.describe(p.out, held.out, traits.out_bytes,
-                                     {p.n, p.m, p.out.outer_stride, t.chunk_n, 16, t.has_window ? 1 : 0});
-    if (p.uses_window)
-        set.window = describer.describe(p.out, held.out, traits.out_bytes,
-                                        {p.tile_width, p.m, p.out.outer_stride, t.chunk_n, 16,
-                                         1LL * (p.n - p.tile_width) * traits.out_bytes / 16 + 1});
+    const abi::OutputParams &out = p.out;
+    const auto map_of_output = [&](long long length, long long slides) {
+        return describer.describe(out.matrix, held.out, traits.out_bytes,
+                                  {length, out.m, out.matrix.outer_stride, t.chunk_n, t.swap_operands ? 8 : 16, slides});
+    };
+    if (out.store == abi::Store::by_tma) set.out[0] = map_of_output(out.n, t.has_window ? 1 : 0);
+    if (out.uses_window) set.out[1] = map_of_output(out.tile.n, 1LL * (out.n - out.tile.n) * traits.out_bytes / 16 + 1);
     return set;
 }
 
 void encode_maps(const abi::MapSetOf<abi::MapFields> &fields, const sylvite_device &device,
                  abi::ContractionParams &params) {
-    encode(fields.a, device, params.a.map[0]);
-    for (int i = 0; i < abi::max_sums; i++) encode(fields.b[i], device, params.b.map[i]);
-    encode(fields.out, device, params.out_map);
-    encode(fields.window, device, params.out_window);
+    for (int i = 0; i < 2; i++) {
+        encode(fields.a[i], device, params.a.map[i]);
+        encode(fields.b[i], device, params.b.map[i]);
+        encode(fields.out[i], device, params.out.map[i]);
+    }
 }
 
 } // namespace sylvite::runtime

@@ -1,4 +1,4 @@
-// Describes a contraction's matrices to TMA, in the boxes that device/contraction/producers.cuh expects.
+// Describes a contraction's matrices to TMA, in the boxes that device/tile/tma_loader.cuh expects.
 #pragma once
 #include "runtime/contraction/pieces.h"
 
@@ -11,9 +11,9 @@ struct HeldPieces {
     const Piece &a, &b, &out;
 };
 
-/// Also sets the bytes that fill a stage.
+/// Also sets the operands' boxes.
 abi::MapSetOf<abi::MapFields> describe_maps(abi::ContractionParams &params, const HeldPieces &held,
-                                            const abi::ContractionTraits &traits, const Plan &plan);
+                                            const abi::ContractionTraits &traits, const planning::Plan &plan);
 
 /// Builds them on the host, into the kernel's parameters.
 void encode_maps(const abi::MapSetOf<abi::MapFields> &fields, const sylvite_device &device,

@@ -2,7 +2,7 @@
 
 #include "runtime/ops/operation.h"
 #include "runtime/options.h"
-#include "runtime/typical_devices.h"
+#include "planning/families.h"
 
 #include <array>
 
@@ -35,7 +35,7 @@ void stack_batches(Tensor &a, Tensor &b, Tensor &out) {
 
 /// On the host, a call of several parts first runs them all dry, so that a bad one leaves nothing written.
 Options as_dry_run(Options options) {
-    static const Device any_device = typical_device(80);
+    static const Device any_device = planning::typical_device(planning::oldest_sm());
     options.dry_run = &any_device;
     return options;
 }

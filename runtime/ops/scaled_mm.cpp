@@ -1,5 +1,6 @@
 #include <sylvite/scaled_mm.h>
 
+#include "planning/families.h"
 #include "runtime/ops/fp8_scales.h"
 #include "runtime/variants.h"
 
@@ -101,11 +102,11 @@ extern "C" sylvite_status sylvite_get_fp8_support(const sylvite_device *device, 
                 if (!abi::Architecture{variant.sm, variant.suffix}.runs_on(sm) ||
                     (variant.is_untested && !allows_untested()))
                     continue;
-                // sm_90 and sm_10x take Ada's FP8 instruction, but run it as FP16.
-                const bool is_emulated = std::string_view(variant.instruction) == "QMMA" && sm >= 90 && sm < 120;
+                const bool is_emulated =
+                    std::string_view(variant.instruction) == "QMMA" && planning::family_of(sm).emulates_fp8_mma;
                 support->supported = true;
                 support->native_matmul |= std::strchr(variant.instruction, 'Q') != nullptr && !is_emulated;
-                support->native_conversions |= variant.sm >= 89;
+                support->native_conversions |= planning::family_of(variant.sm).has_fp8;
             }
         }
     });

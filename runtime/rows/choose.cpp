@@ -70,6 +70,7 @@ private:
     [[nodiscard]] RowPlan named_plan(const NamedVariant &named) const {
         const abi::KernelRecord &kernel = *named.kernel;
         require(!named.width, "the variant ", kernel.name, " is given a width, but only products take one");
+        require(!named.cluster, "the variant ", kernel.name, " is given a cluster, but only products take one");
         const std::optional<RowPlan> plan =
             named.pair ? row_plan(kernel, table_.rows, problem_, call_.device(), (*named.pair)[0], (*named.pair)[1])
                        : best_row_plan(kernel, table_.rows, problem_, call_.device());
@@ -104,7 +105,7 @@ private:
         typical.conditions &= table_.sizeless_conditions;
         if (typical.alignment == abi::Alignment::peeled) typical.alignment = abi::Alignment::any;
         const RowPlan plan = best_plan(typical);
-        return named_plan({plan.kernel, std::array{plan.threads, static_cast<int>(plan.splits)}, {}});
+        return named_plan({plan.kernel, std::array{plan.threads, static_cast<int>(plan.splits)}, {}, {}});
     }
 
     const Call &call_;

@@ -2,7 +2,7 @@
 #pragma once
 #include "abi/kernel_table.h"
 #include "abi/requests.h"
-#include "runtime/arithmetic.h"
+#include "planning/arithmetic.h"
 
 #include <sylvite/runtime.h>
 
@@ -10,6 +10,8 @@
 #include <string>
 
 namespace sylvite::runtime {
+
+using planning::divide_up;
 
 struct RowProblem {
     long long columns = 0, rows = 0;

@@ -1,6 +1,6 @@
 // Shows the tools what each launch of a call could have chosen.
 #pragma once
-#include "runtime/contraction/cost_model.h"
+#include "planning/cost_model.h"
 #include "runtime/tuning/table.h"
 
 #include <functional>
@@ -10,7 +10,7 @@ namespace sylvite::runtime {
 
 struct Alternative {
     std::string variant;                           // As `options.variant` takes it.
-    std::function<double(const Costs &)> estimate; // Row kernels have none.
+    std::function<double(const planning::Costs &)> estimate; // Row kernels have none.
 };
 
 struct Decision {

@@ -19,16 +19,15 @@ constexpr int skipped = 4;
 constexpr const char *pipeline_name = "sylvite_matmul_bf16_bf16", *variant_prefix = "sm_100f.128x256";
 
 const std::map<std::string, Edit> &faults() {
-    static const std::string kernel = "contraction/tcgen05_kernel.cuh";
+    static const std::string part = "tile/tcgen05_multiplier.cuh", kernel = "contraction/tcgen05_kernel.cuh";
     static const std::map<std::string, Edit> all = {
         {"swizzle", {"abi/descriptors.h", "swizzle_128 = 2", "swizzle_128 = 4"}},
-        {"phase", {kernel, "Turn turn{accumulators};", "Turn turn{accumulators, 0, 1};"}},
-        {"wait-for-sums", {kernel, "shared.sum_ring.wait_full(turn);", ""}},
-        {"wait-for-loads", {kernel, "wait_for_tensor_loads<sums * size>(to[0]);", ""}},
-        {"lanes", {kernel, "first_lane(warp * 32)", "first_lane((warp ^ 1) * 32)"}},
-        {"allocation",
-         {kernel, "tensor_columns = accumulators * Schedule::tile_n", "tensor_columns = Schedule::tile_n / 2"}},
-        {"free", {kernel, "if (warp == multiplying_warp) free", "if (false) free"}}};
+        {"phase", {part, "reading{Accumulators::count};", "reading{Accumulators::count, 0, 1};"}},
+        {"wait-for-accumulator", {part, "accumulators.ring.wait_full(reading);", ""}},
+        {"wait-for-loads", {part, "wait_for_tensor_loads<products * size>(to[0]);", ""}},
+        {"lanes", {part, "first_lane(warp * 32)", "first_lane((warp ^ 1) * 32)"}},
+        {"allocation", {part, "allocated_columns = count * columns", "allocated_columns = columns / 2"}},
+        {"free", {kernel, "if (warp == multiplying_warp) shared.accumulators.free();", ""}}};
     return all;
 }
 

@@ -9,7 +9,7 @@
 #include "halide_smoothed.h"
 #include "pasted_float_product.h"
 #include "pasted_smoothed.h"
-#include "runtime/typical_devices.h"
+#include "planning/families.h"
 #include "tests/runtime/support.h"
 
 #include <HalideBuffer.h>
@@ -135,7 +135,7 @@ TEST_ON_BOTH(centred, "a fallback may add Funcs of its own") {
 }
 
 TEST_CASE("the fallback's schedule takes sizes that are smaller than its tiles, or no multiple of them") {
-    const Device device = runtime::typical_device(90);
+    const Device device = planning::typical_device(90);
     Options options;
     options.dry_run = &device;
     for (const auto &[m, n, k] : awkward_sizes) {

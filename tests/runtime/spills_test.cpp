@@ -1,5 +1,5 @@
 #include "abi/pipeline.h"
-#include "runtime/typical_devices.h"
+#include "planning/families.h"
 #include "tests/runtime/support.h"
 
 #include <cstring>
@@ -31,7 +31,7 @@ TEST_CASE("only the variants that are known to spill are left out") {
 
 TEST_CASE("forcing a variant that was left out gives the reason") {
     const Array x = constant(SYLVITE_BF16, {8, 8}, SYLVITE_HOST, 1), out(SYLVITE_BF16, {8, 8}, SYLVITE_HOST);
-    const Device device = runtime::typical_device(90);
+    const Device device = planning::typical_device(90);
     Choice choice;
     Options options;
     options.dry_run = &device;

@@ -1,4 +1,4 @@
-#include "runtime/typical_devices.h"
+#include "planning/families.h"
 #include "tests/runtime/support.h"
 
 #include <set>
@@ -10,7 +10,7 @@ using Catch::Matchers::Equals;
 
 /// A well-known GPU of the variant's own architecture.
 Device device_for(const std::string &variant) {
-    return runtime::typical_device(variant == "cpu" ? 80 : std::stoi(variant.substr(std::string_view("sm_").size())));
+    return planning::typical_device(variant == "cpu" ? 80 : std::stoi(variant.substr(std::string_view("sm_").size())));
 }
 
 TEST_CASE("a stated call reaches every shipped pipeline") {
@@ -27,7 +27,7 @@ TEST_CASE("every variant, for any GPU, takes all the cases of its sweep") {
 }
 
 TEST_CASE("a variant that takes no case fails its sweep") {
-    CHECK_THROWS_WITH(cases_for(shipped_pipelines().at(0), "sm_90a.none", 1, runtime::typical_device(90)),
+    CHECK_THROWS_WITH(cases_for(shipped_pipelines().at(0), "sm_90a.none", 1, planning::typical_device(90)),
                       ContainsSubstring("took none") && ContainsSubstring("sm_90a.none"));
     Testbed wrong_memory(SYLVITE_HOST);
     Random random(1);
@@ -79,7 +79,7 @@ TEST_CASE("no GPU refuses a call of any size and layout, in the invariant mode o
                 Case check = random_case(pipeline, 14, random);
                 check.batch_invariant = i % 4 > 0;
                 try {
-                    dry_run(check, runtime::typical_device(sm));
+                    dry_run(check, planning::typical_device(sm));
                 } catch (const Error &error) {
                     refusal = error.what() + ("; " + describe(check));
                 }

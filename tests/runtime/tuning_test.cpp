@@ -1,4 +1,4 @@
-#include "runtime/typical_devices.h"
+#include "planning/families.h"
 #include "tests/runtime/support.h"
 #include "tools/tune/table_file.h"
 #include "tools/tune/tuner.h"
@@ -24,7 +24,7 @@ const std::string first_format =
 struct Tuning {
     const fs::path folder = fs::temp_directory_path() / ("sylvite-tuning-" + std::to_string(getpid()));
     const fs::path file = folder / "my table.tuning";
-    Device device = runtime::typical_device(90);
+    Device device = planning::typical_device(90);
     Product product;
     std::vector<std::string> warnings;
     std::ostringstream progress;

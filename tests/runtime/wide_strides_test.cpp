@@ -1,6 +1,6 @@
 // Strides that need more than 32 bits. Only the elements of such a view are ever touched, so it costs addresses alone.
 #include "abi/pipeline.h"
-#include "runtime/typical_devices.h"
+#include "planning/families.h"
 #include "tests/runtime/support.h"
 #include "transpose.h"
 
@@ -150,7 +150,7 @@ TEST_CASE("all but a product's scales and biases take wide strides, and a loop n
     }
     Tensor in(nullptr, SYLVITE_BF16, {2, 8}), out(nullptr, SYLVITE_BF16, {8, 2});
     in.strides[0] = Spreader::largest_stride;
-    const Device device = runtime::typical_device(90);
+    const Device device = planning::typical_device(90);
     Options options;
     options.dry_run = &device;
     CHECK(transpose(&in, &out, &options) == SYLVITE_UNSUPPORTED);

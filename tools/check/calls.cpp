@@ -1,7 +1,7 @@
 #include "tools/check/calls.h"
 
 #include "abi/text.h"
-#include "runtime/typical_devices.h"
+#include "planning/families.h"
 
 #include <cmath>
 #include <map>
@@ -140,7 +140,7 @@ std::map<const sylvite_pipeline *, std::vector<Call>> sort_by_pipeline() {
     std::vector<Call> calls;
     add_products(calls);
     add_row_operations(calls);
-    const Device any_device = runtime::typical_device(80);
+    const Device any_device = planning::typical_device(80);
     std::map<const sylvite_pipeline *, std::vector<Call>> sorted;
     for (const Call &call : calls) {
         try {

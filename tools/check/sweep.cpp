@@ -2,9 +2,10 @@
 
 #include "abi/kernel_table.h"
 #include "abi/text.h"
-#include "runtime/typical_devices.h"
+#include "planning/families.h"
 
 #include <algorithm>
+#include <bit>
 #include <regex>
 
 namespace sylvite::oracle {
@@ -12,25 +13,29 @@ namespace {
 
 /// What a variant's name says of it.
 struct Tile {
-    int64_t m = 32, n = 32, k = 16, stages = 2, cluster = 1, max_splits = 1, narrowest = 0, step = 0;
+    int64_t m = 32, n = 32, k = 16, stages = 2, cluster_m = 1, cluster_n = 1, max_splits = 1, narrowest = 0, step = 0;
+    bool cluster_shrinks = false, narrows_m = false;
+
+    int64_t &width() { return narrows_m ? m : n; }
 
     explicit Tile(const std::string &variant) {
         std::smatch found;
         const auto number = [&](int group) { return std::stoll(found[group]); };
         if (std::regex_search(variant, found, std::regex(R"((\d+)x(\d+)x(\d+)_s(\d+))")))
             std::tie(m, n, k, stages) = std::tuple(number(1), number(2), number(3), number(4));
-        if (std::regex_search(variant, found, std::regex(R"(_c(\d+)x(\d+))"))) cluster = number(1) * number(2);
+        if (std::regex_search(variant, found, std::regex(R"(_(c|upto)(\d+)x(\d+))")))
+            std::tie(cluster_shrinks, cluster_m, cluster_n) = std::tuple(found[1] == "upto", number(2), number(3));
         if (std::regex_search(variant, found, std::regex(R"(_split(\d+))"))) max_splits = number(1);
-        if (std::regex_search(variant, found, std::regex(R"(_n(\d+)by(\d+))")))
-            std::tie(narrowest, step) = std::pair(number(1), number(2));
+        if (std::regex_search(variant, found, std::regex(R"(_([mn])(\d+)by(\d+))")))
+            std::tie(narrows_m, narrowest, step) = std::tuple(found[1] == "m", number(2), number(3));
     }
 };
 
 std::string random_split(const std::string &variant, const Tile &tile, Random &random) {
     if (tile.max_splits == 1) return "";
-    const int64_t most_in_cluster = variant.starts_with("sm_90") ? std::min(8 / tile.cluster, tile.max_splits) : 1;
+    const int64_t most_in_cluster = variant.starts_with("sm_90") ? std::min(8 / (tile.cluster_m * tile.cluster_n), tile.max_splits) : 1;
     const int64_t in_cluster = std::min(random.one_of<int64_t>({1, 2, 3, 4, 8}), most_in_cluster);
-    const bool stays_in_cluster = variant.starts_with("sm_90") && variant.find("_swap") == std::string::npos;
+    const bool stays_in_cluster = variant.starts_with("sm_90") && (tile.narrows_m || variant.find("_swap") == std::string::npos);
     const int64_t across = stays_in_cluster ? 1 : random.one_of<int64_t>({1, 1, 2, 3, 11});
     return concat("/", in_cluster, "x", std::min(across, tile.max_splits / in_cluster));
 }
@@ -84,14 +89,19 @@ private:
 
     Case product_case(int turn) {
         Tile tile = tile_;
+        if (tile.cluster_shrinks) {
+            tile.cluster_m >>= random_.below(std::bit_width(static_cast<uint64_t>(tile.cluster_m)));
+            tile.cluster_n >>= random_.below(std::bit_width(static_cast<uint64_t>(tile.cluster_n)));
+        }
         std::string forced = variant_ + random_split(variant_, tile, random_);
         if (tile.narrowest > 0) {
-            if (turn % 3 != 2) tile.n -= tile.step * (1 + random_.below((tile.n - tile.narrowest) / tile.step));
-            forced += concat("/w", tile.n);
+            if (turn % 3 != 2) tile.width() -= tile.step * (1 + random_.below((tile.width() - tile.narrowest) / tile.step));
+            forced += concat("/w", tile.width());
         }
+        if (tile.cluster_shrinks) forced += concat("/c", tile.cluster_m, "x", tile.cluster_n);
         const auto mode = std::get<Product>(
             first_accepted([&](int) { return forcing(random_call(pipeline_, random_), forced); }).call);
-        const bool is_narrowed = tile.n < tile_.n;
+        const bool is_narrowed = tile.n < tile_.n || tile.m < tile_.m;
         if (mode.is_gated()) tile.n /= 2;
         const auto around = [&](int64_t edge, int step) {
             const std::array<int64_t, 7> sizes = {2 * edge + 1, edge, edge - 1, 1, edge + 1, 2 * edge, edge + 16};
@@ -175,7 +185,7 @@ std::vector<Case> cases_for(const sylvite_pipeline *pipeline, const std::string 
 }
 
 std::string sweep_variant(const sylvite_pipeline *pipeline, const std::string &variant, int count, Testbed &testbed) {
-    const Device device = variant == "cpu" ? runtime::typical_device(80) : usable_gpu().value();
+    const Device device = variant == "cpu" ? planning::typical_device(80) : usable_gpu().value();
     CaseFinder finder(pipeline, variant, device);
     for (int turn = 0; turn < count; turn++) {
         try {

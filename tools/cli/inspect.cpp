@@ -1,7 +1,7 @@
 // The commands that describe the build, and need no GPU.
 #include "abi/pipeline.h"
 #include "abi/text.h"
-#include "runtime/typical_devices.h"
+#include "planning/families.h"
 #include "tools/check/sweep.h"
 #include "tools/cli/commands.h"
 #include "tools/common/modes.h"
@@ -13,7 +13,7 @@ namespace sylvite::cli {
 namespace {
 
 Device device_to_explain(const tools::CommandLine &line) {
-    Device device = oracle::usable_gpu().value_or(runtime::typical_device(90));
+    Device device = oracle::usable_gpu().value_or(planning::typical_device(90));
     if (line.has("sm")) {
         // Takes 90, 9.0, sm_90 and sm_90a alike.
         std::string digits = line.text("sm").substr(line.text("sm").starts_with("sm_") ? 3 : 0);
@@ -23,7 +23,7 @@ Device device_to_explain(const tools::CommandLine &line) {
         if (sm < 10 || sm > 999)
             throw std::invalid_argument(
                 concat("--sm is \"", line.text("sm"), "\", but must be an SM version such as 90"));
-        device = runtime::typical_device(static_cast<int>(sm));
+        device = planning::typical_device(static_cast<int>(sm));
     }
     device.multiprocessors = static_cast<int32_t>(line.number("multiprocessors", device.multiprocessors, 1, 10000));
     return device;

@@ -12,7 +12,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 _ROOT = Path(__file__).resolve().parents[2]
-HEADER = _ROOT / "runtime/contraction/cost_model.h"
+HEADER = _ROOT / "planning/cost_model.h"
 LIBRARY = _ROOT / "build/lib/libsylvite_estimates.so"
 
 _STRUCT = re.compile(r"^struct Costs \{.*?^\};", re.DOTALL | re.MULTILINE)

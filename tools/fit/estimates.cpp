@@ -1,6 +1,6 @@
 // The cost model's estimates behind a C interface, for cost_model.py. It needs no GPU.
+#include "planning/families.h"
 #include "runtime/tuning/survey.h"
-#include "runtime/typical_devices.h"
 #include "tools/common/modes.h"
 
 #include <cstring>
@@ -8,7 +8,7 @@
 namespace sylvite::fit {
 namespace {
 
-using runtime::Costs;
+using planning::Costs;
 
 /// Those of every problem so far. A plan's number is its place here.
 std::vector<runtime::Alternative> plans;
@@ -17,7 +17,7 @@ std::string reply;
 void add_plans(int sm, int multiprocessors, int argc, char **argv) {
     const tools::CommandLine line(argc, argv, {"mode", "layout", "out"}, {});
     const tools::Run run = tools::runs_for(tools::given_shapes(line), line).at(0);
-    Device device = runtime::typical_device(sm);
+    Device device = planning::typical_device(sm);
     device.multiprocessors = multiprocessors;
     Options options;
     options.dry_run = &device;

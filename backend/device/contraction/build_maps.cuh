@@ -1,6 +1,7 @@
 // Builds tensor maps on the device, where the addresses of batches that are given by pointers are known.
 #pragma once
-#include "contraction/prelude.cuh"
+#include "instructions/grid.cuh"
+#include "tile/coordinates.cuh"
 
 using sylvite::abi::BuildMapsParams;
 using sylvite::abi::MapFields;
@@ -41,7 +42,7 @@ INLINE void set_fields(u32 map, const MapFields &fields) {
 INLINE void run_build_maps(const BuildMapsParams &p) {
     __shared__ __align__(128) u32 drafts[MapSet::size][32];
     const int warp = warp_index();
-    const MapFields &fields = (&p.fields.a)[warp];
+    const MapFields &fields = (&p.fields.a[0])[warp];
     let_next_kernel_start();
     drafts[warp][lane_index()] = 0;
     __syncwarp();
@@ -55,7 +56,7 @@ INLINE void run_build_maps(const BuildMapsParams &p) {
     __syncwarp();
     asm volatile(
         "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;" ::"l"(
-            &reinterpret_cast<MapSet *>(p.sets)[blockIdx.x].a + warp),
+            &reinterpret_cast<MapSet *>(p.sets)[blockIdx.x].a[0] + warp),
         "r"(map)
         : "memory");
 }

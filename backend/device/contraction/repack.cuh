@@ -1,6 +1,7 @@
 // Copies an operand of any strides and alignment into aligned K-major rows, which every main loop can read.
 #pragma once
-#include "contraction/prelude.cuh"
+#include "instructions/grid.cuh"
+#include "tile/coordinates.cuh"
 
 using sylvite::abi::repack_threads;
 using sylvite::abi::repack_tile_bytes;

@@ -3,111 +3,176 @@
 // Cooperating consumers split each tile's rows. Ping-pong consumers take alternate tiles, so that one's epilogue
 // runs under the other's main loop.
 #pragma once
-#include "contraction/fragment_epilogue.cuh"
-#include "contraction/gather_epilogue.cuh"
-#include "contraction/split_exchange.cuh"
-#include "contraction/wgmma_consumer.cuh"
+#include "contraction/producers.cuh"
+#include "tile/register_epilogue.cuh"
+#include "tile/split_exchange.cuh"
+#include "tile/transposing_store.cuh"
+#include "tile/warp_store.cuh"
+#include "tile/wgmma_multiplier.cuh"
 
-constexpr int consumer_threads = Schedule::consumers * 128;
-using Sender = ChunkSender<row_blocks, 64>;
-constexpr bool has_exchange = Schedule::persistent && Schedule::max_splits > 1;
+template <class Schedule, class Algorithm>
+struct WgmmaKernel {
+    using Parts = ContractionParts<Schedule, Algorithm>;
+    using Producers = ::Producers<Parts>;
+    using Stages = typename Producers::Stages;
+    using Output = typename Parts::Output;
+    static constexpr bool persistent = Schedule::persistent, ping_pong = Schedule::ping_pong;
+    static constexpr bool transposes = Schedule::swap_operands, has_exchange = persistent && Parts::splits_k;
+    static constexpr int consumer_warps = Schedule::consumers * 4, consumer_threads = consumer_warps * 32;
+    static constexpr int warps_per_tile = ping_pong ? 4 : consumer_warps;
+    static constexpr int blocks = Parts::Rows::size / 16 / warps_per_tile;
+    /// Barrier 0 is the whole block's. Each warpgroup has its own of the first and of the last.
+    static constexpr int turn_barrier = 1, consumers_barrier = 3, store_barrier = 4;
+    static constexpr int steps_to_store = 5; // About as long as every block's first outputs take to leave.
 
-struct Shared {
-    union {
-        Stages stages;
-        Either<Schedule::persistent, char, SumTile> sum_tile;
+    using Multiplier = WgmmaMultiplier<Stages, typename Parts::Cluster,
+                                       WgmmaShape{.blocks = blocks,
+                                                  .promotes = Schedule::promotes,
+                                                  .hides_clearing = ping_pong || !persistent,
+                                                  .pauses = Schedule::defers_outputs,
+                                                  .narrows_transposed_rows = transposes}>;
+    using Sink = Either<transposes,
+                        TransposingStore<Output, typename Producers::Maps,
+                                         TransposingStoreShape{.blocks = blocks,
+                                                               .chunk_n = Schedule::chunk_n,
+                                                               .round = Schedule::store_round,
+                                                               .buffers = Schedule::store_buffers}>,
+                        WarpStore<Output, typename Producers::Maps,
+                                  WarpStoreShape{.blocks = blocks,
+                                                 .block_pitch = 64,
+                                                 .subtile_width = Schedule::subtile_width,
+                                                 .chunk_n = Schedule::chunk_n,
+                                                 .buffers = Schedule::store_buffers,
+                                                 .has_window = Schedule::has_window,
+                                                 .defers = Schedule::defers_outputs}>>;
+
+    struct PersistentShared {
+        typename Stages::Tiles tiles;
+        typename Sink::Buffers outputs[transposes ? Schedule::consumers : consumer_warps];
+        typename Producers::Storage producers;
+        SplitExchange<has_exchange ? consumer_warps : 1> exchange;
     };
-    Either<Schedule::persistent, Chunk[Schedule::consumers * 4][Schedule::chunks_per_warp], char> chunks;
-    Handover handover;
-    SplitExchange<has_exchange ? Schedule::consumers * 4 : 1, row_blocks * block_sums> exchange;
-};
-static_assert(sizeof(Shared) <= Schedule::shared_bytes);
+    struct OneTileShared {
+        union {
+            typename Stages::Tiles tiles;
+            typename Parts::AccumulatorTile accumulator;
+        };
+        typename Producers::Storage producers;
+    };
+    using Shared = Either<persistent, PersistentShared, OneTileShared>;
+    static_assert(sizeof(Shared) <= Schedule::shared_bytes);
 
-/// Barrier 0 is the whole block's.
-constexpr int turn_barrier = 1, consumers_barrier = 3;
+    static INLINE void run(const ContractionParams &p, const Algorithm &algorithm) {
+        const Parts parts{p, algorithm};
+        if (parts.adds_partials()) return parts.add_partials();
+        Shared &shared = shared_memory_as<Shared>();
+        const Producers producers{parts, shared.tiles, shared.producers};
+        const auto cluster = parts.cluster();
+        const int warp = warp_index();
+        Producers::prefetch_maps(p);
+        producers.init(Stages::releases(cluster, warps_per_tile), warps_per_tile);
+        if constexpr (has_exchange)
+            if (threadIdx.x == 128) shared.exchange.init();
+        __syncthreads();
+        if (cluster.blocks() > 1) meet_cluster();
+        let_next_kernel_start();
 
-template <class Storage>
-INLINE void consume_tiles(const ContractionParams &p, const Arguments &args, Storage &shared, int warp) {
-    Consumer consumer(p, shared.stages, shared.handover, warp);
-    Sender sender(p, shared.chunks[warp], consumer.first_row);
-    RunningMaximum largest;
-    Handover &handover = shared.handover;
-    Turn term_turn{Handover::term_slots};
-    int tile = first_tile();
-    const auto skip_other_groups_tile = [&] { consumer.skip_tile(), term_turn.advance(), tile += tile_stride(); };
-    if (Schedule::ping_pong && consumer.group == 1) skip_other_groups_tile();
-
-    while (tile < p.cluster_tiles) {
-        if (Schedule::ping_pong && tile != first_tile()) sync_threads(turn_barrier + consumer.group, consumer_threads);
-        Consumer::Sums sums;
-        consumer.accumulate(
-            sums,
-            [&] {
-                if (Schedule::ping_pong && tile + tile_stride() < p.cluster_tiles)
-                    signal_threads(turn_barrier + 1 - consumer.group, consumer_threads);
-            },
-            [&] { sender.flush(); });
-
-        handover.term_ring.wait_full(term_turn);
-        const Place place = handover.places[term_turn.slot];
-        if (!splits_in_cluster(p) ||
-            shared.exchange.add(p, &shared.stages, warp, place.m + consumer.first_row < p.m, sums[0]))
-            finish_fragments(p, args, handover.terms[term_turn.slot], place, sender, largest,
-                             [&](auto &to, int patch, bool is_constant) {
-                                 pick_patch<0, Sender::patches>(to, sums, patch, is_constant);
-                             });
-        handover.term_ring.empty[term_turn.slot].arrive();
-        term_turn.advance(), tile += tile_stride();
-        if (Schedule::ping_pong) skip_other_groups_tile();
-    }
-    sender.close();
-    largest.publish(p);
-}
-
-template <class Storage>
-INLINE void consume_one_tile(const ContractionParams &p, const Arguments &args, Storage &shared, int warp) {
-    const Place place = place_of(p, first_tile());
-    Consumer consumer(p, shared.stages, shared.handover, warp);
-    Consumer::Sums sums;
-    consumer.accumulate(sums, [] {}, [] {});
-
-    sync_threads(consumers_barrier, consumer_threads); // The sums take the stages' place.
-    EACH (block, row_blocks) shared.sum_tile.put(sums[block], consumer.first_row + block * 64, 0);
-    if (splits_in_cluster(p)) {
-        share_with_cluster();
-    } else {
-        sync_threads(consumers_barrier, consumer_threads);
-    }
-    if (has_terms) shared.handover.term_ring.wait_full({1});
-    finish_tile<consumer_threads>(p, args, place, shared.sum_tile, shared.handover.terms[0], threadIdx.x - 128);
-}
-
-INLINE void run_contraction(const ContractionParams &p, const Arguments &args) {
-    if (adds_partials(p)) return finish_partials(p, args);
-    Shared &shared = shared_memory_as<Shared>();
-    const int warp = warp_index();
-    prefetch_maps(p);
-    shared.handover.init(stage_readers, groups_per_tile * 4);
-    if (has_exchange && threadIdx.x == 128) shared.exchange.init();
-    __syncthreads();
-    if (cluster_blocks > 1) meet_cluster();
-    let_next_kernel_start();
-
-    if (warp < 4) {
-        if constexpr (Schedule::producer_registers > 0) give_up_registers<Schedule::producer_registers>();
-        produce(p, args, shared.stages, shared.handover, warp);
-        if (splits_in_cluster(p)) meet_cluster();
-    } else {
-        if constexpr (Schedule::producer_registers > 0) take_registers<Schedule::consumer_registers>();
-        if (warp == 4) prefetch_first_steps<Rows>(p);
-        if (warp == 5) prefetch_first_steps<Columns>(p);
-        wait_for_previous_kernel();
-        if constexpr (Schedule::persistent) {
-            consume_tiles(p, args, shared, warp - 4);
+        if (warp < 4) {
+            if constexpr (Schedule::producer_registers > 0) give_up_registers<Schedule::producer_registers>();
+            producers.run(warp);
+            if (cluster.splits_k()) meet_cluster();
         } else {
-            consume_one_tile(p, args, shared, warp - 4);
+            if constexpr (Schedule::producer_registers > 0) take_registers<Schedule::consumer_registers>();
+            producers.prefetch_first_steps(warp - 4);
+            wait_for_previous_kernel();
+            consume(parts, producers, shared, warp - 4);
+        }
+        // Other blocks may still signal this one's barriers, or read its accumulator.
+        if (cluster.splits_k() ? !persistent : cluster.blocks() > 1) meet_cluster();
+    }
+
+    static INLINE Multiplier multiplier_of(const Parts &parts, const Producers &producers, int warp) {
+        const int first_block = ping_pong ? 0 : warp / 4 * blocks;
+        return {producers.stages(), parts.cluster(), parts.formats(), parts.used_columns(), first_block, warp % 4};
+    }
+
+    static INLINE void consume(const Parts &parts, const Producers &producers, PersistentShared &shared, int warp) {
+        const int group = warp / 4;
+        Multiplier multiplier = multiplier_of(parts, producers, warp);
+        Sink sink = sink_of(parts.output(), shared, warp, multiplier.first_row);
+        RegisterEpilogue<Output, Algorithm, Sink, ping_pong> epilogue(parts.output(), parts.algorithm, sink);
+        auto scheduler = parts.scheduler();
+        PipelineState epilogue_state{Producers::epilogue_stages};
+        const auto advance = [&] {
+            epilogue_state.advance();
+            scheduler.advance();
+        };
+        const auto skip_other_groups_tile = [&] {
+            multiplier.skip(scheduler.steps().count);
+            advance();
+        };
+        if (ping_pong && group == 1) skip_other_groups_tile();
+
+        while (scheduler.has_tile()) {
+            if (ping_pong && !scheduler.is_first()) sync_threads(turn_barrier + group, consumer_threads);
+            const auto pass_turn = [&] {
+                if (ping_pong && scheduler.has_next()) signal_threads(turn_barrier + 1 - group, consumer_threads);
+            };
+            typename Multiplier::Accumulator accumulator;
+            multiplier.accumulate(accumulator, scheduler.steps().count, steps_to_store + 2 * group, pass_turn,
+                                  [&] { sink.flush(); });
+            producers.with_epilogue_operands(epilogue_state, [&](const auto &broadcasts, const TileCoord &coord) {
+                if (!add_splits(parts, shared, sink, coord, warp, multiplier.first_row, accumulator)) return;
+                epilogue.finish_tile(broadcasts, coord, [&](auto &to, int subtile, bool is_constant) {
+                    pick_columns(to, accumulator, subtile, is_constant);
+                });
+            });
+            advance();
+            if (ping_pong) skip_other_groups_tile();
+        }
+        epilogue.close();
+    }
+
+    static INLINE Sink sink_of(Output out, PersistentShared &shared, int warp, int first_row) {
+        if constexpr (transposes) {
+            return {out, shared.outputs[warp / 4], first_row, store_barrier + warp / 4};
+        } else {
+            return {out, shared.outputs[warp], first_row};
         }
     }
-    // Other blocks may still signal this one's barriers, or read its sums.
-    if (splits_in_cluster(p) ? !Schedule::persistent : cluster_blocks > 1) meet_cluster();
-}
+
+    /// Gives whether this warp has outputs to finish. The splits meet in the stages' place.
+    static INLINE bool add_splits(const Parts &parts, PersistentShared &shared, Sink &sink, const TileCoord &coord,
+                                  int warp, int first_row, typename Multiplier::Accumulator &accumulator) {
+        const auto cluster = parts.cluster();
+        if constexpr (transposes) {
+            const int width = parts.output().end_m(coord) - coord.m;
+            sink.range = {0, min(width, Output::M::size)};
+            if (cluster.splits_k())
+                sink.range = shared.exchange.add_by_columns(cluster, &shared.tiles, warp, sink.range.end, accumulator);
+            return true;
+        } else {
+            const bool has_rows = coord.m + first_row < parts.p.out.m;
+            return !cluster.splits_k() || shared.exchange.add_by_warp(cluster, &shared.tiles, warp, has_rows,
+                                                                      parts.used_columns(), accumulator);
+        }
+    }
+
+    static INLINE void consume(const Parts &parts, const Producers &producers, OneTileShared &shared, int warp) {
+        const auto scheduler = parts.scheduler();
+        const TileCoord coord = scheduler.coord();
+        Multiplier multiplier = multiplier_of(parts, producers, warp);
+        typename Multiplier::Accumulator accumulator;
+        multiplier.accumulate(accumulator, scheduler.steps().count, 0, [] {}, [] {});
+
+        sync_threads(consumers_barrier, consumer_threads); // The accumulator takes the stages' place.
+        EACH (block, blocks) shared.accumulator.put(accumulator[block], multiplier.first_row + block * 64, 0);
+        if (parts.cluster().splits_k()) {
+            share_with_cluster();
+        } else {
+            sync_threads(consumers_barrier, consumer_threads);
+        }
+        parts.staged_epilogue(producers.only_broadcasts(), coord)
+            .template finish_tile<consumer_threads>(shared.accumulator, parts.cluster(), threadIdx.x - 128);
+    }
+};

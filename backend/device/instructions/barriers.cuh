@@ -1,4 +1,4 @@
-// Shared-memory barriers, and the ring of full and empty slots that links a producer to its consumers.
+// Shared-memory barriers.
 #pragma once
 #include "instructions/grid.cuh"
 
@@ -53,37 +53,3 @@ struct Barrier {
 INLINE void publish_barriers() {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
-
-/// A role's position in a ring.
-struct Turn {
-    int slots, slot = 0;
-    u32 lap = 0;
-
-    INLINE void advance() {
-        if (++slot == slots) slot = 0, lap ^= 1;
-    }
-    INLINE void advance(u32 count) {
-        const u32 ahead = slot + count;
-        slot = ahead % slots, lap ^= ahead / slots & 1;
-    }
-};
-
-template <int most_slots>
-struct Ring {
-    Barrier full[most_slots], empty[most_slots];
-
-    /// One thread calls each of these. The instruction is uniform, so lanes would only take turns, slowly.
-    INLINE void init_full(int producers) {
-        EACH (slot, most_slots) full[slot].init(producers);
-    }
-    INLINE void init_empty(int consumers) {
-        EACH (slot, most_slots) empty[slot].init(consumers);
-    }
-    INLINE void wait_full(Turn turn) { full[turn.slot].wait(turn.lap); }
-    INLINE void wait_empty(Turn turn) { empty[turn.slot].wait(turn.lap ^ 1); }
-    /// Waits until every slot that was filled before `turn` has been handed back.
-    INLINE void drain(Turn turn) {
-#pragma unroll 1
-        for (int left = turn.slots; left > 0; left--, turn.advance()) wait_empty(turn);
-    }
-};

@@ -1,4 +1,4 @@
-// Blackwell's tensor memory, and the matrix instruction that sums into it. `blocks` is 1, or 2 for a pair.
+// Blackwell's tensor memory, and the matrix instruction that adds into it. `blocks` is 1, or 2 for a pair.
 // Whole warps call each of these. tests/blackwell has a model that takes this file's place on Hopper.
 #pragma once
 #include "instructions/tma.cuh"
@@ -21,11 +21,11 @@ INLINE void free_tensor_memory(u32 address, int columns) {
 
 #define TENSOR_MULTIPLY(kind)                                                                                          \
     FOR_GROUP("{.reg .pred keep; setp.ne.b32 keep, %4, 0; tcgen05.mma", ".kind::" kind " [%0], %1, %2, %3, keep;}",    \
-              "r"(sums), "l"(rows), "l"(columns), "r"(descriptor), "r"(int(keep)))
+              "r"(d), "l"(rows), "l"(columns), "r"(descriptor), "r"(int(keep)))
 
-/// Starts sums = rows x columns over 32 bytes of k, plus the old sums if `keep`.
+/// Starts d = rows x columns over 32 bytes of k, plus the old d if `keep`.
 template <int blocks, bool is_fp8>
-INLINE void tensor_multiply(u32 sums, u64 rows, u64 columns, u32 descriptor, bool keep) {
+INLINE void tensor_multiply(u32 d, u64 rows, u64 columns, u32 descriptor, bool keep) {
     if (!is_elected_lane()) return;
     if constexpr (is_fp8) {
         TENSOR_MULTIPLY("f8f6f4");
@@ -46,7 +46,7 @@ INLINE void commit_multiplies(Barrier &done) {
     }
 }
 
-/// Starts to load 16 lanes by 16 columns, laid out as mma.sync's sums are. A warp may read only its own 32 lanes.
+/// Starts to load 16 lanes by 16 columns, laid out as mma.sync's accumulator is. A warp may read only its own 32 lanes.
 INLINE void load_tensor_memory(float *to, u32 address) {
     asm volatile("tcgen05.ld.sync.aligned.16x256b.x2.b32 {%0, %1, %2, %3, %4, %5, %6, %7}, [%8];"
                  : "=f"(to[0]), "=f"(to[1]), "=f"(to[2]), "=f"(to[3]), "=f"(to[4]), "=f"(to[5]), "=f"(to[6]),

@@ -1,8 +1,6 @@
-// Hopper's warpgroup matrix instruction: 64 rows by the tile's columns by 32 bytes of k.
+// Hopper's warpgroup matrix instruction: 64 rows by up to 256 columns by 32 bytes of k.
 //
-// Inline PTX can't expand a register list, so the generated file defines WGMMA_WIDTHS(X, ...), which is X(columns,
-// list, ...) for each width of the tile; WGMMA_SUM_OPERANDS(d), for the widest; and WGMMA_IN0 to WGMMA_IN6, the
-// names of the operands after those.
+// Inline PTX can't expand a register list, so whoever uses a width first spells that out, by DEFINE_WGMMA.
 #pragma once
 #include "abi/descriptors.h"
 #include "instructions/shared_memory.cuh"
@@ -18,61 +16,63 @@ struct WgmmaTile {
     INLINE u64 at(int block, int slice) const { return descriptor + block * (8192 >> 4) + slice * slice_step; }
 };
 
+/// `from_shared` gives d = rows x columns over 128 bytes of k, plus the old d if `keep`. `from_registers` does so for one
+/// slice of k. Both leave what lies past `width` alone.
+template <int width>
+struct Wgmma;
+
+#define WGMMA_OPCODE(width, k_and_types) " wgmma.mma_async.sync.aligned.m64n" #width k_and_types " "
+
 // One statement for all four slices compiles several times faster than one for each.
-#define WGMMA_SLICE(instruction, list, operands) " " instruction " " list ", " operands ";"
-#define WGMMA_NEXT_SLICE(instruction, list, flags)                                                                     \
-    " add.u64 rows, rows, " WGMMA_IN3 "; add.u64 columns, columns, " WGMMA_IN4                                         \
-    ";" WGMMA_SLICE(instruction, list, "rows, columns, 1, 1, 1" flags)
-#define WGMMA_STEP(instruction, list, flags)                                                                           \
-    "{.reg .pred keep; .reg .b64 rows, columns; setp.ne.b32 keep, " WGMMA_IN0 ", 0;"                                   \
-    " mov.b64 rows, " WGMMA_IN1 "; mov.b64 columns, " WGMMA_IN2                                                        \
-    ";" WGMMA_SLICE(instruction, list, "rows, columns, keep, 1, 1" flags) WGMMA_NEXT_SLICE(instruction, list, flags)   \
-        WGMMA_NEXT_SLICE(instruction, list, flags) WGMMA_NEXT_SLICE(instruction, list, flags) "}"
-#define WGMMA_OPCODE(n, k_and_types) "wgmma.mma_async.sync.aligned.m64n" #n k_and_types
-
-#define WGMMA_FROM_SHARED(n, list, k_and_types, flags)                                                                 \
-    if constexpr (width == n)                                                                                          \
-        asm volatile(WGMMA_STEP(WGMMA_OPCODE(n, k_and_types), list, flags)                                             \
-                     : WGMMA_SUM_OPERANDS(sums)                                                                        \
-                     : "r"(int(keep)), "l"(rows), "l"(columns), "n"(WgmmaTile<RowForm::transposed>::slice_step),       \
-                       "n"(WgmmaTile<ColumnForm::transposed>::slice_step), "n"(int(RowForm::transposed)),              \
-                       "n"(int(ColumnForm::transposed)));
-#define WGMMA_16_BIT(type)                                                                                             \
-    if constexpr (same<Row, type>) {                                                                                   \
-        WGMMA_WIDTHS(WGMMA_FROM_SHARED, "k16.f32." #type "." #type, ", " WGMMA_IN5 ", " WGMMA_IN6)                     \
-    }
-#define WGMMA_FP8(row, column)                                                                                         \
-    if constexpr (same<Row, row> && same<Column, column>) {                                                            \
-        WGMMA_WIDTHS(WGMMA_FROM_SHARED, "k32.f32." #row "." #column, "")                                               \
-    }
-
-#define WGMMA_FROM_REGISTERS(n, list, type)                                                                            \
-    if constexpr (width == n && same<typename ColumnForm::Element, type>)                                              \
-        asm volatile("{.reg .pred keep; setp.ne.b32 keep, " WGMMA_IN0                                                  \
-                     ", 0;" WGMMA_SLICE(WGMMA_OPCODE(n, "k16.f32." #type "." #type), list,                             \
-                                        "{" WGMMA_IN1 ", " WGMMA_IN2 ", " WGMMA_IN3 ", " WGMMA_IN4 "}, " WGMMA_IN5     \
-                                        ", keep, 1, 1, " WGMMA_IN6) "}"                                                \
-                     : WGMMA_SUM_OPERANDS(sums)                                                                        \
+#define WGMMA_NEXT_SLICE(head, row_step, column_step, flags)                                                           \
+    " add.u64 rows, rows, " row_step "; add.u64 columns, columns, " column_step ";" head                               \
+    ", rows, columns, 1, 1, 1" flags ";"
+#define WGMMA_FROM_SHARED(head, flags, in0, in1, in2, in3, in4, ...)                                                   \
+    asm volatile("{.reg .pred keep; .reg .b64 rows, columns; setp.ne.b32 keep, " in0 ", 0;"                            \
+                 " mov.b64 rows, " in1 "; mov.b64 columns, " in2 ";" head ", rows, columns, keep, 1, 1" flags          \
+                 ";" WGMMA_NEXT_SLICE(head, in3, in4, flags) WGMMA_NEXT_SLICE(head, in3, in4, flags)                   \
+                     WGMMA_NEXT_SLICE(head, in3, in4, flags) "}"                                                       \
+                 : __VA_ARGS__                                                                                         \
+                 : "r"(int(keep)), "l"(rows), "l"(columns), "n"(WgmmaTile<RowFormat::transposed>::slice_step),         \
+                   "n"(WgmmaTile<ColumnFormat::transposed>::slice_step), "n"(int(RowFormat::transposed)),              \
+                   "n"(int(ColumnFormat::transposed)))
+#define WGMMA_16_BIT(type, width, list, in0, in1, in2, in3, in4, in5, in6, ...)                                        \
+    if constexpr (same<typename RowFormat::Element, type>)                                                             \
+        WGMMA_FROM_SHARED(WGMMA_OPCODE(width, "k16.f32." #type "." #type) list, ", " in5 ", " in6, in0, in1, in2, in3, \
+                          in4, __VA_ARGS__);
+#define WGMMA_FP8(row, column, width, list, in0, in1, in2, in3, in4, in5, in6, ...)                                    \
+    if constexpr (same<typename RowFormat::Element, row> && same<typename ColumnFormat::Element, column>)              \
+        WGMMA_FROM_SHARED(WGMMA_OPCODE(width, "k32.f32." #row "." #column) list, "", in0, in1, in2, in3, in4,          \
+                          __VA_ARGS__);
+#define WGMMA_FROM_REGISTERS(type, width, list, in0, in1, in2, in3, in4, in5, in6, ...)                                \
+    if constexpr (same<typename ColumnFormat::Element, type>)                                                          \
+        asm volatile("{.reg .pred keep; setp.ne.b32 keep, " in0                                                        \
+                     ", 0;" WGMMA_OPCODE(width, "k16.f32." #type "." #type) list                                       \
+                     ", {" in1 ", " in2 ", " in3 ", " in4 "}, " in5 ", keep, 1, 1, " in6 ";}"                          \
+                     : __VA_ARGS__                                                                                     \
                      : "r"(int(keep)), "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "l"(columns),           \
-                       "n"(int(ColumnForm::transposed)));
+                       "n"(int(ColumnFormat::transposed)));
 
-/// sums = rows x columns over 128 bytes of k, plus the old sums if `keep`. Those past `width` are left alone.
-template <class RowForm, class ColumnForm, int width, int count>
-INLINE void wgmma_step(float (&sums)[count], u64 rows, u64 columns, bool keep) {
-    using Row = typename RowForm::Element;
-    using Column = typename ColumnForm::Element;
-    WGMMA_16_BIT(bf16)
-    WGMMA_16_BIT(f16)
-    WGMMA_FP8(e4m3, e4m3)
-    WGMMA_FP8(e4m3, e5m2)
-    WGMMA_FP8(e5m2, e4m3)
-    WGMMA_FP8(e5m2, e5m2)
-}
-
-/// One slice of k.
-template <class ColumnForm, int width, int count>
-INLINE void wgmma_from_registers(float (&sums)[count], const u32 (&rows)[4], u64 columns, bool keep){
-    WGMMA_WIDTHS(WGMMA_FROM_REGISTERS, bf16) WGMMA_WIDTHS(WGMMA_FROM_REGISTERS, f16)}
+/// After the width come the accumulator's list, such as "{%0,%1,%2,%3}"; the names of the next seven operands; and the
+/// accumulator's constraints, such as "+f"(d[0]).
+#define DEFINE_WGMMA(width, ...)                                                                                       \
+    template <>                                                                                                        \
+    struct Wgmma<width> {                                                                                              \
+        template <class RowFormat, class ColumnFormat>                                                                 \
+        static INLINE void from_shared(float *d, u64 rows, u64 columns, bool keep) {                                   \
+            WGMMA_16_BIT(bf16, width, __VA_ARGS__)                                                                     \
+            WGMMA_16_BIT(f16, width, __VA_ARGS__)                                                                      \
+            WGMMA_FP8(e4m3, e4m3, width, __VA_ARGS__)                                                                  \
+            WGMMA_FP8(e4m3, e5m2, width, __VA_ARGS__)                                                                  \
+            WGMMA_FP8(e5m2, e4m3, width, __VA_ARGS__)                                                                  \
+            WGMMA_FP8(e5m2, e5m2, width, __VA_ARGS__)                                                                  \
+        }                                                                                                              \
+        template <class ColumnFormat>                                                                                  \
+        static INLINE void from_registers(float *d, const u32 (&rows)[4], u64 columns, bool keep) {                    \
+            WGMMA_FROM_REGISTERS(bf16, width, __VA_ARGS__)                                                             \
+            WGMMA_FROM_REGISTERS(f16, width, __VA_ARGS__)                                                              \
+        }                                                                                                              \
+    }
 
 INLINE void wgmma_begin() {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
@@ -87,8 +87,8 @@ INLINE void wgmma_wait() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory");
 }
 
-/// The compiler can't see that wgmma is asynchronous. This keeps uses of the sums on their side of a wait.
+/// The compiler can't see that wgmma is asynchronous. This keeps uses of the accumulator on their side of a wait.
 template <int count>
-INLINE void pin(float *sums) {
-    EACH (i, count) asm volatile("" : "+f"(sums[i])::"memory");
+INLINE void pin(float *accumulator) {
+    EACH (i, count) asm volatile("" : "+f"(accumulator[i])::"memory");
 }

@@ -24,7 +24,8 @@ class TensorCores {
 public:
     /// A block computes `m` x `n` sums, `k` at a time. `n` lies along the output's inner dimension.
     TensorCores &tile(int m, int n, int k);
-    /// Hopper: lets the runtime narrow the tile, down to this n, so that the last wave of tiles is full.
+    /// Hopper: lets the runtime narrow the tile, down to this n, so that the last wave of tiles is full. With
+    /// `swap_operands()` it is m that narrows, so that tiles fit any number of rows.
     TensorCores &narrow_to(int n, int step = 16);
     /// How many steps along k are in flight. From 2 to 32, within shared memory. By default as many as fit, up to
     /// 8 on Hopper, 10 on Blackwell, and 4 elsewhere.
@@ -33,6 +34,8 @@ public:
     TensorCores &warps(int along_m, int along_n);
     /// Hopper: neighbouring blocks load the operand tiles that they share once. Blackwell: (2, 1) is a pair.
     TensorCores &cluster(int along_m, int along_n);
+    /// Hopper: as `cluster`, but the runtime may halve either side, down to one block.
+    TensorCores &cluster_up_to(int along_m, int along_n);
     /// Hopper: two warpgroups take alternate tiles, which hides the epilogue.
     TensorCores &ping_pong();
     /// Hopper: m lies along the matrix instruction's columns, so that it can be as small as 8.

@@ -1,9 +1,9 @@
-#include "runtime/contraction/cost_model.h"
+#include "planning/cost_model.h"
 
 #include <algorithm>
 #include <cmath>
 
-namespace sylvite::runtime {
+namespace sylvite::planning {
 namespace {
 
 /// The largest of some limits, and a little more when others come near it.
@@ -22,7 +22,7 @@ public:
              const sylvite_device &device, const Costs &costs)
         : problem_(problem), traits_(traits), plan_(plan), t_(plan.tiling()), device_(device), c_(costs),
           cover_(problem, traits, plan), m_(static_cast<double>(problem.m)),
-          n_(static_cast<double>(problem.n * traits.sums)), k_(static_cast<double>(problem.k)),
+          n_(static_cast<double>(problem.n * traits.products)), k_(static_cast<double>(problem.k)),
           batches_(static_cast<double>(problem.batches)), steps_(static_cast<double>(cover_.steps_per_split)),
           blocks_(static_cast<double>(cover_.cluster_tiles) * plan.cluster_blocks() * plan.cluster_splits *
                   plan.global_splits) {}
@@ -65,19 +65,19 @@ private:
             (t_.native_fp8 ? 2 : 1) * (t_.multiplies_by_warp() ? 0.5 : 1) * (plan_.kernel->is_untested ? 2 : 1);
         const double extra =
             (t_.promotes ? c_.promotion : 0) + (traits_.has_scales ? c_.scales : 0) + narrow_columns / columns();
-        return 1e-6 * t_.tile_m * plan_.width * t_.tile_k / rate * (1 + extra);
+        return 1e-6 * plan_.tile_m() * plan_.tile_n() * t_.tile_k / rate * (1 + extra);
     }
 
-    [[nodiscard]] double columns() const { return t_.swap_operands ? t_.tile_m : plan_.width; }
-    [[nodiscard]] double rows_used() const { return std::min<double>(t_.tile_m, m_); }
+    [[nodiscard]] double columns() const { return t_.swap_operands ? plan_.tile_m() : plan_.tile_n(); }
+    [[nodiscard]] double rows_used() const { return std::min<double>(plan_.tile_m(), m_); }
     [[nodiscard]] double multiply_time() const { return million_macs(c_.narrow_columns) * c_.million_macs; }
 
     /// What reaches one block, or with `from_l2` what it asks for itself.
     [[nodiscard]] double step_megabytes(bool from_l2 = false) const {
-        const double a = rows_used() * traits_.a_bytes, b = std::min<double>(plan_.width, n_) * traits_.b_bytes;
+        const double a = rows_used() * traits_.a_bytes, b = std::min<double>(plan_.tile_n(), n_) * traits_.b_bytes;
         const bool straddles = problem_.b == Layout::k_major && problem_.k * traits_.b_bytes % 128 != 0;
         return 1e-6 * t_.tile_k *
-               (from_l2 ? (a / t_.cluster_n + b / t_.cluster_m) * (straddles ? 1 + c_.unaligned_lines : 1) : a + b);
+               (from_l2 ? (a / plan_.cluster_n + b / plan_.cluster_m) * (straddles ? 1 + c_.unaligned_lines : 1) : a + b);
     }
 
     [[nodiscard]] double power_time() const {
@@ -90,7 +90,7 @@ private:
     [[nodiscard]] double dram_time() const {
         const double rereads = cover_.clusters_m > 1 ? 1 + c_.dram_reread : 1;
         const double operands = k_ * (m_ * traits_.a_bytes + n_ * traits_.b_bytes * rereads);
-        return batches_ * (operands + m_ * n_ * traits_.out_bytes / traits_.sums) / 1e6 * c_.dram_megabyte;
+        return batches_ * (operands + m_ * n_ * traits_.out_bytes / traits_.products) / 1e6 * c_.dram_megabyte;
     }
 
     [[nodiscard]] double memory_time() const {
@@ -108,29 +108,26 @@ private:
         const double exposed = !is_lone      ? 0
                                : t_.promotes ? c_.lone_promotion + c_.lone_promotion_column * columns()
                                              : c_.lone_step;
-        const double covered = static_cast<double>(cover_.clusters_m) * t_.cluster_m * t_.tile_m;
-        const bool box_shrinks = t_.cluster_n == 1 && m_ < t_.tile_m;
-        const double missing = std::min<double>(covered - m_ - (box_shrinks ? t_.tile_m - m_ : 0), t_.tile_m);
         return bounded_by({multiply_time() + exposed + (traits_.has_scales ? c_.scaled_step : 0),
-                           c_.step + missing * c_.missing_row, step_megabytes() * c_.block_megabyte,
-                           latency() / StageRing(problem_, plan_).count});
+                           c_.step, step_megabytes() * c_.block_megabyte,
+                           latency() / stages_of(problem_, traits_, plan_).count});
     }
 
     [[nodiscard]] double epilogue_time() const {
-        const double arithmetic = problem_.epilogue_cost * c_.thousand_instructions / traits_.sums,
+        const double arithmetic = problem_.epilogue_cost * c_.thousand_instructions / traits_.products,
                      slow_stores = problem_.out_is_aligned ? 0 : c_.thousand_unaligned;
         if (!t_.persistent)
-            return 1e-3 * rows_used() * plan_.width * (c_.thousand_gathered + arithmetic) / plan_.cluster_splits;
-        return (t_.tile_n - plan_.width) * c_.idle_columns +
-               1e-3 * t_.tile_m * plan_.width *
-                   ((c_.thousand_outputs / traits_.sums + arithmetic) * (t_.unrolls_epilogue ? 1 : c_.rolled) +
+            return 1e-3 * rows_used() * plan_.tile_n() * (c_.thousand_gathered + arithmetic) / plan_.cluster_splits;
+        return (t_.widest() - plan_.width) * c_.idle_columns +
+               1e-3 * plan_.tile_m() * plan_.tile_n() *
+                   ((c_.thousand_outputs / traits_.products + arithmetic) * (t_.unrolls_epilogue ? 1 : c_.rolled) +
                     slow_stores);
     }
 
     [[nodiscard]] double exchange_time() const {
         if (plan_.cluster_splits == 1) return 0;
         return c_.cluster_split + c_.each_cluster_split * plan_.cluster_splits +
-               1e-3 * rows_used() * plan_.width * c_.thousand_exchanged;
+               1e-3 * rows_used() * plan_.tile_n() * c_.thousand_exchanged;
     }
 
     [[nodiscard]] double global_split_time() const {
@@ -169,4 +166,4 @@ double estimate_microseconds(const Problem &problem, const abi::ContractionTrait
     return Estimate(problem, traits, plan, device, costs).total();
 }
 
-} // namespace sylvite::runtime
+} // namespace sylvite::planning

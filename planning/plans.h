@@ -1,13 +1,14 @@
 // The ways in which a variant can run a problem. The autoscheduler ranks schedules by these too.
 #pragma once
-#include "runtime/contraction/cost_model.h"
+#include "planning/cost_model.h"
 
 #include <vector>
 
-namespace sylvite::runtime {
+namespace sylvite::planning {
 
 bool has_legal_split(const Plan &plan);
 bool has_legal_width(const Plan &plan, const Problem &problem);
+bool has_legal_cluster(const Plan &plan);
 
 /// Those that could be the quickest, with their estimates. There is always one.
 std::vector<Plan> plans_for(const abi::KernelRecord &kernel, const abi::ContractionTraits &traits,
@@ -15,4 +16,4 @@ std::vector<Plan> plans_for(const abi::KernelRecord &kernel, const abi::Contract
 
 Plan quickest(const std::vector<Plan> &plans);
 
-} // namespace sylvite::runtime
+} // namespace sylvite::planning

@@ -1,12 +1,12 @@
 // Estimates how long a plan takes. Only the order of the estimates matters.
 #pragma once
-#include "runtime/contraction/problem.h"
+#include "planning/plan.h"
 
 #include <sylvite/runtime.h>
 
-namespace sylvite::runtime {
+namespace sylvite::planning {
 
-/// Times in microseconds, which `sylvite-fit` fitted on Hopper. Other GPUs use the same proportions.
+/// Times in microseconds, which tools/fit/fit_costs.py fitted on Hopper. Other GPUs use the same proportions.
 struct Costs {
     double launch = 1.92;
     double cluster = 0.192;                // To start and end one.
@@ -22,7 +22,6 @@ struct Costs {
     double lone_promotion = 0.0234; // Likewise.
     double lone_promotion_column = 0.000339;
     double scaled_step = 0.0274;
-    double missing_row = 1.93e-05; // For each step: TMA is slow to fill rows past the edge.
     double latency = 1.05;         // Of a stage's loads.
     double busy_latency = 0.173;   // More, if DRAM is never idle.
     double sustained_ping_pong = 0.92;
@@ -60,4 +59,4 @@ long long resident_clusters(const sylvite_device &device, int cluster_blocks, in
 double estimate_microseconds(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan,
                              const sylvite_device &device, const Costs &costs = {});
 
-} // namespace sylvite::runtime
+} // namespace sylvite::planning

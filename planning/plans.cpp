@@ -1,8 +1,8 @@
-#include "runtime/contraction/plans.h"
+#include "planning/plans.h"
 
 #include <algorithm>
 
-namespace sylvite::runtime {
+namespace sylvite::planning {
 namespace {
 
 constexpr int largest_cluster = 8;
@@ -16,13 +16,32 @@ void add_splits(const Plan &whole, const Coverage &cover, const sylvite_device &
         const long long filling = std::min({room / cover.cluster_tiles, 1LL * whole.tiling().max_splits / in_cluster,
                                             cover.steps_per_split / in_cluster});
         const auto add = [&](long long across_clusters) {
-            const Plan plan{whole.kernel, whole.width, in_cluster, static_cast<int>(across_clusters)};
+            Plan plan = whole;
+            plan.cluster_splits = in_cluster;
+            plan.global_splits = static_cast<int>(across_clusters);
             if (has_legal_split(plan) && (in_cluster == 1 || in_cluster <= cover.steps_per_split))
                 plans.push_back(plan);
         };
         add(1);
         if (filling >= 2) add(filling);
         if (filling >= 4) add(filling / 2);
+    }
+}
+
+/// Adds `plan` at each width that needs fewer tiles than the one below it.
+void add_widths(Plan plan, const abi::ContractionTraits &traits, const Problem &problem, const sylvite_device &device,
+                std::vector<Plan> &plans) {
+    const abi::ContractionTiling &t = plan.tiling();
+    long long narrower_tiles = 0;
+    for (plan.width = t.narrowest; plan.width <= t.widest(); plan.width += t.width_step) {
+        const Coverage cover(problem, traits, plan);
+        if (!has_legal_width(plan, problem) || cover.cluster_tiles == narrower_tiles) continue;
+        narrower_tiles = cover.cluster_tiles;
+        if (t.max_splits > 1 && !problem.batch_invariant) {
+            add_splits(plan, cover, device, plans);
+        } else {
+            plans.push_back(plan);
+        }
     }
 }
 
@@ -38,27 +57,24 @@ bool has_legal_split(const Plan &plan) {
 
 bool has_legal_width(const Plan &plan, const Problem &problem) {
     const abi::ContractionTiling &t = plan.tiling();
-    return plan.width == t.tile_n || (plan.may_narrow(problem) && plan.width >= t.narrowest_n &&
-                                      plan.width < t.tile_n && plan.width % t.width_step == 0);
+    return plan.width == t.widest() || (plan.may_narrow(problem) && plan.width >= t.narrowest &&
+                                        plan.width < t.widest() && plan.width % t.width_step == 0);
+}
+
+bool has_legal_cluster(const Plan &plan) {
+    const abi::ContractionTiling &t = plan.tiling();
+    if (!t.cluster_shrinks) return plan.cluster_m == t.cluster_m && plan.cluster_n == t.cluster_n;
+    return t.cluster_m % plan.cluster_m == 0 && t.cluster_n % plan.cluster_n == 0;
 }
 
 std::vector<Plan> plans_for(const abi::KernelRecord &kernel, const abi::ContractionTraits &traits,
                             const Problem &problem, const sylvite_device &device) {
-    const abi::ContractionTiling &t = kernel.contraction;
     std::vector<Plan> plans;
-    long long narrower_tiles = 0;
-    for (Plan plan{&kernel, t.narrowest_n}; plan.width <= t.tile_n; plan.width += t.width_step) {
-        const Coverage cover(problem, traits, plan);
-        // A wider tile is worth having only if there are then fewer.
-        if (!has_legal_width(plan, problem) || cover.cluster_tiles == narrower_tiles) continue;
-        narrower_tiles = cover.cluster_tiles;
-        if (t.max_splits > 1 && !problem.batch_invariant) {
-            add_splits(plan, cover, device, plans);
-        } else {
-            plans.push_back(plan);
-        }
-    }
-    for (Plan &plan : plans) plan.microseconds = estimate_microseconds(problem, traits, plan, device);
+    Plan plan = Plan::whole(kernel);
+    for (plan.cluster_m = 1; plan.cluster_m <= kernel.contraction.cluster_m; plan.cluster_m *= 2)
+        for (plan.cluster_n = 1; plan.cluster_n <= kernel.contraction.cluster_n; plan.cluster_n *= 2)
+            if (has_legal_cluster(plan)) add_widths(plan, traits, problem, device, plans);
+    for (Plan &each : plans) each.microseconds = estimate_microseconds(problem, traits, each, device);
     return plans;
 }
 
@@ -66,4 +82,4 @@ Plan quickest(const std::vector<Plan> &plans) {
     return std::ranges::min(plans, {}, &Plan::microseconds);
 }
 
-} // namespace sylvite::runtime
+} // namespace sylvite::planning

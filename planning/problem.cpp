@@ -1,10 +1,11 @@
-#include "runtime/contraction/problem.h"
+#include "planning/problem.h"
 
 #include "abi/text.h"
+#include "planning/arithmetic.h"
 
 #include <algorithm>
 
-namespace sylvite::runtime {
+namespace sylvite::planning {
 namespace {
 
 /// Whether `matrix` is a run of aligned, contiguous lines, `pitch` elements apart.
@@ -45,7 +46,7 @@ Problem normalise(abi::ContractionRequest &r, const abi::ContractionTraits &trai
 
     problem.a = normalise(r.a, r.m, r.k, r, traits.a_bytes);
     problem.b = normalise(r.b[0], r.n, r.k, r, traits.b_bytes);
-    if (traits.sums == 2) {
+    if (traits.products == 2) {
         const auto is_broadcast = [](long long stride) { return stride == 0; };
         if (normalise(r.b[1], r.n, r.k, r, traits.b_bytes) != problem.b ||
             !std::ranges::equal(r.b[0].batch_stride, r.b[1].batch_stride, {}, is_broadcast, is_broadcast))
@@ -69,30 +70,4 @@ std::string tuning_word(const Problem &p) {
                   p.has_pointers ? ",pointers" : "");
 }
 
-std::string Plan::name() const {
-    return concat(kernel->name, tiling().max_splits > 1 ? concat("/", cluster_splits, "x", global_splits) : "",
-                  tiling().narrowest_n < tiling().tile_n ? concat("/w", width) : "");
-}
-
-StageRing::StageRing(const Problem &problem, const Plan &plan) {
-    constexpr int line_bytes = 128, useful_bytes = 80 * 1024;
-    const abi::ContractionTiling &t = plan.tiling();
-    const bool rows_shrink = t.cluster_n == 1 && (problem.a != Layout::transposed || plan.repacks_a(problem));
-    row_bytes = line_bytes *
-                static_cast<int>(std::min<long long>(t.tile_m, rows_shrink ? divide_up(problem.m, 8) * 8 : t.tile_m));
-    pitch = row_bytes + line_bytes * plan.width;
-    // The last stage's instructions still read a whole tile of rows.
-    const int room = t.stages * line_bytes * (t.tile_m + t.tile_n) - std::max(line_bytes * t.tile_m - pitch, 0);
-    // With more of b in flight, some blocks get ahead of the others, and the last end later.
-    const int enough = std::max(useful_bytes * t.cluster_m / (line_bytes * plan.width), std::max(8, t.stages / 2 + 1));
-    count = t.narrowest_n < t.tile_n ? std::min({room / pitch, t.most_stages, enough}) : t.stages;
-}
-
-Coverage::Coverage(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan)
-    : clusters_m(divide_up(divide_up(problem.m, plan.tiling().tile_m), plan.tiling().cluster_m)),
-      clusters_n(divide_up(divide_up(problem.n, plan.width / traits.sums), plan.tiling().cluster_n)),
-      cluster_tiles(clusters_m * clusters_n * problem.batches),
-      steps_per_split(
-          divide_up(divide_up(divide_up(problem.k, plan.tiling().tile_k), plan.cluster_splits), plan.global_splits)) {}
-
-} // namespace sylvite::runtime
+} // namespace sylvite::planning

@@ -1,0 +1,88 @@
+// Chooses the parts that every contraction kernel has, from a generated `Schedule` and `Algorithm`, and gives each its
+// share of a launch's parameters.
+#pragma once
+#include "tile/operand_tile.cuh"
+#include "tile/scale_loader.cuh"
+#include "tile/staged_epilogue.cuh"
+#include "tile/tile_scheduler.cuh"
+
+using sylvite::abi::ContractionParams;
+
+template <class AnySchedule, class AnyAlgorithm>
+struct ContractionParts {
+    using Schedule = AnySchedule;
+    using Algorithm = AnyAlgorithm;
+    static constexpr int products = Algorithm::products, batch_dims = Algorithm::batch_dims;
+    static constexpr bool splits_k = Schedule::max_splits > 1;
+
+    using Cluster = BlockCluster<ClusterShape{.m = Schedule::cluster_m,
+                                              .n = Schedule::cluster_n,
+                                              .may_shrink = Schedule::cluster_shrinks,
+                                              .splits_k = splits_k && Schedule::splits_in_cluster}>;
+
+    // With two products, a tile's columns are those of the first and then those of the second.
+    using M = Side<Schedule::tile_m, Schedule::narrowest_m, Schedule::width_step>;
+    using N = Side<Schedule::tile_n, Schedule::narrowest_n, Schedule::width_step>;
+    using OutputN = Side<N::size / products, N::narrowest / products, N::step>;
+
+    using A = OperandTile<typename Schedule::AFormats, M,
+                          OperandShape{.axis = Axis::m,
+                                       .k = Schedule::tile_k,
+                                       .batch_dims = batch_dims,
+                                       .scale_span = Schedule::a_scale_span}>;
+    using B = OperandTile<typename Schedule::BFormats, N,
+                          OperandShape{.axis = Axis::n,
+                                       .k = Schedule::tile_k,
+                                       .batch_dims = batch_dims,
+                                       .parts = products,
+                                       .is_halved = Schedule::pairs,
+                                       .scale_span = Schedule::b_scale_span}>;
+    /// The operands along the matrix instruction's rows and columns.
+    using Rows = Either<Schedule::swap_operands, B, A>;
+    using Columns = Either<Schedule::swap_operands, A, B>;
+
+    using Scheduler = DenseScheduler<M, OutputN, Cluster, batch_dims, splits_k>;
+    using Output = OutputTile<M, OutputN, Algorithm::out_bytes, batch_dims>;
+    using Broadcasts = ::Broadcasts<Output, Algorithm, Schedule::broadcasts_at_once>;
+    using AccumulatorTile = ::AccumulatorTile<M::size, N::size, Schedule::swap_operands>;
+
+    const ContractionParams &p;
+    const Algorithm &algorithm;
+
+    INLINE Cluster cluster() const { return {p.cluster}; }
+    INLINE Scheduler scheduler() const { return {p.scheduler, cluster()}; }
+    INLINE Output output() const { return {p.out}; }
+
+    template <class Tile>
+    INLINE const OperandParams &operand() const {
+        return Tile::axis == Axis::m ? p.a : p.b;
+    }
+    INLINE FormatChoice formats() const { return {operand<Rows>().format, operand<Columns>().format}; }
+    INLINE int used_columns() const {
+        return Columns::Side::used(Schedule::swap_operands ? p.out.tile.m : p.out.tile.n);
+    }
+    INLINE TileScales<Algorithm> scales(const TileCoord &coord) const { return {algorithm, p.a.rows, p.b.rows, coord}; }
+
+    INLINE StagedEpilogue<Output, Algorithm, Broadcasts, splits_k> staged_epilogue(const Broadcasts &broadcasts,
+                                                                                   const TileCoord &coord) const {
+        return {output(), p.split, algorithm, broadcasts, coord};
+    }
+
+    INLINE bool adds_partials() const {
+        return !Schedule::persistent && splits_k && p.split.pass == Pass::add_partials;
+    }
+
+    /// The second launch of a split across clusters. Its blocks are small, so that they wait beside the first launch's.
+    INLINE void add_partials() const {
+        if constexpr (!Schedule::persistent) {
+            constexpr int threads = sylvite::abi::partial_pass_threads;
+            Broadcasts &broadcasts = *reinterpret_cast<Broadcasts *>(dynamic_shared);
+            const TileCoord coord = scheduler().coord();
+            let_next_kernel_start();
+            wait_for_previous_kernel();
+            broadcasts.template compute<threads>(output(), algorithm, coord, threadIdx.x);
+            __syncthreads();
+            staged_epilogue(broadcasts, coord).template finish_partials<threads>(threadIdx.x);
+        }
+    }
+};

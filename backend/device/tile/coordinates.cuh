@@ -1,0 +1,55 @@
+// Where a tile lies in a batch of matrices, and how long its sides are.
+#pragma once
+#include "abi/contraction_params.h"
+#include "scalars.cuh"
+
+using sylvite::abi::Matrix;
+using sylvite::abi::max_batch_dims;
+
+enum class Axis { m, n };
+
+struct Batch {
+    int at[max_batch_dims];
+};
+
+/// A tile's first output.
+struct TileCoord {
+    int m, n;
+    Batch batch;
+
+    INLINE int along(Axis axis) const { return axis == Axis::m ? m : n; }
+};
+
+/// The steps along k that a block sums for a tile.
+struct StepRange {
+    int first, count;
+};
+
+/// One side of a tile. A launch may narrow it, by whole steps.
+template <int widest, int least = widest, int by = 8>
+struct Side {
+    static constexpr int size = widest, narrowest = least, step = by;
+    static constexpr bool narrows = narrowest < size;
+
+    static INLINE int used(int launched) { return narrows ? launched : size; }
+};
+
+/// The first element of one batch's matrix.
+template <int batch_dims, class T>
+INLINE T *batch_data(const Matrix &matrix, const Batch &batch) {
+    if (batch_dims > 0 && matrix.pointers) return reinterpret_cast<T *const *>(matrix.pointers)[batch.at[0]];
+    T *data = reinterpret_cast<T *>(matrix.data);
+    EACH (d, batch_dims) data += batch.at[d] * matrix.batch_stride[d];
+    return data;
+}
+
+template <int batch_dims>
+INLINE Batch unflatten_batch(u32 index, const int (&extents)[max_batch_dims]) {
+    Batch batch = {};
+    if (index == 0) return batch;
+    EACH (d, batch_dims) {
+        batch.at[d] = index % extents[d];
+        index /= extents[d];
+    }
+    return batch;
+}

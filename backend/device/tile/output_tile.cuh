@@ -1,0 +1,41 @@
+// The output, as a tile sees it.
+#pragma once
+#include "instructions/grid.cuh"
+#include "maths.cuh"
+#include "tile/coordinates.cuh"
+
+using sylvite::abi::OutputParams;
+using sylvite::abi::Store;
+
+template <class SideM, class SideN, int bytes, int dims>
+struct OutputTile {
+    using M = SideM;
+    using N = SideN;
+    using Element = Bits<bytes>;
+    static constexpr int element_bytes = bytes, batch_dims = dims;
+    const OutputParams &p;
+
+    INLINE int used_m() const { return M::used(p.tile.m); }
+    INLINE int used_n() const { return N::used(p.tile.n); }
+    /// No output of the tile lies at or past these.
+    INLINE int end_m(const TileCoord &coord) const { return M::narrows ? min(p.m, coord.m + p.tile.m) : p.m; }
+    INLINE int end_n(const TileCoord &coord) const { return N::narrows ? min(p.n, coord.n + p.tile.n) : p.n; }
+
+    INLINE Element *at(const Batch &batch, int m, int n) const {
+        return batch_data<batch_dims, Element>(p.matrix, batch) + m * p.matrix.outer_stride + n * p.matrix.inner_stride;
+    }
+};
+
+/// The optional second output: the largest of a pointwise value, over all outputs.
+template <class Epilogue>
+struct RunningMaximum {
+    float value = __int_as_float(0xff800000);
+
+    static INLINE bool is_wanted(const OutputParams &p) { return Epilogue::has_maximum && p.maximum; }
+
+    INLINE void publish(const OutputParams &p) {
+        if (!is_wanted(p)) return;
+        EACH (bit, 5) value = maximum(value, __shfl_xor_sync(~0u, value, 1 << bit));
+        if (lane_index() == 0) atomic_maximum(reinterpret_cast<float *>(p.maximum), value);
+    }
+};

@@ -1,0 +1,84 @@
+// The epilogue of persistent kernels: each thread finishes its outputs where they lie, and hands them to a sink.
+#pragma once
+#include "tile/subtile.cuh"
+
+/// `is_alone` says that no other warp of its scheduler runs an epilogue at the same time.
+template <class Output, class Epilogue, class Sink, bool is_alone>
+class RegisterEpilogue {
+public:
+    INLINE RegisterEpilogue(Output out, const Epilogue &epilogue, Sink &sink)
+        : out(out), epilogue(epilogue), sink(sink) {}
+
+    /// `fill(accumulator, subtile, is_constant)` gives a subtile its accumulator.
+    template <class AnyBroadcasts, class Fill>
+    INLINE void finish_tile(const AnyBroadcasts &broadcasts, const TileCoord &coord, Fill fill) {
+        const auto subtile_at = [&]<bool is_unrolled>(u32 index) {
+            Subtile<Layout, Output, AnyBroadcasts, Epilogue::products, is_unrolled> subtile{
+                out, broadcasts, coord, sink.first_m(index), sink.first_n(index, Epilogue::aux_operands > 0)};
+            fill(subtile.accumulator, index, is_unrolled);
+            return subtile;
+        };
+        const auto rolled = [&](u32 index) { return subtile_at.template operator()<false>(index); };
+        const auto unrolled = [&](u32 index) { return subtile_at.template operator()<true>(index); };
+        if (largest.is_wanted(out.p)) {
+#pragma unroll 1
+            for (u32 index = 0; index < subtiles; index++)
+                if (sink.uses(index)) epilogue.fold_maximum(rolled(index), largest.value);
+        }
+        if (!Epilogue::is_light || !operands_hold_runs(coord)) {
+#pragma unroll 1
+            for (u32 index = 0; index < subtiles; index++) {
+                typename Sink::Results results;
+                if (sink.uses(index)) epilogue.finish(rolled(index), results);
+                sink.put(coord, index, results);
+            }
+        } else if constexpr (Epilogue::is_light) {
+            // The arithmetic of several subtiles comes first, with no branch or barrier to keep its loads apart.
+            EACH (group, divide_up(subtiles, at_once)) {
+                const int first = group * at_once, count = at_most(at_once, subtiles - first);
+                typename Sink::Results results[at_once];
+                EACH (i, at_once)
+                    if (i < count && (at_once > 1 || sink.uses(first + i)))
+                        epilogue.finish(unrolled(first + i), results[i]);
+                EACH (i, at_once)
+                    if (i < count) sink.put_or_hold(coord, first + i, results[i]);
+            }
+        }
+    }
+
+    INLINE void close() {
+        sink.close();
+        largest.publish(out.p);
+    }
+
+private:
+    using Layout = typename Sink::Layout;
+    static constexpr int subtiles = Sink::subtiles, outputs = subtiles * Layout::size;
+
+    /// How many subtiles are computed before any is stored.
+    static constexpr int subtiles_at_once() {
+        // An auxiliary operand comes from L2, and a group waits for that only once.
+        const int least = Epilogue::aux_operands > 0 && Layout::columns == 32 ? 64 / Layout::size : 1;
+        // A long epilogue has registers for all its results only while they are few.
+        const bool has_room = Epilogue::is_brief || (is_alone && outputs * Epilogue::products <= 128);
+        if (!has_room || Output::M::narrows || Output::N::narrows) return least;
+        const bool loads_much = Epilogue::n_broadcasts > 1 && outputs > 96;
+        return at_least(loads_much ? 32 / Layout::size : subtiles, least);
+    }
+    static constexpr int at_once = subtiles_at_once();
+
+    /// Whether this tile can load every auxiliary operand by whole runs, with no test of its edges.
+    INLINE bool operands_hold_runs(const TileCoord &coord) const {
+        bool all = Epilogue::aux_operands == 0 || coord.n + sink.reach_n() <= out.p.n;
+        epilogue.for_each_aux_operand(coord.batch, [&]<class T>(AuxOperand<T> operand) {
+            constexpr int run = Layout::template loaded_run<T>;
+            all &= operand.template holds_vectors<run>() && coord.n % run == 0;
+        });
+        return all;
+    }
+
+    const Output out;
+    const Epilogue &epilogue;
+    Sink &sink;
+    RunningMaximum<Epilogue> largest;
+};

@@ -1,0 +1,208 @@
+// A warpgroup's main loop on Hopper: it multiplies the stages that the producers fill, and hands them back.
+#pragma once
+#include "instructions/wgmma.cuh"
+#include "tile/fragment.cuh"
+#include "tile/operand_tile.cuh"
+#include "tile/promotion.cuh"
+#include "tile/ring.cuh"
+
+struct WgmmaShape {
+    int blocks;                           // The warpgroup's runs of 64 rows.
+    bool promotes = false;                // Each step's products are added to the accumulator in FP32.
+    bool hides_clearing = true;           // Something else runs while the accumulator is cleared.
+    bool pauses = false;                  // See `accumulate`.
+    bool narrows_transposed_rows = false; // Otherwise only the usual formats have a loop for each width.
+};
+
+/// What one main loop is compiled for.
+template <class RowFormat, class ColumnFormat, int columns>
+struct LoopFormat {
+    using Row = RowFormat;
+    using Column = ColumnFormat;
+    static constexpr int width = columns;
+};
+
+template <class Stages, class Cluster, WgmmaShape shape>
+class WgmmaMultiplier {
+public:
+    using Rows = typename Stages::Rows;
+    using Columns = typename Stages::Columns;
+    using Accumulator = ::Accumulator<shape.blocks, Columns::size>;
+
+    /// The warpgroup's rows start at `first_block`. `warp` is this one's place in it, and `width` the columns in use.
+    INLINE WgmmaMultiplier(Stages stages, Cluster cluster, FormatChoice formats, int width, int first_block, int warp)
+        : first_row(first_block * 64 + warp * 16), stages(stages), cluster(cluster), formats(formats), width(width),
+          first_block(first_block), state(stages.start()) {}
+
+    /// Sums one tile, calling `on_last_issue` once the tensor cores have been given all of it. One that pauses calls
+    /// `in_pause` after `steps_to_pause`, while another warpgroup keeps the tensor cores busy.
+    template <class OnLastIssue, class InPause>
+    INLINE void accumulate(Accumulator &accumulator, int steps, int steps_to_pause, OnLastIssue on_last_issue,
+                           InPause in_pause) {
+        constexpr bool in_flight = !shape.promotes && !widens_rows;
+        // The first instruction overwrites the accumulator, so clearing it is left out where nothing would hide that.
+        if (!in_flight || shape.hides_clearing || steps <= 0) {
+            EACH (block, shape.blocks) {
+                EACH (i, block_size) accumulator[block][i] = 0;
+                pin<block_size>(accumulator[block]);
+            }
+        }
+        if (steps <= 0) {
+            in_pause();
+            return on_last_issue();
+        }
+        float partial[block_size]; // One set for all the loops, or the assembler runs out of registers.
+        int done = 0, leg = shape.pauses ? min(steps_to_pause, steps) : steps;
+#pragma unroll 1
+        do {
+            with_loop_format([&]<class Loop>(Loop) {
+                if constexpr (in_flight) {
+                    accumulate_in_flight<Loop>(accumulator, leg, done > 0, on_last_issue);
+                } else {
+                    accumulate_by_blocks<Loop>(accumulator, partial, leg);
+                    on_last_issue();
+                }
+            });
+            in_pause();
+            done += leg;
+            leg = steps - done;
+        } while (shape.pauses && leg > 0);
+    }
+
+    /// Passes over stages that another warpgroup reads.
+    INLINE void skip(int steps) { state.advance(steps); }
+
+    const int first_row; // This warp's.
+
+private:
+    using Scales = FragmentScales<Stages, shape.blocks, 64>;
+    static constexpr int block_size = Columns::size / 2, slices = 4;
+    static constexpr bool widens_rows = Rows::element_bytes < Columns::element_bytes;
+
+    template <class Body>
+    INLINE void with_loop_format(Body body) const {
+        with_formats<Rows, Columns>(formats, [&]<class Row, class Column>(Row, Column) {
+            constexpr bool narrows =
+                same<Column, typename Columns::Formats::Usual> &&
+                (same<Row, typename Rows::Formats::Usual> || (Row::transposed && shape.narrows_transposed_rows));
+            with_width<Row, Column, narrows ? Columns::Side::narrowest : Columns::size, Columns::size>(body);
+        });
+    }
+
+    /// A search by halves, since each test may miss the instruction cache.
+    template <class Row, class Column, int least, int most, class Body>
+    INLINE void with_width(Body body) const {
+        constexpr int step = Columns::Side::step, middle = least + (most - least) / step / 2 * step;
+        if constexpr (least == most) {
+            body(LoopFormat<Row, Column, most>{});
+        } else if (width > middle) {
+            with_width<Row, Column, middle + step, most>(body);
+        } else {
+            with_width<Row, Column, least, middle>(body);
+        }
+    }
+
+    template <class Format>
+    INLINE WgmmaTile<Format::transposed> rows() const {
+        return WgmmaTile<Format::transposed>(stages.template tile<Rows>(state) + first_block * 8192);
+    }
+    template <class Format>
+    INLINE WgmmaTile<Format::transposed> columns() const {
+        return WgmmaTile<Format::transposed>(stages.template tile<Columns>(state));
+    }
+
+    /// One step's instructions are always running while the next step's are issued.
+    template <class Loop, class Callback>
+    INLINE void accumulate_in_flight(Accumulator &accumulator, int count, bool keep, Callback on_last_issue) {
+        int previous = 0, step = 0;
+#pragma unroll 1
+        do { // A path round the loop would make the assembler serialise the instructions.
+            const auto row_tile = rows<typename Loop::Row>();
+            const auto column_tile = columns<typename Loop::Column>();
+            stages.ring().wait_full(state);
+            wgmma_begin();
+            EACH (block, shape.blocks)
+                Wgmma<Loop::width>::template from_shared<typename Loop::Row, typename Loop::Column>(
+                    accumulator[block], row_tile.at(block, 0), column_tile.at(0, 0), keep || step > 0);
+            wgmma_commit();
+            wgmma_wait<1>();
+            if (step > 0) release(previous);
+            previous = state.index;
+            state.advance();
+        } while (++step < count);
+        on_last_issue();
+        wgmma_wait<0>();
+        EACH (block, shape.blocks) pin<Loop::width / 2>(accumulator[block]);
+        release(previous);
+    }
+
+    /// Each block of rows is waited for, while the other warpgroup keeps the tensor cores busy.
+    template <class Loop>
+    INLINE void accumulate_by_blocks(Accumulator &accumulator, float (&partial)[block_size], int count) {
+        // What limits this loop is the time from one block's end to the next one's issue, so each step's wait and
+        // scales are dealt with while the step before it runs.
+        Scales next_scales;
+        const auto prepare = [&](PipelineState step) {
+            stages.ring().wait_full(step);
+            next_scales.load(stages.scales(step), first_row);
+        };
+        prepare(state);
+        int left = count - 1;
+#pragma unroll 1
+        do {
+            const Scales scales = next_scales;
+            PipelineState next = state;
+            next.advance();
+            EACH (block, shape.blocks) {
+                const bool is_last = block == shape.blocks - 1;
+                float (&target)[block_size] = shape.promotes ? partial : accumulator[block];
+                issue_block<Loop>(target, block, !shape.promotes);
+                if (is_last && left > 0) prepare(next);
+                wgmma_wait<0>();
+                pin<Loop::width / 2>(target);
+                if (is_last && !Scales::per_column) release(state.index);
+                if constexpr (shape.promotes) {
+                    scales.template promote<Loop::width>(stages.scales(state), block, 0, partial, accumulator[block]);
+                    pin<Loop::width / 2>(accumulator[block]);
+                }
+                if (is_last && Scales::per_column) release(state.index);
+            }
+            state = next;
+        } while (--left >= 0);
+    }
+
+    template <class Loop>
+    INLINE void issue_block(float (&target)[block_size], int block, bool keep) {
+        using Row = typename Loop::Row;
+        using Column = typename Loop::Column;
+        const auto column_tile = columns<Column>();
+        if constexpr (widens_rows) {
+            u32 fragments[slices][4];
+            EACH (slice, slices)
+                load_widened<typename Column::Element, typename Row::Element, Rows::row_bytes>(
+                    fragments[slice], stages.template tile<Rows>(state), first_row + block * 64, slice * 16);
+            wgmma_begin();
+            EACH (slice, slices)
+                Wgmma<Loop::width>::template from_registers<Column>(target, fragments[slice], column_tile.at(0, slice),
+                                                                    keep || slice > 0);
+        } else {
+            const auto row_tile = rows<Row>();
+            wgmma_begin();
+            Wgmma<Loop::width>::template from_shared<Row, Column>(target, row_tile.at(block, 0), column_tile.at(0, 0),
+                                                                  keep);
+        }
+        wgmma_commit();
+    }
+
+    INLINE void release(int index) {
+        // Rows that are widened need no fence: a wgmma that used their values has ended.
+        if (Stages::has_scales || widens_rows) __syncwarp();
+        stages.release(cluster, index);
+    }
+
+    const Stages stages;
+    const Cluster cluster;
+    const FormatChoice formats;
+    const int width, first_block;
+    PipelineState state;
+};

@@ -1,0 +1,42 @@
+#include "planning/plan.h"
+
+#include "abi/text.h"
+
+#include <algorithm>
+
+namespace sylvite::planning {
+
+Plan Plan::whole(const abi::KernelRecord &kernel) {
+    const abi::ContractionTiling &t = kernel.contraction;
+    return {.kernel = &kernel, .width = t.widest(), .cluster_m = t.cluster_m, .cluster_n = t.cluster_n};
+}
+
+std::string Plan::name() const {
+    return concat(kernel->name, tiling().max_splits > 1 ? concat("/", cluster_splits, "x", global_splits) : "",
+                  tiling().narrows() ? concat("/w", width) : "",
+                  tiling().cluster_shrinks ? concat("/c", cluster_m, "x", cluster_n) : "");
+}
+
+abi::StageParams stages_of(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan) {
+    constexpr int useful_bytes = 80 * 1024;
+    const abi::ContractionTiling &t = plan.tiling();
+    if (!t.narrows()) return {t.stages, 0, 0};
+    const int a_line = t.tile_k * traits.a_bytes, b_line = t.tile_k * traits.b_bytes;
+    const long long a_rows = plan.transposes_a(problem) ? t.tile_m : divide_up(problem.m, 8) * 8;
+    const int a_bytes = a_line * static_cast<int>(std::min<long long>(plan.tile_m(), a_rows));
+    const int b_bytes = b_line * plan.tile_n(), pitch = a_bytes + b_bytes;
+    // The last stage's instructions still read the whole of a's tile.
+    const int read = a_line * plan.tile_m() + (t.swap_operands ? b_bytes : 0);
+    const int room = t.stages * (a_line * t.tile_m + b_line * t.tile_n) - std::max(read - pitch, 0);
+    // With more of b in flight, some blocks get ahead of the others, and the last end later.
+    const int enough = std::max({useful_bytes * plan.cluster_m / b_bytes, 8, t.stages / 2 + 1});
+    return {std::min({room / pitch, t.most_stages, enough}), pitch, t.swap_operands ? b_bytes : a_bytes};
+}
+
+Coverage::Coverage(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan)
+    : clusters_m(divide_up(divide_up(problem.m, plan.tile_m()), plan.cluster_m)),
+      clusters_n(divide_up(divide_up(problem.n, plan.tile_n() / traits.products), plan.cluster_n)),
+      cluster_tiles(clusters_m * clusters_n * problem.batches), steps(divide_up(problem.k, plan.tiling().tile_k)),
+      steps_per_split(divide_up(divide_up(steps, plan.cluster_splits), plan.global_splits)) {}
+
+} // namespace sylvite::planning

@@ -1,0 +1,33 @@
+// A contraction as the choice of a variant sees it: sizes and layouts, but no addresses.
+#pragma once
+#include "abi/kernel_table.h"
+#include "abi/requests.h"
+
+#include <string>
+
+namespace sylvite::planning {
+
+/// Main loops read rows that are contiguous along one dimension, and start at multiples of 16 bytes.
+enum class Layout : int { k_major, transposed, unaligned };
+
+struct Problem {
+    long long m = 0, n = 0, k = 0, batches = 0;
+    Layout a = Layout::k_major, b = Layout::k_major;
+    bool out_is_aligned = true;
+    bool has_usual_formats = true; // Each operand is in the first of the formats that the algorithm allows.
+    bool has_pointers = false;     // Its batches are given by arrays of them.
+    bool batch_invariant = false;
+    int epilogue_cost = 0;
+    long long conditions = 1;
+
+    bool operator==(const Problem &) const = default;
+};
+
+/// Gives dimensions of one element the strides that suit the kernels, and describes the result.
+Problem normalise(abi::ContractionRequest &request, const abi::ContractionTraits &traits);
+
+std::string describe(const Problem &problem);
+/// As one word of a tuning table.
+std::string tuning_word(const Problem &problem);
+
+} // namespace sylvite::planning
