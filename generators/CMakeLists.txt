@@ -1,13 +1,5 @@
 # The shipped kernels: one static library for each operation, and Sylvite::sylvite for them all.
 
-set(libraries matmul linear gated_linear scaled_mm reduce softmax norm quantize)
-
-list(TRANSFORM libraries APPEND .cpp OUTPUT_VARIABLE sources)
-add_executable(sylvite_generators ${sources})
-target_link_libraries(sylvite_generators PRIVATE Sylvite::Generator)
-sylvite_use_halide_header(sylvite_generators)
-sylvite_compile_by_folder(sylvite_generators)
-
 function(ship library pipeline generator)
     set(known_pipelines ${known_pipelines} ${pipeline} PARENT_SCOPE)
     if(NOT pipeline MATCHES "${SYLVITE_PIPELINES}")
@@ -21,6 +13,12 @@ endfunction()
 include(pipelines.cmake)
 list(JOIN known_pipelines "\n" names)
 file(CONFIGURE OUTPUT pipelines.txt CONTENT "@names@\n" @ONLY) # For scripts/build.sh.
+
+list(TRANSFORM libraries APPEND .cpp OUTPUT_VARIABLE sources)
+add_executable(sylvite_generators ${sources})
+target_link_libraries(sylvite_generators PRIVATE Sylvite::Generator)
+sylvite_use_halide_header(sylvite_generators)
+sylvite_compile_by_folder(sylvite_generators)
 
 # Defines `<list>_pipelines` for the runtime. A program links only the lists that it reaches.
 function(add_shipped_library target list)

@@ -1,6 +1,9 @@
 # The one list of shipped pipelines. It drives the build, the dispatch tables, the tests and the tools.
 #     ship(<library> <pipeline> <generator> [<parameter>=<value>...])
 
+# Each library has a file of its name here, and one in runtime/ops/.
+set(libraries matmul linear gated_linear scaled_mm reduce softmax norm quantize)
+
 set(bf16 bfloat16)
 set(f16 float16)
 set(f32 float32)

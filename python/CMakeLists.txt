@@ -1,14 +1,14 @@
 # The Python package: the whole C API as one shared library, beside the sources. build/python can be imported.
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/sylvite)
-add_library(sylvite_python MODULE flat_calls.cpp)
-sylvite_own_target(sylvite_python)
-set_target_properties(sylvite_python PROPERTIES OUTPUT_NAME sylvite LIBRARY_OUTPUT_DIRECTORY ${package})
+# The objects of the runtime and of each operation are linked whole, so that no C function is left out.
+get_target_property(libraries sylvite LINK_LIBRARIES)
+list(TRANSFORM libraries REPLACE ".+" "$<TARGET_OBJECTS:\\0>")
+add_library(sylvite_python MODULE ${libraries})
+set_target_properties(sylvite_python PROPERTIES OUTPUT_NAME sylvite LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(sylvite_python PRIVATE Sylvite::sylvite)
-set(functions version get_device load_tuning matmul linear reduce softmax quantize)
-list(TRANSFORM functions PREPEND LINKER:--undefined=sylvite_)
 # It calls its own functions, even if the process holds another Sylvite.
-target_link_options(sylvite_python PRIVATE ${functions} LINKER:-Bsymbolic
+target_link_options(sylvite_python PRIVATE LINKER:-Bsymbolic
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 # With its own C++ library, the wheel needs none as new as the compiler's, which RHEL 9 and older conda environments lack.

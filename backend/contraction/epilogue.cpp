@@ -121,7 +121,7 @@ private:
         code_.line();
         code_.line("template <class Subtile>");
         code_.open("INLINE void ", name, "(const Subtile &subtile, ", result, ") const");
-        code_.line("constexpr int size = Subtile::size;");
+        code_.line("[[maybe_unused]] constexpr int size = Subtile::size;");
         PointwisePrinter printer(algorithm_, arguments_, code_, "size");
         printer.define_varying(variable(axis::m), "subtile.m(i)");
         printer.define_varying(variable(axis::n), "subtile.n(i)");

@@ -11,6 +11,7 @@ using u32 = unsigned;
 using u64 = unsigned long long;
 
 #define INLINE __device__ __forceinline__
+#define INLINE_LAMBDA __attribute__((always_inline)) // A large one would be called, with its captures in memory.
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 
 template <class A, class B>

@@ -1,6 +1,6 @@
 """The C API, from the shared library beside this file.
 
-Tensors and options are packed as bytes, which is several times quicker than ctypes.
+Structs are packed as bytes, which is several times quicker than ctypes.
 """
 
 import ctypes
@@ -18,7 +18,15 @@ functions.sylvite_version.restype = functions.sylvite_last_error.restype = c_cha
 
 # sylvite_tensor, for each rank.
 TENSORS = [struct.Struct("NPiii4x" + 2 * f"{rank}q{8 * (MAX_RANK - rank)}x") for rank in range(MAX_RANK + 1)]
-OPTIONS = struct.Struct("NPPPPPN?7xPP")
+# sylvite_options: the stream, the batch-invariant mode and the allocator. Padding stands for members that stay 0.
+OPTIONS = struct.Struct("NP40x?7xPP")
+
+_CONTENT_OFFSET = bytes.__basicsize__ - 1  # From a bytes object's address, which is its id.
+
+
+def pointers(structs: tuple[bytes | None, ...]) -> list[int]:
+    """For the members of another struct. The caller keeps `structs` alive until the launch."""
+    return [0 if each is None else id(each) + _CONTENT_OFFSET for each in structs]
 
 
 def last_error() -> str:

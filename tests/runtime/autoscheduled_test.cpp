@@ -141,7 +141,7 @@ TEST_CASE("the fallback's schedule takes sizes that are smaller than its tiles, 
     for (const auto &[m, n, k] : awkward_sizes) {
         ImaginaryMemory memory;
         const auto matrix = [&](int64_t rows, int64_t columns) {
-            return memory.place(SYLVITE_F32, {rows, columns}, {});
+            return memory.place(SYLVITE_F32, {rows, columns}, {.align = 1});
         };
         const Tensor a = matrix(m, k), b = matrix(n, k), out = matrix(m, n);
         for (const auto &pipeline : float_products) CHECK_NOTHROW(check(pipeline(&a, &b, &out, &options)));

@@ -81,9 +81,8 @@ TEST_ON_BOTH(threads, "threads may call at once") {
         workers.reserve(faults.size());
         for (size_t i = 0; i < faults.size(); i++) {
             workers.emplace_back([&, i] {
-                Product p;
-                std::tie(p.m, p.n, p.k) = std::tuple(40 * i + 1, 100, 65);
-                for (unsigned seed = 1; seed < 5; seed++) faults.at(i) += verify(p, memory, {}, seed);
+                const AnyCall call = product_in("bf16", 40 * i + 1, 100, 65);
+                for (unsigned seed = 1; seed < 5; seed++) faults.at(i) += verify({call, Data::ordinary, seed}, memory);
             });
         }
     }

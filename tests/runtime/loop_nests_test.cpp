@@ -94,17 +94,17 @@ TEST_CASE("Halide's autoschedulers compile BF16 and FP8 pipelines", "[gpu]") {
     Array x = integers(SYLVITE_BF16, {side, 1024}, SYLVITE_DEVICE, -4, 4),
           product(SYLVITE_BF16, {side, side}, SYLVITE_DEVICE);
     scaled_mm(a.tensor(), b.tensor().transposed(), {}, {}, product.tensor());
-    RowCase row_case;
-    std::tie(row_case.operation, row_case.rows, row_case.columns) = std::tuple(RowOperation::softmax, side, 1024);
-    RowValues values;
-    values.x = x.values();
-    compute_reference(row_case, values);
+    AnyCall call = catalog().mode("softmax");
+    call.as<RowCall>()->rows = side;
+    call.as<RowCall>()->columns = 1024;
+    InputValues inputs = {{"x", x.values()}};
+    const Expected expected = call->reference(inputs).at("out");
     for (const StockSchedule &schedule : stock_schedules) {
         CAPTURE(schedule.autoscheduler);
         Array out(SYLVITE_BF16, {side, side}, SYLVITE_DEVICE), shares(SYLVITE_BF16, {side, 1024}, SYLVITE_DEVICE);
         check(schedule.matmul(&a.tensor(), &b.tensor(), &out.tensor(), nullptr));
         check(schedule.softmax(&x.tensor(), &shares.tensor(), nullptr));
-        CHECK_THAT(out.mismatch(product.values()) + shares.mismatch(values.out, values.slack), Equals(""));
+        CHECK_THAT(out.mismatch(product.values()) + shares.mismatch(expected.values, expected.slack), Equals(""));
     }
 }
 

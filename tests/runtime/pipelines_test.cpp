@@ -96,7 +96,7 @@ TEST_CASE("the application's own Halide pipelines and handlers are left alone") 
     const halide_error_handler_t previous = halide_set_error_handler([](void *, const char *) { errors++; });
     Halide::Runtime::Buffer<float, 1> x(4), doubled(4), too_long(5);
     x.fill(3);
-    CHECK(verify(Product(), SYLVITE_HOST).empty());
+    CHECK(verify({product_in("bf16", 1, 1, 1)}, SYLVITE_HOST).empty());
     CHECK((stock(x, doubled) == 0 && doubled(3) == 6));
 
     const Array a(SYLVITE_BF16, {1, 4}, SYLVITE_HOST), out(SYLVITE_F32, {2, 1}, SYLVITE_HOST);

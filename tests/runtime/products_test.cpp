@@ -16,11 +16,9 @@ TEST_ON_BOTH(odd_fp8_sizes, "FP8 sizes need not be multiples of 16") {
 }
 
 TEST_ON_BOTH(partial_block, "a partial block of scales counts") {
-    Product p;
-    std::tie(p.operation, p.m, p.n, p.k) = std::tuple(Operation::scaled_mm, 1, 576, 1024);
-    p.a_type = p.b_type = SYLVITE_E4M3;
-    std::tie(p.scale_a, p.scale_b, p.out_type) = std::tuple(Scale::block_1x128, Scale::block_128x128, SYLVITE_F32);
-    CHECK_THAT(verify(p, memory), Equals(""));
+    AnyCall call = product_in("fp8-block", 1, 576, 1024);
+    call.as<Product>()->out_type = SYLVITE_F32;
+    CHECK_THAT(verify({call}, memory), Equals(""));
 }
 
 TEST_ON_BOTH(result_scale, "the result scale multiplies, and amax comes before it") {
@@ -73,11 +71,9 @@ TEST_ON_BOTH(windows, "windows of one array can be operands and output") {
 TEST_ON_BOTH(misaligned, "any pointer may be moved by one element") {
     for (Layout Product::*layout :
          {&Product::a_layout, &Product::b_layout, &Product::out_layout, &Product::side_layout}) {
-        Product p;
-        std::tie(p.operation, p.m, p.n, p.k, p.bias_type, p.residual) =
-            std::tuple(Operation::linear, 130, 256, 192, SYLVITE_BF16, true);
-        (p.*layout).offset = 1;
-        CHECK_THAT(verify(p, memory), Equals(""));
+        AnyCall call = product_in("bias-residual", 130, 256, 192);
+        (call.as<Product>()->*layout).offset = 1;
+        CHECK_THAT(verify({call}, memory), Equals(""));
     }
 }
 

@@ -46,33 +46,30 @@ TEST_ON_BOTH(long_mean, "the mean of 10^8 values of 0.1 is 0.1") {
 }
 
 TEST_ON_BOTH(far_from_zero, "LayerNorm is accurate far from zero") {
-    RowCase row_case;
-    std::tie(row_case.operation, row_case.rows, row_case.columns, row_case.type) =
-        std::tuple(RowOperation::layer_norm, 4, 4096, SYLVITE_F32);
+    Norm norm;
+    std::tie(norm.is_centred, norm.rows, norm.columns, norm.type) = std::tuple(true, 4, 4096, SYLVITE_F32);
     std::mt19937 random(1);
     Array x(SYLVITE_F32, {4, 4096}, memory), out(SYLVITE_F32, {4, 4096}, memory);
-    RowValues values;
-    values.x = x.fill([&](int64_t) { return std::normal_distribution<double>(10000, 1)(random); }).values();
+    InputValues inputs;
+    inputs["x"] = x.fill([&](int64_t) { return std::normal_distribution<double>(10000, 1)(random); }).values();
     layer_norm(x.tensor(), 1e-5F, out.tensor());
-    compute_reference(row_case, values);
-    CHECK_THAT(out.mismatch(values.out, values.slack), Equals(""));
+    const Expected expected = norm.reference(inputs).at("out");
+    CHECK_THAT(out.mismatch(expected.values, expected.slack), Equals(""));
 }
 
 TEST_ON_BOTH(fp32_gains, "16-bit rows take an FP32 weight, an FP32 bias, or both") {
-    RowCase c;
-    std::tie(c.rows, c.weight, c.other) = std::tuple(5, true, SYLVITE_E4M3);
-    for (const RowOperation operation :
-         {RowOperation::rms_norm, RowOperation::layer_norm, RowOperation::rms_norm_quantize}) {
-        for (const sylvite_type type : {SYLVITE_BF16, SYLVITE_F16}) {
+    for (const char *mode : {"rms-norm", "layer-norm", "rms-norm-quantize-row"}) {
+        AnyCall call = catalog().mode(mode);
+        Norm &c = *call.as<Norm>();
+        c.rows = 5;
+        c.take_all_extras();
+        for (const sylvite_type type : halves) {
             for (const auto &[weight, bias] : {std::pair(true, false), {false, true}, {true, true}}) {
-                std::tie(c.operation, c.type) = std::pair(operation, type);
-                c.bias = !c.quantizes();
-                c.fp32_weight = weight;
-                c.fp32_bias = bias && c.bias;
+                std::tie(c.type, c.fp32_weight, c.fp32_bias) = std::tuple(type, weight, bias);
                 for (const int64_t columns : {37, 1024}) {
                     c.columns = columns;
-                    c.residual = c.bias && columns == 37;
-                    CHECK_THAT(verify(c, memory), Equals(""));
+                    c.has_residual = c.has_bias && columns == 37;
+                    CHECK_THAT(verify({call}, memory), Equals(""));
                 }
             }
         }
@@ -138,14 +135,14 @@ TEST_ON_BOTH(normalised_zeros, "zeros, normalised with a tiny eps, quantize to z
 
 TEST_ON_BOTH(empty_rows, "every row operation takes empty tensors") {
     Random random(1);
-    for (const sylvite_pipeline *pipeline : shipped_pipelines()) {
+    Testbed testbed(memory);
+    for (const AnyCall &stated : stated_calls<RowCall>()) {
         for (const auto &[rows, columns] : {std::pair(0, 5), {5, 0}}) {
-            Call call = with_sizes(random_call(pipeline, random), rows, columns, 0, random);
-            auto *row_case = std::get_if<RowCase>(&call);
-            if (row_case == nullptr) continue;
-            row_case->reduction = row_case->reduction <= SYLVITE_MEAN ? SYLVITE_SUM : SYLVITE_AMAX;
-            if (columns > 0 || row_case->operation != RowOperation::cross_entropy)
-                CHECK_THAT(verify(*row_case, memory), Equals(""));
+            AnyCall call = with_sizes(stated, rows, columns, 0, random);
+            call->draw_extras(random);
+            const RowCall &c = *call.as<RowCall>();
+            const bool has_no_lines = c.along == Along::rows && rows == 0;
+            if (has_no_lines || !c.needs_elements()) CHECK_THAT(verify({call}, testbed), Equals(""));
         }
     }
 }

@@ -1,6 +1,8 @@
 #pragma once
 #include "abi/kernel_table.h"
 #include "tools/check/numbers.h"
+#include "tools/check/operations/norm.h"
+#include "tools/check/product.h"
 #include "tools/check/sweep.h"
 
 #include <catch2/catch_test_macros.hpp>
@@ -12,7 +14,6 @@
 namespace sylvite::oracle {
 
 using Catch::Matchers::ContainsSubstring;
-using Values = std::vector<double>;
 
 inline void need_gpu() {
     if (!usable_gpu()) SKIP("there is no GPU");
@@ -31,6 +32,24 @@ inline Options forcing(const std::string &variant) {
     Options options;
     options.variant = variant.c_str();
     return options;
+}
+
+/// The catalog's product of this name, with these sizes.
+inline AnyCall product_in(const std::string &mode, int64_t m, int64_t n, int64_t k) {
+    AnyCall call = catalog().mode(mode);
+    Product &p = *call.as<Product>();
+    std::tie(p.m, p.n, p.k) = std::tuple(m, n, k);
+    return call;
+}
+
+/// The catalog's calls of one kind, as far as this build has their pipelines.
+template <class Kind>
+std::vector<AnyCall> stated_calls() {
+    std::vector<AnyCall> all;
+    for (const sylvite_pipeline *pipeline : shipped_pipelines())
+        for (const AnyCall &call : calls_of(pipeline))
+            if (call.as<Kind>() != nullptr) all.push_back(call);
+    return all;
 }
 
 /// A dense array of one value.

@@ -25,7 +25,7 @@ struct Tuning {
     const fs::path folder = fs::temp_directory_path() / ("sylvite-tuning-" + std::to_string(getpid()));
     const fs::path file = folder / "my table.tuning";
     Device device = planning::typical_device(90);
-    Product product;
+    AnyCall call = product_in("bf16", 1, 4096, 4096);
     std::vector<std::string> warnings;
     std::ostringstream progress;
 
@@ -51,12 +51,12 @@ struct Tuning {
     }
 
     std::string choice_for(int64_t m, const std::string &forced = "", bool batch_invariant = false) {
-        std::tie(product.m, product.n, product.k) = std::tuple(m, 4096, 4096);
+        call.as<Product>()->m = m;
         Choice choice;
         Options options = forced.empty() ? Options() : forcing(forced);
         std::tie(options.dry_run, options.choice, options.batch_invariant) =
             std::tuple(&device, &choice, batch_invariant);
-        call(product, imaginary_operands(product), options);
+        BoundCall(*call).launch(options);
         return choice.variant;
     }
 
@@ -82,9 +82,10 @@ TEST_CASE_METHOD(Tuning, "an entry names its epilogue by the condition's text") 
     REQUIRE(set("sylvite-tuning 1\n"
                 "sm_90x132 sylvite_linear_bf16_bf16.out 16x4096x4096,when:activation==2&&!has_residual " +
                 ampere + " 9.10 9.80\nend\n") == SYLVITE_OK);
-    product.operation = Operation::linear;
+    call = product_in("bias", 1, 4096, 4096);
+    call.as<Product>()->bias_type = 0;
     CHECK(choice_for(16) != ampere);
-    product.activation = SYLVITE_GELU;
+    call.as<Product>()->activation = SYLVITE_GELU;
     CHECK(choice_for(16) == ampere);
 }
 

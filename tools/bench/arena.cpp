@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <set>
 
 namespace sylvite::bench {
 
@@ -98,11 +97,6 @@ std::pair<double, double> Arena::totals(const void *first, int64_t count) const 
     return {sum, amax};
 }
 
-double Arena::value(const Tensor &t, int64_t row, int64_t column) const {
-    const int64_t offset = (t.rank == 2 ? row * t.strides[0] : 0) + column * t.strides[t.rank - 1];
-    return value_at(static_cast<const char *>(t.data) + offset * sylvite_type_bytes(t.type));
-}
-
 int sets_to_rotate(double bytes) {
     constexpr double most_sets = 256;
     int l2_bytes = 0;
@@ -119,14 +113,6 @@ std::vector<double> read_row(const Tensor &matrix, int64_t row, const std::vecto
     for (size_t i = 0; i < values.size(); i++)
         values[i] = oracle::decode(matrix.type, &encoded[(columns.empty() ? i : columns[i]) * bytes]);
     return values;
-}
-
-std::vector<int64_t> sample_indices(int64_t extent, int count) {
-    std::mt19937_64 random(extent);
-    std::set<int64_t> chosen = {0, extent - 1};
-    while (std::ssize(chosen) < std::min<int64_t>(count, extent))
-        chosen.insert(static_cast<int64_t>(random() % extent));
-    return {chosen.begin(), chosen.end()};
 }
 
 } // namespace sylvite::bench

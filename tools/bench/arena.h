@@ -19,7 +19,6 @@ public:
 
     /// The input element at this device address.
     [[nodiscard]] double value_at(const void *element) const;
-    [[nodiscard]] double value(const Tensor &tensor, int64_t row, int64_t column) const;
     /// The sum and the largest magnitude of `count` input elements.
     [[nodiscard]] std::pair<double, double> totals(const void *first, int64_t count) const;
 
@@ -53,8 +52,5 @@ int sets_to_rotate(double bytes);
 
 /// These columns, or else all, of one row of a dense matrix on the device.
 std::vector<double> read_row(const Tensor &matrix, int64_t row, const std::vector<int64_t> &columns = {});
-
-/// Up to `count` indices below `extent`: the first, the last, and others at random.
-std::vector<int64_t> sample_indices(int64_t extent, int count);
 
 } // namespace sylvite::bench

@@ -1,5 +1,7 @@
 #include "tools/bench/cublaslt_peer.h"
 
+#include "tools/check/product.h"
+
 #include <cublasLt.h>
 
 #include <array>
@@ -37,8 +39,10 @@ int32_t scale_mode(Scale scale) {
 class Plan {
 public:
     explicit Plan(const Workload &workload) : workload_(workload), operations_(workload.sets.size()) {
-        const oracle::Product &p = workload.product;
-        const oracle::Operands &first = workload.sets[0];
+        const oracle::Product &p = *workload.call.as<oracle::Product>();
+        for (const oracle::BoundCall &set : workload.sets)
+            sets_.push_back({set.find("a")->tensor, set.find("b")->tensor, set.find("out")->tensor});
+        const Operands &first = sets_[0];
         for (const auto &[layout, t] :
              {std::pair(&a_, &first.b), std::pair(&b_, &first.a), std::pair(&out_, &first.out)}) {
             const int inner = t->strides[1] == 1 ? 1 : 0;
@@ -53,10 +57,11 @@ public:
             check(cublasLtMatmulDescInit(&operations_[i], CUBLAS_COMPUTE_32F, CUDA_R_32F));
             set(CUBLASLT_MATMUL_DESC_TRANSA, first.b.strides[1] == 1 ? CUBLAS_OP_T : CUBLAS_OP_N);
             set(CUBLASLT_MATMUL_DESC_TRANSB, first.a.strides[1] == 1 ? CUBLAS_OP_N : CUBLAS_OP_T);
-            const oracle::Operands &t = workload.sets[i];
-            if (!t.scale_a || !t.scale_b) continue;
-            set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, t.scale_b->data);
-            set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, t.scale_a->data);
+            const oracle::Argument *scale_a = workload.sets[i].find("scale_a"),
+                                   *scale_b = workload.sets[i].find("scale_b");
+            if (scale_a == nullptr || scale_b == nullptr) continue;
+            set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, scale_b->tensor.data);
+            set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, scale_a->tensor.data);
             set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, scale_mode(p.scale_b));
             set(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, scale_mode(p.scale_a));
             set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, static_cast<int8_t>(p.fast_accum));
@@ -82,12 +87,16 @@ public:
     cublasStatus_t run(int set, const cublasLtMatmulAlgo_t &algorithm) {
         static const oracle::DeviceMemory workspace = oracle::allocate_on_device(workspace_bytes);
         const float one = 1, zero = 0;
-        const oracle::Operands &t = workload_.sets[set];
+        const Operands &t = sets_[set];
         return cublasLtMatmul(handle(), &operations_[set], &one, t.b.data, &a_, t.a.data, &b_, &zero, t.out.data, &out_,
                               t.out.data, &out_, &algorithm, workspace.get(), workspace_bytes, workload_.stream.handle);
     }
 
 private:
+    struct Operands {
+        Tensor a, b, out;
+    };
+
     static cublasLtHandle_t handle() {
         static cublasLtHandle_t handle = nullptr;
         if (handle == nullptr) check(cublasLtCreate(&handle));
@@ -95,11 +104,24 @@ private:
     }
 
     const Workload &workload_;
+    std::vector<Operands> sets_;
     std::vector<cublasLtMatmulDescOpaque_t> operations_;
     cublasLtMatrixLayoutOpaque_t a_{}, b_{}, out_{};
 };
 
 } // namespace
+
+std::optional<oracle::AnyCall> bare_product(const oracle::AnyCall &call) {
+    const oracle::Product &fused = *call.as<oracle::Product>();
+    oracle::AnyCall bare = oracle::catalog().mode(sylvite_type_bytes(fused.b_type) == 1 ? "fp8-tensor" : "bf16");
+    oracle::Product &product = *bare.as<oracle::Product>();
+    if (typeid(product) == typeid(fused)) return std::nullopt;
+    product = fused;
+    if (fused.is_gated()) product.n *= 2;
+    product.bias_type = 0;
+    product.activation = SYLVITE_IDENTITY;
+    return bare;
+}
 
 std::vector<Work> cublaslt_candidates(const Workload &workload) {
     const auto plan = std::make_shared<Plan>(workload);

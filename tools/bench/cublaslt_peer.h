@@ -4,6 +4,9 @@
 
 namespace sylvite::bench {
 
+/// The matmul or scaled_mm within a fused product. None if it is one of those already.
+std::optional<oracle::AnyCall> bare_product(const oracle::AnyCall &call);
+
 /// One `Work` for each of its first eight heuristic choices with 32 MB of workspace. None if it refuses the case.
 std::vector<Work> cublaslt_candidates(const Workload &workload);
 

@@ -3,6 +3,7 @@
 #include "tools/bench/cublaslt_peer.h"
 #include "tools/bench/drawing.h"
 #include "tools/bench/json_report.h"
+#include "tools/bench/row_workload.h"
 #include "tools/bench/selection.h"
 #include "tools/bench/text_report.h"
 #include "tools/bench/variants.h"
@@ -51,17 +52,6 @@ Times each shape in each mode, and checks the result. With no shapes, it takes t
 Modes:
 )";
 
-oracle::Product bare_product(oracle::Product p) {
-    if (p.is_gated()) p.n *= 2;
-    p.operation = sylvite_type_bytes(p.b_type) == 1 ? oracle::Operation::scaled_mm : oracle::Operation::matmul;
-    std::tie(p.bias_type, p.activation, p.residual) = std::tuple(0, SYLVITE_IDENTITY, false);
-    return p;
-}
-
-bool is_bare(const oracle::Product &product) {
-    return bare_product(product).operation == product.operation;
-}
-
 /// How long and how often things are timed.
 struct Pace {
     explicit Pace(const CommandLine &line)
@@ -95,7 +85,7 @@ public:
         if (shape.is_product()) {
             measure(product_workload(shape, mode), result, 1e-3 * gigaflops(shape));
         } else {
-            const RowWorkload workload(tools::rows_in_mode(mode, shape, line_), arena_, stream_);
+            const RowWorkload workload(tools::call_in_mode(mode, shape, line_), arena_, stream_);
             measure(workload, result, workload.bytes * 1e-9);
         }
     }
@@ -114,7 +104,7 @@ public:
 
 private:
     Workload product_workload(const Shape &shape, const std::string &mode) {
-        return {tools::product_in_mode(mode, shape, line_), arena_, stream_};
+        return {tools::call_in_mode(mode, shape, line_), arena_, stream_};
     }
 
     [[nodiscard]] Timer timer_for(const Workload &first, const Workload &second) const {
@@ -157,13 +147,12 @@ private:
     [[nodiscard]] static Work survey_peer(const RowWorkload &) { return nullptr; }
 
     [[nodiscard]] Work survey_peer(const Workload &workload) const {
-        const bool is_wanted = line_.text("peer") == "cublaslt" && is_bare(workload.product);
+        const bool is_wanted = line_.text("peer") == "cublaslt" && !bare_product(workload.call);
         return is_wanted ? quickest_cublaslt(workload, workload.timer()) : nullptr;
     }
 
     /// Ours is the first side.
-    template <class AnyWorkload>
-    void time_sides(const AnyWorkload &workload, const Timer &timer, const std::vector<Work> &sides, Result &result) {
+    void time_sides(const Workload &workload, const Timer &timer, const std::vector<Work> &sides, Result &result) {
         std::vector<double> times(sides.size());
         if (line_.has("host-time")) {
             std::ranges::transform(sides, times.begin(),
@@ -199,9 +188,9 @@ private:
     }
 
     void compare_with_peer(const Workload &workload, Result &result) {
-        const std::optional<Workload> own_inputs =
-            is_bare(workload.product) ? std::nullopt
-                                      : std::make_optional<Workload>(bare_product(workload.product), arena_, stream_);
+        std::optional<Workload> own_inputs;
+        if (const std::optional<oracle::AnyCall> product = bare_product(workload.call))
+            own_inputs.emplace(*product, arena_, stream_);
         const Workload &bare = own_inputs ? *own_inputs : workload;
 
         const std::string peer = line_.text("peer", "cublaslt");

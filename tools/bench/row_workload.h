@@ -1,31 +1,28 @@
-// Rotating sets of random inputs for one row operation, and the check of its result.
+// A workload whose peer is a copy.
 #pragma once
 #include "tools/bench/workload.h"
-#include "tools/check/rows.h"
 
 namespace sylvite::bench {
 
-class RowWorkload {
+class RowWorkload : public Workload {
 public:
-    RowWorkload(const oracle::RowCase &row_case, Arena &arena, const oracle::Stream &stream);
+    RowWorkload(const oracle::AnyCall &call, Arena &arena, const oracle::Stream &stream)
+        : Workload(call, arena, stream) {
+        const auto half = static_cast<int64_t>(bytes / 2);
+        for (size_t i = 0; i < sets.size(); i++)
+            copies_.emplace_back(arena.take(SYLVITE_E4M3, half, Fill::normal),
+                                 arena.take(SYLVITE_E4M3, half, Fill::nothing));
+    }
 
-    [[nodiscard]] Work ours(const Setting &setting) const;
     /// A device-to-device copy that moves as many bytes.
-    [[nodiscard]] Work copy() const;
-    [[nodiscard]] Choice choice(const Setting &setting) const;
-    /// Poisons the first set's output, runs `work` on that set, and checks its last lines element by element.
-    [[nodiscard]] Accuracy check(const Work &work) const;
-
-    [[nodiscard]] Timer timer() const { return {stream_, static_cast<int>(sets_.size())}; }
-
-    /// Each input and output once, and the input twice if the operation must read it twice.
-    double bytes = 0;
+    [[nodiscard]] Work copy() const {
+        return [this](int set) {
+            oracle::check_cuda(cudaMemcpyAsync(copies_[set].second, copies_[set].first, static_cast<size_t>(bytes / 2),
+                                               cudaMemcpyDeviceToDevice, stream.handle));
+        };
+    }
 
 private:
-    const oracle::RowCase case_;
-    const oracle::Stream &stream_;
-    Arena &arena_;
-    std::vector<oracle::RowTensors> sets_;
     std::vector<std::pair<void *, void *>> copies_;
 };
 

@@ -36,8 +36,7 @@ bool is_refusal(const std::exception &failure) {
     return error != nullptr && error->status() == SYLVITE_INVALID_ARGUMENT;
 }
 
-template <class AnyWorkload>
-Survey survey_variants(const AnyWorkload &workload, Effort effort, const Work &peer) {
+Survey survey_variants(const Workload &workload, Effort effort, const Work &peer) {
     constexpr double host_microseconds =
         25; // A lone call's time includes the host's, and forcing a variant adds to it.
     const std::vector<runtime::Decision> decisions = runtime::survey([&] { std::ignore = workload.choice({}); });
@@ -68,8 +67,5 @@ Survey survey_variants(const AnyWorkload &workload, Effort effort, const Work &p
     survey.variants.insert(survey.variants.end(), failures.begin(), failures.end());
     return survey;
 }
-
-template Survey survey_variants(const Workload &, Effort, const Work &);
-template Survey survey_variants(const RowWorkload &, Effort, const Work &);
 
 } // namespace sylvite::bench

@@ -1,6 +1,6 @@
 // Times the variants that could run a workload.
 #pragma once
-#include "tools/bench/row_workload.h"
+#include "tools/bench/workload.h"
 
 namespace sylvite::bench {
 
@@ -29,11 +29,9 @@ bool is_refusal(const std::exception &failure);
 
 /// The default comes first. Those far slower than it are left out, and so is a second name for its choice. A `peer`
 /// takes its turn in the same rounds.
-template <class AnyWorkload>
-Survey survey_variants(const AnyWorkload &workload, Effort effort, const Work &peer);
+Survey survey_variants(const Workload &workload, Effort effort, const Work &peer);
 
-template <class AnyWorkload>
-std::vector<VariantTime> time_variants(const AnyWorkload &workload, Effort effort) {
+inline std::vector<VariantTime> time_variants(const Workload &workload, Effort effort) {
     return survey_variants(workload, effort, nullptr).variants;
 }
 

@@ -1,21 +1,17 @@
 #include "tools/bench/workload.h"
 
 #include "tools/check/numbers.h"
+#include "tools/check/product.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace sylvite::bench {
 namespace {
 
-using oracle::Scale;
-
-/// The layouts that cuBLASLt needs: 1x128 scales with their rows contiguous, and 128x128 ones padded to 4.
-void lay_out_scales(Tensor &scales, Scale scale) {
-    if (scale == Scale::block_1x128) std::tie(scales.strides[0], scales.strides[1]) = std::pair(1, scales.shape[0]);
-    if (scale == Scale::block_128x128) scales.strides[0] = (scales.shape[1] + 3) / 4 * 4;
-}
+using oracle::Role;
 
 int64_t span_of(const Tensor &tensor) {
     int64_t span = 1;
@@ -23,32 +19,37 @@ int64_t span_of(const Tensor &tensor) {
     return span;
 }
 
-} // namespace
-
-Workload::Workload(const oracle::Product &product, Arena &arena, const oracle::Stream &stream)
-    : product(product), stream(stream), arena_(arena), rows_(sample_indices(product.m, 24)),
-      columns_(sample_indices(product.n, product.m < 8 ? 256 : 48)) {
-    oracle::Operands shapes = oracle::imaginary_operands(product);
-    if (shapes.scale_a) lay_out_scales(*shapes.scale_a, product.scale_a);
-    for (OptionalTensor *scales : {&shapes.scale_b, &shapes.scale_up})
-        if (*scales) lay_out_scales(**scales, product.scale_b);
-    const auto bytes = [](const Tensor &t) { return static_cast<double>(span_of(t) * sylvite_type_bytes(t.type)); };
-    sets.assign(
-        sets_to_rotate(bytes(shapes.a) + bytes(shapes.b) * (product.is_gated() ? 2 : 1) + bytes(shapes.out) / 4),
-        shapes);
-
-    const auto place = [&](Tensor &t, Fill fill) { t.data = arena.take(t.type, span_of(t) + 4, fill); };
-    for (oracle::Operands &set : sets) {
-        place(set.a, Fill::normal);
-        place(set.b, Fill::normal);
-        place(set.out, Fill::nothing);
-        for (OptionalTensor *side : {&set.bias, &set.residual, &set.up, &set.up_bias})
-            if (*side) place(**side, Fill::normal);
-        for (OptionalTensor *scales : {&set.scale_a, &set.scale_b, &set.scale_up})
-            if (*scales) place(**scales, Fill::scales);
-    }
+size_t bytes_spanned(const Tensor &tensor) {
+    return span_of(tensor) * sylvite_type_bytes(tensor.type);
 }
 
+Fill fill_for(Role role) {
+    if (role == Role::output || role == Role::indices) return Fill::nothing;
+    return role == Role::scales ? Fill::scales : Fill::normal;
+}
+
+std::vector<int64_t> selected_along(const oracle::Argument &argument, int d, const oracle::Selection &selection) {
+    if (const auto found = selection.find(argument.axes[d]); found != selection.end()) return found->second;
+    std::vector<int64_t> all(argument.tensor.shape[d]);
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+}
+
+/// Where the selected elements of its first `rank` dimensions begin, in row-major order.
+std::vector<const char *> selected_addresses(const oracle::Argument &argument, int rank,
+                                             const oracle::Selection &selection) {
+    const Tensor &tensor = argument.tensor;
+    std::vector<const char *> addresses = {static_cast<const char *>(tensor.data)};
+    for (int d = 0; d < rank; d++) {
+        const std::vector<int64_t> indices = selected_along(argument, d, selection);
+        const size_t stride = tensor.strides[d] * sylvite_type_bytes(tensor.type);
+        for (const char *outer : std::exchange(addresses, {}))
+            for (const int64_t index : indices) addresses.push_back(outer + index * stride);
+    }
+    return addresses;
+}
+
+/// `setting` must outlive the options. They have a workspace as large as the peer's.
 Options options_for(const oracle::Stream &stream, const Setting &setting) {
     static const oracle::DeviceMemory workspace = oracle::allocate_on_device(workspace_bytes);
     Options options;
@@ -60,85 +61,91 @@ Options options_for(const oracle::Stream &stream, const Setting &setting) {
     return options;
 }
 
-Choice choice_of(const std::function<void(const Options &)> &call, Options options) {
-    static const Device device = oracle::usable_gpu().value_or(Device());
-    Choice choice;
-    options.dry_run = &device;
-    options.choice = &choice;
-    call(options);
-    return choice;
+oracle::AnyCall laid_out_for_peer(oracle::AnyCall call) {
+    if (auto *product = call.as<oracle::Product>()) product->has_cublaslt_scales = true;
+    return call;
+}
+
+} // namespace
+
+Workload::Workload(const oracle::AnyCall &given, Arena &arena, const oracle::Stream &stream)
+    : call(laid_out_for_peer(given)), stream(stream), arena_(arena) {
+    const oracle::PlaceTensor place = [&](Role role, const auto &...description) {
+        Tensor tensor = oracle::ImaginaryMemory().place(description...);
+        tensor.data = arena.take(tensor.type, span_of(tensor) + 4, fill_for(role));
+        if (role == Role::indices)
+            oracle::check_cuda(cudaMemsetAsync(tensor.data, 0, bytes_spanned(tensor), stream.handle));
+        return tensor;
+    };
+    const double cached_share_of_outputs = call.as<oracle::Product>() != nullptr ? 0.25 : 1;
+    double cached_bytes = 0;
+    for (const oracle::Argument &argument : sets.emplace_back(*call, place).arguments) {
+        const auto size = static_cast<double>(bytes_spanned(argument.tensor));
+        bytes += argument.role == Role::input_read_twice ? 2 * size : size;
+        cached_bytes += argument.role == Role::output ? cached_share_of_outputs * size : size;
+    }
+    for (const int count = sets_to_rotate(cached_bytes); std::ssize(sets) < count;) sets.emplace_back(*call, place);
 }
 
 Work Workload::ours(const Setting &setting) const {
-    return [this, setting](int set) { call(product, sets[set], options_for(stream, setting)); };
+    return [this, setting](int set) { sets[set].launch(options_for(stream, setting)); };
 }
 
 Choice Workload::choice(const Setting &setting) const {
-    return choice_of([&](const Options &options) { call(product, sets[0], options); }, options_for(stream, setting));
+    static const Device device = oracle::usable_gpu().value_or(Device());
+    Choice choice;
+    Options options = options_for(stream, setting);
+    options.dry_run = &device;
+    options.choice = &choice;
+    sets[0].launch(options);
+    return choice;
 }
 
-std::vector<double> Workload::scaled_row(const Tensor &operand, const OptionalTensor &scales, Scale scale,
-                                         int64_t row) const {
-    std::vector<double> values(product.k);
-    double factor = 1;
-    for (int64_t k = 0; k < product.k; k++) {
-        if (scales && k % 128 == 0) {
-            const int64_t index = scale_index(scale, row, k, product.k);
-            factor = arena_.value(*scales, index / scales->shape[1], index % scales->shape[1]);
+const oracle::Sample &Workload::sample() const {
+    const auto gather = [&](const oracle::Selection &selection) {
+        oracle::InputValues inputs;
+        for (const oracle::Argument &argument : sets[0].arguments) {
+            if (argument.role == Role::output) continue;
+            oracle::Values &values = inputs[argument.name];
+            for (const char *element : selected_addresses(argument, argument.tensor.rank, selection))
+                values.push_back(argument.role == Role::indices ? 0 : arena_.value_at(element));
         }
-        values[k] = arena_.value(operand, row, k) * factor;
-    }
-    return values;
-}
-
-std::vector<double> Workload::sums(const Tensor &b, const OptionalTensor &scales, const OptionalTensor &bias) const {
-    std::vector<std::vector<double>> b_rows;
-    b_rows.reserve(columns_.size());
-    for (const int64_t column : columns_) b_rows.push_back(scaled_row(b, scales, product.scale_b, column));
-    std::vector<double> sampled;
-    for (const int64_t row : rows_) {
-        const std::vector<double> a_row = scaled_row(sets[0].a, sets[0].scale_a, product.scale_a, row);
-        for (size_t i = 0; i < columns_.size(); i++)
-            sampled.push_back(std::transform_reduce(a_row.begin(), a_row.end(), b_rows[i].begin(),
-                                                    bias ? arena_.value(*bias, 0, columns_[i]) : 0));
-    }
-    return sampled;
-}
-
-const std::vector<double> &Workload::reference() const {
-    if (!reference_.empty()) return reference_;
-    const oracle::Operands &t = sets[0];
-    reference_ = sums(t.b, t.scale_b, t.bias);
-    const std::vector<double> up = t.up ? sums(*t.up, t.scale_up, t.up_bias) : std::vector(reference_.size(), 1.0);
-    for (size_t i = 0; i < reference_.size(); i++)
-        reference_[i] =
-            oracle::activate(product.activation, reference_[i]) * up[i] +
-            (t.residual ? arena_.value(*t.residual, rows_[i / columns_.size()], columns_[i % columns_.size()]) : 0);
-    return reference_;
+        return inputs;
+    };
+    const auto sum_and_amax = [&](const std::string &name) {
+        const Tensor &tensor = sets[0].find(name)->tensor;
+        return arena_.totals(tensor.data, span_of(tensor));
+    };
+    if (!sample_) sample_ = oracle::AnyCall(call)->shrink_to_sample({gather, sum_and_amax});
+    return *sample_;
 }
 
 Accuracy Workload::check(const Work &work) const {
-    const Tensor &out = sets[0].out;
-    oracle::check_cuda(cudaMemsetAsync(out.data, 0xff, span_of(out) * sylvite_type_bytes(out.type), stream.handle));
+    const oracle::Argument &argument = *sets[0].find("out");
+    const Tensor &out = argument.tensor;
+    oracle::check_cuda(cudaMemsetAsync(out.data, 0xff, bytes_spanned(out), stream.handle));
     work(0);
     stream.wait();
 
-    const std::vector<double> &expected = reference();
-    const double norm = std::sqrt(std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0));
-    // A sum's error follows the size of its terms, not its own.
-    const double looseness = product.fast_accum ? 0.2 : sylvite_type_bytes(product.a_type) == 1 ? 5e-3 : 1e-3;
-    const double slack = looseness * (product.is_gated() ? 4 : 1) * norm / std::sqrt(expected.size()),
-                 limit = oracle::largest(out.type);
+    const auto &[selection, expected] = sample();
+    const int last = out.rank - 1;
+    const std::vector<int64_t> columns = selected_along(argument, last, selection);
+    const double limit = oracle::largest(out.type);
     Accuracy accuracy;
-    auto wanted = expected.begin();
-    for (const int64_t row : rows_) {
-        for (const double actual : read_row(out, row, columns_)) {
-            const double difference = std::abs(actual - std::clamp(*wanted, -limit, limit));
-            accuracy.is_right &= difference <= oracle::spacing(out.type, *wanted++) + slack;
+    double squares = 0;
+    size_t i = 0;
+    for (const char *row : selected_addresses(argument, last, selection)) {
+        for (const double actual : read_row(Tensor(row, out.type, {1, out.shape[last]}), 0, columns)) {
+            const double wanted = expected.values.at(i),
+                         difference = std::abs(actual - std::clamp(wanted, -limit, limit));
+            accuracy.is_right &=
+                difference <= oracle::spacing(out.type, wanted) + (expected.slack.empty() ? 0 : expected.slack[i]);
             accuracy.error += difference * difference;
+            squares += wanted * wanted;
+            i++;
         }
     }
-    accuracy.error = std::sqrt(accuracy.error) / norm;
+    accuracy.error = std::sqrt(accuracy.error / squares);
     return accuracy;
 }
 

@@ -1,8 +1,8 @@
-// Rotating sets of random inputs for one matrix product, and the check of its result.
+// Rotating sets of random inputs for one call, and the check of its result.
 #pragma once
 #include "tools/bench/arena.h"
 #include "tools/bench/timer.h"
-#include "tools/check/product.h"
+#include "tools/check/call.h"
 
 namespace sylvite::bench {
 
@@ -19,15 +19,9 @@ struct Setting {
     bool batch_invariant = false;
 };
 
-/// `setting` must outlive the options. They have a workspace as large as the peer's.
-Options options_for(const oracle::Stream &stream, const Setting &setting);
-
-/// What `call` would choose on this GPU.
-Choice choice_of(const std::function<void(const Options &)> &call, Options options);
-
 class Workload {
 public:
-    Workload(const oracle::Product &product, Arena &arena, const oracle::Stream &stream);
+    Workload(const oracle::AnyCall &given, Arena &arena, const oracle::Stream &stream);
 
     [[nodiscard]] Work ours(const Setting &setting) const;
     /// What Sylvite would choose.
@@ -37,21 +31,17 @@ public:
 
     [[nodiscard]] Timer timer() const { return {stream, static_cast<int>(sets.size())}; }
 
-    const oracle::Product product;
+    const oracle::AnyCall call;
     const oracle::Stream &stream;
-    std::vector<oracle::Operands> sets;
+    std::vector<oracle::BoundCall> sets;
+    /// Each input and output once, and an input twice if the operation must read it twice.
+    double bytes = 0;
 
 private:
-    [[nodiscard]] std::vector<double> scaled_row(const Tensor &operand, const OptionalTensor &scales,
-                                                 oracle::Scale scale, int64_t row) const;
-    /// The sampled elements of the product with `b`, plus `bias`.
-    [[nodiscard]] std::vector<double> sums(const Tensor &b, const OptionalTensor &scales,
-                                           const OptionalTensor &bias) const;
-    [[nodiscard]] const std::vector<double> &reference() const;
+    [[nodiscard]] const oracle::Sample &sample() const;
 
     const Arena &arena_;
-    std::vector<int64_t> rows_, columns_;
-    mutable std::vector<double> reference_;
+    mutable std::optional<oracle::Sample> sample_;
 };
 
 } // namespace sylvite::bench

@@ -48,23 +48,22 @@ bool is_close(sylvite_type type, double actual, double expected, double slack) {
 
 } // namespace
 
-std::string describe(const Layout &l) {
-    return concat(l.transposed ? "T" : "N", "/", l.align, "+", l.gap, "@", l.offset, "*", l.step,
-                  l.reversed ? "R" : "");
+Layout random_layout(Random &random, int64_t transposed_one_in) {
+    Layout layout{.transposed = random.one_in(transposed_one_in)};
+    switch (random.below(12)) {
+    case 0: layout.align = 1; break;
+    case 1: layout.offset = 1; break;
+    case 2: layout.gap = random.one_of({1, 4, 32}); break;
+    case 3: (random.coin() ? layout.step : layout.gap) = 2; break;
+    case 4: layout.reversed = random.coin(); break;
+    default: break;
+    }
+    return layout;
 }
 
-Tensor ImaginaryMemory::place(sylvite_type type, std::vector<int64_t> shape, const Layout &layout) {
+Tensor ImaginaryMemory::place(sylvite_type type, const std::vector<int64_t> &shape, const Layout &layout) {
     address_ += uintptr_t{1} << 52;
-    const bool transposed = layout.transposed && shape.size() >= 2;
-    if (transposed) std::swap(shape[shape.size() - 1], shape[shape.size() - 2]);
-    const auto *data = reinterpret_cast<const void *>(address_ + layout.offset * sylvite_type_bytes(type));
-    const Tensor dense = sylvite_dense(data, type, SYLVITE_DEVICE, static_cast<int32_t>(shape.size()), shape.data());
-    return transposed ? dense.transposed() : dense;
-}
-
-Tensor ImaginaryMemory::place_exactly(sylvite_type type, const std::vector<int64_t> &shape, const Layout &layout) {
-    address_ += uintptr_t{1} << 52;
-    Placement placement = lay_out(type, shape, SYLVITE_DEVICE, layout);
+    Placement placement = lay_out(type, shape, memory_, layout);
     placement.tensor.data = reinterpret_cast<void *>(address_ + placement.first);
     return placement.tensor;
 }

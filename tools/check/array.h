@@ -1,5 +1,6 @@
 // A tensor for checking: any layout, in host or device memory, with poison in and around it.
 #pragma once
+#include "tools/check/data.h"
 #include "tools/check/gpu.h"
 
 #include <functional>
@@ -18,17 +19,19 @@ struct Layout {
     bool reversed = false;   // Lines run backwards.
 };
 
-std::string describe(const Layout &layout);
+/// Mostly one that the kernels read directly.
+Layout random_layout(Random &random, int64_t transposed_one_in);
 
 /// Hands out tensors at made-up addresses, for a dry run.
 class ImaginaryMemory {
 public:
-    /// A dense one: it heeds only the layout's `transposed` and `offset`.
-    Tensor place(sylvite_type type, std::vector<int64_t> shape, const Layout &layout);
-    /// One with the strides and alignment that an Array would have.
-    Tensor place_exactly(sylvite_type type, const std::vector<int64_t> &shape, const Layout &layout);
+    explicit ImaginaryMemory(sylvite_memory memory = SYLVITE_DEVICE) : memory_(memory) {}
+
+    /// With the strides and alignment that an Array would have.
+    Tensor place(sylvite_type type, const std::vector<int64_t> &shape, const Layout &layout);
 
 private:
+    sylvite_memory memory_;
     uintptr_t address_ = 0;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 namespace sylvite::oracle {
 namespace {
@@ -136,6 +137,14 @@ std::vector<double> draw_lines(Data data, sylvite_type type, int64_t lines, int6
         LineShaper{line, random.position(i, lines, length), type, std::min(limit, largest(type)), random}.shape(data);
     }
     return values;
+}
+
+std::vector<int64_t> sample_indices(int64_t extent, int count) {
+    std::mt19937_64 random(extent);
+    std::set<int64_t> chosen = {0, extent - 1};
+    while (std::ssize(chosen) < std::min<int64_t>(count, extent))
+        chosen.insert(static_cast<int64_t>(random() % extent));
+    return {chosen.begin(), chosen.end()};
 }
 
 } // namespace sylvite::oracle

@@ -62,4 +62,7 @@ private:
 std::vector<double> draw_lines(Data data, sylvite_type type, int64_t lines, int64_t length, double limit,
                                Random &random);
 
+/// Up to `count` indices below `extent`: the first, the last, and others at random.
+std::vector<int64_t> sample_indices(int64_t extent, int count);
+
 } // namespace sylvite::oracle

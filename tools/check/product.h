@@ -1,74 +1,75 @@
-// One call of a shipped matrix product, described apart from its data, and its float64 value.
+// What the matrix products share: sizes, data whose sums are exact, and the steps of their float64 value.
 #pragma once
-#include "tools/check/data.h"
-#include "tools/check/testbed.h"
-
-#include <sylvite/sylvite.hpp>
+#include "tools/check/catalog.h"
+#include "tools/check/scales.h"
 
 namespace sylvite::oracle {
 
-enum class Operation { matmul, linear, scaled_mm, gated_linear };
-enum class Scale { none, tensor, row, block_1x128, block_128x128 };
-
-struct Product {
-    Operation operation = Operation::matmul;
-    int64_t m = 1, n = 1, k = 1;
-    std::vector<int64_t> batch; // matmul only.
-    bool shares_b = false;      // Among the batches.
+/// Its axes are m, n and k. `b` and its scales are stored with n first, so by default both operands are K-major.
+struct Product : Call {
+    // These sizes are several blocks of scales, so that each mode of scaling has a shape of its own.
+    int64_t m = 256, n = 512, k = 384;
     sylvite_type a_type = SYLVITE_BF16, b_type = SYLVITE_BF16, out_type = SYLVITE_BF16;
-    Layout a_layout, b_layout, out_layout, side_layout; // b is stored [N, K], so by default both are K-major.
-
     sylvite_type bias_type = 0; // 0 for none.
     sylvite_activation activation = SYLVITE_IDENTITY;
-    bool residual = false;
-
     Scale scale_a = Scale::none, scale_b = Scale::none;
-    bool scale_result = false, amax = false, fast_accum = false;
+    bool fast_accum = false;
+    Layout a_layout, b_layout, out_layout, side_layout;
+    bool has_cublaslt_scales = false; // Laid out as cuBLASLt needs them, not by `side_layout`.
 
-    [[nodiscard]] bool is_gated() const { return operation == Operation::gated_linear; }
+    /// Whether there is a second weight, "up", which is like `b`.
+    [[nodiscard]] virtual bool is_gated() const { return false; }
+
+    [[nodiscard]] int64_t extent(char axis) const override;
+    void resize(int64_t rows, int64_t columns, int64_t depth, Random &random) override;
+    /// Whatever the kind of data, the types hold it exactly, and the terms of each sum are small integers times one
+    /// power of two. So sums are exact in any order, even in FP8 tensor cores, and need no tolerance.
+    [[nodiscard]] InputValues draw_inputs(Data data, Random &random) const override;
+    [[nodiscard]] Case edge_case(CaseFinder &finder, int turn) const override;
+    Sample shrink_to_sample(const LargeInputs &inputs) override;
+
+protected:
+    OptionalTensor add_bias(Binder &tensors, const std::string &name) const;
+    /// Those of `a` if `rows` is 'm', and of a weight if it is 'n'.
+    OptionalTensor add_scales(Binder &tensors, const std::string &name, char rows) const;
+    /// "a" times this weight, each with its scales, plus this bias.
+    [[nodiscard]] Values biased_sums(InputValues &inputs, const std::string &weight = "b",
+                                     const std::string &bias = "bias") const;
+    /// (activation(sums) + addends) * factors. Either of the last two may be empty.
+    [[nodiscard]] Expected epilogue(const Values &sums, const Values &addends = {}, const Values &factors = {}) const;
 };
-
-std::string describe(const Product &product);
-
-/// The rows and columns of the scales of an operand of `rows` by `k`.
-std::vector<int64_t> scale_shape(Scale scale, int64_t rows, int64_t k);
-/// Which of them, in row-major order, applies to an element.
-int64_t scale_index(Scale scale, int64_t row, int64_t at_k, int64_t k);
-
-double activate(sylvite_activation activation, double x);
-/// SiLU and the tanh form of GELU are `x` times the sigmoid of this.
-double logit(sylvite_activation activation, double x);
 
 /// `a`, of `m` rows, times the transpose of `b`, of `n`.
-std::vector<double> product_of(std::span<const double> a, std::span<const double> b, int64_t m, int64_t n);
+Values product_of(std::span<const double> a, std::span<const double> b, int64_t m, int64_t n);
 
-/// A product's tensors. `b` and `scale_b` are stored with N first.
-struct Operands {
-    Tensor a, b, out;
-    OptionalTensor bias, residual, scale_a, scale_b, scale_result, amax;
-    OptionalTensor up, up_bias, scale_up; // A gated product's. Its gate is `b`.
-};
+inline const std::vector<sylvite_activation> activations = {SYLVITE_IDENTITY, SYLVITE_RELU, SYLVITE_GELU,
+                                                            SYLVITE_GELU_TANH, SYLVITE_SILU};
 
-using MakeOperand = std::function<Tensor(sylvite_type, const std::vector<int64_t> &shape, const Layout &)>;
-Operands make_operands(const Product &product, const MakeOperand &make);
+/// One call, whose operands and output have this type.
+template <class Kind>
+Combinations<Kind> all_in(sylvite_type type) {
+    Kind call;
+    call.a_type = call.b_type = call.out_type = type;
+    return {{call}};
+}
 
-void call(const Product &product, const Operands &operands, const Options &options);
+/// Each pair of operand types with FP8 weights, with each pair of scales.
+template <class Kind>
+Combinations<Kind> every_scaling() {
+    const std::vector scales = {Scale::none, Scale::tensor, Scale::row, Scale::block_1x128, Scale::block_128x128};
+    return Combinations<Kind>()
+        .with(&Kind::a_type, {SYLVITE_E4M3, SYLVITE_E5M2, SYLVITE_BF16})
+        .with(&Kind::b_type, fp8_formats)
+        .with(&Kind::scale_a, scales)
+        .with(&Kind::scale_b, scales);
+}
 
-/// Tensors of the right shapes at made-up addresses, for a dry run.
-Operands imaginary_operands(const Product &product);
-
-/// Row-major inputs, named as in `Operands`. Those that a product does not have are empty.
-struct ProductValues {
-    std::vector<double> a, b, bias, residual, scale_a, scale_b, scale_result, up, up_bias, scale_up;
-};
-
-/// Whatever the kind of data, the types hold it exactly, and the terms of each sum are small integers times one power
-/// of two. So sums are exact in any order, even in FP8 tensor cores, and need no tolerance.
-ProductValues draw_values(const Product &product, Data data, Random &random);
-
-/// Runs the product on seeded data, and compares every element with float64. Returns what was wrong, or nothing.
-std::string verify(const Product &product, Testbed &testbed, const Options &options, unsigned seed, Data data);
-std::string verify(const Product &product, sylvite_memory memory, const Options &options = {}, unsigned seed = 1,
-                   Data data = Data::ordinary);
+template <class Kind>
+Kind in_e4m3(Kind call, Scale scale_a, Scale scale_b) {
+    call.a_type = call.b_type = SYLVITE_E4M3;
+    call.scale_a = scale_a;
+    call.scale_b = scale_b;
+    return call;
+}
 
 } // namespace sylvite::oracle

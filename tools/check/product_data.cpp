@@ -9,12 +9,6 @@
 namespace sylvite::oracle {
 namespace {
 
-using Values = std::vector<double>;
-
-int64_t count_of(const std::vector<int64_t> &shape) {
-    return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
-}
-
 /// The powers of two by which integers up to 7 may be multiplied. BF16's stop short, so that no FP32 sum overflows.
 struct Exponents {
     int low, high;
@@ -26,24 +20,27 @@ struct Exponents {
 class Drawer {
 public:
     Drawer(const Product &product, Random &random) : p_(product), random_(random) {
-        const int64_t batches = count_of(p_.batch);
-        const auto scales = [&](Scale scale, int64_t rows) {
-            return scale == Scale::none ? 0 : count_of(scale_shape(scale, rows, p_.k));
+        const BoundCall bound(product);
+        const auto draw = [&](const std::string &name, std::initializer_list<double> choices) {
+            if (const Argument *argument = bound.find(name)) {
+                const std::vector<int64_t> shape = p_.shape(argument->axes);
+                inputs_[name] =
+                    random.many_of(choices, std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies()));
+            }
         };
-        v_.a = random.many_of({-2, -1, 0, 1, 2, 1, -1}, batches * p_.m * p_.k);
-        v_.b = random.many_of({-2, -1, 0, 1, 2, 3}, (p_.shares_b ? 1 : batches) * p_.n * p_.k);
-        v_.bias = random.many_of({-3, -1, 0, 2, 5}, p_.bias_type != 0 ? p_.n : 0);
-        v_.residual = random.many_of({-4, 1, 2, 7}, p_.residual ? p_.m * p_.n : 0);
-        v_.scale_a = random.many_of({0.25, 0.5, 1, 1.5, 2}, scales(p_.scale_a, p_.m));
-        v_.scale_b = random.many_of({0.25, 0.5, 0.75, 1, 2}, scales(p_.scale_b, p_.n));
-        v_.scale_result = random.many_of({0.25, 0.5, 4}, p_.scale_result ? 1 : 0);
-        if (!p_.is_gated()) return;
-        v_.up = random.many_of({-2, -1, 0, 1, 2}, p_.n * p_.k);
-        v_.up_bias = random.many_of({-2, 0, 1, 3}, std::ssize(v_.bias));
-        v_.scale_up = random.many_of({0.25, 0.5, 1, 1.25}, std::ssize(v_.scale_b));
+        draw("a", {-2, -1, 0, 1, 2, 1, -1});
+        draw("b", {-2, -1, 0, 1, 2, 3});
+        draw("bias", {-3, -1, 0, 2, 5});
+        draw("residual", {-4, 1, 2, 7});
+        draw("scale_a", {0.25, 0.5, 1, 1.5, 2});
+        draw("scale_b", {0.25, 0.5, 0.75, 1, 2});
+        draw("scale_result", {0.25, 0.5, 4});
+        draw("up", {-2, -1, 0, 1, 2});
+        draw("up_bias", {-2, 0, 1, 3});
+        draw("scale_up", {0.25, 0.5, 1, 1.25});
     }
 
-    ProductValues draw(Data data) && {
+    InputValues draw(Data data) && {
         switch (data) {
         case Data::ordinary: break;
         case Data::peaks: add_peaks(); break;
@@ -55,7 +52,7 @@ public:
         case Data::subnormal: make_subnormal(); break;
         case Data::zeros: make_zeros(); break;
         }
-        return std::move(v_);
+        return std::move(inputs_);
     }
 
 private:
@@ -66,8 +63,8 @@ private:
     };
 
     Sides choose_side() {
-        v_.b = random_.many_of({-2, -1, 0, 1, 2}, std::ssize(v_.b));
-        return random_.coin() ? Sides{v_.a, v_.b, p_.a_type, p_.b_type} : Sides{v_.b, v_.a, p_.b_type, p_.a_type};
+        b_ = random_.many_of({-2, -1, 0, 1, 2}, std::ssize(b_));
+        return random_.coin() ? Sides{a_, b_, p_.a_type, p_.b_type} : Sides{b_, a_, p_.b_type, p_.a_type};
     }
 
     /// Calls `change(line, position)` for each line of `length` values.
@@ -97,19 +94,20 @@ private:
         const int along_k = std::min(of_a.high, of_b.high) / 2;
         Values factors(p_.k);
         for (double &factor : factors) factor = std::ldexp(1.0, random_.between(-along_k, along_k));
-        for (Values *operand : {&v_.a, &v_.b, &v_.up}) {
-            const bool is_a = operand == &v_.a;
+        for (Values *operand : {&a_, &b_, &up_}) {
+            const bool is_a = operand == &a_;
             const Exponents &range = is_a ? of_a : of_b;
             scale_lines(*operand, p_.k, range.low + along_k, range.high - along_k);
             for_each_line(*operand, p_.k, [&](std::span<double> line, int64_t) {
                 for (int64_t k = 0; k < p_.k; k++) line[k] = is_a ? line[k] * factors[k] : line[k] / factors[k];
             });
         }
-        scale_lines(v_.scale_a, scale_shape(p_.scale_a, p_.m, p_.k)[1], -20, 20);
-        for (Values *scales : {&v_.scale_b, &v_.scale_up})
-            scale_lines(*scales, scale_shape(p_.scale_b, p_.n, p_.k)[1], -20, 20);
-        scale_lines(v_.scale_result, 1, -20, 20);
-        for (Values *side : {&v_.bias, &v_.up_bias, &v_.residual}) scale_lines(*side, 1, -12, 12);
+        scale_lines(inputs_["scale_a"], p_.shape(scale_axes(p_.scale_a, 'm', 'k'))[1], -20, 20);
+        for (Values *scales : {&inputs_["scale_b"], &inputs_["scale_up"]})
+            scale_lines(*scales, p_.shape(scale_axes(p_.scale_b, 'n', 'k'))[1], -20, 20);
+        scale_lines(inputs_["scale_result"], 1, -20, 20);
+        for (Values *side : {&inputs_["bias"], &inputs_["up_bias"], &inputs_["residual"]})
+            scale_lines(*side, 1, -12, 12);
     }
 
     /// In one line of every four, so that finite results lie beside the others.
@@ -122,16 +120,16 @@ private:
     /// Scales and a gated product's second factor stay finite. Whether infinity times those is NaN depends on the
     /// order of the factors and on underflow, which are left open.
     void add_infinities() {
-        if (p_.a_type != SYLVITE_E4M3) sprinkle(v_.a, p_.k, INFINITY);
-        if (p_.b_type != SYLVITE_E4M3) sprinkle(v_.b, p_.k, INFINITY);
-        sprinkle(v_.bias, 1, INFINITY);
-        sprinkle(v_.residual, p_.n, INFINITY);
+        if (p_.a_type != SYLVITE_E4M3) sprinkle(a_, p_.k, INFINITY);
+        if (p_.b_type != SYLVITE_E4M3) sprinkle(b_, p_.k, INFINITY);
+        sprinkle(inputs_["bias"], 1, INFINITY);
+        sprinkle(inputs_["residual"], p_.n, INFINITY);
     }
 
     void add_nans() {
-        for (Values *operand : {&v_.a, &v_.b, &v_.up}) sprinkle(*operand, p_.k, NAN);
-        for (Values *side : {&v_.bias, &v_.up_bias, &v_.residual}) sprinkle(*side, p_.n, NAN);
-        for (Values *scales : {&v_.scale_a, &v_.scale_b, &v_.scale_up})
+        for (Values *operand : {&a_, &b_, &up_}) sprinkle(*operand, p_.k, NAN);
+        for (Values *side : {&inputs_["bias"], &inputs_["up_bias"], &inputs_["residual"]}) sprinkle(*side, p_.n, NAN);
+        for (Values *scales : {&inputs_["scale_a"], &inputs_["scale_b"], &inputs_["scale_up"]})
             if (p_.k > 0) sprinkle(*scales, std::ssize(*scales), NAN);
     }
 
@@ -143,8 +141,8 @@ private:
     }
 
     void make_negative() {
-        v_.a = random_.many_of({-2, -1}, std::ssize(v_.a));
-        v_.b = random_.many_of({0, 1, 1, 2}, std::ssize(v_.b));
+        a_ = random_.many_of({-2, -1}, std::ssize(a_));
+        b_ = random_.many_of({0, 1, 1, 2}, std::ssize(b_));
     }
 
     /// Some rows of the other operand are large, so that the results are not all too small for the output.
@@ -156,24 +154,25 @@ private:
     }
 
     void make_zeros() {
-        for (Values *operand : {&v_.a, &v_.b, &v_.up}) {
+        for (Values *operand : {&a_, &b_, &up_}) {
             for_each_line(*operand, p_.k, [&](std::span<double> line, int64_t) {
                 if (random_.coin()) return;
                 for (double &value : line) value = std::copysign(0.0, value);
             });
         }
-        for (Values *scales : {&v_.scale_a, &v_.scale_b, &v_.scale_up}) sprinkle(*scales, 1, 0);
+        for (Values *scales : {&inputs_["scale_a"], &inputs_["scale_b"], &inputs_["scale_up"]}) sprinkle(*scales, 1, 0);
     }
 
     const Product &p_;
     Random &random_;
-    ProductValues v_;
+    InputValues inputs_;
+    Values &a_ = inputs_["a"], &b_ = inputs_["b"], &up_ = inputs_["up"];
 };
 
 } // namespace
 
-ProductValues draw_values(const Product &product, Data data, Random &random) {
-    return Drawer(product, random).draw(data);
+InputValues Product::draw_inputs(Data data, Random &random) const {
+    return Drawer(*this, random).draw(data);
 }
 
 } // namespace sylvite::oracle

@@ -1,74 +1,85 @@
 #include "tools/check/rows.h"
 
-#include "abi/text.h"
+#include "tools/check/sweep.h"
 
-#include <algorithm>
+#include <numeric>
 
 namespace sylvite::oracle {
 
-using Op = RowOperation;
-
-std::array<int64_t, 2> scale_block(const RowCase &c) {
-    const int64_t rows = std::max<int64_t>(c.rows, 1), columns = std::max<int64_t>(c.columns, 1);
-    return std::array<std::array<int64_t, 2>, 4>{{{rows, columns}, {1, columns}, {1, 128}, {128, 128}}}.at(
-        c.granularity - SYLVITE_BY_TENSOR);
+int64_t RowCall::extent(char axis) const {
+    return std::array{rows, columns}.at(std::string_view("rc").find(axis));
 }
 
-std::vector<int64_t> scales_shape(const RowCase &c) {
-    const auto [rows, columns] = scale_block(c);
-    return {c.granularity == SYLVITE_BY_TENSOR ? 1 : (c.rows + rows - 1) / rows,
-            c.granularity <= SYLVITE_BY_ROW ? 1 : (c.columns + columns - 1) / columns};
+void RowCall::resize(int64_t m, int64_t n, int64_t, Random &random) {
+    std::tie(rows, columns) = along == Along::columns && random.coin() ? std::pair(n, m) : std::pair(m, n);
+    layout = random.coin() ? Layout{.align = 1} : random_layout(random, 6);
+    out_layout = random.one_in(4) ? random_layout(random, 6) : layout;
 }
 
-std::string describe(const RowCase &c) {
-    constexpr std::array names = {"reduce",     "softmax",  "log_softmax",       "cross_entropy", "rms_norm",
-                                  "layer_norm", "quantize", "rms_norm_quantize", "dequantize"};
-    return concat(names.at(static_cast<size_t>(c.operation)), " ", c.rows, "x", c.columns, " ",
-                  sylvite_type_name(c.type), ",", sylvite_type_name(c.other), " reduction ", c.reduction, " along ",
-                  static_cast<int>(c.along), " granularity ", c.granularity, " layouts ", describe(c.layout), " ",
-                  describe(c.out_layout), c.weight ? " weight" : "", c.fp32_weight ? "-f32" : "", c.bias ? " bias" : "",
-                  c.fp32_bias ? "-f32" : "", c.residual ? " residual" : "");
+int32_t RowCall::dim() const {
+    if (along == Along::everything) return SYLVITE_ALL_DIMS;
+    return along == Along::rows ? -1 : 0;
 }
 
-RowTensors make_tensors(const RowCase &c, const MakeTensor &make) {
-    const std::vector<int64_t> full = {c.rows, c.columns};
-    const bool dequantizes = c.operation == Op::dequantize;
-    const std::vector<int64_t> totals = {c.along == Along::rows ? c.rows : c.along == Along::columns ? c.columns : 1};
-    const sylvite_type out_type = c.operation == Op::cross_entropy             ? SYLVITE_F32
-                                  : c.operation == Op::reduce || c.quantizes() ? c.other
-                                                                               : c.type;
-    const auto optional = [&](bool wanted, Role role, sylvite_type type, const std::vector<int64_t> &shape,
-                              const Layout &layout) {
-        return wanted ? OptionalTensor(make(role, type, shape, layout)) : std::nullopt;
-    };
-    return {make(Role::input, dequantizes ? c.other : c.type, full, c.layout),
-            make(Role::output, out_type, c.gives_totals() ? totals : full, c.out_layout),
-            optional(c.weight, Role::input, c.fp32_weight ? SYLVITE_F32 : c.type, {c.columns}, c.layout),
-            optional(c.bias, Role::input, c.fp32_bias ? SYLVITE_F32 : c.type, {c.columns}, {}),
-            optional(c.residual, Role::input, c.type, full, c.layout),
-            optional(c.residual, Role::output, c.type, full, c.out_layout),
-            optional(c.operation == Op::cross_entropy, Role::targets, SYLVITE_I64, {c.rows}, {}),
-            optional(c.quantizes() || dequantizes, dequantizes ? Role::input : Role::output, SYLVITE_F32,
-                     scales_shape(c), {.transposed = c.granularity == SYLVITE_BY_1X128, .align = 1})};
+std::vector<Line> RowCall::lines() const {
+    if (along == Along::everything) return {{0, 0, 1, rows * columns}};
+    std::vector<Line> all;
+    for (int64_t i = 0; i < (along == Along::rows ? rows : columns); i++)
+        all.push_back(along == Along::rows ? Line{i, i * columns, 1, columns} : Line{i, i, columns, rows});
+    return all;
 }
 
-void call(const RowCase &c, const RowTensors &t, const Options &options) {
-    const int32_t dim = c.along == Along::rows ? -1 : c.along == Along::columns ? 0 : SYLVITE_ALL_DIMS;
-    const NormExtras extras{t.weight, t.bias, t.residual, t.residual_out};
-    const Tensor &scales = t.scales.value_or(t.x);
-    switch (c.operation) {
-    case Op::reduce: reduce(t.x, c.reduction, dim, t.out, options); break;
-    case Op::softmax: softmax(t.x, dim, t.out, options); break;
-    case Op::log_softmax: log_softmax(t.x, dim, t.out, options); break;
-    case Op::cross_entropy: cross_entropy(t.x, t.targets.value_or(t.x), ignored_target, t.out, options); break;
-    case Op::rms_norm: rms_norm(t.x, norm_eps, t.out, extras, options); break;
-    case Op::layer_norm: layer_norm(t.x, norm_eps, t.out, extras, options); break;
-    case Op::quantize: quantize(t.x, c.granularity, t.out, scales, options); break;
-    case Op::rms_norm_quantize:
-        rms_norm_quantize(t.x, t.weight, norm_eps, c.granularity, t.out, scales, options);
-        break;
-    case Op::dequantize: dequantize(t.x, scales, t.out, options); break;
-    }
+Values RowCall::draw_matrix(sylvite_type element, double limit, Data data, Random &random) const {
+    const std::vector<Line> all = lines();
+    const Values drawn = draw_lines(data, element, std::ssize(all), all.empty() ? 0 : all[0].count, limit, random);
+    Values matrix(drawn.size());
+    for (const Line &line : all)
+        for (int64_t i = 0; i < line.count; i++) matrix[line.at(i)] = drawn[line.index * line.count + i];
+    return matrix;
+}
+
+InputValues RowCall::draw_inputs(Data data, Random &random) const {
+    return {{"x", draw_matrix(type, INFINITY, data, random)}};
+}
+
+/// Widths lie round those at which a row outgrows a vector, a warp, a block and a cluster. One that the variant keeps
+/// refusing is halved, which ends near the most that it holds.
+Case RowCall::edge_case(CaseFinder &finder, int turn) const {
+    Random &random = finder.random;
+    const auto draw_mode = [&](int) { return with_sizes(random_call(finder.pipeline, random), 33, 512, 0, random); };
+    const AnyCall mode = finder.first_accepted(finder.variant, draw_mode).call;
+    constexpr std::array<int64_t, 7> edges = {1024, 8, 32768, 128, 16384, 256, 65536};
+    return finder.first_accepted(finder.variant, [&](int tries) {
+        const int64_t edge = std::max<int64_t>(edges.at(turn % edges.size()) >> std::min(tries / 20, 16), 8);
+        const int64_t width = edge + random.one_of<int64_t>({-7, -1, 0, 0, 1, 16, 133});
+        const int64_t count = std::min(random.one_of<int64_t>({1, 3, 33, 129, 300, 2000}), 200000 / width);
+        return with_sizes(mode, count, width, 0, random);
+    });
+}
+
+Selection RowCall::keep_last_lines(int64_t count) {
+    int64_t &all = along == Along::columns ? columns : rows;
+    std::vector<int64_t> kept(std::min(count, all));
+    std::iota(kept.begin(), kept.end(), all - std::ssize(kept));
+    all = std::ssize(kept);
+    return {{along == Along::columns ? 'c' : 'r', kept}};
+}
+
+Sample RowCall::shrink_to_last_lines(const LargeInputs &inputs, int64_t count) {
+    const Selection selection = keep_last_lines(count);
+    InputValues gathered = inputs.gather(selection);
+    return {selection, reference(gathered).at("out")};
+}
+
+Sample RowCall::shrink_keeping_total(const LargeInputs &inputs, bool is_sum) {
+    const Selection selection = keep_last_lines(sampled_lines);
+    InputValues gathered = inputs.gather(selection);
+    Values &x = gathered["x"];
+    const auto [sum, amax] = inputs.sum_and_amax("x");
+    const double rest = is_sum ? sum - std::accumulate(x.begin(), x.end(), 0.0) : amax;
+    x.resize(++rows * columns);
+    x.back() = rest;
+    return {selection, reference(gathered).at("out")};
 }
 
 } // namespace sylvite::oracle

@@ -1,6 +1,6 @@
 // Cases that take each variant of a shipped pipeline across its edges.
 #pragma once
-#include "tools/check/calls.h"
+#include "tools/check/cases.h"
 
 namespace sylvite::oracle {
 
@@ -11,6 +11,23 @@ std::vector<std::string> variant_names(const sylvite_pipeline *pipeline);
 
 /// Whether the device has the variant's architecture and the shared memory for it. Only "cpu" needs no device.
 bool can_run(const sylvite_pipeline *pipeline, const std::string &variant, const std::optional<Device> &device);
+
+/// Draws one variant's cases. Each first finds a mode that meets the variant's condition, and then sizes that suit it.
+class CaseFinder {
+public:
+    CaseFinder(const sylvite_pipeline *pipeline, const std::string &variant, const Device &device);
+
+    Case find(int turn) { return calls_of(pipeline).front()->edge_case(*this, turn); }
+    /// The first `draw(tries)` that the variant takes when `forced`, which is its name and maybe a plan.
+    Case first_accepted(const std::string &forced, const std::function<AnyCall(int)> &draw);
+
+    const sylvite_pipeline *const pipeline;
+    const std::string variant;
+    Random random;
+
+private:
+    Device device_;
+};
 
 /// Enough cases to meet each edge twice, and each kind of data.
 constexpr int full_sweep = 14;

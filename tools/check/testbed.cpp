@@ -29,10 +29,6 @@ Testbed::Entry &Testbed::entry_for(const Tensor &tensor) {
     return *found;
 }
 
-void Testbed::fill(const OptionalTensor &tensor, const std::vector<double> &values) {
-    if (tensor && tensor->data != nullptr) on_host(*tensor).fill(values);
-}
-
 void Testbed::upload(void *stream) {
     stream_ = static_cast<cudaStream_t>(stream);
     for (Entry &entry : entries_) {
@@ -42,10 +38,10 @@ void Testbed::upload(void *stream) {
     }
 }
 
-std::string Testbed::mismatch(const char *name, const OptionalTensor &tensor, const std::vector<double> &expected,
+std::string Testbed::mismatch(const char *name, const Tensor &tensor, const std::vector<double> &expected,
                               const std::vector<double> &slack) {
-    if (!tensor || tensor->data == nullptr) return "";
-    Entry &entry = entry_for(*tensor);
+    if (tensor.data == nullptr) return "";
+    Entry &entry = entry_for(tensor);
     if (entry.on_device != nullptr) {
         const std::span<char> bytes = entry.array.bytes();
         check_cuda(cudaMemcpyAsync(bytes.data(), entry.on_device, bytes.size(), cudaMemcpyDeviceToHost, stream_));

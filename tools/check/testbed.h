@@ -19,14 +19,12 @@ public:
 
     /// Its elements in host memory. It must have some.
     Array &on_host(const Tensor &tensor) { return entry_for(tensor).array; }
-    /// Does nothing if the tensor is absent or empty.
-    void fill(const OptionalTensor &tensor, const std::vector<double> &values);
 
     /// Sends every tensor to the device, if that is where the call runs, ahead of the call on its stream.
     void upload(void *stream);
 
-    /// As Array::mismatch, after the call. An absent or empty tensor has none.
-    std::string mismatch(const char *name, const OptionalTensor &tensor, const std::vector<double> &expected,
+    /// As Array::mismatch, after the call. An empty tensor has none.
+    std::string mismatch(const char *name, const Tensor &tensor, const std::vector<double> &expected,
                          const std::vector<double> &slack = {});
 
 private:

@@ -34,10 +34,7 @@ int tune(int argc, char **argv) {
         };
         const auto measure = [&] {
             arena.reset();
-            if (run.shape.is_product())
-                return time_variants(bench::Workload(tools::product_in_mode(run.mode, run.shape, line), arena, stream),
-                                     effort);
-            return time_variants(bench::RowWorkload(tools::rows_in_mode(run.mode, run.shape, line), arena, stream),
+            return time_variants(bench::Workload(tools::call_in_mode(run.mode, run.shape, line), arena, stream),
                                  effort);
         };
         jobs.push_back({concat(run.mode, " ", run.shape.text()), dry_run, measure});

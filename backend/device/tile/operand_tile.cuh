@@ -65,7 +65,7 @@ struct FormatChoice {
 
 template <class Rows, class Columns, class Body>
 INLINE void with_formats(FormatChoice choice, Body body) {
-    Rows::Formats::with(choice.rows, [&](auto rows) {
-        Columns::Formats::with(choice.columns, [&](auto columns) { body(rows, columns); });
+    Rows::Formats::with(choice.rows, [&](auto rows) INLINE_LAMBDA {
+        Columns::Formats::with(choice.columns, [&](auto columns) INLINE_LAMBDA { body(rows, columns); });
     });
 }

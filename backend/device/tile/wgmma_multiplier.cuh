@@ -55,7 +55,7 @@ public:
         int done = 0, leg = shape.pauses ? min(steps_to_pause, steps) : steps;
 #pragma unroll 1
         do {
-            with_loop_format([&]<class Loop>(Loop) {
+            with_loop_format([&]<class Loop>(Loop) INLINE_LAMBDA {
                 if constexpr (in_flight) {
                     accumulate_in_flight<Loop>(accumulator, leg, done > 0, on_last_issue);
                 } else {
@@ -81,7 +81,7 @@ private:
 
     template <class Body>
     INLINE void with_loop_format(Body body) const {
-        with_formats<Rows, Columns>(formats, [&]<class Row, class Column>(Row, Column) {
+        with_formats<Rows, Columns>(formats, [&]<class Row, class Column>(Row, Column) INLINE_LAMBDA {
             constexpr bool narrows =
                 same<Column, typename Columns::Formats::Usual> &&
                 (same<Row, typename Rows::Formats::Usual> || (Row::transposed && shape.narrows_transposed_rows));

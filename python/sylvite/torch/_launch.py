@@ -44,7 +44,7 @@ def launch(function: Callable[..., int], out: Tensor, is_invariant: bool, *argum
         stream = torch._C._cuda_getCurrentRawStream(ordinal)
 
     scratch: _Scratch = []
-    options = OPTIONS.pack(OPTIONS.size, stream, 0, 0, 0, 0, 0, is_invariant, _ALLOCATE, id(scratch))
+    options = OPTIONS.pack(OPTIONS.size, stream, is_invariant, _ALLOCATE, id(scratch))
     status = function(*arguments, options)
     if not status:
         return

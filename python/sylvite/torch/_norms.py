@@ -1,13 +1,13 @@
 """Normalisation over the last dimensions."""
 
-from collections.abc import Sequence
-from ctypes import c_float
+from collections.abc import Callable, Sequence
 from functools import partial
+from struct import Struct
 
 import torch
 from torch import Tensor
 
-from sylvite._library import functions
+from sylvite._library import functions, pointers
 from sylvite.torch._checks import checked_eps, checked_integer, require_dense, require_rank, require_shape
 from sylvite.torch._launch import launch
 from sylvite.torch._operators import define, new_like
@@ -17,6 +17,7 @@ from sylvite.torch._views import as_matrix, even_rows, reshaped
 Shape = int | Sequence[int]
 
 _FP32_EPS = torch.finfo(torch.float32).eps
+_NORM_ARGS = Struct("N4P16xf4x")  # sylvite_norm_args, with no residual.
 
 
 def rms_norm(
@@ -69,7 +70,7 @@ def checked_row_rank(x: Tensor, weight: Tensor | None, bias: Tensor | None, norm
 
 
 def _compute(
-    is_centred: bool,
+    function: Callable[..., int],
     out: Tensor,
     is_invariant: bool,
     x: Tensor,
@@ -87,9 +88,9 @@ def _compute(
     if rows is not x:
         out = out.view(rows.shape)
     tensors = describe("x", rows), describe("out", out, True), describe("weight", weight), describe("bias", bias)
-    launch(functions.sylvite_flat_norm, out, is_invariant, is_centred, *tensors, c_float(eps))
+    launch(function, out, is_invariant, _NORM_ARGS.pack(_NORM_ARGS.size, *pointers(tensors), eps))
 
 
 _PARAMETERS = "Tensor x, Tensor? weight, Tensor? bias, float eps, int row_rank"
-_rms_norm = define("rms_norm", _PARAMETERS, new_like, partial(_compute, False))
-_layer_norm = define("layer_norm", _PARAMETERS, new_like, partial(_compute, True))
+_rms_norm = define("rms_norm", _PARAMETERS, new_like, partial(_compute, functions.sylvite_rms_norm))
+_layer_norm = define("layer_norm", _PARAMETERS, new_like, partial(_compute, functions.sylvite_layer_norm))

@@ -1,20 +1,23 @@
 """Matrix products."""
 
+from struct import Struct
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from sylvite._library import MAX_RANK, functions
+from sylvite._library import MAX_RANK, functions, pointers
 from sylvite.torch._checks import checked_dtype, code_of, require_dense, require_rank, require_shape
 from sylvite.torch._launch import launch
 from sylvite.torch._operators import define
 from sylvite.torch._quantize import BLOCK
-from sylvite.torch._tensors import describe, require_storage
+from sylvite.torch._tensors import describe, describe_halves, require_storage
 from sylvite.torch._views import even_rows, reshaped
 
 ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}
 _MOST_BATCH_DIMS = 2
+_GATED_ARGS = Struct("N4Pi20x3P")  # sylvite_gated_linear_args, with no fast_accum or biases.
+_SCALED_ARGS = Struct("N7P8x?7x")  # sylvite_scaled_mm_args, with no amax.
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
@@ -167,10 +170,11 @@ def _compute_gated_linear(
     if scale_weight is not None:
         _check_halves(scale_weight, weight)
     x, out = even_rows("x", x), even_rows("out", out)
-    tensors = describe("x", x), describe("weight", weight), describe("out", out, True)
-    scales = describe("scale_x", scale_x), describe("scale_weight", scale_weight)
+    tensors = describe("x", x), *describe_halves("weight", weight), describe("out", out, True)
+    scales = describe("scale_x", scale_x), *describe_halves("scale_weight", scale_weight)
     code = code_of("activation", activation, ACTIVATIONS)
-    launch(functions.sylvite_flat_gated_linear, out, is_invariant, *tensors, code, *scales)
+    args = _GATED_ARGS.pack(_GATED_ARGS.size, *pointers(tensors), code, *pointers(scales))
+    launch(functions.sylvite_gated_linear, out, is_invariant, args)
 
 
 def _new_scaled_product(a: Tensor, b: Tensor, *rest: Any) -> Tensor:
@@ -191,10 +195,7 @@ def _compute_scaled_mm(
 ) -> None:
     # torch._scaled_mm takes a bias of any shape, and a result's scale with any type of result.
     bias = bias if bias is None or bias.dim() == 1 else reshaped("bias", bias, bias.numel())
-    launch(
-        functions.sylvite_flat_scaled_mm,
-        out,
-        is_invariant,
+    tensors = (
         describe("a", a),
         describe("b", b),
         describe("out", out, True),
@@ -202,8 +203,9 @@ def _compute_scaled_mm(
         describe("scale_b", scale_b),
         describe("bias", bias),
         describe("scale_result", scale_result if out_dtype.itemsize == 1 else None),
-        use_fast_accum,
     )
+    args = _SCALED_ARGS.pack(_SCALED_ARGS.size, *pointers(tensors), use_fast_accum)
+    launch(functions.sylvite_scaled_mm, out, is_invariant, args)
 
 
 _matmul = define("matmul", "Tensor a, Tensor b", _new_product, _compute_matmul)

@@ -55,6 +55,27 @@ def _pack_tail(dtype: torch.dtype, memory: int, shape: torch.Size, strides: tupl
     return TENSORS[rank].pack(0, 0, code, memory, rank, *shape, *strides)[_HEAD.size :], span
 
 
+def describe_halves(name: str, tensor: Tensor | None) -> tuple[bytes | None, bytes | None]:
+    """The first and the second half of an even number of rows. One element serves as both."""
+    whole = describe(name, tensor)
+    if whole is None:
+        return None, None
+    tail, offset = _halve(whole[_HEAD.size :])
+    _, pointer = _HEAD.unpack_from(whole)
+    return _HEAD.pack(_TENSOR_BYTES, pointer) + tail, _HEAD.pack(_TENSOR_BYTES, pointer and pointer + offset) + tail
+
+
+@functools.lru_cache(maxsize=4096)
+def _halve(tail: bytes) -> tuple[bytes, int]:
+    """What follows the pointer of each half, and the bytes from the first half to the second."""
+    _, _, code, memory, rank, *sizes = TENSORS[-1].unpack(bytes(_HEAD.size) + tail)
+    if sizes[:rank].count(1) == rank:
+        return tail, 0
+    sizes[0] //= 2
+    offset = sizes[0] * sizes[_library.MAX_RANK] * _library.functions.sylvite_type_bytes(code)
+    return TENSORS[-1].pack(0, 0, code, memory, rank, *sizes)[_HEAD.size :], offset
+
+
 def _span(shape: torch.Size, strides: tuple[int, ...]) -> int:
     """The elements from a tensor's first to its last."""
     if 0 in shape:

@@ -1,0 +1,10 @@
+# Adds the operations' descriptions to `target`, with a catalog() that calls each.
+function(sylvite_add_catalog target)
+    file(GLOB descriptions CONFIGURE_DEPENDS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/operations/*.cpp)
+    list(TRANSFORM descriptions REPLACE "^.*/(.+)\\.cpp$" "describe_\\1" OUTPUT_VARIABLE functions)
+    list(JOIN functions "(Catalog &);\nvoid " declarations)
+    set(declarations "void ${declarations}(Catalog &);")
+    list(JOIN functions ", " functions)
+    configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/catalog.cpp.in operations/catalog.cpp @ONLY)
+    target_sources(${target} PRIVATE ${descriptions} ${CMAKE_CURRENT_BINARY_DIR}/operations/catalog.cpp)
+endfunction()
