@@ -68,6 +68,10 @@ struct RowLayout {
     int most_threads = 0, most_blocks = 1; // For one row.
     Alignment alignment = Alignment::any;
     bool is_specialised = false; // To the values of some scalar inputs.
+
+    [[nodiscard]] bool lies_across_rows() const { return walk == Walk::across || walk == Walk::strips; }
+    /// Peeling takes one more, since the vectors at a row's ends overhang it.
+    [[nodiscard]] int vectors_with_ends() const { return alignment == Alignment::peeled ? vectors + 1 : vectors; }
 };
 
 /// The same for every variant of a row kernel.

@@ -5,15 +5,23 @@ namespace sylvite::abi {
 
 constexpr int max_row_dims = 3;
 constexpr int most_row_threads = 512;
-constexpr int across_warps = 8; // Of a block whose vectors lie across rows.
-constexpr int tile_warps = 16;  // Of a block that reduces several rows at once.
+constexpr int across_warps = 8;          // Of a block whose vectors lie across rows.
+constexpr int strip_block_threads = 256; // At most, in a block that takes strips.
+constexpr int tile_warps = 16;           // Of a block that reduces several rows at once.
+constexpr int most_interleaved_vectors = 4; // An aligned kernel with more skips those that a row leaves unused.
+
+/// The most aligned vectors that a row can touch, wherever it starts.
+constexpr int peeled_vectors(int columns, int vector_size) {
+    return (columns + 2 * vector_size - 2) / vector_size;
+}
 
 /// How a kernel's threads lie over the rows.
 enum class Walk : int {
     held,     // Vectors along a row, which stays in the registers of some lanes, a block or a cluster.
     streamed, // Vectors along a row, which is read again for each pass. Many blocks may share it.
     across,   // Vectors across neighbouring rows, for rows that are strided in memory.
-    tiles     // A block holds a tile of several rows, for reductions over two dimensions.
+    tiles,    // A block holds a tile of several rows, for reductions over two dimensions.
+    strips    // As across, but each launch shapes its blocks: for short rows, or few neighbours.
 };
 
 /// What a kernel may assume of the lines that it reads and writes by vectors.
@@ -38,6 +46,7 @@ struct RowParams {
     /// With splits and no cluster there is one launch for each level of reductions, and a last for the outputs.
     /// Otherwise this is -1.
     int level;
+    int column_threads; // How many threads of a block share a strip: a power of two.
     long long partials;
 };
 

@@ -58,7 +58,7 @@ std::string names_of(const std::vector<Function> &funcs, const FuncNamer &name) 
 }
 
 std::string source_of(const RowDirective &d, const FuncNamer &name) {
-    const std::array spreads = {"per_warp", "per_block", "per_cluster", "split", "across_rows"};
+    const std::array spreads = {"per_warp", "per_block", "per_cluster", "split", "across_rows", "in_strips"};
     return concat("on(Sm::", descriptor_of(d.family).name, ").row_kernel(", names_of(d.outputs, name), ").vectors(", d.vectors,
                   ").", spreads.at(static_cast<size_t>(d.spread)), "(",
                   d.spread > RowSpread::block ? concat(d.most_blocks) : "", ")",
@@ -202,6 +202,12 @@ RowKernel &RowKernel::split(int at_most) {
 
 RowKernel &RowKernel::across_rows(int at_most) {
     directive_->spread = backend::RowSpread::across;
+    directive_->most_blocks = at_most;
+    return *this;
+}
+
+RowKernel &RowKernel::in_strips(int at_most) {
+    directive_->spread = backend::RowSpread::strips;
     directive_->most_blocks = at_most;
     return *this;
 }

@@ -28,7 +28,7 @@ struct TensorCoreDirective : Directive {
          device_maps = false;
 };
 
-enum class RowSpread { warp, block, cluster, split, across };
+enum class RowSpread { warp, block, cluster, split, across, strips };
 
 struct RowDirective : Directive {
     std::vector<Function> outputs;

@@ -60,13 +60,14 @@ public:
     }
 
     void schedule() {
-        const Schedule schedule(get_pipeline());
+        Schedule schedule(get_pipeline());
         const Expr usual = values_type == SYLVITE_E4M3;
         const std::vector<Expr> cases = usual_cases(x.type(), x_type, normalises ? usual && has_weight : usual);
         if (granularity == By::tensor) {
             schedule_row_totals(schedule, {row_amax});
             schedule_row_totals(schedule, {scales});
             schedule_blocks(schedule, {values});
+            schedule.on(Sm::Ampere).row_kernel({values}).peeled();
         } else if (granularity == By::row || normalises) {
             schedule_rows(schedule, {scales, values}, cases);
         } else {

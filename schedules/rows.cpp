@@ -24,7 +24,9 @@ void schedule_rows(Schedule schedule, const std::vector<Halide::Func> &outputs, 
     variant(Sm::Ampere).aligned().vectors(4).per_block();
     for (const Sm family : {Sm::Hopper, Sm::Ampere}) {
         variant(family).vectors(2).split(most_splits);
-        if (rows == Rows::AnyStride) variant(family).vectors(2).across_rows(most_splits);
+        if (rows != Rows::AnyStride) continue;
+        variant(family).vectors(2).across_rows(most_splits);
+        variant(family).vectors(4).in_strips(most_splits);
     }
 }
 
@@ -34,7 +36,9 @@ void schedule_row_totals(Schedule schedule, const std::vector<Halide::Func> &out
     for (const Halide::Expr &condition : cases) variant().when(condition).peeled().split(most_splits);
     variant().peeled().split(most_splits);
     variant().vectors(1).split(most_splits);
-    if (rows == Rows::AnyStride) variant().across_rows(most_splits);
+    if (rows != Rows::AnyStride) return;
+    variant().across_rows(most_splits);
+    variant().in_strips(most_splits).if_legal();
 }
 
 void schedule_blocks(Schedule schedule, const std::vector<Halide::Func> &outputs,

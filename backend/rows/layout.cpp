@@ -136,14 +136,18 @@ abi::RowLayout derive_layout(const RowDirective &d, const RowChain &chain, const
         layout.most_blocks = d.most_blocks;
         break;
     case RowSpread::across:
-        require(!chain.rows.empty() && chain.block_columns == 0,
-                "across_rows() needs a dimension of rows, and no reduction by blocks; remove it");
-        require(d.alignment == abi::Alignment::any, "across_rows() takes any alignment; remove aligned() or peeled()");
+    case RowSpread::strips: {
+        const char *directive = d.spread == RowSpread::across ? "across_rows()" : "in_strips()";
+        require(!chain.rows.empty() && chain.block_columns == 0, directive,
+                " needs a dimension of rows, and no reduction by blocks; remove it");
+        require(d.alignment == abi::Alignment::any, directive, " takes any alignment; remove aligned() or peeled()");
+        layout.walk = d.spread == RowSpread::across ? abi::Walk::across : abi::Walk::strips;
+    }
         [[fallthrough]];
     case RowSpread::split:
         require(d.most_blocks >= 1 && d.most_blocks <= most_splits, "the split, ", d.most_blocks,
                 ", must be from 1 to ", most_splits);
-        layout.walk = d.spread == RowSpread::split ? abi::Walk::streamed : abi::Walk::across;
+        if (d.spread == RowSpread::split) layout.walk = abi::Walk::streamed;
         layout.most_blocks = d.most_blocks;
         break;
     }
@@ -152,7 +156,7 @@ abi::RowLayout derive_layout(const RowDirective &d, const RowChain &chain, const
 
 std::string layout_name(const abi::RowLayout &layout) {
     const char *held = layout.most_blocks > 1 ? "cluster" : layout.most_threads > 32 ? "block" : "warp";
-    const std::array names = {held, "split", "across", "tiles"};
+    const std::array names = {held, "split", "across", "tiles", "strips"};
     return concat(names.at(static_cast<size_t>(layout.walk)), layout.most_blocks > 1 ? concat(layout.most_blocks) : "",
                   "_v", layout.vectors,
                   std::array{"", "_peeled", "_aligned"}.at(static_cast<size_t>(layout.alignment)));

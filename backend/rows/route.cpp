@@ -19,6 +19,11 @@ abi::RowRequestOf<Expr> request_for(const RowChain &chain, const RowStreams &str
     return request;
 }
 
+int block_threads(const abi::RowLayout &layout) {
+    if (layout.walk == abi::Walk::across) return 32 * abi::across_warps;
+    return layout.walk == abi::Walk::strips ? abi::strip_block_threads : std::max(layout.most_threads, 256);
+}
+
 } // namespace
 
 Launch compile_rows(Algorithm &algorithm, const RowChain &chain, const std::vector<RowDirective> &directives,
@@ -43,14 +48,16 @@ Launch compile_rows(Algorithm &algorithm, const RowChain &chain, const std::vect
                                   : "";
         Kernel kernel = kernels.named(architecture, layout_name(layout) + suffix);
         kernel.record.rows = layout;
-        kernel.record.threads =
-            layout.walk == abi::Walk::across ? 32 * abi::across_warps : std::max(layout.most_threads, 256);
+        kernel.record.threads = block_threads(layout);
         // Takes the most blocks on a multiprocessor that leave enough registers.
         const int least_registers =
             std::max(printed.held_words + (layout.alignment == abi::Alignment::any ? 48 : 32), 64);
         int &blocks = kernel.record.blocks_per_sm;
         blocks = std::max(65536 / kernel.record.threads / least_registers, 1);
         for (bool saves_registers = false;; saves_registers = true) {
+            // The widest rows take two such blocks as one, where the registers allow.
+            if (layout.walk == abi::Walk::held && layout.most_blocks > 1)
+                kernel.record.rows.most_threads = std::min(layout.most_threads * blocks, abi::most_row_threads);
             kernel.source = row_source(chain, streams.traits, kernel.record, saves_registers, arguments.declaration(),
                                        printed.text);
             if (blocks == 1 || kernels.compiles_fast(kernel)) break;

@@ -21,15 +21,14 @@ public:
     RowPrinter(const Algorithm &algorithm, const RowChain &chain, const RowStreams &streams,
                const abi::RowLayout &layout, Arguments &arguments)
         : algorithm_(algorithm), chain_(chain), streams_(streams), layout_(layout), arguments_(arguments),
-          across_(layout.walk == abi::Walk::across),
-          stays_(layout.walk == abi::Walk::held || layout.walk == abi::Walk::tiles),
+          across_(layout.lies_across_rows()), stays_(layout.walk == abi::Walk::held || layout.walk == abi::Walk::tiles),
           u_(across_ ? axis::row(0) : axis::column), w_(across_ ? axis::column : axis::row(0)) {}
 
     RowAlgorithm print() {
         code_.open("struct Algorithm");
         if (!across_ && layout_.walk != abi::Walk::tiles) print_prefetch();
         open_function("compute");
-        code_.line("constexpr int size = vector_size;");
+        code_.line("constexpr int size = Chunk::vector_size, vectors = Chunk::vectors;");
         if (layout_.alignment == abi::Alignment::peeled) code_.line("walker.align_to(", line(streams_.first), ");");
         for (int level = 0; level <= chain_.levels; level++) print_pass(level);
         for (const RowOutput &output : chain_.outputs)
@@ -47,7 +46,6 @@ private:
     };
 
     void open_function(const char *name, const char *more_parameters = "") {
-        code_.line("template <class Walker>");
         code_.open("static INLINE void ", name, "(const Arguments &args, Walker &walker", more_parameters, ")");
     }
 
@@ -158,7 +156,7 @@ private:
                 continue;
             words += words_of(access);
             if (held_.contains(access)) {
-                code_.line(held_.at(access), ".forget_uses();");
+                code_.line(held_.at(access), ".forget_uses<saves_registers>();");
                 continue;
             }
             const std::string name = held_[access] = declare_vectors(access.type(), access.as<Call>()->name);
@@ -184,7 +182,7 @@ private:
 
     std::string declare_vectors(Type type, const std::string &stem) {
         std::string name = code_.fresh(identifier(stem));
-        code_.line("Held<", type_name(type), "> ", name, " = {};");
+        code_.line("Held<", type_name(type), ", Chunk> ", name, " = {};");
         return name;
     }
 
@@ -244,13 +242,13 @@ private:
         for (const RowOutput *output : pass.outputs)
             if (output->span == Span::element)
                 results[output] = declare_vectors(output->value.type(), output->func.name());
-        code_.open("EACH (v, slots)");
+        code_.open("EACH (v, vectors)");
         code_.line("if (!chunk.uses(v)) continue;");
         print_vector(pass, printer, results);
         // Stores come last, so that no load waits behind one. Other kernels have no registers for that.
-        if (layout_.alignment == abi::Alignment::aligned && layout_.vectors <= 4) {
+        if (layout_.alignment == abi::Alignment::aligned && layout_.vectors <= abi::most_interleaved_vectors) {
             code_.close();
-            code_.open("EACH (v, slots)");
+            code_.open("EACH (v, vectors)");
         }
         for (const RowOutput *output : pass.outputs) {
             if (!results.contains(output)) continue;
@@ -266,8 +264,7 @@ private:
             held_.clear();
         }
         for (const RowReduction *r : pass.folds)
-            code_.line("walker.template combine<", fold_name(*r), ">(", combined_++, ", ", level, ", ", total_of(*r),
-                       ");");
+            code_.line("walker.combine<", fold_name(*r), ">(", combined_++, ", ", level, ", ", total_of(*r), ");");
         if (!stays_ && level < chain_.levels) code_.line("if (walker.ends_at(", level, ")) return;");
     }
 
@@ -298,7 +295,7 @@ private:
         }
     }
 
-    void print_scalar_store(const RowOutput &output, PointwisePrinter &printer, const std::string &writes) {
+    [[nodiscard]] Expr is_inside(const RowOutput &output) const {
         const auto *access = output.access.as<Call>();
         Expr inside = const_true();
         for (int d = 0; d < std::ssize(access->args); d++) {
@@ -306,12 +303,28 @@ private:
                 access->args[d] < simplify(algorithm_.min_of(output.func, d) + Algorithm::extent_of(output.func, d));
             inside = d == 0 ? fits : inside && fits;
         }
-        const std::string value = printer.value(output.value), is_inside = printer.value(inside),
-                          place = printer.element(access);
-        code_.line(across_ ? "EACH (i, size) " : "", "if (", writes, " && ", is_inside, ") ", place, " = ", value, ";");
+        return inside;
+    }
+
+    void print_scalar_store(const RowOutput &output, PointwisePrinter &printer, const std::string &writes) {
+        const std::string value = printer.value(output.value), inside = printer.value(is_inside(output)),
+                          place = printer.element(output.access.as<Call>());
+        code_.line(across_ ? "EACH (i, size) " : "", "if (", writes, " && ", inside, ") ", place, " = ", value, ";");
+    }
+
+    /// Short rows have about as much to write as to read, so a strip's values go as one vector.
+    void print_strip_output(const RowOutput &output) {
+        code_.open("if (walker.leads_row() && ", row_printer().value(Algorithm::extent_of(output.func, 0) > 0), ")");
+        PointwisePrinter printer = row_printer();
+        const std::string values = declare_vectors(output.value.type(), output.func.name()) + ".vector[0]";
+        printer.pack(output.value, values);
+        const std::string inside = printer.array(is_inside(output));
+        code_.line("walker.store(", line(output.access), ", ", values, ", ", inside, ");");
+        code_.close();
     }
 
     void print_row_output(const RowOutput &output) {
+        if (layout_.walk == abi::Walk::strips && output.value.type().bits() <= 32) return print_strip_output(output);
         code_.open("if (walker.leads_row())");
         PointwisePrinter printer = row_printer();
         for (const auto &[access, name] : of_row_) printer.define(access, name);
@@ -331,6 +344,39 @@ private:
     int combined_ = 0, most_words_ = 0;
 };
 
+/// A template of device/rows/, with its arguments.
+struct DevicePart {
+    std::string header, type;
+};
+
+template <class... Values>
+DevicePart device_part(const char *header, const char *name, const Values &...values) {
+    return {header, concat(name, "<", join(std::vector{concat(std::boolalpha, values)...}), ">")};
+}
+
+DevicePart chunk_part(const abi::RowTraits &traits, const abi::RowLayout &layout) {
+    if (layout.walk == abi::Walk::strips)
+        return device_part("strip_chunk", "StripChunk", traits.vector_size, layout.vectors);
+    if (layout.alignment == abi::Alignment::any)
+        return device_part("any_chunk", "AnyChunk", traits.vector_size, layout.vectors);
+    if (layout.alignment == abi::Alignment::peeled)
+        return device_part("peeled_chunk", "PeeledChunk", traits.vector_size, layout.vectors_with_ends());
+    return device_part("aligned_chunk", "AlignedChunk", traits.vector_size, layout.vectors);
+}
+
+DevicePart walker_part(const abi::RowTraits &traits, const abi::RowLayout &layout, size_t row_dims) {
+    if (layout.walk == abi::Walk::across)
+        return device_part("across", "AcrossWalker", "Chunk", row_dims, traits.reductions);
+    if (layout.walk == abi::Walk::strips)
+        return device_part("strips", "StripWalker", "Chunk", row_dims, traits.reductions);
+    if (layout.walk == abi::Walk::tiles)
+        return device_part("tiles", "TileWalker", "Chunk", row_dims, traits.reductions, traits.block_columns,
+                           traits.block_rows);
+    const bool held = layout.walk == abi::Walk::held;
+    return device_part("along", "AlongWalker", "Chunk", row_dims, traits.reductions, held,
+                       held && layout.most_blocks > 1);
+}
+
 } // namespace
 
 RowAlgorithm print_row_algorithm(const Algorithm &algorithm, const RowChain &chain, const RowStreams &streams,
@@ -340,28 +386,21 @@ RowAlgorithm print_row_algorithm(const Algorithm &algorithm, const RowChain &cha
 
 std::string row_source(const RowChain &chain, const abi::RowTraits &traits, const abi::KernelRecord &kernel,
                        bool saves_registers, const std::string &arguments, const std::string &algorithm) {
-    const abi::Walk walk = kernel.rows.walk;
+    const DevicePart chunk = chunk_part(traits, kernel.rows),
+                     walker = walker_part(traits, kernel.rows, chain.rows.size());
     Code code;
-    code.line("#include \"rows/prelude.cuh\"\n");
-    code.open("struct Schedule");
-    code.constants("int", {{"vector_size", traits.vector_size}, {"vectors", kernel.rows.vectors}});
-    code.constants("int", {{"row_dims", static_cast<int>(chain.rows.size())}, {"reductions", traits.reductions}});
-    if (walk == abi::Walk::tiles)
-        code.constants("int", {{"tile_columns", chain.block_columns}, {"tile_rows", chain.block_rows}});
-    code.flags({{"held", walk == abi::Walk::held},
-                {"has_clusters", walk == abi::Walk::held && kernel.rows.most_blocks > 1},
-                {"saves_registers", saves_registers},
-                {"peels", kernel.rows.alignment == abi::Alignment::peeled}});
-    code.close(";\n");
+    code.line("#include \"rows/", chunk.header, ".cuh\"");
+    code.line("#include \"rows/", walker.header, ".cuh\"\n");
+    code.line("using Chunk = ", chunk.type, ";");
+    code.line("using Walker = ", walker.type, ";");
+    code.line("constexpr bool saves_registers = ", saves_registers ? "true" : "false", ";\n");
     code.line(arguments);
-    code.line("#include \"rows/", kernel.rows.alignment == abi::Alignment::any ? "any" : "aligned", "_chunk.cuh\"\n");
     code.line(algorithm);
-    code.line("#include \"rows/",
-              walk == abi::Walk::tiles    ? "tiles"
-              : walk == abi::Walk::across ? "across"
-                                          : "along",
-              ".cuh\"\n");
-    code.kernel(kernel.symbol, kernel.threads, kernel.blocks_per_sm, "RowParams", "run_rows");
+    const bool is_along = kernel.rows.walk == abi::Walk::held || kernel.rows.walk == abi::Walk::streamed;
+    // One block of all their threads has the same registers, and allows any launch that fits.
+    const int joined = is_along && kernel.rows.most_threads > kernel.threads ? kernel.blocks_per_sm : 1;
+    code.kernel(kernel.symbol, kernel.threads * joined, kernel.blocks_per_sm / joined, "RowParams",
+                is_along ? "run_along<Walker, Algorithm>" : "run_group<Walker, Algorithm>");
     return code.text();
 }
 

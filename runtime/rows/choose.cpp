@@ -12,15 +12,17 @@ using abi::Walk;
 
 /// Lower is better: follow the contiguous dimension, be lean, read the row once, avoid clusters, and keep threads
 /// light.
-auto rank_of(const RowPlan &plan, const RowProblem &problem, const abi::RowTraits &traits) {
+auto rank_of(const RowPlan &plan, const RowProblem &problem, const abi::RowTraits &traits, bool wants_strips) {
     const abi::RowLayout &layout = plan.kernel->rows;
     const bool in_cluster = plan.cluster_blocks(traits) > 1;
     // With nothing to write along the row, more loads in flight count for more than fewer registers.
     const int lightness = !traits.writes_elements && plan.threads >= 32 ? -layout.vectors : layout.vectors;
-    // Peeling takes a thread for each element of a row's ends, which a short row leaves idle.
+    // Peeling takes a thread for each end of a row, which a very short one leaves idle.
     const bool is_mostly_ends = layout.alignment == abi::Alignment::peeled && problem.has_ends &&
                                 problem.columns < 1LL * plan.threads * traits.vector_size;
-    return std::tuple((layout.walk == Walk::across) != problem.is_strided, is_mostly_ends,
+    const bool is_strips = layout.walk == Walk::strips;
+    const bool follows_memory = layout.lies_across_rows() == problem.is_strided || (is_strips && wants_strips);
+    return std::tuple(!follows_memory, is_strips != wants_strips, is_mostly_ends,
                       layout.alignment == abi::Alignment::any, !layout.is_specialised,
                       layout.alignment != abi::Alignment::aligned, layout.walk != Walk::held,
                       in_cluster ? plan.splits * plan.threads : 0, lightness);
@@ -83,12 +85,14 @@ private:
     }
 
     [[nodiscard]] RowPlan best_plan(const RowProblem &problem) const {
+        const bool wants_strips = needs_strips(problem, table_.rows, call_.device());
+        const auto rank = [&](const RowPlan &plan) { return rank_of(plan, problem, table_.rows, wants_strips); };
         std::optional<RowPlan> best;
         for (const abi::KernelRecord *kernel :
              candidates(table_, abi::Role::variant, call_.device(), problem.conditions)) {
             const std::optional<RowPlan> plan = best_row_plan(*kernel, table_.rows, problem, call_.device());
             if (!plan || plan->cluster_blocks(table_.rows) > call_.largest_cluster()) continue;
-            if (!best || rank_of(*plan, problem, table_.rows) < rank_of(*best, problem, table_.rows)) best = plan;
+            if (!best || rank(*plan) < rank(*best)) best = plan;
         }
         if (!best)
             fail(SYLVITE_UNSUPPORTED, "no variant of `", table_.func, "` holds a row of ", problem.columns,
@@ -101,7 +105,7 @@ private:
         constexpr long long typical_rows = 256;
         RowProblem typical = problem_;
         typical.rows = typical.inner_rows = typical_rows;
-        typical.is_strided = problem_.has_strided_columns;
+        typical.is_strided = typical.has_neighbours = problem_.has_strided_columns;
         typical.conditions &= table_.sizeless_conditions;
         if (typical.alignment == abi::Alignment::peeled) typical.alignment = abi::Alignment::any;
         const RowPlan plan = best_plan(typical);

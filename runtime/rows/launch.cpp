@@ -14,15 +14,16 @@ constexpr long long most_groups_in_layer = 65535;
 /// Blocks that share a row meet in scratch memory, which one run of groups uses after another.
 void launch_passes(Call &call, const abi::RowTraits &traits, const RowPlan &plan, abi::RowParams params,
                    const void *arguments) {
-    const long long rows_per_group = plan.kernel->rows.walk == abi::Walk::across ? 32LL * traits.vector_size : 1;
+    const abi::RowLayout &layout = plan.kernel->rows;
+    const long long strips = layout.walk == abi::Walk::strips ? plan.rows_per_block : 32;
+    const long long rows_per_group = layout.lies_across_rows() ? strips * traits.vector_size : 1;
     const long long group_bytes =
         static_cast<long long>(sizeof(float)) * rows_per_group * traits.reductions * plan.splits;
     const long long at_once =
         std::clamp(most_scratch_block_bytes / group_bytes, 1LL, std::min(plan.groups, most_groups_in_layer));
     const auto partials = static_cast<long long>(call.scratch(at_once * group_bytes));
     for (long long first = 0; first < plan.groups; first += at_once) {
-        LaunchShape shape{{plan.splits, std::min(at_once, plan.groups - first), 1},
-                          {plan.threads, plan.rows_per_block, 1}};
+        LaunchShape shape{{plan.splits, std::min(at_once, plan.groups - first), 1}, plan.block()};
         params.first_group = static_cast<unsigned>(first);
         params.partials = partials - first * group_bytes;
         params.splits = params.parts;
@@ -51,6 +52,7 @@ void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowReques
     params.split_columns = static_cast<int>(plan.split_columns);
     params.has_ends = problem.has_ends ? 1 : 0;
     params.level = -1;
+    params.column_threads = plan.threads;
     const auto rows_in = [&](long long bytes) {
         return static_cast<int>(divide_up(bytes, std::max(problem.columns * traits.first_bytes, 1LL)));
     };
@@ -61,9 +63,8 @@ void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowReques
     const bool shares_rows = plan.splits > 1 && traits.levels > 0 && walk != abi::Walk::tiles;
     if (shares_rows && walk != abi::Walk::held) return launch_passes(call, traits, plan, params, arguments);
     const long long layers = divide_up(plan.groups, most_groups_in_layer);
-    const LaunchShape shape{{plan.splits, divide_up(plan.groups, layers), layers},
-                            {plan.threads, plan.rows_per_block, 1},
-                            {plan.cluster_blocks(traits), 1, 1}};
+    const LaunchShape shape{
+        {plan.splits, divide_up(plan.groups, layers), layers}, plan.block(), {plan.cluster_blocks(traits), 1, 1}};
     call.launch(*plan.kernel, shape, &params, arguments);
 }
 

@@ -6,6 +6,7 @@
 
 #include <sylvite/runtime.h>
 
+#include <array>
 #include <optional>
 #include <string>
 
@@ -19,19 +20,28 @@ struct RowProblem {
     abi::Alignment alignment = abi::Alignment::any;
     bool has_ends = false; // Some rows start or end off a vector's alignment.
     bool has_strided_columns = false;
-    bool is_strided = false; // It is contiguous across rows, and not along them.
+    bool has_neighbours = false; // It is contiguous across rows, and not along them.
+    bool is_strided = false;     // And so over at least a warp's rows.
     long long conditions = 1;
 };
 
 RowProblem describe_rows(const abi::RowRequest &request, const abi::RowTraits &traits);
 
+/// Whether it has neighbours, but the fixed blocks of the walk across rows would be mostly idle.
+bool needs_strips(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device);
+
 struct RowPlan {
     const abi::KernelRecord *kernel = nullptr;
     int threads = 0; // Of one block, on one row.
     long long splits = 1, split_columns = 0;
-    int rows_per_block = 1;
-    long long groups = 0; // Of rows, each with `splits` blocks.
+    int rows_per_block = 1; // Or strips.
+    long long groups = 0;   // Of rows, each with `splits` blocks.
+    int run_strips = 0;     // How many strips lie along a block's x.
 
+    [[nodiscard]] std::array<int, 3> block() const {
+        if (kernel->rows.walk != abi::Walk::strips) return {threads, rows_per_block, 1};
+        return {run_strips, threads * (rows_per_block / run_strips), 1};
+    }
     [[nodiscard]] int cluster_blocks(const abi::RowTraits &traits) const {
         return kernel->rows.walk == abi::Walk::held && traits.levels > 0 ? static_cast<int>(splits) : 1;
     }

@@ -1,17 +1,20 @@
 // Walks with vectors across neighbouring rows: each element of a vector has its own totals, and the block's warps
 // take alternate columns. The grid's x is the blocks that share those rows, and its y and z the groups of rows.
 #pragma once
-#include "rows/vectors.cuh"
+#include "rows/folds.cuh"
+#include "rows/groups.cuh"
 
 using sylvite::abi::across_warps;
 
-class RowWalker {
+template <class Chunk, int row_dims, int reductions>
+class AcrossWalker {
 public:
+    static constexpr int vector_size = Chunk::vector_size, vectors = Chunk::vectors;
     static constexpr int block_rows = 32 * vector_size;
     using Exchange = u32[across_warps][vector_size][32];
 
-    INLINE RowWalker(const RowParams &p, Exchange &exchange)
-        : p(p), exchange(exchange), split(blockIdx.x), group(group_index(p)),
+    INLINE AcrossWalker(const RowParams &p, Exchange &exchange)
+        : p(p), exchange(exchange), split(blockIdx.x), group(group_index(p.first_group)),
           row(p, group / divide_up(p.rows[0], block_rows), 1),
           first_row(group % divide_up(p.rows[0], block_rows) * block_rows + threadIdx.x * vector_size) {}
 
@@ -30,7 +33,7 @@ public:
     INLINE void combine(int reduction, int level, typename Fold::Value (&totals)[vector_size]) {
         using Value = typename Fold::Value;
         Value *partials = reinterpret_cast<Value *>(p.partials) +
-                          (i64(group) * Schedule::reductions + reduction) * p.parts * block_rows + threadIdx.x;
+                          (i64(group) * reductions + reduction) * p.parts * block_rows + threadIdx.x;
         if (!computes(level)) {
 #pragma unroll 4
             for (int part = threadIdx.y; part < p.parts; part += across_warps)
@@ -55,10 +58,6 @@ public:
     const RowParams &p;
     Exchange &exchange;
     const int split, group;
-    const RowIndex row;
+    const RowIndex<row_dims> row;
     const int first_row;
 };
-
-INLINE void run_rows(const RowParams &p, const Arguments &args) {
-    run_group<RowWalker, Algorithm>(p, args);
-}

@@ -1,27 +1,14 @@
 // A thread's vectors, for lines of any stride and alignment.
 #pragma once
-#include "rows/vectors.cuh"
-
-// Edges and strided lines are rare, so one copy of their code serves every vector.
-
-template <class T>
-__noinline__ __device__ Vector<T> load_elements(const T *first, i64 stride, int begin, int end) {
-    Bits<sizeof(T)> elements[vector_size];
-    EACH (i, vector_size) elements[i] = i >= begin && i < end ? reinterpret<Bits<sizeof(T)>>(first[i * stride]) : 0;
-    Vector<T> loaded;
-    loaded.set(elements);
-    return loaded;
-}
-
-template <class T>
-__noinline__ __device__ void store_elements(T *first, i64 stride, int begin, int end, Vector<T> values) {
-    EACH (i, vector_size)
-        if (i >= begin && i < end) first[i * stride] = values.template get<T>(i);
-}
+#include "rows/elements.cuh"
 
 /// Vector `v` starts at (`u` + v `u_step`, `w` + v `w_step`). What lies outside [0, `u_end`) x [0, `w_end`) is neither
 /// loaded, nor stored, nor folded. Steps keep the alignment, and neighbouring lanes of a group have adjacent vectors.
-struct Chunk {
+template <int size, int count>
+struct AnyChunk {
+    static constexpr bool peels = false;
+    static constexpr int vector_size = size, vectors = count;
+
     int u, u_step, u_end;
     int w, w_step, w_end;
     int used;        // Later vectors are outside for the whole warp.
@@ -46,14 +33,14 @@ struct Chunk {
 
     /// Issues all the loads before any is waited for.
     template <bool, class T>
-    INLINE void load(const Line<T> &line, Held<T> &to) const {
+    INLINE void load(const Line<T> &line, Held<T, AnyChunk> &to) const {
         EACH (v, vectors) to.vector[v] = {};
         const bool dense = line.u_stride == 1;
         if (dense && is_aligned(line)) {
             EACH (v, vectors)
-                if (is_whole(v)) to.vector[v] = *reinterpret_cast<const Vector<T> *>(dense_address(line, v));
+                if (is_whole(v)) to.vector[v] = *reinterpret_cast<const Vector<T, size> *>(dense_address(line, v));
         } else if (dense) {
-            EACH (v, vectors) to.vector[v] = load_by_words(dense_address(line, v), is_whole(v));
+            EACH (v, vectors) to.vector[v] = load_by_words<size>(dense_address(line, v), is_whole(v));
         }
         EACH (v, vectors)
             if (is_touched(v) && !(dense && is_whole(v))) to.vector[v] = load_edge(line, v);
@@ -61,10 +48,11 @@ struct Chunk {
 
     template <bool, class T>
     INLINE void load(const Line<T> &line, int v, T (&to)[vector_size]) const {
-        Vector<T> loaded = {};
+        Vector<T, size> loaded = {};
         if (line.u_stride == 1 && is_whole(v)) {
             const T *from = dense_address(line, v);
-            loaded = is_aligned(line) ? *reinterpret_cast<const Vector<T> *>(from) : load_by_words(from, true);
+            loaded =
+                is_aligned(line) ? *reinterpret_cast<const Vector<T, size> *>(from) : load_by_words<size>(from, true);
         } else if (is_touched(v)) {
             loaded = load_edge(line, v);
         }
@@ -73,16 +61,19 @@ struct Chunk {
 
     /// The whole warp must call this together.
     template <class T>
-    INLINE void store(const Line<T> &line, int v, const Vector<T> &values) const {
+    INLINE void store(const Line<T> &line, int v, const Vector<T, size> &values) const {
         const bool whole = line.u_stride == 1 && is_whole(v);
         if (__all_sync(~0u, is_aligned(line))) {
-            if (whole) *reinterpret_cast<Vector<T> *>(dense_address(line, v)) = values;
+            if (whole) *reinterpret_cast<Vector<T, size> *>(dense_address(line, v)) = values;
         } else {
             const bool follows = threadIdx.x % group_lanes > 0 && u_of(v) >= vector_size;
             const bool leads = (threadIdx.x + 1) % group_lanes > 0 && u_of(v) + 2 * vector_size <= u_end;
-            store_by_words(dense_address(line, v), values, whole, follows, leads);
+            T *to = dense_address(line, v);
+            const u32 before = __shfl_up_sync(~0u, values.word[values.words - 1], 1);
+            if (whole) store_by_words<size>(to, values, before, follows, leads);
         }
-        if (!whole && is_touched(v)) store_elements(address(line, v), line.u_stride, -u_of(v), u_end - u_of(v), values);
+        if (!whole && is_touched(v))
+            store_elements<size>(address(line, v), line.u_stride, -u_of(v), u_end - u_of(v), values);
     }
 
     /// Folds the terms that are inside into `total`.
@@ -114,28 +105,13 @@ private:
 
     template <class T>
     INLINE bool is_aligned(const Line<T> &line) const {
-        return (u32(u64(dense_address(line, 0))) | u32(w_step * line.w_stride * sizeof(T))) % alignof(Vector<T>) == 0;
+        return (u32(u64(dense_address(line, 0))) | u32(w_step * line.w_stride * sizeof(T))) %
+                   alignof(Vector<T, size>) ==
+               0;
     }
 
     template <class T>
-    INLINE Vector<T> load_edge(const Line<T> &line, int v) const {
-        return load_elements(address(line, v), line.u_stride, -u_of(v), u_end - u_of(v));
-    }
-
-    /// A word that two lanes share is written by the later one.
-    template <class T>
-    static INLINE void store_by_words(T *to, const Vector<T> &values, bool wanted, bool follows, bool leads) {
-        constexpr int count = Vector<T>::words;
-        const u32 offset = sizeof(T) == 4 ? 0 : u64(to) % 4, before = __shfl_up_sync(~0u, values.word[count - 1], 1);
-        if (!wanted) return;
-        u32 *words = reinterpret_cast<u32 *>(reinterpret_cast<u8 *>(to) - offset);
-        EACH (w, count)
-            if (w > 0 || follows || offset == 0)
-                words[w] = __funnelshift_l(w == 0 ? before : values.word[w - 1], values.word[w], 8 * offset);
-        if (offset == 0) return;
-        EACH (i, Vector<T>::per_word - 1) {
-            if (!follows && offset + i * sizeof(T) < 4) to[i] = values.template get<T>(i);
-            if (!leads && i * sizeof(T) < offset) to[vector_size - 1 - i] = values.template get<T>(vector_size - 1 - i);
-        }
+    INLINE Vector<T, size> load_edge(const Line<T> &line, int v) const {
+        return load_elements<size>(address(line, v), line.u_stride, -u_of(v), u_end - u_of(v));
     }
 };

@@ -1,19 +1,21 @@
-// Walks tiles: a block holds `Schedule::tile_rows` by `Schedule::tile_columns`, and reductions cover all of it.
+// Walks tiles: a block holds `tile_rows` by `tile_columns`, and reductions cover all of it.
 #pragma once
-#include "rows/vectors.cuh"
+#include "rows/folds.cuh"
+#include "rows/groups.cuh"
 
 using sylvite::abi::tile_warps;
 
-class RowWalker {
+template <class Chunk, int row_dims, int reductions, int tile_columns, int tile_rows>
+class TileWalker {
 public:
-    static constexpr int row_lanes = Schedule::tile_columns / vector_size, rows_at_once = tile_warps * 32 / row_lanes;
-    using Exchange = u32[Schedule::reductions][tile_warps];
+    static constexpr int vector_size = Chunk::vector_size, vectors = Chunk::vectors;
+    static constexpr int row_lanes = tile_columns / vector_size, rows_at_once = tile_warps * 32 / row_lanes;
+    using Exchange = u32[reductions][tile_warps];
 
-    INLINE RowWalker(const RowParams &p, Exchange &exchange)
-        : p(p), exchange(exchange), down(divide_up(p.rows[0], Schedule::tile_rows)),
-          first_column(blockIdx.x * Schedule::tile_columns),
-          first_row((Schedule::row_dims == 1 ? group_index(p) : group_index(p) % down) * Schedule::tile_rows),
-          row(p, Schedule::row_dims == 1 ? 0 : group_index(p) / down, 1) {}
+    INLINE TileWalker(const RowParams &p, Exchange &exchange)
+        : p(p), exchange(exchange), down(divide_up(p.rows[0], tile_rows)), first_column(blockIdx.x * tile_columns),
+          first_row((row_dims == 1 ? group_index(p.first_group) : group_index(p.first_group) % down) * tile_rows),
+          row(p, row_dims == 1 ? 0 : group_index(p.first_group) / down, 1) {}
 
     INLINE bool leads_row() const { return threadIdx.x == 0; }
 
@@ -23,7 +25,7 @@ public:
                 p.columns,
                 first_row + int(threadIdx.x) / row_lanes,
                 rows_at_once,
-                min(p.rows[0], first_row + Schedule::tile_rows),
+                min(p.rows[0], first_row + tile_rows),
                 vectors,
                 row_lanes};
     }
@@ -40,9 +42,5 @@ public:
     const RowParams &p;
     Exchange &exchange;
     const int down, first_column, first_row;
-    const RowIndex row;
+    const RowIndex<row_dims> row;
 };
-
-INLINE void run_rows(const RowParams &p, const Arguments &args) {
-    run_group<RowWalker, Algorithm>(p, args);
-}

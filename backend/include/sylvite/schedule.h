@@ -75,6 +75,8 @@ public:
     RowKernel &split(int at_most);
     /// Likewise, for rows that are strided in memory: vectors lie across neighbouring rows.
     RowKernel &across_rows(int at_most);
+    /// Likewise, but each launch shapes its blocks: for strided rows that are short, or have few neighbours.
+    RowKernel &in_strips(int at_most);
     /// A leaner variant, offered only while all rows are contiguous, and start and end on a vector's alignment.
     RowKernel &aligned();
     /// Almost as lean, for any width: rows must be contiguous, and start equally far from it in every tensor.

@@ -1,11 +1,6 @@
-// What a generated row kernel may use to state its `Schedule`, `Arguments` and `Algorithm`.
+// The reductions that row kernels have, and their folds over the lanes of a warp.
 #pragma once
-#include "abi/row_params.h"
-#include "instructions/grid.cuh"
 #include "maths.cuh"
-
-using sylvite::abi::max_row_dims;
-using sylvite::abi::RowParams;
 
 template <class T>
 struct Sum {
@@ -46,9 +41,11 @@ INLINE typename Fold::Value fold_lanes(typename Fold::Value value, int lanes) {
     return value;
 }
 
-/// An access whose address is linear: `u` is the axis that vectors lie along, and `w` the one that they don't.
-template <class T>
-struct Line {
-    T *data;
-    i64 u_stride, w_stride;
-};
+/// The fold of the aligned run of `width` columns that holds vector `v`.
+template <class Fold, int width, class Chunk>
+INLINE typename Fold::Value fold_run(const Chunk &chunk, int v,
+                                     const typename Fold::Value (&terms)[Chunk::vector_size]) {
+    typename Fold::Value total = Fold::identity();
+    chunk.template fold<Fold>(v, terms, total);
+    return fold_lanes<Fold>(total, width / Chunk::vector_size);
+}
