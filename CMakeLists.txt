@@ -30,7 +30,7 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(planning)
 add_subdirectory(runtime)
-add_subdirectory(backend)
+add_subdirectory(compiler)
 add_subdirectory(generators)
 add_subdirectory(python)
 if(SYLVITE_BUILD_TOOLS OR SYLVITE_BUILD_TESTS)

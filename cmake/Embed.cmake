@@ -6,7 +6,7 @@ foreach(file IN LISTS files)
     string(REGEX REPLACE "^backend/device/" "" name "${file}")
     string(APPEND entries "{\"${name}\", R\"embedded(${content})embedded\"},\n")
 endforeach()
-file(WRITE "${OUTPUT}" "#include \"backend/embedded.h\"
+file(WRITE "${OUTPUT}" "#include \"backend/support/embedded.h\"
 const std::map<std::string, std::string> &sylvite::backend::embedded_files() {
     static const std::map<std::string, std::string> files = {\n${entries}};
     return files;

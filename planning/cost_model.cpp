@@ -28,7 +28,8 @@ public:
                   plan.global_splits) {}
 
     [[nodiscard]] double total() const {
-        return c_.launch * (t_.device_maps ? 2 : 1) + (cluster_size() > 1 ? c_.cluster : 0) + tiles_time() +
+        return c_.launch * (t_.device_maps ? 2 : 1) + (cluster_size() > 1 ? c_.cluster : 0) +
+               (t_.width_is_m() ? c_.transposed_launch : 0) + tiles_time() +
                global_split_time() + repack_time();
     }
 
@@ -100,7 +101,8 @@ private:
     }
 
     [[nodiscard]] double latency() const {
-        return c_.latency + c_.busy_latency * dram_time() / (dram_time() + power_time() + c_.launch);
+        return c_.latency + (plan_.cluster_blocks() - 1) * c_.multicast_latency +
+               c_.busy_latency * dram_time() / (dram_time() + power_time() + c_.launch);
     }
 
     [[nodiscard]] double step_time() const {
@@ -110,7 +112,7 @@ private:
                                              : c_.lone_step;
         return bounded_by({multiply_time() + exposed + (traits_.has_scales ? c_.scaled_step : 0),
                            c_.step, step_megabytes() * c_.block_megabyte,
-                           latency() / stages_of(problem_, traits_, plan_).count});
+                           latency() / std::max(stages_of(problem_, traits_, plan_).count - c_.stages_in_use, 1.0)});
     }
 
     [[nodiscard]] double epilogue_time() const {
@@ -118,6 +120,12 @@ private:
                      slow_stores = problem_.out_is_aligned ? 0 : c_.thousand_unaligned;
         if (!t_.persistent)
             return 1e-3 * rows_used() * plan_.tile_n() * (c_.thousand_gathered + arithmetic) / plan_.cluster_splits;
+        if (t_.width_is_m())
+            return c_.transposed_tile +
+                   1e-3 * rows_used() * plan_.tile_n() / plan_.cluster_splits *
+                       ((c_.thousand_transposed / traits_.products + arithmetic) *
+                            (t_.unrolls_epilogue ? 1 : c_.rolled) +
+                        slow_stores);
         return (t_.widest() - plan_.width) * c_.idle_columns +
                1e-3 * plan_.tile_m() * plan_.tile_n() *
                    ((c_.thousand_outputs / traits_.products + arithmetic) * (t_.unrolls_epilogue ? 1 : c_.rolled) +
@@ -127,7 +135,8 @@ private:
     [[nodiscard]] double exchange_time() const {
         if (plan_.cluster_splits == 1) return 0;
         return c_.cluster_split + c_.each_cluster_split * plan_.cluster_splits +
-               1e-3 * rows_used() * plan_.tile_n() * c_.thousand_exchanged;
+               1e-3 * rows_used() * plan_.tile_n() *
+                   (t_.width_is_m() ? c_.thousand_exchanged_by_columns : c_.thousand_exchanged);
     }
 
     [[nodiscard]] double global_split_time() const {

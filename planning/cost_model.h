@@ -23,6 +23,8 @@ struct Costs {
     double lone_promotion_column = 0.000339;
     double scaled_step = 0.0274;
     double latency = 1.05;         // Of a stage's loads.
+    double stages_in_use = 0.1;    // They are being read, so no load is on its way to them.
+    double multicast_latency = 0.01; // More, for each other block that must release the stage.
     double busy_latency = 0.173;   // More, if DRAM is never idle.
     double sustained_ping_pong = 0.92;
     double idle_columns = 0.00233; // For each that narrowing takes from a tile.
@@ -37,6 +39,9 @@ struct Costs {
     double early_start = 0.149;    // What such blocks gain by starting beside the previous kernel's.
     double tile = 0.268;           // Between one and the next.
     double thousand_outputs = 0.0198;
+    double transposed_launch = 0.05; // These three are for tiles that narrow m.
+    double transposed_tile = 0.1;
+    double thousand_transposed = 0.025;
     double thousand_instructions = 0.0052;
     double deferred = 1.22; // Scales an epilogue's time, if it defers its outputs.
     double rolled = 1.6;    // An epilogue that is not unrolled is this much slower.
@@ -47,6 +52,7 @@ struct Costs {
     double cluster_split = 0.0157;
     double each_cluster_split = 0.142;
     double thousand_exchanged = 0.121;
+    double thousand_exchanged_by_columns = 0.08;
     double global_split = 0.982;
     double each_global_split = 0.135;
     double partial_megabyte = 1.07;

@@ -1,7 +1,7 @@
 #include "backend/cuda/kernel_cache.h"
 
 #include "abi/text.h"
-#include "backend/system.h"
+#include "backend/support/system.h"
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,6 +1,6 @@
 #include "backend/cuda/kernel_set.h"
 
-#include "backend/buffers.h"
+#include "backend/algorithm/buffers.h"
 
 #include <cstring>
 #include <iostream>

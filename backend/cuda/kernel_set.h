@@ -1,7 +1,7 @@
 // Collects the kernels of one launch site, for every architecture, into the table that the runtime reads.
 #pragma once
 #include "backend/cuda/toolchain.h"
-#include "backend/directives.h"
+#include "backend/routes/directives.h"
 
 namespace sylvite::backend {
 

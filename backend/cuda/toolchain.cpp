@@ -1,8 +1,8 @@
 #include "backend/cuda/toolchain.h"
 
 #include "backend/cuda/kernel_cache.h"
-#include "backend/embedded.h"
-#include "backend/system.h"
+#include "backend/support/embedded.h"
+#include "backend/support/system.h"
 #include "planning/families.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 // Compiles CUDA source with NVRTC, into a compressed fat binary.
 #pragma once
 #include "abi/kernel_table.h"
-#include "backend/error.h"
+#include "backend/support/error.h"
 
 #include <filesystem>
 #include <string>

@@ -2,7 +2,7 @@
 
 #include "backend/host/keep_nans.h"
 #include "backend/host/long_sums.h"
-#include "backend/reductions.h"
+#include "backend/algorithm/reductions.h"
 
 namespace sylvite::backend {
 namespace {

@@ -1,6 +1,6 @@
 // Makes a pipeline's CPU variant: the same algorithm, vectorised and threaded, with the GPU's treatment of NaN.
 #pragma once
-#include "backend/directives.h"
+#include "backend/routes/directives.h"
 
 namespace sylvite::backend {
 

@@ -1,8 +1,8 @@
 #include "backend/host/entry_point.h"
 
-#include "backend/cuda/code.h"
-#include "backend/cuda/scalar.h"
-#include "backend/embedded.h"
+#include "backend/printing/code.h"
+#include "backend/printing/scalar.h"
+#include "backend/support/embedded.h"
 
 namespace sylvite::backend {
 namespace {

@@ -1,6 +1,6 @@
 // For a library that Halide's own build makes: launches go in the context, and on the stream, of Halide's runtime.
 #pragma once
-#include "backend/ir.h"
+#include "backend/algorithm/ir.h"
 
 namespace sylvite::backend {
 

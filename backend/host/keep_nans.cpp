@@ -1,6 +1,6 @@
 #include "backend/host/keep_nans.h"
 
-#include "backend/builtins.h"
+#include "backend/algorithm/builtins.h"
 
 #include <bit>
 

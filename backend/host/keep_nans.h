@@ -1,6 +1,6 @@
 // Halide's CPU code loses NaN in a cast to BF16, in min and max, and in exp. This pass keeps it, as the GPU does.
 #pragma once
-#include "backend/ir.h"
+#include "backend/algorithm/ir.h"
 
 namespace sylvite::backend {
 

@@ -1,6 +1,6 @@
 #include "backend/host/long_sums.h"
 
-#include "backend/algorithm.h"
+#include "backend/algorithm/algorithm.h"
 
 namespace sylvite::backend {
 

@@ -1,6 +1,6 @@
 // Keeps the CPU's long sums accurate. One running float stops growing once it is 2^24 times its terms.
 #pragma once
-#include "backend/ir.h"
+#include "backend/algorithm/ir.h"
 
 namespace sylvite::backend {
 

@@ -1,7 +1,7 @@
 #include "backend/host/offload.h"
 
-#include "backend/buffers.h"
-#include "backend/builtins.h"
+#include "backend/algorithm/buffers.h"
+#include "backend/algorithm/builtins.h"
 
 namespace sylvite::backend {
 namespace {

@@ -3,7 +3,7 @@
 // Each Func that one of our kernels writes gets a stand-in GPU schedule, so that Halide still infers bounds, checks
 // arguments and allocates intermediates. A lowering pass then swaps the stand-ins for the launch.
 #pragma once
-#include "backend/ir.h"
+#include "backend/algorithm/ir.h"
 
 namespace sylvite::backend {
 

@@ -1,7 +1,7 @@
 #include "backend/host/standalone.h"
 
-#include "backend/buffers.h"
-#include "backend/system.h"
+#include "backend/algorithm/buffers.h"
+#include "backend/support/system.h"
 
 #include <regex>
 

@@ -1,6 +1,6 @@
 // Frees a library's host code from Halide's runtime, whose handlers are process-wide and belong to the application.
 #pragma once
-#include "backend/ir.h"
+#include "backend/algorithm/ir.h"
 
 #include <filesystem>
 

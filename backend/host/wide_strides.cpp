@@ -1,6 +1,6 @@
 #include "backend/host/wide_strides.h"
 
-#include "backend/buffers.h"
+#include "backend/algorithm/buffers.h"
 
 namespace sylvite::backend {
 namespace {

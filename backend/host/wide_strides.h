@@ -1,6 +1,6 @@
 // Lets a pipeline's arguments have strides of more than 32 bits.
 #pragma once
-#include "backend/ir.h"
+#include "backend/algorithm/ir.h"
 
 namespace sylvite::backend {
 

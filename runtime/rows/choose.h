@@ -2,9 +2,12 @@
 // table.
 #pragma once
 #include "runtime/call.h"
-#include "runtime/rows/plans.h"
+#include "planning/row_plans.h"
 
 namespace sylvite::runtime {
+
+using planning::RowPlan;
+using planning::RowProblem;
 
 /// Honours the call's forced variant, and reports the choice to it.
 RowPlan choose_row_plan(Call &call, const abi::KernelTable &table, const RowProblem &problem);

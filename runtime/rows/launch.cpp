@@ -36,7 +36,7 @@ void launch_passes(Call &call, const abi::RowTraits &traits, const RowPlan &plan
 
 void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowRequest &request, const void *arguments) {
     const abi::RowTraits &traits = table.rows;
-    const RowProblem problem = describe_rows(request, traits);
+    const RowProblem problem = planning::describe_rows(request, traits);
     if (problem.rows <= 0) return;
     const RowPlan plan = choose_row_plan(call, table, problem);
     const abi::Walk walk = plan.kernel->rows.walk;
@@ -54,7 +54,7 @@ void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowReques
     params.level = -1;
     params.column_threads = plan.threads;
     const auto rows_in = [&](long long bytes) {
-        return static_cast<int>(divide_up(bytes, std::max(problem.columns * traits.first_bytes, 1LL)));
+        return static_cast<int>(planning::divide_up(bytes, std::max(problem.columns * traits.first_bytes, 1LL)));
     };
     params.rows_ahead = walk == abi::Walk::held && traits.writes_elements ? rows_in(bytes_ahead) : 0;
     params.early_rows = rows_in(early_bytes);
@@ -62,9 +62,9 @@ void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowReques
 
     const bool shares_rows = plan.splits > 1 && traits.levels > 0 && walk != abi::Walk::tiles;
     if (shares_rows && walk != abi::Walk::held) return launch_passes(call, traits, plan, params, arguments);
-    const long long layers = divide_up(plan.groups, most_groups_in_layer);
+    const long long layers = planning::divide_up(plan.groups, most_groups_in_layer);
     const LaunchShape shape{
-        {plan.splits, divide_up(plan.groups, layers), layers}, plan.block(), {plan.cluster_blocks(traits), 1, 1}};
+        {plan.splits, planning::divide_up(plan.groups, layers), layers}, plan.block(), {plan.cluster_blocks(traits), 1, 1}};
     call.launch(*plan.kernel, shape, &params, arguments);
 }
 

@@ -1,5 +1,5 @@
-#include "backend/auto/autoschedule.h"
-#include "backend/auto/partition.h"
+#include "compiler/autoscheduler/autoschedule.h"
+#include "compiler/autoscheduler/partition.h"
 
 #include <sylvite/fp8.h>
 

@@ -1,4 +1,4 @@
-#include "backend/contraction/tiling.h"
+#include "backend/routes/contraction/tiling.h"
 
 #include <sylvite/fp8.h>
 

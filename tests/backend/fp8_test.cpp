@@ -1,4 +1,4 @@
-#include "backend/builtins.h"
+#include "backend/algorithm/builtins.h"
 
 #include <sylvite/fp8.h>
 

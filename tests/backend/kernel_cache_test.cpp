@@ -1,6 +1,6 @@
 #include "backend/cuda/kernel_cache.h"
 #include "backend/cuda/toolchain.h"
-#include "backend/system.h"
+#include "backend/support/system.h"
 
 #include <catch2/catch_test_macros.hpp>
 

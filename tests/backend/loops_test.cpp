@@ -1,6 +1,6 @@
 #include "backend/host/standalone.h"
-#include "backend/loops/route.h"
-#include "backend/routes.h"
+#include "backend/routes/loops/route.h"
+#include "backend/routes/routes.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>

@@ -1,4 +1,4 @@
-#include "backend/rows/layout.h"
+#include "backend/routes/rows/layout.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>

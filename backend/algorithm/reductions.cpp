@@ -1,0 +1,44 @@
+#include "backend/algorithm/reductions.h"
+
+namespace sylvite::backend {
+
+Reduction match_reduction(Algorithm &algorithm, const Expr &call) {
+    const auto *access = call.as<Call>();
+    Reduction reduction;
+    const Function f = reduction.func = Function(access->func);
+    const std::string name = plain_name(f.name());
+    require(f.updates().size() == 1, "`", name, "` has ", f.updates().size(),
+            " update definitions; write it with one, and put what follows in another Func");
+
+    const Definition &update = f.update(0);
+    for (size_t d = 0; d < f.args().size(); d++) {
+        const auto *var = update.args()[d].as<Variable>();
+        require(var != nullptr && var->name == f.args()[d], "`", name, "` is updated at ", quoted(update.args()[d]),
+                "; update it at its pure variable `", plain_name(f.args()[d]), "`");
+    }
+    require(is_const_one(simplify(update.predicate())), "the RDom of `", name, "` has the condition ",
+            quoted(update.predicate()), "; remove the where() clause");
+    for (const ReductionVariable &var : update.schedule().rvars())
+        reduction.domain.push_back({var.var, simplify(algorithm.expand(var.min)), algorithm.expand(var.extent)});
+    require(!reduction.domain.empty(), "the update of `", name, "` has no RDom");
+
+    const auto is_own_call = [&](const Expr &e) { return as_access(e) != nullptr && e.as<Call>()->name == f.name(); };
+    const auto is_self = [&](const Expr &e) { return graph_equal(e, call); };
+    const auto take = [&](const auto *op, Fold fold) {
+        if (op == nullptr || !(is_self(op->a) || is_self(op->b))) return;
+        reduction.fold = fold;
+        reduction.term = is_self(op->a) ? op->b : op->a;
+    };
+    const Expr value = relaxed(algorithm.expand(access, update));
+    take(value.as<Add>(), Fold::sum);
+    take(value.as<Max>(), Fold::maximum);
+    take(value.as<Min>(), Fold::minimum);
+    if (const auto *op = value.as<Sub>(); op != nullptr && is_self(op->a))
+        reduction.term = Mul::make(op->b, make_const(op->type, -1));
+    require(reduction.term.defined() && !contains(reduction.term, is_own_call), "the update of `", name, "` is ",
+            quoted(value), "; write it as `", name, " += term`, or as the max or min of `", name, "` and a term");
+    reduction.initial = algorithm.expand(access, f.definition());
+    return reduction;
+}
+
+} // namespace sylvite::backend

@@ -1,0 +1,19 @@
+// Recognises a Func that folds a term over an RDom with +, max or min.
+#pragma once
+#include "backend/algorithm/algorithm.h"
+
+namespace sylvite::backend {
+
+enum class Fold { sum, maximum, minimum };
+
+struct Reduction {
+    Function func;
+    Fold fold = Fold::sum;
+    Expr initial, term;                    // Expanded, at the coordinates of the call.
+    std::vector<ReductionVariable> domain; // With expanded bounds.
+};
+
+/// Takes a call to a Func with updates. Refuses any other form of update, saying which forms there are.
+Reduction match_reduction(Algorithm &algorithm, const Expr &call);
+
+} // namespace sylvite::backend

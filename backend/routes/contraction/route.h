@@ -1,0 +1,17 @@
+// The contraction route: from a match and its directives to compiled kernels and the statement that launches them.
+#pragma once
+#include "backend/routes/contraction/tiling.h"
+#include "backend/cuda/kernel_set.h"
+#include "backend/routes/directives.h"
+#include "backend/host/offload.h"
+
+namespace sylvite::backend {
+
+/// What the runtime is told of a contraction, and of one of its variants.
+abi::ContractionTraits traits_of(const Contraction &contraction);
+void describe_kernel(const Tiling &tiling, abi::KernelRecord &record);
+
+Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
+                           const std::vector<TensorCoreDirective> &directives, KernelBuild &build);
+
+} // namespace sylvite::backend

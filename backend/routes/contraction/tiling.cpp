@@ -1,0 +1,162 @@
+#include "backend/routes/contraction/deriver.h"
+
+#include <numeric>
+
+namespace sylvite::backend {
+
+namespace {
+
+constexpr int registers_per_sm = 65536, reserved_shared_bytes = 1024, most_stages = 32, most_splits = 128;
+
+} // namespace
+
+Tiling Deriver::derive() {
+    if (!d_.tile) refuse("it has no tile; add .tile(m, n, k)");
+    std::tie(t_.tile_m, t_.tile_n, t_.tile_k) = std::tuple_cat(*d_.tile);
+    require(std::ranges::all_of(*d_.tile, [](int size) { return size >= 8 && size <= 512; }),
+            "each side of the tile must be from 8 to 512");
+    require(d_.max_splits >= 1 && d_.max_splits <= most_splits, "split_k(", d_.max_splits, ") must be from 1 to ",
+            most_splits);
+    t_.max_splits = d_.max_splits;
+    const bool both_fp8 = c_.a.bytes() == 1 && c_.b.bytes() == 1;
+    const bool has_scales = !c_.a.scales.empty() || !c_.b.scales.empty();
+    require(!d_.fast_accumulation || both_fp8, "fast_accumulation() needs two FP8 operands; remove it");
+    require(!d_.fast_accumulation || !has_scales,
+            "scales along k are applied as sums are promoted; remove fast_accumulation()");
+    t_.native_fp8 = both_fp8 && family_.has_fp8;
+    t_.promotes = has_scales || (t_.native_fp8 && !d_.fast_accumulation);
+    t_.unrolls_epilogue = epilogue_.is_light;
+    t_.main_loop = family_.main_loop;
+    require(!d_.cluster_shrinks || t_.main_loop == abi::MainLoop::wgmma, "cluster_up_to() needs Sm::Hopper; remove it");
+    derive_widths();
+    derive_scale_spans();
+    switch (t_.main_loop) {
+    case abi::MainLoop::mma:
+    case abi::MainLoop::tma_mma: derive_mma(); break;
+    case abi::MainLoop::wgmma: derive_wgmma(); break;
+    case abi::MainLoop::tcgen05: derive_tcgen05(); break;
+    }
+    require(!d_.device_maps || t_.uses_tma(), "device_maps() needs a family with TMA; remove it");
+    require(!d_.full_rate_fp8 || (family_.has_scaled_fp8_mma && both_fp8),
+            "full_rate_fp8() needs Sm::BlackwellRtx and two FP8 operands; remove it");
+    std::tie(t_.device_maps, t_.full_rate_fp8) = std::pair(d_.device_maps, d_.full_rate_fp8);
+    t_.is_untested |= t_.full_rate_fp8;
+    t_.most_stages = most_stages_when_narrow();
+    t_.broadcast_bytes = broadcast_bytes();
+    return t_;
+}
+
+int Deriver::scale_span(const Operand &operand, int rows) {
+    const int span = std::gcd(operand.scale_span, rows);
+    return operand.scales.empty() ? 0 : span % 8 == 0 ? span : 1;
+}
+
+/// The tile narrows only as far, and as finely, as the algorithm allows.
+void Deriver::derive_widths() {
+    const int widest = d_.swap_operands && d_.narrowest ? t_.tile_m : t_.tile_n;
+    std::tie(t_.narrowest, t_.width_step) = std::pair(widest, d_.width_step);
+    if (!d_.narrowest) return;
+    require(t_.main_loop == abi::MainLoop::wgmma, "narrow_to() needs Sm::Hopper; remove it");
+    require(*d_.narrowest > 0 && *d_.narrowest <= widest, "narrow_to(", *d_.narrowest, ") must be from 1 to the tile's ",
+            d_.swap_operands ? "m" : "n");
+    require(d_.width_step == 8 || d_.width_step == 16 || d_.width_step == 32, "narrow_to()'s step is ", d_.width_step,
+            "; it must be 8, 16 or 32");
+    if (d_.swap_operands) {
+        require(products_ == 1, "swap_operands() with narrow_to() takes only one sum; remove either");
+        require(widest % d_.width_step == 0, "the tile's m is ", widest, "; it must be a multiple of narrow_to()'s step");
+        t_.narrowest = round_up(*d_.narrowest, t_.width_step);
+        return;
+    }
+    // Where runs of columns share a scale, a thread holds one for each step, and large tiles have no room.
+    const bool has_run_scales = scale_span(c_.b, 32) > 1;
+    t_.width_step = std::max({d_.width_step, 16 / out_bytes(), has_run_scales || d_.cluster_m == 4 ? 32 : 0});
+    if (products_ == 1 && widest % t_.width_step == 0 && (!has_run_scales || t_.tile_m * t_.tile_n <= 128 * 128))
+        t_.narrowest = round_up(*d_.narrowest, t_.width_step);
+}
+
+void Deriver::derive_scale_spans() {
+    const bool narrows_m = d_.swap_operands && d_.narrowest;
+    t_.a_scale_span = scale_span(c_.a, narrows_m ? 1 : t_.tile_m);
+    t_.b_scale_span = scale_span(c_.b, !narrows_m && t_.narrowest < t_.tile_n ? t_.width_step : out_tile_n());
+}
+
+int Deriver::most_stages_when_narrow() const {
+    if (!t_.narrows()) return t_.stages;
+    const int least_rows = t_.tile_m == 64 ? 8 : t_.narrowest_m();
+    return std::clamp(t_.stages * (t_.tile_m + t_.tile_n) / (least_rows + t_.narrowest_n()), t_.stages,
+                      std::max(t_.stages, 16));
+}
+
+int Deriver::stage_bytes() const {
+    return t_.tile_k * (t_.tile_m * c_.a.bytes() + t_.tile_n * c_.b.bytes() / (t_.pairs() ? 2 : 1));
+}
+
+int Deriver::broadcast_bytes() const {
+    const auto words = std::ssize(epilogue_.m_broadcasts) * t_.tile_m + std::ssize(epilogue_.n_broadcasts) * out_tile_n();
+    return 4 * std::max(static_cast<int>(words), 4);
+}
+
+/// Kernels that work on one tile put its accumulator where the stages were.
+int Deriver::stage_area_bytes() const {
+    const int accumulator = t_.persistent ? 0 : 4 * t_.tile_m * (t_.tile_n + (t_.swap_operands ? 4 : 8));
+    return std::max(t_.stages * stage_bytes(), accumulator);
+}
+
+/// What producers share with consumers, apart from the stages.
+int Deriver::producer_storage_bytes() const {
+    const int scales = (t_.a_scale_span > 0 ? t_.tile_m / t_.a_scale_span : 0) +
+                       (t_.b_scale_span > 0 ? t_.tile_n / t_.b_scale_span : 0);
+    const int stage_scales =
+        scales > 0 && !t_.multiplies_by_warp() ? most_stages_when_narrow() * round_up(4 * scales, 16) : 16;
+    return t_.epilogue_stages * (broadcast_bytes() + 48) + stage_scales + most_stages_when_narrow() * 16;
+}
+
+void Deriver::require_tma_steps() {
+    require(t_.tile_k * widest_bytes() == 128, "the tile's k is ", t_.tile_k, "; it must be ", 128 / widest_bytes(),
+            " for these operands");
+    t_.a_transposable = c_.a.bytes() == 2 && t_.tile_m % 64 == 0;
+    t_.b_transposable = c_.b.bytes() == 2 && out_tile_n() % 64 == 0;
+}
+
+/// Takes the directive's stages, or as many as fit up to `preferred`.
+void Deriver::choose_stages(int preferred, int budget, const std::function<int()> &shared_bytes) {
+    t_.stages = d_.stages.value_or(preferred);
+    require(t_.stages >= 2 && t_.stages <= most_stages, "stages(", t_.stages, ") must be from 2 to ", most_stages);
+    while (!d_.stages && t_.stages > 2 && shared_bytes() > budget) t_.stages--;
+    require(shared_bytes() <= shared_limit_, "with ", t_.stages, " stages it needs ",
+            shared_bytes(), " bytes of shared memory, and ", architecture_, " has ", shared_limit_,
+            "; use fewer stages or a smaller tile");
+}
+
+void Deriver::choose_blocks_per_sm(int registers_per_thread) {
+    const int by_memory =
+        (shared_limit_ + reserved_shared_bytes) / (t_.shared_bytes + reserved_shared_bytes);
+    t_.blocks_per_sm = std::clamp(std::min(by_memory, registers_per_sm / (t_.threads * registers_per_thread)), 1, 2);
+}
+
+void Deriver::require_registers(int needed, int limit) const {
+    require(needed <= limit, "a thread's sums need ", needed, " registers", t_.promotes ? " (with promotion)" : "",
+            ", and at most ", limit, " fit; use a smaller tile");
+}
+
+Tiling derive_tiling(const TensorCoreDirective &directive, const Contraction &contraction, const Epilogue &epilogue,
+                     abi::Architecture architecture) {
+    return Deriver(directive, contraction, epilogue, architecture).derive();
+}
+
+std::string tiling_name(const Tiling &t) {
+    std::string name = concat(t.tile_m, "x", t.tile_n, "x", t.tile_k, "_s", t.stages);
+    if (t.multiplies_by_warp()) name += concat("_w", t.warps_m, "x", t.warps_n);
+    if (t.main_loop == abi::MainLoop::tma_mma) name += "_tma";
+    if (t.narrows()) name += concat(t.width_is_m() ? "_m" : "_n", t.narrowest, "by", t.width_step);
+    if (t.cluster_m * t.cluster_n > 1) name += concat(t.cluster_shrinks ? "_upto" : "_c", t.cluster_m, "x", t.cluster_n);
+    if (t.ping_pong) name += "_pingpong";
+    if (t.swap_operands) name += "_swap";
+    if (t.max_splits > 1) name += concat("_split", t.max_splits);
+    if (t.device_maps) name += "_devicemaps";
+    if (t.full_rate_fp8) name += "_fullrate";
+    if (t.native_fp8 && !t.promotes) name += "_fast";
+    return name;
+}
+
+} // namespace sylvite::backend

@@ -1,0 +1,158 @@
+#include "backend/routes/loops/route.h"
+
+#include "abi/requests.h"
+#include "backend/algorithm/builtins.h"
+#include "backend/printing/code.h"
+#include "backend/host/offload.h"
+#include "backend/routes/loops/statements.h"
+
+#include <iostream>
+
+namespace sylvite::backend {
+namespace {
+
+bool has_loop(const Definition &stage, const std::function<bool(const Dim &)> &wanted) {
+    return std::ranges::any_of(stage.schedule().dims(), wanted) ||
+           std::ranges::any_of(stage.specializations(),
+                               [&](const Specialization &s) { return has_loop(s.definition, wanted); });
+}
+
+bool has_loop(const Function &f, const std::function<bool(const Dim &)> &wanted) {
+    return std::ranges::any_of(stages_of(f), [&](const Definition &stage) { return has_loop(stage, wanted); });
+}
+
+bool has_loop(const Algorithm &algorithm, const std::function<bool(const Dim &)> &wanted) {
+    return std::ranges::any_of(algorithm.funcs(), [&](const Function &f) { return has_loop(f, wanted); });
+}
+
+bool is_gpu_loop(const Dim &loop) {
+    return is_gpu(loop.for_type);
+}
+
+/// Threads take the pure variables. A stage with none, or with a CPU schedule, gets one thread.
+void move_to_gpu(const Function &function, int index) {
+    Definition definition = stages_of(function)[index];
+    Stage stage = index == 0 ? Stage(Func(function)) : Func(function).update(index - 1);
+    std::vector<Var> pure;
+    for (Dim &loop : definition.schedule().dims()) {
+        if (loop.for_type == ForType::Parallel) loop.for_type = ForType::Serial;
+        if (loop.dim_type == DimType::PureVar && loop.var != Var::outermost().name()) pure.emplace_back(loop.var);
+    }
+    if (pure.empty() || !definition.schedule().splits().empty() ||
+        has_loop(definition, [](const Dim &d) { return d.for_type != ForType::Serial; })) {
+        if (!definition.schedule().rvars().empty() || !pure.empty())
+            std::cerr << "note: stage " << index << " of `" << plain_name(function.name())
+                      << "` has no GPU schedule, so one thread runs it\n";
+        stage.gpu_single_thread();
+        return;
+    }
+    const Var block = own_var("block"), thread = own_var("thread");
+    std::vector<VarOrRVar> order;
+    for (const Dim &loop : definition.schedule().dims())
+        if (loop.is_rvar()) order.emplace_back(RVar(loop.var));
+    stage.split(pure[0], block, thread, 128, TailStrategy::GuardWithIf);
+    order.insert(order.end(), {thread, block});
+    order.insert(order.end(), pure.begin() + 1, pure.end());
+    stage.reorder(order);
+    for (size_t i = 1; i < pure.size(); i++) stage.fuse(block, pure[i], block);
+    stage.gpu_blocks(block).gpu_threads(thread);
+}
+
+/// Between two thread loops, every thread runs a serial Func, but Halide 21 allocates it only for the outer ones.
+void sink_below_threads(const Algorithm &algorithm, LoopLevel &open_level) {
+    const LoopLevel level = locked(open_level);
+    if (level.is_inlined() || level.is_root()) return;
+    const auto consumer = std::ranges::find(algorithm.funcs(), level.func(), &Function::name);
+    if (consumer == algorithm.funcs().end()) return;
+    const auto is_thread = [](const Dim &loop) { return loop.for_type == ForType::GPUThread; };
+    const std::vector<Definition> stages = stages_of(*consumer);
+    for (int stage = static_cast<int>(stages.size()) - 1; stage >= 0; stage--) {
+        const std::vector<Dim> &loops = stages[stage].schedule().dims();
+        const auto own = std::ranges::find_if(
+            loops, [&](const Dim &loop) { return level.match(concat(level.func(), ".s", stage, ".", loop.var)); });
+        if (own == loops.end()) continue;
+        const auto innermost = std::ranges::find_if(loops, is_thread);
+        if (innermost < own && std::any_of(own, loops.end(), is_thread))
+            open_level = LoopLevel(*consumer, VarOrRVar(loop_name(innermost->var), innermost->is_rvar()));
+        return;
+    }
+}
+
+struct BuiltinMarker : IRMutator {
+    using IRMutator::mutate;
+    Expr mutate(const Expr &e) override {
+        if (!e.defined()) return e;
+        const Expr marked = mark_builtins(e);
+        return graph_equal(marked, substitute_in_all_lets(e)) ? e : common_subexpression_elimination(marked);
+    }
+};
+
+} // namespace
+
+bool prepare_loop_nests(const Algorithm &algorithm, const Names &written) {
+    bool any = false;
+    for (Function f : algorithm.funcs()) {
+        require(!f.has_extern_definition(), "`", plain_name(f.name()),
+                "` is an extern stage, which Sylvite can't run on the GPU");
+        if (!has_loop(f, is_gpu_loop))
+            for (LoopLevel *level : {&f.schedule().compute_level(), &f.schedule().store_level()})
+                sink_below_threads(algorithm, *level);
+        if (written.contains(f.name()) || !(algorithm.is_output(f) || is_computed_at_root(f))) continue;
+        any = true;
+        const std::vector<Definition> stages = stages_of(f);
+        for (int i = 0; i < std::ssize(stages); i++) {
+            const bool is_undefined =
+                std::ranges::all_of(stages[i].values(), [](const Expr &e) { return is_undef(e); });
+            if (!is_undefined && !has_loop(stages[i], is_gpu_loop)) move_to_gpu(f, i);
+        }
+    }
+    BuiltinMarker marker;
+    for (Function f : any ? algorithm.funcs() : std::vector<Function>()) f.mutate(&marker);
+    return any;
+}
+
+bool has_gpu_loops(const Algorithm &algorithm) {
+    return has_loop(algorithm, is_gpu_loop);
+}
+
+bool uses_gpu_lanes(const Algorithm &algorithm) {
+    return has_loop(algorithm, [](const Dim &loop) { return loop.for_type == ForType::GPULane; });
+}
+
+Stmt compile_loop_nest(const For *loop, KernelBuild &build) {
+    const std::string func = loop->name.substr(0, loop->name.find('.'));
+    Arguments arguments(Arguments::Variables::in_scope);
+    LoopNest nest;
+    try {
+        nest = print_loop_nest(loop, arguments);
+    } catch (const BuildError &error) {
+        refuse("in the GPU loops of `", plain_name(func), "`: ", error.what());
+    }
+
+    const std::optional<int64_t> threads = as_const_int(simplify(nest.threads[0] * nest.threads[1] * nest.threads[2]));
+    require(threads.value_or(1) <= 1024, "`", plain_name(func), "` has ", threads.value_or(1),
+            " threads in a block; at most 1024 are possible");
+    KernelSet kernels(build, func);
+    for (const abi::Architecture architecture : build.architectures) {
+        if (kernels.is_served(architecture)) continue;
+        Kernel kernel = kernels.named(architecture, "loops");
+        kernel.record.threads = static_cast<int>(threads.value_or(1024));
+        kernel.record.shared_bytes = is_const_zero(nest.shared_bytes) ? 0 : abi::any_shared_bytes;
+        kernel.options.must_be_fast = false;
+        Code code;
+        code.line("#include \"loops/prelude.cuh\"\n\n", arguments.declaration());
+        code.line("INLINE void run_loops(int, const Arguments &args) {\n", nest.body, "}\n");
+        code.kernel(kernel.record.symbol, kernel.record.threads, 1, "int", "run_loops");
+        kernel.source = code.text();
+        kernels.add(kernel);
+    }
+
+    abi::LoopRequestOf<Expr> request{};
+    std::ranges::copy(nest.blocks, request.blocks);
+    std::ranges::copy(nest.threads, request.threads);
+    request.shared_bytes = nest.shared_bytes;
+    return call_runtime("sylvite_launch_loops",
+                        {kernels.embed(), pack_request(request, Arguments::Variables::in_scope), arguments.pack()});
+}
+
+} // namespace sylvite::backend

@@ -1,0 +1,165 @@
+#include "backend/routes/rows/layout.h"
+
+#include "backend/algorithm/buffers.h"
+
+namespace sylvite::backend {
+namespace {
+
+constexpr int largest_cluster = 8, most_vectors = 16, most_splits = 1024;
+
+/// Everything that the kernel computes, as one Expr.
+Expr all_of(const RowChain &chain) {
+    std::vector<Expr> all;
+    for (const RowReduction &reduction : chain.reductions) all.push_back(reduction.term);
+    for (const RowOutput &output : chain.outputs) all.push_back(output.value);
+    return Call::make(Int(32), Call::bundle, all, Call::PureIntrinsic);
+}
+
+Expr needs(const Expr &e, const Expr &part, ExprMap<Expr> &known) {
+    if (graph_equal(e, part)) return const_true();
+    if (const auto found = known.find(e); found != known.end()) return found->second;
+    Expr condition = const_false();
+    if (const auto *choice = e.as<Select>(); choice != nullptr && is_known_to_host(choice->condition)) {
+        condition =
+            select(choice->condition, needs(choice->true_value, part, known), needs(choice->false_value, part, known));
+    } else {
+        for (const Expr &child : children(e)) condition = condition || needs(child, part, known);
+    }
+    return known[e] = simplify(condition);
+}
+
+/// How far a line's rows start from a vector's alignment, in elements: the first row, and each step to another.
+std::vector<Expr> misalignments(const RowChain &chain, const Expr &access, int vector_size) {
+    const LinearAccess line = as_linear_access(access, chain.axes()).value_or(LinearAccess{});
+    std::vector<Expr> all = {line.address / access.type().bytes() % vector_size};
+    for (size_t d = 0; d < chain.rows.size(); d++)
+        all.push_back(select(chain.rows[d] > 1, line.strides.at(axis::row(d)) % vector_size, 0));
+    return all;
+}
+
+Expr alignment_condition(const RowChain &chain, const RowStreams &streams, bool peels) {
+    const abi::RowTraits &traits = streams.traits;
+    Expr holds = peels ? const_true() : chain.columns % traits.vector_size == 0;
+    const auto add = [&](const Expr &access, const Expr &is_used) {
+        Expr fits = as_linear_access(access, chain.axes()).value_or(LinearAccess{}).strides.at(axis::column) == 1;
+        const std::vector<Expr> own = misalignments(chain, access, traits.vector_size);
+        for (size_t i = 0; i < own.size() && !(peels && is_shared(chain, access)); i++)
+            fits = fits && own[i] == (peels ? misalignments(chain, streams.first, traits.vector_size)[i]
+                                            : make_zero(own[i].type()));
+        holds = holds && (!is_used || fits);
+    };
+    for (const Expr &line : lines_read(chain)) add(line, is_needed(chain, line));
+    for (const RowOutput &output : chain.outputs)
+        if (output.span == Span::element) add(output.access, Algorithm::extent_of(output.func, 0) > 0);
+    return holds;
+}
+
+} // namespace
+
+Expr is_needed(const RowChain &chain, const Expr &part) {
+    ExprMap<Expr> known;
+    return needs(all_of(chain), part, known);
+}
+
+bool is_shared(const RowChain &chain, const Expr &line) {
+    return !chain.rows.empty() && !uses(line, {axis::row(0)});
+}
+
+bool is_line(const RowChain &chain, const Expr &e, const std::string &along) {
+    if (as_access(e) == nullptr || e.type().bits() > 32 || !uses(e, {along})) return false;
+    const auto is_total = [&](const RowReduction &r) { return uses(e, {r.total.as<Variable>()->name}); };
+    return std::ranges::none_of(chain.reductions, is_total) && as_linear_access(e, chain.axes()).has_value();
+}
+
+std::vector<Expr> lines_read(const RowChain &chain) {
+    return find_outermost(all_of(chain), [&](const Expr &e) { return is_line(chain, e, axis::column); });
+}
+
+RowStreams analyse_streams(const RowChain &chain) {
+    RowStreams streams;
+    abi::RowTraits &traits = streams.traits;
+    std::vector<Expr> lines = lines_read(chain);
+    std::erase_if(lines, [&](const Expr &line) { return is_shared(chain, line); });
+    streams.may_peel = !contains(all_of(chain), [](const Expr &node) {
+        return node.as<Div>() != nullptr && equal(node.as<Div>()->a, variable(axis::column));
+    });
+    for (const RowOutput &output : chain.outputs) {
+        if (output.span == Span::element) lines.push_back(output.access);
+        traits.writes_elements |= output.span == Span::element || output.span == Span::run;
+    }
+    int widest = lines.empty() ? 4 : 1;
+    for (const Expr &line : lines) widest = std::max(widest, line.type().bytes());
+    if (!lines.empty()) streams.first = lines[0];
+
+    traits.vector_size = std::min(16 / widest, chain.block_columns > 0 ? std::max(chain.block_columns, 4) : 16);
+    traits.first_bytes = lines.empty() ? 1 : lines[0].type().bytes();
+    streams.may_peel &= chain.block_columns == 0 && !lines.empty();
+    traits.levels = chain.levels;
+    traits.reductions = static_cast<int>(std::ssize(chain.reductions) -
+                                         std::ranges::count(chain.reductions, Span::run, &RowReduction::span));
+    traits.block_columns = chain.block_columns;
+    traits.block_rows = chain.block_rows;
+    streams.alignment = select(alignment_condition(chain, streams, false), static_cast<int>(abi::Alignment::aligned),
+                               streams.may_peel ? alignment_condition(chain, streams, true) : const_false(),
+                               static_cast<int>(abi::Alignment::peeled), static_cast<int>(abi::Alignment::any));
+    return streams;
+}
+
+abi::RowLayout derive_layout(const RowDirective &d, const RowChain &chain, const RowStreams &streams,
+                             abi::Architecture architecture) {
+    const abi::RowTraits &traits = streams.traits;
+    // Peeling would cut across blocks, so such a kernel takes odd widths by the general code.
+    const abi::Alignment alignment =
+        d.alignment == abi::Alignment::peeled && !streams.may_peel ? abi::Alignment::any : d.alignment;
+    abi::RowLayout layout{abi::Walk::held, d.vectors, abi::most_row_threads, 1, alignment};
+    require(d.vectors >= 1 && d.vectors <= most_vectors, "vectors(", d.vectors, ") must be from 1 to ", most_vectors);
+    const int lanes = chain.block_columns / traits.vector_size;
+    require(chain.block_columns == 0 || (lanes >= 1 && lanes <= 32), "its blocks are ", chain.block_columns,
+            " wide; they must be from ", traits.vector_size, " to ", 32 * traits.vector_size, " for these types");
+    if (chain.has(Span::tile)) {
+        const int rows_at_once = abi::tile_warps * 32 / lanes;
+        require(d.spread == RowSpread::block, "a reduction over tiles takes a block for each; use per_block()");
+        require(chain.block_rows <= most_vectors * rows_at_once, "its tiles have ", chain.block_rows, " rows; at most ",
+                most_vectors * rows_at_once, " fit");
+        return {abi::Walk::tiles, (chain.block_rows + rows_at_once - 1) / rows_at_once, abi::most_row_threads, 1,
+                alignment};
+    }
+    // Smaller blocks let a third, or a fourth, share a multiprocessor when threads hold many registers.
+    if (d.vectors >= 8 && d.spread == RowSpread::cluster) layout.most_threads /= 2;
+    switch (d.spread) {
+    case RowSpread::warp: layout.most_threads = 32; break;
+    case RowSpread::block: break;
+    case RowSpread::cluster:
+        require(planning::family_of(architecture.sm).has_clusters, "per_cluster() needs Sm::Hopper; use per_block() or split()");
+        require(d.most_blocks >= 2 && d.most_blocks <= largest_cluster, "per_cluster(", d.most_blocks,
+                ") must be from 2 to ", largest_cluster);
+        layout.most_blocks = d.most_blocks;
+        break;
+    case RowSpread::across:
+    case RowSpread::strips: {
+        const char *directive = d.spread == RowSpread::across ? "across_rows()" : "in_strips()";
+        require(!chain.rows.empty() && chain.block_columns == 0, directive,
+                " needs a dimension of rows, and no reduction by blocks; remove it");
+        require(d.alignment == abi::Alignment::any, directive, " takes any alignment; remove aligned() or peeled()");
+        layout.walk = d.spread == RowSpread::across ? abi::Walk::across : abi::Walk::strips;
+    }
+        [[fallthrough]];
+    case RowSpread::split:
+        require(d.most_blocks >= 1 && d.most_blocks <= most_splits, "the split, ", d.most_blocks,
+                ", must be from 1 to ", most_splits);
+        if (d.spread == RowSpread::split) layout.walk = abi::Walk::streamed;
+        layout.most_blocks = d.most_blocks;
+        break;
+    }
+    return layout;
+}
+
+std::string layout_name(const abi::RowLayout &layout) {
+    const char *held = layout.most_blocks > 1 ? "cluster" : layout.most_threads > 32 ? "block" : "warp";
+    const std::array names = {held, "split", "across", "tiles", "strips"};
+    return concat(names.at(static_cast<size_t>(layout.walk)), layout.most_blocks > 1 ? concat(layout.most_blocks) : "",
+                  "_v", layout.vectors,
+                  std::array{"", "_peeled", "_aligned"}.at(static_cast<size_t>(layout.alignment)));
+}
+
+} // namespace sylvite::backend

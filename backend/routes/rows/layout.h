@@ -1,0 +1,38 @@
+// The one statement of which row schedules are legal, and of all that follows from one.
+#pragma once
+#include "abi/kernel_table.h"
+#include "backend/routes/directives.h"
+#include "backend/routes/rows/match.h"
+
+namespace sylvite::backend {
+
+/// What the kernel reads and writes by vectors, whatever its schedule.
+struct RowStreams {
+    Expr first;     // The access whose strides and alignment steer the launch.
+    Expr alignment; // The strongest abi::Alignment that holds, in host code.
+    bool may_peel = false;
+    abi::RowTraits traits;
+};
+
+RowStreams analyse_streams(const RowChain &chain);
+
+/// The condition on scalar inputs under which the kernel uses `part`.
+Expr is_needed(const RowChain &chain, const Expr &part);
+
+/// Whether neighbouring rows read the same line, as they do a weight.
+bool is_shared(const RowChain &chain, const Expr &line);
+
+/// Whether `e` is a load that vectors can take, which lies along the variable `along`.
+bool is_line(const RowChain &chain, const Expr &e, const std::string &along);
+
+/// The loads that lie along the columns.
+std::vector<Expr> lines_read(const RowChain &chain);
+
+/// Refuses an illegal directive, saying what to change.
+abi::RowLayout derive_layout(const RowDirective &directive, const RowChain &chain, const RowStreams &streams,
+                             abi::Architecture architecture);
+
+/// Such as "block_v4".
+std::string layout_name(const abi::RowLayout &layout);
+
+} // namespace sylvite::backend

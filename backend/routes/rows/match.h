@@ -1,0 +1,49 @@
+// Finds the chain of reductions along one dimension that some outputs share.
+#pragma once
+#include "abi/row_params.h"
+#include "backend/algorithm/reductions.h"
+
+namespace sylvite::backend {
+
+/// The variables of a matched row kernel. Each counts from 0.
+namespace axis {
+inline const std::string column = "rows.column";
+std::string row(size_t dimension);
+} // namespace axis
+
+/// What one value of a reduction, or of an output, covers.
+enum class Span { element, run, tile, row };
+
+struct RowReduction {
+    std::string name;
+    Expr total; // The variable that stands for the fold of the terms.
+    Fold fold;
+    Expr term, extent;
+    Span span;
+    int level; // How many reductions over rows or tiles must end before it can start.
+};
+
+struct RowOutput {
+    Function func;
+    Expr access; // Of the Func, at the kernel's variables.
+    Expr value;
+    Span span;
+};
+
+struct RowChain {
+    Expr columns;
+    std::vector<Expr> rows;
+    std::vector<RowReduction> reductions; // Each comes after those that it uses.
+    std::vector<RowOutput> outputs;
+    int block_columns = 0, block_rows = 1; // Of its runs or tiles.
+    int levels = 0;
+    std::vector<std::pair<Expr, std::string>> checks; // Conditions on sizes, with the rule that each states.
+
+    [[nodiscard]] bool has(Span span) const;
+    [[nodiscard]] Names axes() const;
+};
+
+/// The outputs must be stored.
+RowChain match_rows(Algorithm &algorithm, const std::vector<Function> &outputs);
+
+} // namespace sylvite::backend

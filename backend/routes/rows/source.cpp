@@ -1,0 +1,407 @@
+#include "backend/routes/rows/source.h"
+
+#include "backend/algorithm/buffers.h"
+#include "backend/printing/pointwise.h"
+#include "backend/printing/scalar.h"
+
+namespace sylvite::backend {
+namespace {
+
+// Lines that every row shares are loaded ahead too, while a thread's vectors fit in this many registers.
+constexpr int spare_words = 32;
+
+std::string fold_name(const RowReduction &reduction) {
+    const std::array names = {"Sum", "Maximum", "Minimum"};
+    return concat(names.at(static_cast<size_t>(reduction.fold)), "<", type_name(reduction.total.type()), ">");
+}
+
+/// Prints one pass over the row for each level of reductions, and a last for the outputs.
+class RowPrinter {
+public:
+    RowPrinter(const Algorithm &algorithm, const RowChain &chain, const RowStreams &streams,
+               const abi::RowLayout &layout, Arguments &arguments)
+        : algorithm_(algorithm), chain_(chain), streams_(streams), layout_(layout), arguments_(arguments),
+          across_(layout.lies_across_rows()), stays_(layout.walk == abi::Walk::held || layout.walk == abi::Walk::tiles),
+          u_(across_ ? axis::row(0) : axis::column), w_(across_ ? axis::column : axis::row(0)) {}
+
+    RowAlgorithm print() {
+        code_.open("struct Algorithm");
+        if (!across_ && layout_.walk != abi::Walk::tiles) print_prefetch();
+        open_function("compute");
+        code_.line("constexpr int size = Chunk::vector_size, vectors = Chunk::vectors;");
+        if (layout_.alignment == abi::Alignment::peeled) code_.line("walker.align_to(", line(streams_.first), ");");
+        for (int level = 0; level <= chain_.levels; level++) print_pass(level);
+        for (const RowOutput &output : chain_.outputs)
+            if (output.span == Span::row || output.span == Span::tile) print_row_output(output);
+        code_.close();
+        code_.close(";");
+        return {code_.text(), most_words_};
+    }
+
+private:
+    struct Pass {
+        std::vector<const RowReduction *> folds, runs;
+        std::vector<const RowOutput *> outputs;
+        std::vector<Expr> values;
+    };
+
+    void open_function(const char *name, const char *more_parameters = "") {
+        code_.open("static INLINE void ", name, "(const Arguments &args, Walker &walker", more_parameters, ")");
+    }
+
+    /// What must stand before a statement that reads `access`.
+    std::string guard_of(const Expr &access) {
+        const Expr wanted = is_needed(chain_, access);
+        return is_const(wanted) ? "" : "if (" + row_printer().value(wanted) + ") ";
+    }
+
+    void print_prefetch() {
+        open_function("prefetch", ", int ahead");
+        for (const Expr &access : lines_read(chain_))
+            code_.line(guard_of(access), "walker.prefetch(", line(access), ", ahead);");
+        code_.close("\n");
+    }
+
+    static std::string total_of(const RowReduction &r) {
+        return concat(identifier(r.name), "_", r.total.as<Variable>()->name.substr(std::string_view("rows.").size()));
+    }
+    static bool uses_total(const Expr &e, const RowReduction &r) { return uses(e, {r.total.as<Variable>()->name}); }
+
+    [[nodiscard]] bool uses_totals(const Expr &e) const {
+        return std::ranges::any_of(chain_.reductions, [&](const RowReduction &r) { return uses_total(e, r); });
+    }
+
+    /// An output that needs no reduction is written at once, and kept in place of the inputs that it came from.
+    [[nodiscard]] bool is_early(const RowOutput &output) const {
+        return stays_ && chain_.levels > 0 && output.span == Span::element && as_access(output.value) == nullptr &&
+               !uses_totals(output.value);
+    }
+
+    [[nodiscard]] Pass plan_pass(int level) const {
+        Pass pass;
+        for (const RowOutput &output : chain_.outputs) {
+            if ((output.span != Span::element && output.span != Span::run) ||
+                level != (is_early(output) ? 0 : chain_.levels))
+                continue;
+            pass.outputs.push_back(&output);
+            pass.values.push_back(output.value);
+        }
+        for (auto r = chain_.reductions.rbegin(); r != chain_.reductions.rend(); ++r) {
+            const bool is_run = r->span == Span::run;
+            if (is_run ? std::ranges::none_of(pass.values, [&](const Expr &e) { return uses_total(e, *r); })
+                       : r->level != level)
+                continue;
+            std::vector<const RowReduction *> &list = is_run ? pass.runs : pass.folds;
+            list.insert(list.begin(), &*r);
+            pass.values.push_back(r->term);
+        }
+        return pass;
+    }
+
+    std::string line(const Expr &access) {
+        const LinearAccess linear = as_linear_access(access, chain_.axes()).value_or(LinearAccess{});
+        const std::string name = identifier(access.as<Call>()->name);
+        const auto stride = [&](const std::string &along) {
+            const Expr value = linear.strides.contains(along) ? linear.strides.at(along) : Expr(0);
+            return is_const(value)
+                       ? concat(as_const_int(value).value_or(0))
+                       : arguments_.scalar(concat(name, "_", along.substr(along.find('.') + 1), "_stride"), value);
+        };
+        std::string data = arguments_.pointer(name, access.type(), linear.address);
+        for (size_t d = 1; d < chain_.rows.size(); d++)
+            data += concat(" + i64(walker.row.at[", d, "]) * ", stride(axis::row(d)));
+        return concat("Line<", type_name(access.type()), ">{", data, ", ", stride(u_), ", ", stride(w_), "}");
+    }
+
+    PointwisePrinter row_printer() {
+        PointwisePrinter printer(algorithm_, arguments_, code_, "size", Int(64));
+        for (size_t d = 0; d < chain_.rows.size(); d++)
+            printer.define(variable(axis::row(d)), concat("walker.row.at[", d, "]"));
+        if (across_) printer.define_varying(variable(axis::row(0)), "walker.row_at(i)");
+        if (layout_.walk == abi::Walk::tiles) {
+            printer.define(variable(axis::column), "walker.first_column");
+            printer.define(variable(axis::row(0)), "walker.first_row");
+        }
+        for (const RowReduction &r : chain_.reductions) {
+            if (across_) {
+                printer.define_varying(r.total, total_of(r) + "[i]");
+            } else {
+                printer.define(r.total, total_of(r));
+            }
+        }
+        return printer;
+    }
+
+    [[nodiscard]] std::vector<Expr> lines_of(const Pass &pass) const {
+        const Expr all = Call::make(Int(32), Call::bundle, pass.values, Call::PureIntrinsic);
+        std::vector<Expr> lines =
+            find_outermost(all, [&](const Expr &e) { return held_.contains(e) || is_line(chain_, e, u_); });
+        std::ranges::stable_partition(lines, [&](const Expr &e) { return uses(e, {w_}); });
+        return lines;
+    }
+
+    [[nodiscard]] int words_of(const Expr &e) const {
+        return layout_.vectors * streams_.traits.vector_size * e.type().bytes() / 4;
+    }
+
+    /// Loads the lines that come from DRAM, and as many others as there is room for.
+    void load_lines(const Pass &pass) {
+        int words = 0;
+        const size_t held_before = held_.size();
+        for (const Expr &access : lines_of(pass)) {
+            const bool is_stream = uses(access, {w_}) || chain_.rows.empty();
+            // Registers for a wide line that may go unread would cost every call that has none.
+            const bool is_wide_option = words_of(access) > 4 * layout_.vectors && !is_const(is_needed(chain_, access));
+            if (!held_.contains(access) && !is_stream && (is_wide_option || words + words_of(access) > spare_words))
+                continue;
+            words += words_of(access);
+            if (held_.contains(access)) {
+                code_.line(held_.at(access), ".forget_uses<saves_registers>();");
+                continue;
+            }
+            const std::string name = held_[access] = declare_vectors(access.type(), access.as<Call>()->name);
+            code_.line(guard_of(access), load_call(access), name, ");");
+        }
+        if (held_.size() > held_before) code_.line("end_loads();");
+        most_words_ = std::max(most_words_, words);
+    }
+
+    /// What a row's own outputs load would otherwise keep the block waiting at its end.
+    void load_for_row_outputs() {
+        PointwisePrinter printer = row_printer();
+        for (const RowOutput &output : chain_.outputs)
+            for (const Expr &access :
+                 output.span == Span::row ? find_outermost(output.value, as_access) : std::vector<Expr>())
+                if (!uses_totals(access) && is_const_one(is_needed(chain_, access)))
+                    of_row_[access] = printer.value(access);
+    }
+
+    std::string load_call(const Expr &access) {
+        return concat("chunk.load<", std::boolalpha, is_shared(chain_, access), ">(", line(access), ", ");
+    }
+
+    std::string declare_vectors(Type type, const std::string &stem) {
+        std::string name = code_.fresh(identifier(stem));
+        code_.line("Held<", type_name(type), ", Chunk> ", name, " = {};");
+        return name;
+    }
+
+    PointwisePrinter vector_printer(const Pass &pass) {
+        PointwisePrinter printer = row_printer();
+        printer.define_varying(variable(u_), "chunk.u_at(v, i)");
+        if (across_ || layout_.walk == abi::Walk::tiles) printer.define(variable(w_), "chunk.w_at(v)");
+        const auto is_same_for_a_vector = [&](const Expr &e) {
+            const auto *quotient = e.as<Div>();
+            return quotient != nullptr && equal(quotient->a, variable(axis::column)) &&
+                   as_const_int(quotient->b).value_or(1) % streams_.traits.vector_size == 0 &&
+                   is_positive_const(quotient->b);
+        };
+        std::vector<Expr> values = pass.values;
+        for (const RowOutput *output : pass.outputs) values.push_back(output->access);
+        for (const Expr &value : values)
+            for (const Expr &block : across_ ? std::vector<Expr>() : find_outermost(value, is_same_for_a_vector))
+                printer.define(block, concat("(chunk.u_at(v, 0) / ", block.as<Div>()->b, ")"));
+        for (const Expr &access : lines_of(pass)) {
+            if (held_.contains(access)) {
+                printer.define_varying(access, held_.at(access) + ".get(v, i)");
+            } else {
+                printer.define_loader(access, load_call(access) + "v, ");
+            }
+        }
+        return printer;
+    }
+
+    /// What follows from the row's totals alone is worked out once, ahead of the vectors.
+    void hoist_row_values(const Pass &pass, PointwisePrinter &printer) const {
+        Names per_vector = chain_.axes(), totals;
+        for (const RowReduction &r : chain_.reductions)
+            (r.span == Span::run ? per_vector : totals).insert(r.total.as<Variable>()->name);
+        const auto is_of_row = [&](const Expr &e) { return uses(e, totals) && !uses(e, per_vector) && !has_access(e); };
+        for (const Expr &value : pass.values)
+            for (const Expr &part : find_outermost(value, is_of_row)) printer.value(part);
+    }
+
+    void print_pass(int level) {
+        const Pass pass = plan_pass(level);
+        if (pass.values.empty()) return;
+        code_.line();
+        for (const RowReduction *r : pass.folds) {
+            code_.line(type_name(r->total.type()), " ", total_of(*r), across_ ? "[size];" : ";");
+            code_.line(across_ ? "EACH (i, size) " : "", total_of(*r), across_ ? "[i]" : "", " = ", fold_name(*r),
+                       "::identity();");
+        }
+        if (stays_ && level == 0) code_.line("const Chunk chunk = walker.only_chunk();");
+        if (!stays_) code_.open("if (walker.computes(", level, ")) walker.for_each_chunk([&](const Chunk &chunk)");
+        load_lines(pass);
+        if (layout_.walk == abi::Walk::held && level == 0)
+            code_.line("if (walker.prefetches_ahead()) prefetch(args, walker, walker.p.rows_ahead);");
+        if (stays_ && level == 0) load_for_row_outputs();
+        PointwisePrinter printer = vector_printer(pass);
+        if (!across_) hoist_row_values(pass, printer);
+        std::map<const RowOutput *, std::string> results;
+        for (const RowOutput *output : pass.outputs)
+            if (output->span == Span::element)
+                results[output] = declare_vectors(output->value.type(), output->func.name());
+        code_.open("EACH (v, vectors)");
+        code_.line("if (!chunk.uses(v)) continue;");
+        print_vector(pass, printer, results);
+        // Stores come last, so that no load waits behind one. Other kernels have no registers for that.
+        if (layout_.alignment == abi::Alignment::aligned && layout_.vectors <= abi::most_interleaved_vectors) {
+            code_.close();
+            code_.open("EACH (v, vectors)");
+        }
+        for (const RowOutput *output : pass.outputs) {
+            if (!results.contains(output)) continue;
+            const bool may_be_empty = output != chain_.outputs.data();
+            const std::string wanted =
+                may_be_empty ? "if (" + row_printer().value(Algorithm::extent_of(output->func, 0) > 0) + ") " : "";
+            code_.line(wanted, "chunk.store(", line(output->access), ", v, ", results.at(output), ".vector[v]);");
+            if (is_early(*output)) held_[output->value] = results.at(output);
+        }
+        code_.close();
+        if (!stays_) {
+            code_.close(");");
+            held_.clear();
+        }
+        for (const RowReduction *r : pass.folds)
+            code_.line("walker.combine<", fold_name(*r), ">(", combined_++, ", ", level, ", ", total_of(*r), ");");
+        if (!stays_ && level < chain_.levels) code_.line("if (walker.ends_at(", level, ")) return;");
+    }
+
+    void print_vector(const Pass &pass, PointwisePrinter &printer,
+                      const std::map<const RowOutput *, std::string> &results) {
+        const auto store = [&](const RowOutput &output) {
+            printer.pack(output.value, results.at(&output) + ".vector[v]");
+            if (is_early(output)) printer.define_varying(output.value, results.at(&output) + ".get(v, i)");
+        };
+        for (const RowOutput *output : pass.outputs)
+            if (is_early(*output)) store(*output);
+        for (const RowReduction *r : pass.runs) {
+            const std::string terms = printer.array(r->term);
+            code_.line("const auto ", total_of(*r), " = fold_run<", fold_name(*r), ", ", chain_.block_columns,
+                       ">(chunk, v, ", terms, ");");
+        }
+        for (const RowReduction *r : pass.folds) {
+            const std::string terms = printer.array(r->term);
+            code_.line("chunk.fold<", fold_name(*r), ">(v, ", terms, ", ", total_of(*r), ");");
+        }
+        for (const RowOutput *output : pass.outputs) {
+            if (output->span == Span::run) {
+                print_scalar_store(*output, printer,
+                                   concat("chunk.u_of(v) % ", chain_.block_columns, " == 0 && chunk.is_touched(v)"));
+            } else if (!is_early(*output)) {
+                store(*output);
+            }
+        }
+    }
+
+    [[nodiscard]] Expr is_inside(const RowOutput &output) const {
+        const auto *access = output.access.as<Call>();
+        Expr inside = const_true();
+        for (int d = 0; d < std::ssize(access->args); d++) {
+            const Expr fits =
+                access->args[d] < simplify(algorithm_.min_of(output.func, d) + Algorithm::extent_of(output.func, d));
+            inside = d == 0 ? fits : inside && fits;
+        }
+        return inside;
+    }
+
+    void print_scalar_store(const RowOutput &output, PointwisePrinter &printer, const std::string &writes) {
+        const std::string value = printer.value(output.value), inside = printer.value(is_inside(output)),
+                          place = printer.element(output.access.as<Call>());
+        code_.line(across_ ? "EACH (i, size) " : "", "if (", writes, " && ", inside, ") ", place, " = ", value, ";");
+    }
+
+    /// Short rows have about as much to write as to read, so a strip's values go as one vector.
+    void print_strip_output(const RowOutput &output) {
+        code_.open("if (walker.leads_row() && ", row_printer().value(Algorithm::extent_of(output.func, 0) > 0), ")");
+        PointwisePrinter printer = row_printer();
+        const std::string values = declare_vectors(output.value.type(), output.func.name()) + ".vector[0]";
+        printer.pack(output.value, values);
+        const std::string inside = printer.array(is_inside(output));
+        code_.line("walker.store(", line(output.access), ", ", values, ", ", inside, ");");
+        code_.close();
+    }
+
+    void print_row_output(const RowOutput &output) {
+        if (layout_.walk == abi::Walk::strips && output.value.type().bits() <= 32) return print_strip_output(output);
+        code_.open("if (walker.leads_row())");
+        PointwisePrinter printer = row_printer();
+        for (const auto &[access, name] : of_row_) printer.define(access, name);
+        print_scalar_store(output, printer, across_ ? "walker.has_row(i)" : "true");
+        code_.close();
+    }
+
+    const Algorithm &algorithm_;
+    const RowChain &chain_;
+    const RowStreams &streams_;
+    const abi::RowLayout &layout_;
+    Arguments &arguments_;
+    const bool across_, stays_; // The second says that the row stays in registers between passes.
+    const std::string u_, w_;
+    Code code_;
+    ExprMap<std::string> held_, of_row_;
+    int combined_ = 0, most_words_ = 0;
+};
+
+/// A template of device/rows/, with its arguments.
+struct DevicePart {
+    std::string header, type;
+};
+
+template <class... Values>
+DevicePart device_part(const char *header, const char *name, const Values &...values) {
+    return {header, concat(name, "<", join(std::vector{concat(std::boolalpha, values)...}), ">")};
+}
+
+DevicePart chunk_part(const abi::RowTraits &traits, const abi::RowLayout &layout) {
+    if (layout.walk == abi::Walk::strips)
+        return device_part("strip_chunk", "StripChunk", traits.vector_size, layout.vectors);
+    if (layout.alignment == abi::Alignment::any)
+        return device_part("any_chunk", "AnyChunk", traits.vector_size, layout.vectors);
+    if (layout.alignment == abi::Alignment::peeled)
+        return device_part("peeled_chunk", "PeeledChunk", traits.vector_size, layout.vectors_with_ends());
+    return device_part("aligned_chunk", "AlignedChunk", traits.vector_size, layout.vectors);
+}
+
+DevicePart walker_part(const abi::RowTraits &traits, const abi::RowLayout &layout, size_t row_dims) {
+    if (layout.walk == abi::Walk::across)
+        return device_part("across", "AcrossWalker", "Chunk", row_dims, traits.reductions);
+    if (layout.walk == abi::Walk::strips)
+        return device_part("strips", "StripWalker", "Chunk", row_dims, traits.reductions);
+    if (layout.walk == abi::Walk::tiles)
+        return device_part("tiles", "TileWalker", "Chunk", row_dims, traits.reductions, traits.block_columns,
+                           traits.block_rows);
+    const bool held = layout.walk == abi::Walk::held;
+    return device_part("along", "AlongWalker", "Chunk", row_dims, traits.reductions, held,
+                       held && layout.most_blocks > 1);
+}
+
+} // namespace
+
+RowAlgorithm print_row_algorithm(const Algorithm &algorithm, const RowChain &chain, const RowStreams &streams,
+                                 const abi::RowLayout &layout, Arguments &arguments) {
+    return RowPrinter(algorithm, chain, streams, layout, arguments).print();
+}
+
+std::string row_source(const RowChain &chain, const abi::RowTraits &traits, const abi::KernelRecord &kernel,
+                       bool saves_registers, const std::string &arguments, const std::string &algorithm) {
+    const DevicePart chunk = chunk_part(traits, kernel.rows),
+                     walker = walker_part(traits, kernel.rows, chain.rows.size());
+    Code code;
+    code.line("#include \"rows/", chunk.header, ".cuh\"");
+    code.line("#include \"rows/", walker.header, ".cuh\"\n");
+    code.line("using Chunk = ", chunk.type, ";");
+    code.line("using Walker = ", walker.type, ";");
+    code.line("constexpr bool saves_registers = ", saves_registers ? "true" : "false", ";\n");
+    code.line(arguments);
+    code.line(algorithm);
+    const bool is_along = kernel.rows.walk == abi::Walk::held || kernel.rows.walk == abi::Walk::streamed;
+    // One block of all their threads has the same registers, and allows any launch that fits.
+    const int joined = is_along && kernel.rows.most_threads > kernel.threads ? kernel.blocks_per_sm : 1;
+    code.kernel(kernel.symbol, kernel.threads * joined, kernel.blocks_per_sm / joined, "RowParams",
+                is_along ? "run_along<Walker, Algorithm>" : "run_group<Walker, Algorithm>");
+    return code.text();
+}
+
+} // namespace sylvite::backend

@@ -1,0 +1,185 @@
+#include "compiler/autoscheduler/autoschedule.h"
+
+#include "compiler/autoscheduler/loop_source.h"
+#include "compiler/autoscheduler/stock.h"
+#include "backend/routes/contraction/route.h"
+#include "backend/routes/rows/layout.h"
+
+#include <sylvite/hand_schedules.h>
+
+#include <charconv>
+#include <iostream>
+
+namespace sylvite::backend {
+namespace {
+
+std::vector<Func> as_funcs(const std::vector<Function> &functions) {
+    return {functions.begin(), functions.end()};
+}
+
+/// The runtime ranks a row kernel's variants, so each form has one set of them.
+void schedule_row_kernel(Algorithm &algorithm, const Schedule &schedule, const std::vector<Function> &outputs) {
+    const RowChain chain = match_rows(algorithm, outputs);
+    const RowStreams streams = analyse_streams(chain);
+    const bool is_strided = streams.first.defined() && !chain.rows.empty() && chain.block_columns == 0 &&
+                            !uses(streams.first.as<Call>()->args[0], {axis::column});
+    const Rows rows = is_strided ? Rows::AnyStride : Rows::Contiguous;
+    if (!chain.has(Span::row)) {
+        schedule_blocks(schedule, as_funcs(outputs));
+    } else if (chain.levels == 1 && !streams.traits.writes_elements) {
+        schedule_row_totals(schedule, as_funcs(outputs), {}, rows);
+    } else {
+        schedule_rows(schedule, as_funcs(outputs), {}, rows);
+    }
+}
+
+/// Its kernels are named as they will be in the library, so each is compiled only once.
+std::vector<TensorCoreDirective> choose_variants(Algorithm &algorithm, const Estimates &estimates,
+                                                 const Function &output, const CoverOptions &options,
+                                                 KernelBuild &build) {
+    const Contraction contraction = match_contraction(algorithm, output);
+    const bool is_fp8 = contraction.a.bytes() + contraction.b.bytes() == 2;
+    std::vector<TensorCoreDirective> all;
+    for (const abi::Architecture architecture : build.architectures) {
+        const planning::Family &family = planning::family_of(architecture.sm);
+        const auto serves = [&](const Directive &chosen) {
+            const planning::Family &earlier = descriptor_of(chosen.family);
+            return earlier.main_loop == family.main_loop && (!is_fp8 || earlier.has_fp8 == family.has_fp8);
+        };
+        if (std::ranges::any_of(all, serves)) continue;
+        const auto compiles_fast = [&](const TensorCoreDirective &directive) {
+            KernelBuild trial = build;
+            trial.architectures = {architecture};
+            try {
+                compile_contraction(algorithm, contraction, {directive}, trial);
+                return true;
+            } catch (const BuildError &error) {
+                std::cerr << build.library << ": note: passed over a candidate, since " << error.what() << '\n';
+                return false;
+            }
+        };
+        std::ranges::copy(cover_shapes(contraction, estimates, architecture, options, compiles_fast),
+                          std::back_inserter(all));
+    }
+    build.sites.insert(concat(build.sites.size()));
+    return all;
+}
+
+class SourcePrinter {
+public:
+    explicit SourcePrinter(const Algorithm &algorithm) : algorithm_(algorithm) {}
+
+    void store(const Function &f) { body_ += concat(name_of(f), ".compute_root();\n"); }
+
+    template <class Directive>
+    void add(const Directive &directive) {
+        body_ += concat("sylvite_schedule.", source_of(directive, [&](const Function &f) { return name_of(f); }),
+                        directive.if_legal ? ".if_legal()" : "", ";\n");
+    }
+
+    void add_loops(const std::vector<Function> &funcs, const std::vector<Leftover> &leftovers) {
+        if (std::ranges::all_of(funcs, [&](const Function &f) { return has_func(algorithm_.funcs(), f.name()); })) {
+            body_ += loop_schedules_source(funcs, [&](const Function &f) { return name_of(f); });
+            return;
+        }
+        body_ += "// The fallback's schedule adds Funcs, and is left out: these get a thread for each point.\n";
+        for (const Leftover &leftover : leftovers) store(leftover.func);
+    }
+
+    [[nodiscard]] std::string text() const {
+        std::string text = "// This needs <sylvite/schedule.h>, and sylvite_add_library().\nusing sylvite::Sm;\n"
+                           "sylvite::Schedule sylvite_schedule(pipeline);\n";
+        for (const auto &[index, name] : names_)
+            text += concat("Halide::Func ", name, " = pipeline.get_func(", index, ");\n");
+        return text + body_;
+    }
+
+private:
+    /// The number keeps it from being a keyword, or another Func's name.
+    std::string name_of(const Function &f) {
+        const auto index =
+            std::ranges::find(algorithm_.funcs(), f.name(), &Function::name) - algorithm_.funcs().begin();
+        return names_[index] = concat(identifier(f.name()), "_", index);
+    }
+
+    const Algorithm &algorithm_;
+    std::map<ptrdiff_t, std::string> names_;
+    std::string body_;
+};
+
+std::string one_line(std::string text) {
+    std::ranges::replace_if(text, [](char c) { return c == '\n' || c == '\r' || c == '\\'; }, ' ');
+    return text;
+}
+
+} // namespace
+
+AutoOptions AutoOptions::parse(const std::map<std::string, std::string> &parameters) {
+    AutoOptions options;
+    for (const auto &[name, value] : parameters) {
+        const auto require_value = [&](bool holds, const char *rule) {
+            require(holds, "autoscheduler.", name, " is `", value, "`, but must be ", rule);
+        };
+        if (name == "variants") {
+            size_t &count = options.cover.most_variants;
+            const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), count);
+            require_value(error == std::errc() && *end == 0 && count >= 1 && count <= 64, "from 1 to 64");
+        } else if (name == "fast_accumulation") {
+            require_value(value == "true" || value == "false", "true or false");
+            options.cover.fast_accumulation = value == "true";
+        } else if (name == "fallback") {
+            require_value(value == "Anderson2021" || value == "Li2018" || value == "Mullapudi2016",
+                          "Anderson2021, Li2018 or Mullapudi2016");
+            options.fallback = value;
+        } else {
+            refuse("autoscheduler.", name, " is no parameter of TensorCores; see docs/autoscheduler.md");
+        }
+    }
+    return options;
+}
+
+std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOptions &options, const KernelBuild &build,
+                         bool zero_based) {
+    Directives &directives = Directives::of(pipeline);
+    require(directives.tensor_cores.empty() && directives.row_kernels.empty(),
+            "the pipeline has a sylvite::Schedule already; put that under `if (!using_autoscheduler())`");
+    const Schedule schedule(pipeline);
+    Algorithm algorithm(pipeline, zero_based);
+    const Estimates estimates(algorithm);
+    const Partition parts = partition(algorithm, estimates);
+
+    KernelBuild trials = build;
+    for (const Function &output : parts.contractions)
+        std::ranges::copy(choose_variants(algorithm, estimates, output, options.cover, trials),
+                          std::back_inserter(directives.tensor_cores));
+    for (const std::vector<Function> &outputs : parts.row_kernels) schedule_row_kernel(algorithm, schedule, outputs);
+
+    const std::vector<Function> stock = parts.leftovers.empty()
+                                            ? std::vector<Function>()
+                                            : schedule_leftovers(algorithm, estimates, parts, target, options.fallback);
+    std::string notes;
+    for (const auto &[f, reason] : parts.leftovers) {
+        const std::string note = one_line(concat("`", plain_name(f.name()), "` ",
+                                                 !stock.empty() ? "goes to " + options.fallback
+                                                                : "gets a thread for each point, for want of estimates",
+                                                 ": ", reason));
+        std::cerr << build.library << ": " << note << '\n';
+        notes += "// " + note + "\n";
+    }
+
+    SourcePrinter source(algorithm);
+    for (const Function &f : algorithm.funcs())
+        if (is_computed_at_root(f) && !algorithm.is_output(f) && !has_func(stock, f.name())) source.store(f);
+    for (const TensorCoreDirective &directive : directives.tensor_cores) source.add(directive);
+    for (const RowDirective &directive : directives.row_kernels) source.add(directive);
+    source.add_loops(stock, parts.leftovers);
+    return source.text() + notes;
+}
+
+void partition_for_cpu(Pipeline &pipeline) {
+    Algorithm algorithm(pipeline, true);
+    for (const Function &output : partition(algorithm, Estimates(algorithm)).contractions)
+        Schedule(pipeline).on(Sm::Ampere).tensor_cores(Func(output));
+}
+
+} // namespace sylvite::backend

@@ -1,0 +1,22 @@
+// Picks a few schedules of search_space()'s short list, which together serve a contraction's likely shapes.
+#pragma once
+#include "compiler/autoscheduler/estimates.h"
+#include "backend/routes/contraction/match.h"
+#include "backend/routes/directives.h"
+
+namespace sylvite::backend {
+
+struct CoverOptions {
+    size_t most_variants = 10;      // For each family.
+    bool fast_accumulation = false; // Where the algorithm allows it.
+};
+
+/// Whether a legal directive also compiles without spilling.
+using CompilesFast = std::function<bool(const TensorCoreDirective &)>;
+
+/// The most useful comes first. It ranks by the cost model that the runtime chooses with.
+std::vector<TensorCoreDirective> cover_shapes(const Contraction &contraction, const Estimates &estimates,
+                                              abi::Architecture architecture, const CoverOptions &options,
+                                              const CompilesFast &compiles_fast);
+
+} // namespace sylvite::backend

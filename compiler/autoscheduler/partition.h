@@ -1,0 +1,21 @@
+// Splits an unscheduled pipeline into contractions, row kernels and the rest, and decides what lies in memory.
+#pragma once
+#include "compiler/autoscheduler/estimates.h"
+
+namespace sylvite::backend {
+
+struct Leftover {
+    Function func;
+    std::string reason;
+};
+
+struct Partition {
+    std::vector<Function> contractions;             // The Func that each kernel writes.
+    std::vector<std::vector<Function>> row_kernels; // The Funcs that each writes.
+    std::vector<Leftover> leftovers;
+};
+
+/// Each Func that it names is left computed at root.
+Partition partition(Algorithm &algorithm, const Estimates &estimates);
+
+} // namespace sylvite::backend

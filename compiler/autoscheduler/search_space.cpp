@@ -1,0 +1,79 @@
+#include "compiler/autoscheduler/search_space.h"
+
+namespace sylvite::backend {
+namespace {
+
+class Space {
+public:
+    Space(const Contraction &c, Sm family) : k_(128 / std::max(c.a.bytes(), c.b.bytes())) {
+        blank_.family = family;
+        blank_.func = c.output;
+    }
+
+    void add_wgmma() {
+        for (const auto &[m, n, narrowest] :
+             {std::tuple(128, 256, 192), {128, 192, 144}, {256, 128, 96}, {256, 64, 64}}) {
+            TensorCoreDirective &d = add(m, n, narrowest);
+            (m <= n ? d.cluster_m : d.cluster_n) = 2;
+        }
+        for (const auto &[n, narrowest] : {std::pair(128, 128), {192, 144}, {64, 64}}) {
+            TensorCoreDirective &d = add(128, n, narrowest);
+            std::tie(d.ping_pong, d.cluster_m) = std::pair(true, 2);
+        }
+        for (const auto &[m, n] : {std::pair(64, 128), {128, 128}, {128, 96}, {64, 64}, {128, 64}}) {
+            for (const int cluster : {1, 2}) {
+                TensorCoreDirective &d = add(m, n, m == 64 ? 32 : 48);
+                std::tie(d.cluster_m, d.max_splits) = std::pair(cluster, cluster == 1 ? 512 / m : 2);
+                if (m == 64) d.stages = 1536 / (m + n);
+            }
+        }
+        for (const auto &[m, n, stages] :
+             {std::tuple(16, 64, 10), {32, 64, 8}, {32, 128, 10}, {64, 128, 8}, {128, 128, 6}}) {
+            TensorCoreDirective &d = add(m, n, n);
+            std::tie(d.swap_operands, d.stages, d.max_splits) = std::tuple(true, stages, 128);
+        }
+    }
+
+    void add_tcgen05() {
+        for (const int n : {256, 128, 64, 32})
+            for (const int cluster : {2, 1}) add(128, n, n).cluster_m = cluster;
+    }
+
+    void add_mma() {
+        for (const auto &[m, n] : {std::pair(128, 256), {128, 128}, {128, 64}, {64, 64}, {32, 64}, {16, 64}}) {
+            for (const int k : {k_, k_ / 2}) {
+                TensorCoreDirective &d = add(m, n, n);
+                d.tile = {m, n, k};
+                if (m <= 64) d.max_splits = 16;
+            }
+        }
+    }
+
+    std::vector<TensorCoreDirective> directives;
+
+private:
+    TensorCoreDirective &add(int m, int n, int narrowest) {
+        TensorCoreDirective &d = directives.emplace_back(blank_);
+        d.tile = {m, n, k_};
+        if (narrowest < n) d.narrowest = narrowest;
+        return d;
+    }
+
+    int k_;
+    TensorCoreDirective blank_;
+};
+
+} // namespace
+
+std::vector<TensorCoreDirective> search_space(const Contraction &contraction, Sm family) {
+    Space space(contraction, family);
+    switch (descriptor_of(family).main_loop) {
+    case abi::MainLoop::mma:
+    case abi::MainLoop::tma_mma: space.add_mma(); break;
+    case abi::MainLoop::wgmma: space.add_wgmma(); break;
+    case abi::MainLoop::tcgen05: space.add_tcgen05(); break;
+    }
+    return space.directives;
+}
+
+} // namespace sylvite::backend

@@ -1,0 +1,252 @@
+#include "planning/row_plans.h"
+
+#include "abi/text.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace sylvite::planning {
+namespace {
+
+using abi::Walk;
+
+constexpr long long usual_block = 256;          // Threads. Small blocks fill a multiprocessor evenly.
+constexpr long long threads_per_sm = 1024;      // At 64 registers each.
+constexpr long long least_split_vectors = 4096; // A row shorter than this ends before a second launch could start.
+
+// Each block of a later launch reads every split's totals, so passes that follow want few.
+constexpr long long most_splits_before_a_pass = 32;
+
+bool takes_passes(const abi::RowTraits &traits) {
+    return traits.levels > 1 || traits.writes_elements;
+}
+
+/// Just one full wave of blocks, or else enough waves that the last matters little.
+long long splits_to_fill(long long slots, long long groups) {
+    return slots / groups * groups * 8 >= slots * 7 ? slots / groups : divide_up(4 * slots, groups);
+}
+
+long long floor_to_power_of_two(long long value) {
+    return static_cast<long long>(std::bit_floor<unsigned long long>(std::max(value, 1LL)));
+}
+
+/// A power of two within a warp, and whole warps beyond.
+long long round_threads(long long threads) {
+    return threads <= 32 ? static_cast<long long>(std::bit_ceil<unsigned long long>(threads))
+                         : divide_up(threads, 32) * 32;
+}
+
+class Planner {
+public:
+    Planner(const abi::KernelRecord &kernel, const abi::RowTraits &traits, const RowProblem &problem,
+            const sylvite_device &device)
+        : kernel_(kernel), layout_(kernel.rows), traits_(traits), problem_(problem), sms_(device.multiprocessors),
+          peels_(layout_.alignment == abi::Alignment::peeled && problem.has_ends),
+          vectors_(peels_ ? abi::peeled_vectors(static_cast<int>(problem.columns), traits.vector_size)
+                          : std::max(divide_up(problem.columns, traits.vector_size), 1LL)),
+          thread_vectors_(peels_ ? layout_.vectors_with_ends() : layout_.vectors) {}
+
+    [[nodiscard]] std::optional<RowPlan> plan(long long threads, long long splits) const {
+        if (layout_.alignment > problem_.alignment) return std::nullopt;
+        const long long outer_rows = problem_.rows / problem_.inner_rows;
+        if (layout_.walk == Walk::tiles)
+            return RowPlan{&kernel_,
+                           kernel_.threads,
+                           divide_up(problem_.columns, traits_.block_columns),
+                           0,
+                           1,
+                           divide_up(problem_.inner_rows, traits_.block_rows) * outer_rows};
+        if (splits < 1 || (splits > layout_.most_blocks && traits_.levels > 0)) return std::nullopt;
+        if (layout_.walk == Walk::strips) return strips_plan(threads, splits);
+        if (layout_.walk == Walk::across) {
+            const long long each =
+                std::max(divide_up(divide_up(problem_.columns, splits), abi::across_warps), 1LL) * abi::across_warps;
+            return RowPlan{
+                &kernel_,       32, std::max(divide_up(problem_.columns, each), 1LL), each, abi::across_warps,
+                across_groups()};
+        }
+        if (threads < least_threads() || threads > layout_.most_threads || threads != round_threads(threads))
+            return std::nullopt;
+        const long long per_thread = divide_up(divide_up(vectors_, splits), threads);
+        if (layout_.walk == Walk::held && per_thread > thread_vectors_) return std::nullopt;
+        splits = divide_up(vectors_, per_thread * threads);
+        const bool shares_row = splits > 1 && traits_.levels > 0;
+        if (shares_row && threads < 32) return std::nullopt;
+        // With few rows, smaller blocks reach more multiprocessors.
+        const long long warp_rows = std::max(32 / threads, 1LL);
+        const long long rows = shares_row ? 1
+                                          : std::clamp(problem_.rows / sms_ / warp_rows, 1LL,
+                                                       std::max(usual_block / threads / warp_rows, 1LL)) *
+                                                warp_rows;
+        return RowPlan{&kernel_,
+                       static_cast<int>(threads),
+                       splits,
+                       std::min<long long>(per_thread * threads * traits_.vector_size, INT32_MAX),
+                       static_cast<int>(rows),
+                       divide_up(problem_.rows, rows)};
+    }
+
+    [[nodiscard]] std::optional<RowPlan> best() const {
+        if (layout_.walk == Walk::tiles) return plan(0, 1);
+        if (layout_.walk == Walk::across) return best_across();
+        if (layout_.walk == Walk::strips) return best_strips();
+        // A thread takes all the vectors that it can, unless that would leave the GPU short of threads.
+        // Lean kernels have little but fixed costs to spread, so they gain nothing from that.
+        const auto spread = static_cast<double>(problem_.rows) * static_cast<double>(vectors_) /
+                            static_cast<double>(sms_ * usual_block);
+        const bool is_lean = layout_.alignment != abi::Alignment::any;
+        // A streamed row's fixed costs call for a few vectors, even if they come one at a time.
+        const int most = is_lean || layout_.walk == Walk::held ? thread_vectors_ : std::max(thread_vectors_, 4);
+        const long long wanted =
+            divide_up(vectors_, static_cast<long long>(std::clamp<double>(spread, is_lean ? most : 1, most)));
+        return layout_.walk == Walk::held ? best_held(wanted) : best_streamed(wanted);
+    }
+
+private:
+    [[nodiscard]] long long least_threads() const {
+        const int for_ends = peels_ ? 2 : 1;
+        return std::max(traits_.block_columns / traits_.vector_size, for_ends);
+    }
+    [[nodiscard]] long long across_groups() const {
+        return divide_up(problem_.inner_rows, 32LL * traits_.vector_size) * (problem_.rows / problem_.inner_rows);
+    }
+
+    /// Short rows take few lanes, so that each has work. But stores are slow unless neighbours share their sectors.
+    [[nodiscard]] long long threads_for(long long wanted, long long most) const {
+        const long long neighbours = traits_.writes_elements ? std::min(vectors_ / 2, 4LL) : 1;
+        return round_threads(
+            std::min(std::max({wanted, neighbours, least_threads()}), std::min<long long>(most, layout_.most_threads)));
+    }
+
+    [[nodiscard]] std::optional<RowPlan> best_held(long long wanted) const {
+        if (traits_.levels == 0) {
+            const long long splits = divide_up(wanted, std::min<long long>(usual_block, layout_.most_threads));
+            return plan(threads_for(divide_up(wanted, splits), usual_block), splits);
+        }
+        const long long needed =
+            divide_up(vectors_, 1LL * thread_vectors_ * std::min(layout_.most_threads, kernel_.threads));
+        const long long splits = std::min<long long>(
+            needed == 1 ? 1 : round_threads(divide_up(wanted, usual_block / 2)), layout_.most_blocks);
+        return plan(threads_for(divide_up(wanted, splits), layout_.most_threads), splits);
+    }
+
+    [[nodiscard]] std::optional<RowPlan> best_streamed(long long wanted) const {
+        const long long room = sms_ * threads_per_sm;
+        const long long threads = threads_for(wanted, problem_.rows <= sms_ ? layout_.most_threads : usual_block);
+        const long long splits =
+            vectors_ < least_split_vectors ? 1 : std::min(room / threads / problem_.rows, divide_up(wanted, threads));
+        return plan(threads, std::clamp<long long>(splits, 1, layout_.most_blocks));
+    }
+
+    [[nodiscard]] std::optional<RowPlan> best_across() const {
+        const long long most =
+            std::min<long long>(layout_.most_blocks, takes_passes(traits_) ? most_splits_before_a_pass : INT32_MAX);
+        const long long room = splits_to_fill(sms_ * threads_per_sm / kernel_.threads, across_groups());
+        return plan(
+            0, std::clamp(std::min(room, problem_.columns / (2LL * abi::across_warps * layout_.vectors)), 1LL, most));
+    }
+
+    [[nodiscard]] long long neighbouring_strips() const { return divide_up(problem_.inner_rows, traits_.vector_size); }
+    [[nodiscard]] long long strips() const { return neighbouring_strips() * (problem_.rows / problem_.inner_rows); }
+
+    /// Neighbouring strips go in equal runs, of at most a warp.
+    [[nodiscard]] long long run_strips(long long threads) const {
+        const long long most = std::min(32LL, abi::strip_block_threads / threads);
+        return divide_up(neighbouring_strips(), divide_up(neighbouring_strips(), most));
+    }
+
+    /// A row's bits depend only on `threads` and `splits`.
+    [[nodiscard]] std::optional<RowPlan> strips_plan(long long threads, long long splits) const {
+        if (threads > abi::strip_block_threads || threads != floor_to_power_of_two(threads)) return std::nullopt;
+        const long long run = run_strips(threads);
+        // With few rows, smaller blocks reach more multiprocessors.
+        const long long runs = std::clamp(strips() / run / sms_, 1LL, abi::strip_block_threads / (run * threads));
+        const long long each = std::max(divide_up(divide_up(problem_.columns, splits), threads), 1LL) * threads;
+        return RowPlan{&kernel_,
+                       static_cast<int>(threads),
+                       std::max(divide_up(problem_.columns, each), 1LL),
+                       each,
+                       static_cast<int>(run * runs),
+                       divide_up(strips(), run * runs),
+                       static_cast<int>(run)};
+    }
+
+    /// Threads that share a strip must meet, so they are as few as give short loops, whole sectors and a full GPU.
+    [[nodiscard]] std::optional<RowPlan> best_strips() const {
+        constexpr long long columns_in_one_pass = 32, columns_in_l1 = 8, least_adjacent_lanes = 4;
+        const long long run = run_strips(1), threads_at_once = sms_ * kernel_.blocks_per_sm * kernel_.threads;
+        const long long wanted =
+            std::max({divide_up(problem_.columns, takes_passes(traits_) ? columns_in_l1 : columns_in_one_pass),
+                      divide_up(least_adjacent_lanes, run), divide_up(threads_at_once, strips())});
+        const long long threads = floor_to_power_of_two(
+            std::min({2 * wanted - 1, abi::strip_block_threads / run, problem_.columns / layout_.vectors}));
+        const std::optional<RowPlan> whole = plan(threads, 1);
+        if (!whole || problem_.columns <= threads * columns_in_one_pass) return whole;
+
+        // A block's reads of the splits' totals then stay well below those of its own columns.
+        const auto before_a_pass =
+            std::max(most_splits_before_a_pass, static_cast<long long>(std::sqrt(problem_.columns)) / 4);
+        const long long most =
+            std::min<long long>(layout_.most_blocks, takes_passes(traits_) ? before_a_pass : INT32_MAX);
+        const long long warps = divide_up(threads * whole->rows_per_block, 32);
+        const long long room = splits_to_fill(threads_at_once / sms_ / 32 / warps * sms_, whole->groups);
+        return plan(threads, std::clamp(std::min(room, problem_.columns / (2 * threads * layout_.vectors)), 1LL, most));
+    }
+
+    const abi::KernelRecord &kernel_;
+    const abi::RowLayout &layout_;
+    const abi::RowTraits &traits_;
+    const RowProblem &problem_;
+    long long sms_;
+    bool peels_;
+    long long vectors_; // Of a row.
+    int thread_vectors_;
+};
+
+} // namespace
+
+RowProblem describe_rows(const abi::RowRequest &r, const abi::RowTraits &traits) {
+    RowProblem problem{r.columns, r.rows[0] * r.rows[1] * r.rows[2], r.rows[0]};
+    bool is_aligned =
+        r.first_data / traits.first_bytes % traits.vector_size == 0 && r.columns % traits.vector_size == 0;
+    for (int d = 0; d < abi::max_row_dims; d++)
+        is_aligned &= r.rows[d] == 1 || r.row_stride[d] % traits.vector_size == 0;
+    problem.alignment = static_cast<abi::Alignment>(r.alignment);
+    problem.has_ends = !is_aligned && r.columns > 0;
+    problem.has_strided_columns = r.column_stride != 1 && r.first_data != 0;
+    problem.has_neighbours = r.rows[0] > 1 && r.row_stride[0] == 1 && (r.column_stride != 1 || r.columns == 1);
+    problem.is_strided = r.rows[0] >= 32 && r.row_stride[0] == 1 && r.column_stride != 1;
+    problem.conditions = r.conditions;
+    return problem;
+}
+
+bool needs_strips(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device) {
+    if (!problem.has_neighbours) return false;
+    constexpr long long least_columns = 32 * abi::across_warps; // With fewer, the warps spend their time meeting.
+    const long long block_rows = 32LL * traits.vector_size, blocks = divide_up(problem.inner_rows, block_rows);
+    const bool has_idle_lanes = 8 * problem.inner_rows < 7 * blocks * block_rows;
+    // A block that has the last, short vector waits for memory once for each of its loads.
+    const bool is_mostly_ends = problem.inner_rows % traits.vector_size != 0 && blocks <= 8;
+    const long long groups = blocks * (problem.rows / problem.inner_rows);
+    const bool has_few_blocks =
+        takes_passes(traits) && groups < divide_up(device.multiprocessors, most_splits_before_a_pass);
+    return problem.columns < least_columns || has_idle_lanes || is_mostly_ends || has_few_blocks;
+}
+
+std::string RowPlan::name() const {
+    return concat(kernel->name, "/", threads, "x", splits);
+}
+
+std::optional<RowPlan> row_plan(const abi::KernelRecord &kernel, const abi::RowTraits &traits,
+                                const RowProblem &problem, const sylvite_device &device, long long threads,
+                                long long splits) {
+    return Planner(kernel, traits, problem, device).plan(threads, splits);
+}
+
+std::optional<RowPlan> best_row_plan(const abi::KernelRecord &kernel, const abi::RowTraits &traits,
+                                     const RowProblem &problem, const sylvite_device &device) {
+    return Planner(kernel, traits, problem, device).best();
+}
+
+} // namespace sylvite::planning

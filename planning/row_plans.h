@@ -1,0 +1,57 @@
+// The ways in which a row kernel's threads can lie over some rows.
+#pragma once
+#include "abi/kernel_table.h"
+#include "abi/requests.h"
+#include "planning/arithmetic.h"
+
+#include <sylvite/runtime.h>
+
+#include <array>
+#include <optional>
+#include <string>
+
+namespace sylvite::planning {
+
+struct RowProblem {
+    long long columns = 0, rows = 0;
+    long long inner_rows = 0; // The first row dimension.
+    abi::Alignment alignment = abi::Alignment::any;
+    bool has_ends = false; // Some rows start or end off a vector's alignment.
+    bool has_strided_columns = false;
+    bool has_neighbours = false; // It is contiguous across rows, and not along them.
+    bool is_strided = false;     // And so over at least a warp's rows.
+    long long conditions = 1;
+};
+
+RowProblem describe_rows(const abi::RowRequest &request, const abi::RowTraits &traits);
+
+/// Whether it has neighbours, but the fixed blocks of the walk across rows would be mostly idle.
+bool needs_strips(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device);
+
+struct RowPlan {
+    const abi::KernelRecord *kernel = nullptr;
+    int threads = 0; // Of one block, on one row.
+    long long splits = 1, split_columns = 0;
+    int rows_per_block = 1; // Or strips.
+    long long groups = 0;   // Of rows, each with `splits` blocks.
+    int run_strips = 0;     // How many strips lie along a block's x.
+
+    [[nodiscard]] std::array<int, 3> block() const {
+        if (kernel->rows.walk != abi::Walk::strips) return {threads, rows_per_block, 1};
+        return {run_strips, threads * (rows_per_block / run_strips), 1};
+    }
+    [[nodiscard]] int cluster_blocks(const abi::RowTraits &traits) const {
+        return kernel->rows.walk == abi::Walk::held && traits.levels > 0 ? static_cast<int>(splits) : 1;
+    }
+    /// As `options.variant` takes it.
+    [[nodiscard]] std::string name() const;
+};
+
+/// Nothing, if the kernel can't take the problem: with these threads on a row and this many blocks, or at all.
+std::optional<RowPlan> row_plan(const abi::KernelRecord &kernel, const abi::RowTraits &traits,
+                                const RowProblem &problem, const sylvite_device &device, long long threads,
+                                long long splits);
+std::optional<RowPlan> best_row_plan(const abi::KernelRecord &kernel, const abi::RowTraits &traits,
+                                     const RowProblem &problem, const sylvite_device &device);
+
+} // namespace sylvite::planning
