@@ -4,6 +4,15 @@
 
 namespace sylvite::backend {
 
+void replace_update(Function f, const Expr &value) {
+    Definition &update = f.update(0);
+    update.values()[0] = value;
+    update.predicate() = const_true();
+    update.schedule().rvars().clear();
+    update.schedule().splits().clear();
+    update.schedule().dims() = f.definition().schedule().dims();
+}
+
 std::optional<Func> sum_in_double(Function f) {
     if (f.updates().size() != 1 || f.outputs() != 1 || f.output_types()[0] != Float(32)) return std::nullopt;
     Definition &update = f.update(0);
@@ -28,11 +37,7 @@ std::optional<Func> sum_in_double(Function f) {
     wide_update.schedule().touched() = true; // Halide would warn that it has no schedule.
     wide_update.values()[0] = wide_total + cast<double>(common_subexpression_elimination(term));
 
-    update.values()[0] = cast<float>(cast<double>(total) + wide(vars));
-    update.predicate() = const_true();
-    update.schedule().rvars().clear();
-    update.schedule().splits().clear();
-    update.schedule().dims() = f.definition().schedule().dims();
+    replace_update(f, cast<float>(cast<double>(total) + wide(vars)));
     return wide;
 }
 

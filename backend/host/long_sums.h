@@ -7,4 +7,7 @@ namespace sylvite::backend {
 /// If `f`'s one update adds a float term at its pure variables, moves that loop into a new Func that adds in double.
 std::optional<Func> sum_in_double(Function f);
 
+/// Makes the only update of `f` one with no RDom, and no schedule. Its pure definition must have none yet.
+void replace_update(Function f, const Expr &value);
+
 } // namespace sylvite::backend
