@@ -4,7 +4,7 @@
 namespace sylvite::abi {
 
 constexpr int max_batch_dims = 3; // A tensor map has five dimensions.
-constexpr int max_products = 2;    // That share a, as a gate's and its value's do.
+constexpr int max_products = 2;   // That share a, as a gate's and its value's do.
 
 /// A strided matrix, in elements. An operand's inner dimension is k; the output's is n.
 template <class Word>

@@ -33,13 +33,13 @@ struct ContractionTiling {
     MainLoop main_loop = MainLoop::mma;
     int tile_m = 0, tile_n = 0, tile_k = 0, stages = 0;
     int cluster_m = 1, cluster_n = 1, max_splits = 1;
-    bool cluster_shrinks = false;        // A launch may take a smaller cluster.
-    int narrowest = 0, width_step = 0;   // A launch may take `widest()`, less some steps.
-    int chunk_n = 0;                     // The width of a box of outputs, if it is persistent.
-    int most_stages = 0;                 // However small a launch makes them.
-    int broadcast_bytes = 0;             // All the shared memory that the pass which adds partial sums needs.
-    bool has_window = false;             // Its output's maps have a dimension more.
-    bool defers_outputs = false;         // Half of a tile's outputs are sent during the next tile's main loop.
+    bool cluster_shrinks = false;      // A launch may take a smaller cluster.
+    int narrowest = 0, width_step = 0; // A launch may take `widest()`, less some steps.
+    int chunk_n = 0;                   // The width of a box of outputs, if it is persistent.
+    int most_stages = 0;               // However small a launch makes them.
+    int broadcast_bytes = 0;           // All the shared memory that the pass which adds partial sums needs.
+    bool has_window = false;           // Its output's maps have a dimension more.
+    bool defers_outputs = false;       // Half of a tile's outputs are sent during the next tile's main loop.
     bool persistent = false, ping_pong = false, swap_operands = false, promotes = false, native_fp8 = false;
     bool a_transposable = false, b_transposable = false, unrolls_epilogue = false;
     bool device_maps = false;

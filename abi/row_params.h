@@ -5,9 +5,9 @@ namespace sylvite::abi {
 
 constexpr int max_row_dims = 3;
 constexpr int most_row_threads = 512;
-constexpr int across_warps = 8;          // Of a block whose vectors lie across rows.
-constexpr int strip_block_threads = 256; // At most, in a block that takes strips.
-constexpr int tile_warps = 16;           // Of a block that reduces several rows at once.
+constexpr int across_warps = 8;             // Of a block whose vectors lie across rows.
+constexpr int strip_block_threads = 256;    // At most, in a block that takes strips.
+constexpr int tile_warps = 16;              // Of a block that reduces several rows at once.
 constexpr int most_interleaved_vectors = 4; // An aligned kernel with more skips those that a row leaves unused.
 
 /// The most aligned vectors that a row can touch, wherever it starts.

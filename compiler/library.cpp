@@ -1,14 +1,14 @@
 #include "compiler/library.h"
 
-#include "compiler/autoscheduler/autoschedule.h"
-#include "compiler/autoscheduler/stock.h"
-#include "backend/printing/code.h"
 #include "backend/host/cpu_variant.h"
 #include "backend/host/entry_point.h"
 #include "backend/host/standalone.h"
 #include "backend/host/wide_strides.h"
+#include "backend/printing/code.h"
 #include "backend/routes/routes.h"
 #include "backend/support/system.h"
+#include "compiler/autoscheduler/autoschedule.h"
+#include "compiler/autoscheduler/stock.h"
 
 namespace sylvite::backend {
 namespace {

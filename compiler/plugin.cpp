@@ -1,8 +1,8 @@
 // libautoschedule_tensorcores.so: the autoscheduler, and the whole back end, inside Halide's own generator driver.
-#include "compiler/autoscheduler/autoschedule.h"
 #include "backend/host/halide_runtime.h"
 #include "backend/routes/routes.h"
 #include "backend/support/system.h"
+#include "compiler/autoscheduler/autoschedule.h"
 
 #include <cstdlib>
 

@@ -29,8 +29,7 @@ public:
 
     [[nodiscard]] double total() const {
         return c_.launch * (t_.device_maps ? 2 : 1) + (cluster_size() > 1 ? c_.cluster : 0) +
-               (t_.width_is_m() ? c_.transposed_launch : 0) + tiles_time() +
-               global_split_time() + repack_time();
+               (t_.width_is_m() ? c_.transposed_launch : 0) + tiles_time() + global_split_time() + repack_time();
     }
 
 private:
@@ -64,8 +63,9 @@ private:
     [[nodiscard]] double million_macs(double narrow_columns) const {
         const double rate =
             (t_.native_fp8 ? 2 : 1) * (t_.multiplies_by_warp() ? 0.5 : 1) * (plan_.kernel->is_untested ? 2 : 1);
+        const double scales = t_.width_is_m() ? c_.column_scales : c_.scales;
         const double extra =
-            (t_.promotes ? c_.promotion : 0) + (traits_.has_scales ? c_.scales : 0) + narrow_columns / columns();
+            (t_.promotes ? c_.promotion : 0) + (traits_.has_scales ? scales : 0) + narrow_columns / columns();
         return 1e-6 * plan_.tile_m() * plan_.tile_n() * t_.tile_k / rate * (1 + extra);
     }
 
@@ -78,7 +78,8 @@ private:
         const double a = rows_used() * traits_.a_bytes, b = std::min<double>(plan_.tile_n(), n_) * traits_.b_bytes;
         const bool straddles = problem_.b == Layout::k_major && problem_.k * traits_.b_bytes % 128 != 0;
         return 1e-6 * t_.tile_k *
-               (from_l2 ? (a / plan_.cluster_n + b / plan_.cluster_m) * (straddles ? 1 + c_.unaligned_lines : 1) : a + b);
+               (from_l2 ? (a / plan_.cluster_n + b / plan_.cluster_m) * (straddles ? 1 + c_.unaligned_lines : 1)
+                        : a + b);
     }
 
     [[nodiscard]] double power_time() const {
@@ -110,8 +111,8 @@ private:
         const double exposed = !is_lone      ? 0
                                : t_.promotes ? c_.lone_promotion + c_.lone_promotion_column * columns()
                                              : c_.lone_step;
-        return bounded_by({multiply_time() + exposed + (traits_.has_scales ? c_.scaled_step : 0),
-                           c_.step, step_megabytes() * c_.block_megabyte,
+        return bounded_by({multiply_time() + exposed + (traits_.has_scales ? c_.scaled_step : 0), c_.step,
+                           step_megabytes() * c_.block_megabyte,
                            latency() / std::max(stages_of(problem_, traits_, plan_).count - c_.stages_in_use, 1.0)});
     }
 
@@ -121,11 +122,10 @@ private:
         if (!t_.persistent)
             return 1e-3 * rows_used() * plan_.tile_n() * (c_.thousand_gathered + arithmetic) / plan_.cluster_splits;
         if (t_.width_is_m())
-            return c_.transposed_tile +
-                   1e-3 * rows_used() * plan_.tile_n() / plan_.cluster_splits *
-                       ((c_.thousand_transposed / traits_.products + arithmetic) *
-                            (t_.unrolls_epilogue ? 1 : c_.rolled) +
-                        slow_stores);
+            return c_.transposed_tile + 1e-3 * rows_used() * plan_.tile_n() / plan_.cluster_splits *
+                                            ((c_.thousand_transposed / traits_.products + arithmetic) *
+                                                 (t_.unrolls_epilogue ? 1 : c_.rolled) +
+                                             slow_stores);
         return (t_.widest() - plan_.width) * c_.idle_columns +
                1e-3 * plan_.tile_m() * plan_.tile_n() *
                    ((c_.thousand_outputs / traits_.products + arithmetic) * (t_.unrolls_epilogue ? 1 : c_.rolled) +

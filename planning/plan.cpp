@@ -39,4 +39,21 @@ Coverage::Coverage(const Problem &problem, const abi::ContractionTraits &traits,
       cluster_tiles(clusters_m * clusters_n * problem.batches), steps(divide_up(problem.k, plan.tiling().tile_k)),
       steps_per_split(divide_up(divide_up(steps, plan.cluster_splits), plan.global_splits)) {}
 
+abi::SchedulerParams dense_tiles(const Coverage &cover, const abi::ContractionTraits &traits, const Plan &plan) {
+    constexpr int band_rows = 2048; // About the side of the square that one wave of tiles covers.
+    abi::SchedulerParams p{};
+    p.tile = {plan.tile_m(), plan.tile_n() / traits.products};
+    p.steps = static_cast<int>(cover.steps);
+    p.steps_per_split = static_cast<int>(cover.steps_per_split);
+    p.clusters_m = static_cast<int>(cover.clusters_m);
+    p.clusters_n = static_cast<int>(cover.clusters_n);
+    p.cluster_tiles = static_cast<int>(cover.cluster_tiles);
+    const int band = std::clamp(band_rows / (plan.tile_m() * plan.cluster_m), 1, p.clusters_m);
+    p.per_batch = abi::Divisor::of(p.clusters_m * p.clusters_n);
+    p.per_band = abi::Divisor::of(band * p.clusters_n);
+    p.band = abi::Divisor::of(band);
+    p.last_band = abi::Divisor::of(std::max(p.clusters_m % band, 1));
+    return p;
+}
+
 } // namespace sylvite::planning

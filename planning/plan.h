@@ -54,4 +54,7 @@ struct Coverage {
     Coverage(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan);
 };
 
+/// What the dense tile scheduler needs, apart from the batches' extents and where a piece of the output starts.
+abi::SchedulerParams dense_tiles(const Coverage &cover, const abi::ContractionTraits &traits, const Plan &plan);
+
 } // namespace sylvite::planning

@@ -1,7 +1,7 @@
 #include "runtime/pipeline.h"
 
-#include "planning/families.h"
 #include "abi/wide_stride.h"
+#include "planning/families.h"
 #include "runtime/call.h"
 #include "runtime/options.h"
 
@@ -14,7 +14,6 @@ namespace {
 
 using abi::ArgumentInfo;
 using abi::Direction;
-
 
 // The CPU reads both sides of a select, so absent and empty tensors point here.
 alignas(64) constexpr std::array<char, 64> zeros{};
@@ -107,7 +106,8 @@ void check_forced_variant(const sylvite_pipeline &pipeline, const char *variant,
 
 void check_device(const sylvite_device &device) {
     if (device.sm < planning::oldest_sm())
-        fail(SYLVITE_UNSUPPORTED, "the device is an sm_", device.sm, ", but Sylvite needs sm_", planning::oldest_sm(), " or later");
+        fail(SYLVITE_UNSUPPORTED, "the device is an sm_", device.sm, ", but Sylvite needs sm_", planning::oldest_sm(),
+             " or later");
     require(device.multiprocessors > 0, "the device has ", device.multiprocessors,
             " multiprocessors, but needs at least 1");
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include <sylvite/hand_schedules.h>
 
+#include <array>
 #include <functional>
 
 namespace sylvite::schedules {
@@ -31,5 +32,6 @@ struct DefaultSchedule {
 };
 
 extern const DefaultSchedule ampere, ada, hopper, blackwell, blackwell_rtx;
+inline constexpr std::array default_schedules = {&ampere, &ada, &hopper, &blackwell, &blackwell_rtx};
 
 } // namespace sylvite::schedules

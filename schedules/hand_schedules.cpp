@@ -6,13 +6,10 @@ namespace {
 
 using schedules::DefaultSchedule;
 
-constexpr std::array default_schedules = {&schedules::ampere, &schedules::ada, &schedules::hopper,
-                                          &schedules::blackwell, &schedules::blackwell_rtx};
-
 void add_for_each_family(DefaultSchedule::Kind DefaultSchedule::*kind, Schedule schedule, const Halide::Func &sum,
                          Variants variants = Variants::All, const std::vector<Halide::Expr> &cases = {},
                          const Halide::Expr &fast_accumulation = {}) {
-    for (const DefaultSchedule *each : default_schedules) {
+    for (const DefaultSchedule *each : schedules::default_schedules) {
         const auto variant = [&] {
             TensorCores started = schedule.on(each->family).tensor_cores(sum).if_legal();
             return fast_accumulation.defined() ? started.fast_accumulation().when(fast_accumulation) : started;

@@ -62,16 +62,12 @@ const DefaultSchedule hopper = {
             if (!r.wants_all()) return;
             fitted(r, 256, 128, 64, 32).split_k(4);
             fitted(r, 192, 128, 64, 72).ping_pong();
-            fitted(r, 192, 256, 64, 72).split_k(2);
-            fitted(r, 256, 64, 64, 32).split_k(2);
         },
     .promoted_fp8 =
         [](const Request &r) {
             add_for_cases(add_large_promoted, r, 128);
             add_small(r, 128);
-            if (!r.wants_all()) return;
-            fitted(r, 192, 128, 128, 32).split_k(4);
-            fitted(r, 128, 256, 128, 56).split_k(2);
+            if (r.wants_all()) fitted(r, 192, 128, 128, 32).split_k(4);
         },
     // Small shapes wait for memory, so they gain nothing from it.
     .fast_fp8 = [](const Request &r) { add_for_cases(add_large, r, 128); },

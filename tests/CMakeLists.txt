@@ -31,6 +31,10 @@ target_precompile_headers(backend_tests PRIVATE <Halide.h> <catch2/catch_test_ma
 add_test_program(runtime sylvite_tool_support ${test_pipelines})
 target_precompile_headers(runtime_tests PRIVATE runtime/support.h)
 
+# The stand-ins in parts/host come before the device's own headers, which are not written to the host's warnings.
+add_test_program(parts Sylvite::runtime)
+target_include_directories(parts_tests SYSTEM PRIVATE parts/host ${PROJECT_SOURCE_DIR}/backend/device ${SYLVITE_CUDA_INCLUDE_DIR})
+
 if(TARGET sylvite_bench_support)
     add_test_program(bench sylvite_bench_support)
 endif()
@@ -67,6 +71,7 @@ endif()
 find_program(SYLVITE_NVDISASM nvdisasm HINTS ${SYLVITE_CUDA_ROOT}/bin)
 add_test(NAME "every cubin has its opcodes and no spills"
          COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_cubins.py $<TARGET_FILE:sylvite_cli> ${SYLVITE_NVDISASM} ${PROJECT_BINARY_DIR}/kernels)
+add_test(NAME "includes run one way" COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_layers.py ${PROJECT_SOURCE_DIR})
 add_test(NAME "the command line" COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_cli.py $<TARGET_FILE:sylvite_cli>)
 add_test(NAME "an installed copy, moved elsewhere"
          COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_install.py ${CMAKE_COMMAND} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}

@@ -83,7 +83,7 @@ void KernelSet::add(const Kernel &kernel) {
 bool KernelSet::is_served(abi::Architecture architecture) const {
     return std::ranges::any_of(records_, [&](const abi::KernelRecord &record) {
         const bool lacks_conversions = converts_fp8_ && planning::family_of(architecture.sm).has_fp8 &&
- !planning::family_of(record.architecture.sm).has_fp8;
+                                       !planning::family_of(record.architecture.sm).has_fp8;
         return record.architecture.runs_natively_on(architecture.sm) && !lacks_conversions && !record.is_untested;
     });
 }

@@ -40,7 +40,8 @@ std::string source_of(const TensorCoreDirective &d, const FuncNamer &name) {
         text += concat(".narrow_to(", *d.narrowest, d.width_step != 16 ? concat(", ", d.width_step) : "", ")");
     if (d.stages) text += concat(".stages(", *d.stages, ")");
     if (d.warps) text += concat(".warps(", join(*d.warps), ")");
-    if (d.cluster_m != 1 || d.cluster_n != 1) text += concat(d.cluster_shrinks ? ".cluster_up_to(" : ".cluster(", d.cluster_m, ", ", d.cluster_n, ")");
+    if (d.cluster_m != 1 || d.cluster_n != 1)
+        text += concat(d.cluster_shrinks ? ".cluster_up_to(" : ".cluster(", d.cluster_m, ", ", d.cluster_n, ")");
     if (d.ping_pong) text += ".ping_pong()";
     if (d.swap_operands) text += ".swap_operands()";
     if (d.max_splits != 1) text += concat(".split_k(", d.max_splits, ")");
@@ -59,8 +60,8 @@ std::string names_of(const std::vector<Function> &funcs, const FuncNamer &name) 
 
 std::string source_of(const RowDirective &d, const FuncNamer &name) {
     const std::array spreads = {"per_warp", "per_block", "per_cluster", "split", "across_rows", "in_strips"};
-    return concat("on(Sm::", descriptor_of(d.family).name, ").row_kernel(", names_of(d.outputs, name), ").vectors(", d.vectors,
-                  ").", spreads.at(static_cast<size_t>(d.spread)), "(",
+    return concat("on(Sm::", descriptor_of(d.family).name, ").row_kernel(", names_of(d.outputs, name), ").vectors(",
+                  d.vectors, ").", spreads.at(static_cast<size_t>(d.spread)), "(",
                   d.spread > RowSpread::block ? concat(d.most_blocks) : "", ")",
                   std::array{"", ".peeled()", ".aligned()"}.at(static_cast<size_t>(d.alignment)));
 }

@@ -1,9 +1,9 @@
 #include "compiler/autoscheduler/autoschedule.h"
 
-#include "compiler/autoscheduler/loop_source.h"
-#include "compiler/autoscheduler/stock.h"
 #include "backend/routes/contraction/route.h"
 #include "backend/routes/rows/layout.h"
+#include "compiler/autoscheduler/loop_source.h"
+#include "compiler/autoscheduler/stock.h"
 
 #include <sylvite/hand_schedules.h>
 

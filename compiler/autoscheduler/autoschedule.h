@@ -1,7 +1,7 @@
 // The TensorCores autoscheduler. See docs/autoscheduler.md.
 #pragma once
-#include "compiler/autoscheduler/cover.h"
 #include "backend/cuda/kernel_set.h"
+#include "compiler/autoscheduler/cover.h"
 
 namespace sylvite::backend {
 

@@ -1,10 +1,10 @@
 #include "compiler/autoscheduler/cover.h"
 
-#include "compiler/autoscheduler/search_space.h"
 #include "backend/routes/contraction/route.h"
 #include "backend/routes/contraction/tiling.h"
-#include "planning/plans.h"
+#include "compiler/autoscheduler/search_space.h"
 #include "planning/families.h"
+#include "planning/plans.h"
 
 #include <cmath>
 
@@ -30,11 +30,11 @@ planning::Layout likely_layout(const Operand &operand) {
 std::vector<Sample> likely_problems(const Contraction &c, const Estimates &estimates) {
     constexpr long long usual_side = 4096;
     planning::Problem estimated{.m = estimates.value_of(c.m).value_or(usual_side),
-                               .n = estimates.value_of(c.n).value_or(usual_side),
-                               .k = estimates.value_of(c.k).value_or(usual_side),
-                               .batches = 1,
-                               .a = likely_layout(c.a),
-                               .b = likely_layout(c.b)};
+                                .n = estimates.value_of(c.n).value_or(usual_side),
+                                .k = estimates.value_of(c.k).value_or(usual_side),
+                                .batches = 1,
+                                .a = likely_layout(c.a),
+                                .b = likely_layout(c.b)};
     for (const Expr &extent : c.batch)
         estimated.batches *= std::max<int64_t>(estimates.value_of(extent).value_or(1), 1);
     for (long long *side : {&estimated.m, &estimated.n, &estimated.k}) *side = std::max(*side, 1LL);

@@ -1,8 +1,8 @@
 // Picks a few schedules of search_space()'s short list, which together serve a contraction's likely shapes.
 #pragma once
-#include "compiler/autoscheduler/estimates.h"
 #include "backend/routes/contraction/match.h"
 #include "backend/routes/directives.h"
+#include "compiler/autoscheduler/estimates.h"
 
 namespace sylvite::backend {
 

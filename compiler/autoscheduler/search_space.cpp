@@ -34,6 +34,16 @@ public:
         }
     }
 
+    /// Their m narrows to fit any number of rows.
+    void add_fitted_wgmma() {
+        for (const auto &[m, ping_pong] : {std::pair(256, false), {192, false}, {192, true}}) {
+            TensorCoreDirective &d = add(m, 128, 128);
+            std::tie(d.swap_operands, d.narrowest, d.width_step) = std::tuple(true, ping_pong ? 72 : 32, 8);
+            std::tie(d.ping_pong, d.max_splits) = std::pair(ping_pong, ping_pong ? 1 : 4);
+            std::tie(d.cluster_shrinks, d.cluster_m, d.cluster_n) = std::tuple(true, 2, 2);
+        }
+    }
+
     void add_tcgen05() {
         for (const int n : {256, 128, 64, 32})
             for (const int cluster : {2, 1}) add(128, n, n).cluster_m = cluster;
@@ -70,7 +80,10 @@ std::vector<TensorCoreDirective> search_space(const Contraction &contraction, Sm
     switch (descriptor_of(family).main_loop) {
     case abi::MainLoop::mma:
     case abi::MainLoop::tma_mma: space.add_mma(); break;
-    case abi::MainLoop::wgmma: space.add_wgmma(); break;
+    case abi::MainLoop::wgmma:
+        space.add_wgmma();
+        space.add_fitted_wgmma();
+        break;
     case abi::MainLoop::tcgen05: space.add_tcgen05(); break;
     }
     return space.directives;

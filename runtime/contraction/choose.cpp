@@ -113,7 +113,8 @@ private:
     [[nodiscard]] std::vector<Plan> plans_of(const abi::KernelRecord &kernel) const {
         std::vector<Plan> plans = plans_for(kernel, table_.contraction, problem_, call_.device());
         std::erase_if(plans, [&](const Plan &plan) {
-            const bool has_smaller = plan.cluster_splits > 1 || (plan.tiling().cluster_shrinks && plan.cluster_blocks() > 1);
+            const bool has_smaller =
+                plan.cluster_splits > 1 || (plan.tiling().cluster_shrinks && plan.cluster_blocks() > 1);
             return has_smaller && plan.cluster_blocks() * plan.cluster_splits > call_.largest_cluster();
         });
         return plans;
@@ -168,7 +169,7 @@ private:
         RecentChoice &entry = (*recent)[hash >> (64 - slot_bits)];
         const sylvite_device &device = call_.device();
         const bool takes_untested = planning::family_of(device.sm).has_untested && allows_untested();
-        const Setting setting = {device.sm, device.multiprocessors, device.shared_bytes, call_.largest_cluster(),
+        const Setting setting = {device.sm,  device.multiprocessors, device.shared_bytes, call_.largest_cluster(),
                                  generation, takes_untested ? 1 : 0};
         if (entry.table != &table_ || entry.problem != problem_ || entry.setting != setting)
             entry = {&table_, problem_, setting, tuned_or_estimated(generation != 0)};

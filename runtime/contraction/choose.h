@@ -1,8 +1,8 @@
 // Picks a contraction's plan. The choice is a pure function of the kernels, the problem, the device and any tuning
 // table.
 #pragma once
-#include "runtime/call.h"
 #include "planning/plan.h"
+#include "runtime/call.h"
 
 namespace sylvite::runtime {
 

@@ -1,7 +1,7 @@
 // Launches a contraction for Halide's host code: for each piece, any repacking, the kernel, and the pass that adds its
 // splits.
-#include "runtime/contraction/choose.h"
 #include "planning/cost_model.h"
+#include "runtime/contraction/choose.h"
 #include "runtime/contraction/repack.h"
 #include "runtime/contraction/tensor_maps.h"
 
@@ -17,16 +17,14 @@ using planning::Coverage;
 using planning::Plan;
 using planning::Problem;
 
-constexpr int band_rows = 2048; // About the side of the square that one wave of tiles covers.
-
 class Launcher {
 public:
     Launcher(Call &call, const abi::KernelTable &table, const abi::ContractionRequest &request, const Problem &problem)
         : call_(call), table_(table), traits_(table.contraction), request_(request), problem_(problem),
           plan_(choose_plan(call, table, problem)), cover_(problem, traits_, plan_), all_(Piece::whole(request)),
           a_({&request.a, 1}, Piece::m, problem.k, traits_.a_bytes, plan_.repacks_a(problem)),
-          b_(std::span(request.b).first(traits_.products), Piece::n, problem.k, traits_.b_bytes, plan_.repacks_b(problem)) {
-    }
+          b_(std::span(request.b).first(traits_.products), Piece::n, problem.k, traits_.b_bytes,
+             plan_.repacks_b(problem)) {}
 
     void launch(const void *arguments) {
         if (cover_.cluster_tiles > INT32_MAX / 16)
@@ -89,7 +87,8 @@ private:
 
         const int blocks = plan_.cluster_blocks();
         long long clusters = params.scheduler.cluster_tiles;
-        if (plan_.is_persistent()) clusters = std::min(clusters, planning::resident_clusters(call_.device(), blocks, 1));
+        if (plan_.is_persistent())
+            clusters = std::min(clusters, planning::resident_clusters(call_.device(), blocks, 1));
         LaunchShape shape{{clusters * blocks, plan_.global_splits, plan_.cluster_splits},
                           {plan_.kernel->threads, 1, 1},
                           {blocks, 1, plan_.cluster_splits},
@@ -133,25 +132,13 @@ private:
     }
 
     [[nodiscard]] abi::SchedulerParams describe_tiles(const Piece &piece) const {
-        const Coverage cover = coverage_of(piece);
-        abi::SchedulerParams p{};
-        p.tile = tile_size();
-        p.steps = static_cast<int>(cover.steps);
-        p.steps_per_split = static_cast<int>(cover.steps_per_split);
+        abi::SchedulerParams p = dense_tiles(coverage_of(piece), traits_, plan_);
         p.first_cluster_m = static_cast<int>(piece.first[Piece::m] / cluster_rows());
         p.first_cluster_n = static_cast<int>(piece.first[Piece::n] / cluster_columns());
         for (size_t d = 0; d < abi::max_batch_dims; d++) {
             p.first_batch[d] = static_cast<int>(piece.first[Piece::batch + d]);
             p.batch[d] = static_cast<int>(piece.extent[Piece::batch + d]);
         }
-        p.clusters_m = static_cast<int>(cover.clusters_m);
-        p.clusters_n = static_cast<int>(cover.clusters_n);
-        p.cluster_tiles = static_cast<int>(cover.cluster_tiles);
-        const int band = std::clamp(band_rows / cluster_rows(), 1, p.clusters_m);
-        p.per_batch = abi::Divisor::of(p.clusters_m * p.clusters_n);
-        p.per_band = abi::Divisor::of(band * p.clusters_n);
-        p.band = abi::Divisor::of(band);
-        p.last_band = abi::Divisor::of(std::max(p.clusters_m % band, 1));
         return p;
     }
 

@@ -117,12 +117,15 @@ void encode(const abi::MapFields &fields, const sylvite_device &device, abi::Ten
     const CUtensorMapDataType type = fields.element_bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
                                      : fields.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
                                                                  : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+    // A box that takes half a line of the cache leaves the rest for the next step, and DRAM is slow to give halves.
+    const CUtensorMapL2promotion promotion =
+        row_bytes < 128 ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B : CU_TENSOR_MAP_L2_PROMOTION_NONE;
     std::array<cuuint64_t, 5> extents{}, strides{};
     std::ranges::copy(fields.extents, extents.begin());
     std::ranges::copy(fields.strides, strides.begin());
     SYLVITE_DRIVER(cuTensorMapEncodeTiled, reinterpret_cast<CUtensorMap *>(&map), type, fields.rank,
                    reinterpret_cast<void *>(fields.address), extents.data(), strides.data(), fields.box,
-                   every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_NONE,
+                   every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion,
                    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     mend_for_small_tensor(fields, device, map);
 }
@@ -141,8 +144,9 @@ abi::MapSetOf<abi::MapFields> describe_maps(abi::ContractionParams &p, const Hel
     }
     const abi::OutputParams &out = p.out;
     const auto map_of_output = [&](long long length, long long slides) {
-        return describer.describe(out.matrix, held.out, traits.out_bytes,
-                                  {length, out.m, out.matrix.outer_stride, t.chunk_n, t.swap_operands ? 8 : 16, slides});
+        return describer.describe(
+            out.matrix, held.out, traits.out_bytes,
+            {length, out.m, out.matrix.outer_stride, t.chunk_n, t.swap_operands ? 8 : 16, slides});
     };
     if (out.store == abi::Store::by_tma) set.out[0] = map_of_output(out.n, t.has_window ? 1 : 0);
     if (out.uses_window) set.out[1] = map_of_output(out.tile.n, 1LL * (out.n - out.tile.n) * traits.out_bytes / 16 + 1);

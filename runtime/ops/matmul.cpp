@@ -1,8 +1,8 @@
 #include <sylvite/matmul.h>
 
+#include "planning/families.h"
 #include "runtime/ops/operation.h"
 #include "runtime/options.h"
-#include "planning/families.h"
 
 #include <array>
 

@@ -63,8 +63,9 @@ void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowReques
     const bool shares_rows = plan.splits > 1 && traits.levels > 0 && walk != abi::Walk::tiles;
     if (shares_rows && walk != abi::Walk::held) return launch_passes(call, traits, plan, params, arguments);
     const long long layers = planning::divide_up(plan.groups, most_groups_in_layer);
-    const LaunchShape shape{
-        {plan.splits, planning::divide_up(plan.groups, layers), layers}, plan.block(), {plan.cluster_blocks(traits), 1, 1}};
+    const LaunchShape shape{{plan.splits, planning::divide_up(plan.groups, layers), layers},
+                            plan.block(),
+                            {plan.cluster_blocks(traits), 1, 1}};
     call.launch(*plan.kernel, shape, &params, arguments);
 }
 

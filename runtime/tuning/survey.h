@@ -9,7 +9,7 @@
 namespace sylvite::runtime {
 
 struct Alternative {
-    std::string variant;                           // As `options.variant` takes it.
+    std::string variant;                                     // As `options.variant` takes it.
     std::function<double(const planning::Costs &)> estimate; // Row kernels have none.
 };
 

@@ -98,7 +98,7 @@ TEST_CASE_METHOD(Fixture, "scales are sorted by what they vary along") {
     CHECK(c.b.formats == std::vector<std::string>{"e5m2"});
     CHECK(c.a.scale_span == 1);
     CHECK(c.b.scale_span == 128);
-    CHECK(analyse_epilogue(c).n_terms.size() == 1);
+    CHECK(analyse_epilogue(c).n_broadcasts.size() == 1);
 }
 
 TEST_CASE_METHOD(Fixture, "an unmatched algorithm is told what to change") {

@@ -11,14 +11,8 @@ namespace {
 TEST_CASE("only the variants that are known to spill are left out") {
     // Each pipeline keeps a smaller tile for these shapes. Before adding a line, time what it loses.
     const std::set<std::string> known = {
-        "gated_linear_fp8_blocks sm_90a.128x192x128_s5_c2x1_case1",
-        "gated_linear_fp8_blocks sm_90a.256x128x128_s4_c1x2",
-        "gated_linear_fp8_blocks sm_90a.256x128x128_s4_c1x2_case1",
-        "gated_linear_fp8_groups sm_90a.256x128x128_s4_c1x2",
         "linear_bf16_bf16 sm_90a.128x192x64_s5_n144by16_c2x1_pingpong_case6",
         "linear_f16_f16 sm_90a.128x192x64_s5_n144by16_c2x1_pingpong_case6",
-        "scaled_mm_fp8_blocks_8 sm_90a.256x128x128_s4_c1x2",
-        "scaled_mm_fp8_groups_8 sm_90a.256x128x128_s4_c1x2",
     };
     for (const sylvite_pipeline *pipeline : shipped_pipelines()) {
         for (const abi::SlowVariantInfo *slow = pipeline->slow_variants; slow->name != nullptr; slow++) {

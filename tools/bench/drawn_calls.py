@@ -52,7 +52,7 @@ class Call:
         if self.operation == "matmul":
             return partial(st.matmul, x, *others), partial(torch.matmul, x, *others)
         if self.operation == "linear":
-            return partial(st.linear, x, *others), partial(functional.linear, x, *others)
+            return partial(st.linear, x, others[0]), partial(functional.linear, x, others[0])
         if self.dim is not None:
             renamed: dict[str, Callable[[Tensor, int], Tensor]] = {
                 "max": torch.amax,

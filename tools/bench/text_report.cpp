@@ -47,7 +47,8 @@ std::vector<std::string> distinct(const std::vector<GroupSummary> &groups, std::
 
 void print_table(std::ostream &out, const std::vector<GroupSummary> &groups) {
     const std::vector<std::string> modes = distinct(groups, &GroupSummary::mode);
-    out << "| Band | " << join(modes, " | ") << " |\n|---|" << join(std::vector<std::string>(modes.size(), "---:|"), "") << '\n';
+    out << "| Band | " << join(modes, " | ") << " |\n|---|" << join(std::vector<std::string>(modes.size(), "---:|"), "")
+        << '\n';
     for (const std::string &band : distinct(groups, &GroupSummary::group)) {
         out << "| " << band << " |";
         for (const std::string &mode : modes) {

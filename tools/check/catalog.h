@@ -20,7 +20,7 @@ struct Combinations {
                                     const std::vector<std::type_identity_t<Member>> &choices) const {
         Combinations more{{}};
         for (Kind call : all) {
-            for (const Member choice : choices) {
+            for (const Member &choice : choices) {
                 call.*member = choice;
                 more.all.push_back(call);
             }

@@ -17,7 +17,8 @@ inline void check_cuda(cudaError_t error) {
 /// Device 0, if Sylvite can run on it.
 inline std::optional<Device> usable_gpu() {
     Device device;
-    return sylvite_get_device(0, &device) == SYLVITE_OK && device.sm >= planning::oldest_sm() ? std::optional(device) : std::nullopt;
+    return sylvite_get_device(0, &device) == SYLVITE_OK && device.sm >= planning::oldest_sm() ? std::optional(device)
+                                                                                              : std::nullopt;
 }
 
 using DeviceMemory = std::shared_ptr<char>;

@@ -61,7 +61,8 @@ class Objective:
 def fit(model: Model, problems: list[Problem], start: Floats, prior: Floats, steps: int) -> Floats:
     """To double or halve, a cost must save its `prior`, in percent of time. Costs are rounded to three digits."""
     objective = Objective(model, problems, start, prior / 100 / np.log(2) ** 2)
-    bounds = optimize.Bounds(-WIDEST_CHANGE, WIDEST_CHANGE)
+    widest = np.full(len(start), WIDEST_CHANGE)
+    bounds = optimize.Bounds(-widest, widest)
     # The regret has many local minima, so its search starts where the times themselves fit best.
     closest = optimize.least_squares(
         objective.residuals, np.zeros(len(start)), bounds=bounds, ftol=1e-4, max_nfev=steps

@@ -18,18 +18,17 @@ struct ContractionParts {
     using Cluster = BlockCluster<ClusterShape{.m = Schedule::cluster_m,
                                               .n = Schedule::cluster_n,
                                               .may_shrink = Schedule::cluster_shrinks,
-                                              .splits_k = splits_k && Schedule::splits_in_cluster}>;
+                                              .splits_k = splits_k &&Schedule::splits_in_cluster}>;
 
     // With two products, a tile's columns are those of the first and then those of the second.
     using M = Side<Schedule::tile_m, Schedule::narrowest_m, Schedule::width_step>;
     using N = Side<Schedule::tile_n, Schedule::narrowest_n, Schedule::width_step>;
     using OutputN = Side<N::size / products, N::narrowest / products, N::step>;
 
-    using A = OperandTile<typename Schedule::AFormats, M,
-                          OperandShape{.axis = Axis::m,
-                                       .k = Schedule::tile_k,
-                                       .batch_dims = batch_dims,
-                                       .scale_span = Schedule::a_scale_span}>;
+    using A = OperandTile<
+        typename Schedule::AFormats, M,
+        OperandShape{
+            .axis = Axis::m, .k = Schedule::tile_k, .batch_dims = batch_dims, .scale_span = Schedule::a_scale_span}>;
     using B = OperandTile<typename Schedule::BFormats, N,
                           OperandShape{.axis = Axis::n,
                                        .k = Schedule::tile_k,

@@ -6,7 +6,7 @@
     if constexpr (same<Row, row> && same<Column, column>)                                                              \
     asm volatile("mma.sync.aligned.m16n8" k ".row.col.f32." #row "." #column                                           \
                  ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                \
-                 : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                          \
+                 : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                                      \
                  : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "r"(low_k), "r"(high_k))
 
 // On sm_120 only the form with block scales runs FP8 at the full rate. Each scale here is 2^0.
@@ -15,7 +15,7 @@
     asm volatile(                                                                                                      \
         "mma.sync.aligned.kind::mxf8f6f4.block_scale.scale_vec::1X.m16n8k32.row.col.f32." #row "." #column             \
         ".f32.ue8m0 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3}, %10, {0, 0}, %10, {0, 0};"         \
-        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                                   \
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                                               \
         : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "r"(low_k), "r"(high_k), "r"(0x7f7f7f7f))
 
 template <class Row, class Column, bool at_full_rate>

@@ -50,9 +50,10 @@ INLINE void load_matrices(u32 (&to)[4], const u8 *row) {
 template <bool transposed>
 INLINE void store_matrices(u8 *row, const u32 *from) {
     if constexpr (transposed) {
-        asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
-                     "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
-                     : "memory");
+        asm volatile(
+            "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
+            "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
+            : "memory");
     } else {
         asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
                      "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])

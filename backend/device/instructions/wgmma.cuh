@@ -16,8 +16,8 @@ struct WgmmaTile {
     INLINE u64 at(int block, int slice) const { return descriptor + block * (8192 >> 4) + slice * slice_step; }
 };
 
-/// `from_shared` gives d = rows x columns over 128 bytes of k, plus the old d if `keep`. `from_registers` does so for one
-/// slice of k. Both leave what lies past `width` alone.
+/// `from_shared` gives d = rows x columns over 128 bytes of k, plus the old d if `keep`. `from_registers` does so for
+/// one slice of k. Both leave what lies past `width` alone.
 template <int width>
 struct Wgmma;
 
@@ -46,9 +46,8 @@ struct Wgmma;
                           __VA_ARGS__);
 #define WGMMA_FROM_REGISTERS(type, width, list, in0, in1, in2, in3, in4, in5, in6, ...)                                \
     if constexpr (same<typename ColumnFormat::Element, type>)                                                          \
-        asm volatile("{.reg .pred keep; setp.ne.b32 keep, " in0                                                        \
-                     ", 0;" WGMMA_OPCODE(width, "k16.f32." #type "." #type) list                                       \
-                     ", {" in1 ", " in2 ", " in3 ", " in4 "}, " in5 ", keep, 1, 1, " in6 ";}"                          \
+        asm volatile("{.reg .pred keep; setp.ne.b32 keep, " in0 ", 0;" WGMMA_OPCODE(width, "k16.f32." #type "." #type) \
+                         list ", {" in1 ", " in2 ", " in3 ", " in4 "}, " in5 ", keep, 1, 1, " in6 ";}"                 \
                      : __VA_ARGS__                                                                                     \
                      : "r"(int(keep)), "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "l"(columns),           \
                        "n"(int(ColumnFormat::transposed)));

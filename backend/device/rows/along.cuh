@@ -106,7 +106,8 @@ private:
     /// This block's share of a row of `columns`.
     INLINE int length(int columns) const { return min(p.split_columns, columns - first()); }
     INLINE int covered_columns() const {
-        return Chunk::peels && p.has_ends ? sylvite::abi::peeled_vectors(p.columns, vector_size) * vector_size : p.columns;
+        return Chunk::peels && p.has_ends ? sylvite::abi::peeled_vectors(p.columns, vector_size) * vector_size
+                                          : p.columns;
     }
 
     INLINE Chunk chunk_from(int done) const {
@@ -115,14 +116,8 @@ private:
         } else {
             int used = 0;
             EACH (v, vectors) used += v * step() < length(p.columns) - done;
-            return {first() + done + int(threadIdx.x) * vector_size,
-                    step(),
-                    first() + length(p.columns),
-                    row.at[0],
-                    0,
-                    flat_row < p.row_count ? row.at[0] + 1 : 0,
-                    used,
-                    min(int(blockDim.x), 32)};
+            return {first() + done + int(threadIdx.x) * vector_size, step(), first() + length(p.columns), row.at[0], 0,
+                    flat_row < p.row_count ? row.at[0] + 1 : 0,      used,   min(int(blockDim.x), 32)};
         }
     }
 

@@ -48,8 +48,9 @@ struct StripChunk {
 
     template <bool, class T>
     INLINE void load(const Line<T> &line, int v, T (&to)[size]) const {
-        const Vector<T, size> loaded =
-            line.u_stride == 1 ? load_unaligned<size>(address(line, v), 0, length) : load_elements<size>(address(line, v), line.u_stride, 0, length);
+        const Vector<T, size> loaded = line.u_stride == 1
+                                           ? load_unaligned<size>(address(line, v), 0, length)
+                                           : load_elements<size>(address(line, v), line.u_stride, 0, length);
         EACH (i, size) to[i] = loaded.template get<T>(i);
     }
 

@@ -25,7 +25,8 @@ struct OutputChunk {
         } else {
 #pragma unroll 1
             for (int column = lane / height; column < columns && lane % height < rows; column += 32 / height)
-                out[lane % height * p.matrix.outer_stride + column * p.matrix.inner_stride] = element_at(lane % height, column);
+                out[lane % height * p.matrix.outer_stride + column * p.matrix.inner_stride] =
+                    element_at(lane % height, column);
         }
     }
 
@@ -50,8 +51,7 @@ private:
         const int first = lane * per_vector, whole = max(columns - head, 0) / per_vector * per_vector;
         if (first < whole)
             *reinterpret_cast<uint4 *>(to + head + first) =
-                shifted(vector_at(row, first), vector_at(row, (first + per_vector) % width),
-                        head * element_bytes);
+                shifted(vector_at(row, first), vector_at(row, (first + per_vector) % width), head * element_bytes);
 #pragma unroll 1
         for (int end = lane; end < columns - whole; end += vectors) {
             const int column = end < head ? end : end + whole;

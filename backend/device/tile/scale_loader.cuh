@@ -1,7 +1,7 @@
 // Computes the scales that vary along k, and puts them in the stages.
 #pragma once
-#include "tile/ring.cuh"
 #include "tile/coordinates.cuh"
+#include "tile/ring.cuh"
 
 /// Scales along k may change this often.
 constexpr int scale_block_k = 128;
@@ -19,8 +19,8 @@ struct TileScales {
         int part[count], at[count], k_block[count];
         EACH (i, count) {
             part[i] = Tile::parts == 1 ? 0 : rows[i] / Tile::part_size;
-            at[i] = min(coord.along(Tile::axis) + rows[i] - part[i] * Tile::part_size,
-                        (Tile::axis == Axis::m ? m : n) - 1);
+            at[i] =
+                min(coord.along(Tile::axis) + rows[i] - part[i] * Tile::part_size, (Tile::axis == Axis::m ? m : n) - 1);
             k_block[i] = u32(steps[i]) / (scale_block_k / Tile::k);
         }
         if constexpr (Tile::axis == Axis::m) {

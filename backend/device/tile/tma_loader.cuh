@@ -33,7 +33,8 @@ public:
     }
 
     INLINE void prefetch(int step) const {
-        for_each_box(step, [&](int, const TensorMap &map, Corner corner) { tma_prefetch<rank>(map, corner, policy()); });
+        for_each_box(step,
+                     [&](int, const TensorMap &map, Corner corner) { tma_prefetch<rank>(map, corner, policy()); });
     }
 
 private:

@@ -78,10 +78,9 @@ private:
         } else {
             using Element = typename Output::Element;
             EACH (i, Layout::size)
-                *reinterpret_cast<Element *>(at(first / 8 + Layout::column(i) / 8,
-                                                Layout::lane_column() + Layout::column(i) % 8,
-                                                warp * 16 + Layout::lane_row() + Layout::row(i))) =
-                    results.template get<Element>(i);
+                *reinterpret_cast<Element *>(
+                    at(first / 8 + Layout::column(i) / 8, Layout::lane_column() + Layout::column(i) % 8,
+                       warp * 16 + Layout::lane_row() + Layout::row(i))) = results.template get<Element>(i);
         }
     }
 
@@ -111,9 +110,9 @@ private:
             for (int i = warp; i < strips * across; i += 4) {
                 const int column = first_column + i / across * 8, left = n + i % across * shape.chunk_n;
                 if (range.holds(column) && left < out.p.n)
-                    buffers[current][i / across][i % across].copy_out(out.p, out.at(coord.batch, coord.m + column, left),
-                                                                      min(8, range.end - column),
-                                                                      min(shape.chunk_n, out.p.n - left));
+                    buffers[current][i / across][i % across].copy_out(
+                        out.p, out.at(coord.batch, coord.m + column, left), min(8, range.end - column),
+                        min(shape.chunk_n, out.p.n - left));
             }
             __syncwarp();
         }

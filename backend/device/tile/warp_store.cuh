@@ -106,8 +106,7 @@ private:
     static constexpr int chunks_per_block = divide_up(Output::N::size, shape.chunk_n);
     static constexpr int chunks = shape.blocks * chunks_per_block;
     /// Chunks are sent in groups, since each sending costs a fence.
-    static constexpr int group =
-        shape.buffers >= chunks ? chunks : at_least(shape.buffers / (shape.defers ? 1 : 2), 1);
+    static constexpr int group = shape.buffers >= chunks ? chunks : at_least(shape.buffers / (shape.defers ? 1 : 2), 1);
     static constexpr int groups_in_flight = shape.buffers >= 2 * group ? 2 : 1;
     static constexpr int first_held = !shape.defers ? subtiles
                                                     : group / chunks_per_block * subtiles_per_block +

@@ -13,7 +13,8 @@ public:
     Deriver(const TensorCoreDirective &directive, const Contraction &contraction, const Epilogue &epilogue,
             abi::Architecture architecture)
         : d_(directive), c_(contraction), epilogue_(epilogue), architecture_(architecture),
-          family_(descriptor_of(directive.family)), shared_limit_(planning::typical_device(architecture.sm).shared_bytes),
+          family_(descriptor_of(directive.family)),
+          shared_limit_(planning::typical_device(architecture.sm).shared_bytes),
           products_(static_cast<int>(contraction.products())) {}
 
     Tiling derive();

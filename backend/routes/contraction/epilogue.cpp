@@ -41,7 +41,8 @@ public:
         code_.line("static constexpr int products = ", c_.products(), ", batch_dims = ", c_.batch.size(),
                    ", out_bytes = ", c_.value.type().bytes(), ";");
         code_.line("static constexpr int m_broadcasts = ", epilogue_.m_broadcasts.size(),
-                   ", n_broadcasts = ", epilogue_.n_broadcasts.size(), ", aux_operands = ", epilogue_.aux_operands.size(), ";");
+                   ", n_broadcasts = ", epilogue_.n_broadcasts.size(),
+                   ", aux_operands = ", epilogue_.aux_operands.size(), ";");
         code_.flags({{"has_maximum", c_.maximum.has_value()},
                      {"is_light", epilogue_.is_light},
                      {"is_brief", epilogue_.is_brief}});
@@ -105,7 +106,8 @@ private:
         std::string data = arguments_.pointer(name, load.type(), access.address);
         for (size_t d = 0; d < c_.batch.size(); d++)
             data += concat(" + ", batch, ".at[", d, "] * ", stride(axis::batch(d)));
-        return concat("AuxOperand<", type_name(load.type()), ">{", data, ", ", stride(axis::m), ", ", stride(axis::n), "}");
+        return concat("AuxOperand<", type_name(load.type()), ">{", data, ", ", stride(axis::m), ", ", stride(axis::n),
+                      "}");
     }
 
     void print_aux_operands() {
@@ -129,12 +131,14 @@ private:
             printer.define(variable(axis::batch(d)), concat("subtile.coord.batch.at[", d, "]"));
         for (size_t i = 0; i < c_.products(); i++)
             printer.define_varying(variable(axis::sum(i), Float(32)), concat("subtile.accumulator[", i, "][i]"));
-        for (const auto &[along, broadcasts] : {std::pair("m", &epilogue_.m_broadcasts), std::pair("n", &epilogue_.n_broadcasts)})
+        for (const auto &[along, broadcasts] :
+             {std::pair("m", &epilogue_.m_broadcasts), std::pair("n", &epilogue_.n_broadcasts)})
             for (size_t i = 0; i < broadcasts->size(); i++)
                 printer.define_varying((*broadcasts)[i], concat("subtile.template ", along, "_broadcast<",
-                                                           type_name((*broadcasts)[i].type()), ">(", i, ", i)"));
+                                                                type_name((*broadcasts)[i].type()), ">(", i, ", i)"));
         for (size_t i = 0; i < epilogue_.aux_operands.size(); i++)
-            printer.define_loader(epilogue_.aux_operands[i], "subtile.load(" + aux_operand(i, "subtile.coord.batch") + ", ");
+            printer.define_loader(epilogue_.aux_operands[i],
+                                  "subtile.load(" + aux_operand(i, "subtile.coord.batch") + ", ");
         return printer;
     }
 
@@ -170,10 +174,14 @@ Epilogue analyse_epilogue(const Contraction &c) {
 
     Epilogue epilogue;
     for (const Expr &e : find_outermost(all_values(c), is_leaf))
-        (!is_broadcast(e) ? epilogue.aux_operands : uses(e, {axis::n}) ? epilogue.n_broadcasts : epilogue.m_broadcasts).push_back(e);
+        (!is_broadcast(e)     ? epilogue.aux_operands
+         : uses(e, {axis::n}) ? epilogue.n_broadcasts
+                              : epilogue.m_broadcasts)
+            .push_back(e);
     Names varying = sums;
     varying.insert({axis::m, axis::n});
-    epilogue.cost = instruction_estimate(all_values(c), [&](const Expr &e) { return is_broadcast(e) || !uses(e, varying); });
+    epilogue.cost =
+        instruction_estimate(all_values(c), [&](const Expr &e) { return is_broadcast(e) || !uses(e, varying); });
     epilogue.is_light = can_prove(worst_case(epilogue.cost) <= light_cost * static_cast<int>(c.products()));
     epilogue.is_brief = can_prove(worst_case(epilogue.cost) <= brief_cost);
     return epilogue;

@@ -1,7 +1,7 @@
 #include "backend/routes/contraction/match.h"
 
-#include "backend/routes/contraction/factors.h"
 #include "backend/algorithm/reductions.h"
+#include "backend/routes/contraction/factors.h"
 
 #include <numeric>
 

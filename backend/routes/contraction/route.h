@@ -1,9 +1,9 @@
 // The contraction route: from a match and its directives to compiled kernels and the statement that launches them.
 #pragma once
-#include "backend/routes/contraction/tiling.h"
 #include "backend/cuda/kernel_set.h"
-#include "backend/routes/directives.h"
 #include "backend/host/offload.h"
+#include "backend/routes/contraction/tiling.h"
+#include "backend/routes/directives.h"
 
 namespace sylvite::backend {
 

@@ -44,8 +44,9 @@ void print_schedule(Code &code, const Contraction &c, const Tiling &t) {
     code.flags({{"persistent", t.persistent}, {"swap_operands", t.swap_operands}, {"promotes", t.promotes}});
     code.flags(
         {{"cluster_shrinks", t.cluster_shrinks}, {"splits_in_cluster", !t.multiplies_by_warp()}, {"pairs", t.pairs()}});
-    code.flags(
-        {{"device_maps", t.device_maps}, {"has_window", t.has_window}, {"stages_hold_scales", !t.multiplies_by_warp()}});
+    code.flags({{"device_maps", t.device_maps},
+                {"has_window", t.has_window},
+                {"stages_hold_scales", !t.multiplies_by_warp()}});
     if (t.multiplies_by_warp()) {
         print_mma_shape(code, t);
     } else {

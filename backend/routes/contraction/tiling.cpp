@@ -57,13 +57,14 @@ void Deriver::derive_widths() {
     std::tie(t_.narrowest, t_.width_step) = std::pair(widest, d_.width_step);
     if (!d_.narrowest) return;
     require(t_.main_loop == abi::MainLoop::wgmma, "narrow_to() needs Sm::Hopper; remove it");
-    require(*d_.narrowest > 0 && *d_.narrowest <= widest, "narrow_to(", *d_.narrowest, ") must be from 1 to the tile's ",
-            d_.swap_operands ? "m" : "n");
+    require(*d_.narrowest > 0 && *d_.narrowest <= widest, "narrow_to(", *d_.narrowest,
+            ") must be from 1 to the tile's ", d_.swap_operands ? "m" : "n");
     require(d_.width_step == 8 || d_.width_step == 16 || d_.width_step == 32, "narrow_to()'s step is ", d_.width_step,
             "; it must be 8, 16 or 32");
     if (d_.swap_operands) {
         require(products_ == 1, "swap_operands() with narrow_to() takes only one sum; remove either");
-        require(widest % d_.width_step == 0, "the tile's m is ", widest, "; it must be a multiple of narrow_to()'s step");
+        require(widest % d_.width_step == 0, "the tile's m is ", widest,
+                "; it must be a multiple of narrow_to()'s step");
         t_.narrowest = round_up(*d_.narrowest, t_.width_step);
         return;
     }
@@ -92,7 +93,8 @@ int Deriver::stage_bytes() const {
 }
 
 int Deriver::broadcast_bytes() const {
-    const auto words = std::ssize(epilogue_.m_broadcasts) * t_.tile_m + std::ssize(epilogue_.n_broadcasts) * out_tile_n();
+    const auto words =
+        std::ssize(epilogue_.m_broadcasts) * t_.tile_m + std::ssize(epilogue_.n_broadcasts) * out_tile_n();
     return 4 * std::max(static_cast<int>(words), 4);
 }
 
@@ -123,14 +125,13 @@ void Deriver::choose_stages(int preferred, int budget, const std::function<int()
     t_.stages = d_.stages.value_or(preferred);
     require(t_.stages >= 2 && t_.stages <= most_stages, "stages(", t_.stages, ") must be from 2 to ", most_stages);
     while (!d_.stages && t_.stages > 2 && shared_bytes() > budget) t_.stages--;
-    require(shared_bytes() <= shared_limit_, "with ", t_.stages, " stages it needs ",
-            shared_bytes(), " bytes of shared memory, and ", architecture_, " has ", shared_limit_,
+    require(shared_bytes() <= shared_limit_, "with ", t_.stages, " stages it needs ", shared_bytes(),
+            " bytes of shared memory, and ", architecture_, " has ", shared_limit_,
             "; use fewer stages or a smaller tile");
 }
 
 void Deriver::choose_blocks_per_sm(int registers_per_thread) {
-    const int by_memory =
-        (shared_limit_ + reserved_shared_bytes) / (t_.shared_bytes + reserved_shared_bytes);
+    const int by_memory = (shared_limit_ + reserved_shared_bytes) / (t_.shared_bytes + reserved_shared_bytes);
     t_.blocks_per_sm = std::clamp(std::min(by_memory, registers_per_sm / (t_.threads * registers_per_thread)), 1, 2);
 }
 
@@ -149,7 +150,8 @@ std::string tiling_name(const Tiling &t) {
     if (t.multiplies_by_warp()) name += concat("_w", t.warps_m, "x", t.warps_n);
     if (t.main_loop == abi::MainLoop::tma_mma) name += "_tma";
     if (t.narrows()) name += concat(t.width_is_m() ? "_m" : "_n", t.narrowest, "by", t.width_step);
-    if (t.cluster_m * t.cluster_n > 1) name += concat(t.cluster_shrinks ? "_upto" : "_c", t.cluster_m, "x", t.cluster_n);
+    if (t.cluster_m * t.cluster_n > 1)
+        name += concat(t.cluster_shrinks ? "_upto" : "_c", t.cluster_m, "x", t.cluster_n);
     if (t.ping_pong) name += "_pingpong";
     if (t.swap_operands) name += "_swap";
     if (t.max_splits > 1) name += concat("_split", t.max_splits);

@@ -32,7 +32,9 @@ void Deriver::derive_mma() {
         t_.threads += 128;
     }
 
-    const auto shared_bytes = [&] { return stage_area_bytes() + (t_.uses_tma() ? producer_storage_bytes() : broadcast_bytes()); };
+    const auto shared_bytes = [&] {
+        return stage_area_bytes() + (t_.uses_tma() ? producer_storage_bytes() : broadcast_bytes());
+    };
     choose_stages(4, planning::portable_shared_bytes(family_), shared_bytes);
     t_.shared_bytes = shared_bytes();
     choose_blocks_per_sm(std::min(2 * accumulator_registers + 96, 256));

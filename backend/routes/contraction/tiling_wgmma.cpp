@@ -41,6 +41,11 @@ void Deriver::derive_wgmma() {
     } else {
         fit_warp_store(accumulator_registers, registers);
     }
+    // With many scales along k, or many broadcasts beside them, it is the producers that would spill.
+    const bool has_busy_producers =
+        t_.b_scale_span == 1 || (t_.b_scale_span > 0 && (products_ > 1 || out_bytes() == 1));
+    if (t_.producer_registers > 0 && has_busy_producers && registers <= 192)
+        std::tie(t_.producer_registers, t_.consumer_registers) = std::pair(56, 224);
     t_.shared_bytes = wgmma_shared_bytes();
     if (t_.persistent) {
         require_room_for_splits(accumulator_registers);
@@ -88,8 +93,8 @@ void Deriver::fit_warp_store(int accumulator_registers, int registers) {
     t_ = best;
     if (t_.defers_outputs && registers > 160) give_registers_to_consumers();
     t_.subtile_width = out_tile_n() % 32 == 0 && t_.chunk_n >= 32 && accumulator_registers <= 160 ? 32 : 16;
-    t_.has_window = t_.persistent && std::ssize(c_.batch) < abi::max_batch_dims &&
-                    (t_.narrows() || out_tile_n() % t_.chunk_n != 0);
+    t_.has_window =
+        t_.persistent && std::ssize(c_.batch) < abi::max_batch_dims && (t_.narrows() || out_tile_n() % t_.chunk_n != 0);
 }
 
 /// Each round costs two barriers, so rounds are long if two of them fit.
@@ -114,7 +119,8 @@ void Deriver::require_room_for_splits(int accumulator_registers) const {
 
 /// Outputs that find no buffer may stay in spare registers. Gives 1 if a tile must still wait for its stores.
 int Deriver::fit_chunks(int accumulator_registers, int registers, int limit) {
-    const int chunks = std::max(2 * accumulator_registers / t_.tile_n, 1) * round_up(out_tile_n(), t_.chunk_n) / t_.chunk_n;
+    const int chunks =
+        std::max(2 * accumulator_registers / t_.tile_n, 1) * round_up(out_tile_n(), t_.chunk_n) / t_.chunk_n;
     t_.store_buffers = t_.ping_pong ? 4 : chunks;
     while (wgmma_shared_bytes() > limit && t_.store_buffers > 1) t_.store_buffers--;
     const int left = chunks - t_.store_buffers, held_registers = left * t_.chunk_n * out_bytes() / 8;

@@ -2,8 +2,8 @@
 
 #include "abi/requests.h"
 #include "backend/algorithm/builtins.h"
-#include "backend/printing/code.h"
 #include "backend/host/offload.h"
+#include "backend/printing/code.h"
 #include "backend/routes/loops/statements.h"
 
 #include <iostream>

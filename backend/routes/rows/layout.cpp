@@ -130,7 +130,8 @@ abi::RowLayout derive_layout(const RowDirective &d, const RowChain &chain, const
     case RowSpread::warp: layout.most_threads = 32; break;
     case RowSpread::block: break;
     case RowSpread::cluster:
-        require(planning::family_of(architecture.sm).has_clusters, "per_cluster() needs Sm::Hopper; use per_block() or split()");
+        require(planning::family_of(architecture.sm).has_clusters,
+                "per_cluster() needs Sm::Hopper; use per_block() or split()");
         require(d.most_blocks >= 2 && d.most_blocks <= largest_cluster, "per_cluster(", d.most_blocks,
                 ") must be from 2 to ", largest_cluster);
         layout.most_blocks = d.most_blocks;
