@@ -19,10 +19,10 @@ struct Combinations {
     [[nodiscard]] Combinations with(Member Owner::*member,
                                     const std::vector<std::type_identity_t<Member>> &choices) const {
         Combinations more{{}};
-        for (Kind call : all) {
+        for (const Kind &call : all) {
             for (const Member &choice : choices) {
-                call.*member = choice;
                 more.all.push_back(call);
+                more.all.back().*member = choice;
             }
         }
         return more;
