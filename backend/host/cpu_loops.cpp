@@ -7,16 +7,9 @@ namespace {
 
 /// A Func with the same pure definition and update as `f`, and no schedule.
 Func copy_of(const Function &f, const std::string &suffix) {
-    const std::vector<Var> vars = Func(f).args();
-    Func copy(f.name() + suffix);
-    copy(vars) = f.values()[0];
-    copy(vars) += make_one(f.output_types()[0]);
-    Definition &update = copy.function().update(0);
-    const Expr own = update.values()[0].as<Add>()->a;
-    update = f.update(0).get_copy();
-    update.schedule().touched() = true; // Halide would warn that it has no schedule.
-    update.values()[0] = substitute(call_at_own_args(f), own, update.values()[0]);
-    return copy;
+    return with_domain_of(f, suffix, f.values()[0], [&](const Expr &total) {
+        return substitute(call_at_own_args(f), total, f.update(0).values()[0]);
+    });
 }
 
 void parallelise_beyond(Stage stage, const std::vector<Var> &vars, const Var &outer) {

@@ -4,6 +4,21 @@
 
 namespace sylvite::backend {
 
+Func with_domain_of(const Function &f, const std::string &suffix, const Expr &initial,
+                    const std::function<Expr(const Expr &)> &next) {
+    const std::vector<Var> vars = Func(f).args();
+    Func fold(f.name() + suffix);
+    fold(vars) = initial;
+    fold(vars) += make_one(initial.type());
+    Definition &update = fold.function().update(0);
+    const Expr total = update.values()[0].as<Add>()->a;
+    // The update is copied whole, so that it keeps its domain and its predicate.
+    update = f.update(0).get_copy();
+    update.schedule().touched() = true; // Halide would warn that it has no schedule.
+    update.values()[0] = next(total);
+    return fold;
+}
+
 void replace_update(Function f, const Expr &value) {
     Definition &update = f.update(0);
     update.values()[0] = value;
@@ -26,18 +41,10 @@ std::optional<Func> sum_in_double(Function f) {
     const auto is_own_call = [&](const Expr &e) { return as_access(e) != nullptr && e.as<Call>()->name == f.name(); };
     if (!graph_equal(total, own) || contains(term, is_own_call)) return std::nullopt;
 
-    // The update is copied whole, so that it keeps its domain and its predicate.
-    const std::vector<Var> vars = Func(f).args();
-    Func wide(f.name() + "_in_double");
-    wide(vars) = make_zero(Float(64));
-    wide(vars) += make_one(Float(64));
-    Definition &wide_update = wide.function().update(0);
-    const Expr wide_total = wide_update.values()[0].as<Add>()->a;
-    wide_update = update.get_copy();
-    wide_update.schedule().touched() = true; // Halide would warn that it has no schedule.
-    wide_update.values()[0] = wide_total + cast<double>(common_subexpression_elimination(term));
-
-    replace_update(f, cast<float>(cast<double>(total) + wide(vars)));
+    Func wide = with_domain_of(f, "_in_double", make_zero(Float(64)), [&](const Expr &wide_total) {
+        return wide_total + cast<double>(common_subexpression_elimination(term));
+    });
+    replace_update(f, cast<float>(cast<double>(total) + wide(Func(f).args())));
     return wide;
 }
 

@@ -11,6 +11,8 @@
 namespace sylvite::runtime {
 namespace {
 
+using planning::round_up;
+
 /// A matrix of contiguous lines, and the box that is copied.
 struct Lines {
     long long length, count, pitch;
@@ -80,7 +82,6 @@ public:
 private:
     /// Boxes that cover a tile's first `rows`.
     [[nodiscard]] abi::Boxes boxes_for(int rows, const OperandTiling &tile, bool transposed) const {
-        const auto round_up = [](int value, int step) { return (value + step - 1) / step * step; };
         const int row_bytes = tiling_.tile_k * tile.bytes, holders = tile.is_halved ? tile.sharers : 1;
         if (transposed) {
             const int span = round_up(rows, 64);

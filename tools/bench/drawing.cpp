@@ -1,6 +1,7 @@
 #include "tools/bench/drawing.h"
 
 #include "abi/text.h"
+#include "planning/arithmetic.h"
 #include "tools/bench/open_models.h"
 
 #include <random>
@@ -40,7 +41,7 @@ public:
     }
 
     int64_t multiple_in(const Band &band, int64_t step) {
-        const int64_t first = (band.least + step - 1) / step, last = band.most / step;
+        const int64_t first = planning::divide_up(band.least, step), last = band.most / step;
         return step * (first + static_cast<int64_t>(random_() % (last - first + 1)));
     }
 

@@ -1,12 +1,11 @@
 // What the files that derive a tiling share. Each main loop's rules are in a file of their own.
 #pragma once
 #include "backend/routes/contraction/tiling.h"
+#include "planning/arithmetic.h"
 
 namespace sylvite::backend {
 
-constexpr int round_up(int value, int step) {
-    return (value + step - 1) / step * step;
-}
+using planning::round_up;
 
 class Deriver {
 public:
@@ -46,7 +45,7 @@ private:
     void derive_cluster();
     [[nodiscard]] int wgmma_shared_bytes() const;
     void fit_warp_store(int accumulator_registers, int registers);
-    int fit_chunks(int accumulator_registers, int registers, int limit);
+    int fit_chunks(int accumulator_registers, int registers);
     void fit_transposing_store();
     void require_room_for_splits(int accumulator_registers) const;
     void give_registers_to_consumers();

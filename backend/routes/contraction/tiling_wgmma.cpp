@@ -75,10 +75,10 @@ int Deriver::wgmma_shared_bytes() const {
 /// What the stages leave goes to the outputs. Best is that the next tile need not wait for them to be stored,
 /// and then that their rows are wide.
 void Deriver::fit_warp_store(int accumulator_registers, int registers) {
-    const int limit = shared_limit_, least_epilogue_stages = t_.ping_pong ? 2 : 1;
+    const int least_epilogue_stages = t_.ping_pong ? 2 : 1;
     const int narrowest = std::min(64 / out_bytes(), 32);
     std::tie(t_.chunk_n, t_.epilogue_stages) = std::pair(narrowest, least_epilogue_stages);
-    choose_stages(8, limit, [&] { return wgmma_shared_bytes(); });
+    choose_stages(8, shared_limit_, [&] { return wgmma_shared_bytes(); });
 
     int widest = std::min(128 / out_bytes(), out_tile_n() % 128 == 0 ? 128 : 64);
     if (out_tile_n() % widest != 0 && out_tile_n() % (widest / 2) == 0 && !t_.ping_pong) widest /= 2;
@@ -86,8 +86,9 @@ void Deriver::fit_warp_store(int accumulator_registers, int registers) {
     int least_wait = INT_MAX;
     for (t_.chunk_n = widest; t_.persistent && t_.chunk_n >= narrowest; t_.chunk_n /= 2) {
         for (t_.epilogue_stages = 2; t_.epilogue_stages >= least_epilogue_stages; t_.epilogue_stages--) {
-            const int wait = fit_chunks(accumulator_registers, registers, limit);
-            if (wait < least_wait && wgmma_shared_bytes() <= limit) std::tie(best, least_wait) = std::pair(t_, wait);
+            const int wait = fit_chunks(accumulator_registers, registers);
+            if (wait < least_wait && wgmma_shared_bytes() <= shared_limit_)
+                std::tie(best, least_wait) = std::pair(t_, wait);
         }
     }
     t_ = best;
@@ -118,11 +119,11 @@ void Deriver::require_room_for_splits(int accumulator_registers) const {
 }
 
 /// Outputs that find no buffer may stay in spare registers. Gives 1 if a tile must still wait for its stores.
-int Deriver::fit_chunks(int accumulator_registers, int registers, int limit) {
+int Deriver::fit_chunks(int accumulator_registers, int registers) {
     const int chunks =
         std::max(2 * accumulator_registers / t_.tile_n, 1) * round_up(out_tile_n(), t_.chunk_n) / t_.chunk_n;
     t_.store_buffers = t_.ping_pong ? 4 : chunks;
-    while (wgmma_shared_bytes() > limit && t_.store_buffers > 1) t_.store_buffers--;
+    while (wgmma_shared_bytes() > shared_limit_ && t_.store_buffers > 1) t_.store_buffers--;
     const int left = chunks - t_.store_buffers, held_registers = left * t_.chunk_n * out_bytes() / 8;
     t_.defers_outputs = !t_.ping_pong && t_.consumers == 2 && epilogue_.is_light && left > 0 &&
                         left <= t_.store_buffers && registers + held_registers <= 224;
