@@ -76,6 +76,8 @@ class Suite:
                 **(own_bytecode if self.lacks_bytecode else {}),
                 "PYTHONPATH": str(self.root / "python"),
                 "OMP_NUM_THREADS": "2",
+                # With no network, the hub's client would retry for minutes. A model that is cached is still used.
+                "HF_HUB_OFFLINE": "1",
                 # Else Inductor first builds a probe for each of the CPU's instruction sets, and starts a pool.
                 "TORCHINDUCTOR_VEC_ISA_OK": "1",
                 "TORCHINDUCTOR_COMPILE_THREADS": "1",
