@@ -1,6 +1,7 @@
 #include "tools/bench/json_report.h"
 
 #include "abi/text.h"
+#include "tools/common/cells.h"
 
 #include <nlohmann/json.hpp>
 
@@ -22,12 +23,7 @@ Json json_name(const std::string &name) {
         std::ignore = Json(name).dump();
         return name;
     } catch (const Json::type_error &) {
-        std::string utf8;
-        for (const unsigned char c : name) {
-            if (c >= 0x80) utf8 += static_cast<char>(0xc0 | c >> 6);
-            utf8 += static_cast<char>(c & (c >= 0x80 ? 0xbf : 0xff));
-        }
-        return utf8;
+        return tools::in_utf8(name, "ISO-8859-1");
     }
 }
 

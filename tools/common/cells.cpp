@@ -76,9 +76,13 @@ bool Line::is_empty() const {
 
 std::string decoded(std::string bytes) {
     if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    return in_utf8(std::move(bytes), "UTF-16");
+}
+
+std::string in_utf8(std::string bytes, const char *encoding) {
+    iconv_t converter = iconv_open("UTF-8", encoding);
     if (reinterpret_cast<intptr_t>(converter) == -1)
-        throw std::invalid_argument("it is UTF-16, which this system can't decode; save it as UTF-8");
+        throw std::invalid_argument(concat("it is ", encoding, ", which this system can't decode; save it as UTF-8"));
     std::string text(2 * bytes.size(), '\0');
     char *from = bytes.data(), *to = text.data();
     size_t unread = bytes.size(), room = text.size();
@@ -86,7 +90,7 @@ std::string decoded(std::string bytes) {
     iconv_close(converter);
     const size_t read = bytes.size() - unread;
     if (bytes.find_first_not_of("\r\n\x1a", read) != std::string::npos)
-        throw std::invalid_argument(concat("it is UTF-16, but is damaged or cut short after ", read, " bytes"));
+        throw std::invalid_argument(concat("it is ", encoding, ", but is damaged or cut short after ", read, " bytes"));
     text.resize(text.size() - room);
     return text;
 }

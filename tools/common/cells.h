@@ -21,6 +21,9 @@ struct Line {
 /// UTF-16 becomes UTF-8. Other text stays as it is, since all that matters in it is ASCII.
 std::string decoded(std::string bytes);
 
+/// `encoding` is one of iconv's.
+std::string in_utf8(std::string bytes, const char *encoding);
+
 std::vector<std::string> lines_of(const std::string &text);
 
 /// In lower case, with plain spaces, and "x" for the multiplication sign.
