@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <numeric>
+#include <random>
 
 namespace sylvite::bench {
 namespace {
@@ -59,9 +61,18 @@ std::vector<double> Timer::compare(const std::vector<Work> &sides, int rounds, d
     // Everything is queued before anything is read, so that the GPU never idles.
     std::vector<Event> marks{Event(stream_)};
     std::vector<size_t> order;
+    std::vector<size_t> turns(sides.size());
+    std::iota(turns.begin(), turns.end(), 0);
+    std::minstd_rand random;
     for (int round = 0; round < rounds; round++) {
-        for (size_t i = 0; i < sides.size(); i++) {
-            graphs[order.emplace_back(round % 2 == 0 ? i : sides.size() - 1 - i)].replay();
+        // The clock drifts with the load, so no side may keep its neighbours.
+        if (round % 2 == 1 || sides.size() == 2) {
+            std::ranges::reverse(turns);
+        } else {
+            std::ranges::shuffle(turns, random);
+        }
+        for (const size_t side : turns) {
+            graphs[order.emplace_back(side)].replay();
             marks.emplace_back(stream_);
         }
     }
