@@ -114,7 +114,7 @@ private:
 
     /// Short rows take few lanes, so that each has work. But stores are slow unless neighbours share their sectors.
     [[nodiscard]] long long threads_for(long long wanted, long long most) const {
-        const long long neighbours = traits_.writes_elements ? std::min(vectors_ / 2, 4LL) : 1;
+        const long long neighbours = traits_.writes_elements ? floor_to_power_of_two(std::min(vectors_ / 2, 4LL)) : 1;
         return round_threads(
             std::min(std::max({wanted, neighbours, least_threads()}), std::min<long long>(most, layout_.most_threads)));
     }

@@ -19,6 +19,7 @@ void schedule_rows(Schedule schedule, const std::vector<Halide::Func> &outputs, 
         variant(Sm::Hopper).when(condition).aligned().vectors(4).per_block();
         variant(Sm::Hopper).when(condition).aligned().vectors(8).per_cluster(8);
         variant(Sm::Hopper).when(condition).peeled().vectors(8).per_cluster(8);
+        variant(Sm::Hopper).when(condition).peeled().vectors(4).per_warp();
     }
     if (!cases.empty()) variant(Sm::Hopper).aligned().vectors(4).per_cluster(8);
     variant(Sm::Ampere).aligned().vectors(4).per_block();

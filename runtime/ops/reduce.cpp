@@ -49,6 +49,13 @@ void reduce(Tensor x, sylvite_reduction reduction, int32_t dim, Tensor out, cons
         out = with_dim_kept("out", out, x, dim, "x");
         as_lines({{"x", &x}, {"out", &out}}, dim);
         out = one_for_each_line(out);
+        // Far more is read than written, so the lines go in the order that x has them in memory.
+        if (x.shape[0] > 1 && x.strides[0] != 0 && std::abs(x.strides[0]) < std::abs(x.strides[1])) {
+            for (Tensor *tensor : {&x, &out}) {
+                std::swap(tensor->shape[0], tensor->shape[1]);
+                std::swap(tensor->strides[0], tensor->strides[1]);
+            }
+        }
     }
     require(count > 0 || (reduction != SYLVITE_MAX && reduction != SYLVITE_MIN), "x.shape is ", Shape{shape_of(given)},
             ", but a maximum or a minimum needs at least one element");

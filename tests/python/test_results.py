@@ -190,6 +190,15 @@ def test_reductions(whole, dim, keepdim):
     check(st.amax(x, dim, keepdim), exact.abs().amax(dims, keepdim), 0)
 
 
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+@pytest.mark.parametrize("dim", range(3))
+def test_dimensions_may_lie_in_any_order(whole, order, dim):
+    x = whole(5, 40, 21).permute(order)
+    check(st.sum(x, dim), x.double().sum(dim))
+    check(st.min(x, dim), x.double().amin(dim), 0)
+    check(st.log_softmax(x, dim), x.double().log_softmax(dim))
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
 def test_rows(whole, device, dtype):
     x, weight, bias = whole(3, 4, 77, dtype=dtype), whole(77, dtype=dtype), whole(77, dtype=dtype)

@@ -12,7 +12,7 @@ from sylvite.torch._checks import checked_dim, checked_integer, require_rank, re
 from sylvite.torch._launch import launch
 from sylvite.torch._operators import define, new_like
 from sylvite.torch._tensors import describe, require_storage
-from sylvite.torch._views import even_lines, even_rows, packed, reshaped
+from sylvite.torch._views import even_lines, even_rows, is_transposed, packed, reshaped
 
 _NARROW_INTEGERS = {torch.uint8, torch.int8, torch.int16, torch.int32}
 
@@ -38,6 +38,8 @@ def cross_entropy(logits: Tensor, targets: Tensor, ignore_index: int = -100) -> 
 
 
 def _compute(function: Callable[..., int], out: Tensor, is_invariant: bool, x: Tensor, dim: int) -> None:
+    if is_transposed(x):  # The result is not, so the kernel would scatter its stores, which is slower than a copy.
+        x = packed("x", x)
     lines, dim = even_lines(x, dim)
     if lines is not x:
         out = out.view(lines.shape)

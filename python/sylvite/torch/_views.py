@@ -37,6 +37,14 @@ def reshaped(name: str, x: Tensor, *shape: int) -> Tensor:
     return x.reshape(shape)
 
 
+def is_transposed(x: Tensor) -> bool:
+    """Whether it is contiguous along another dimension than its last of more than one element."""
+    if x.is_contiguous():
+        return False
+    strides = [stride for size, stride in zip(x.shape, x.stride(), strict=True) if size > 1]
+    return 1 in strides[:-1] and strides[-1] != 1
+
+
 def as_matrix(name: str, x: Tensor, row_rank: int = 1) -> Tensor:
     """The last `row_rank` dimensions make a row."""
     return reshaped(name, x, math.prod(x.shape[:-row_rank]), math.prod(x.shape[-row_rank:]))
