@@ -25,7 +25,8 @@ enum class MainLoop : int {
     mma,     // cp.async and mma.sync
     tma_mma, // TMA and mma.sync
     wgmma,
-    tcgen05
+    tcgen05,
+    direct // Plain loads and mma.sync, with a tile for each warp.
 };
 
 /// What the runtime needs to rank and launch a contraction kernel.
@@ -48,9 +49,10 @@ struct ContractionTiling {
     [[nodiscard]] bool width_is_m() const { return swap_operands && persistent; }
     [[nodiscard]] int widest() const { return width_is_m() ? tile_m : tile_n; }
     [[nodiscard]] bool narrows() const { return narrowest < widest(); }
-    [[nodiscard]] bool uses_tma() const { return main_loop != MainLoop::mma; }
+    [[nodiscard]] bool uses_tma() const { return main_loop != MainLoop::mma && !is_direct(); }
+    [[nodiscard]] bool is_direct() const { return main_loop == MainLoop::direct; }
     [[nodiscard]] bool multiplies_by_warp() const {
-        return main_loop == MainLoop::mma || main_loop == MainLoop::tma_mma;
+        return main_loop == MainLoop::mma || main_loop == MainLoop::tma_mma || is_direct();
     }
     /// Each block of a pair holds half of b's tile, and one instruction reads both halves.
     [[nodiscard]] bool pairs() const { return main_loop == MainLoop::tcgen05 && cluster_m == 2; }

@@ -25,9 +25,14 @@ public:
           n_(static_cast<double>(problem.n * traits.products)), k_(static_cast<double>(problem.k)),
           batches_(static_cast<double>(problem.batches)), steps_(static_cast<double>(cover_.steps_per_split)),
           blocks_(static_cast<double>(cover_.cluster_tiles) * plan.cluster_blocks() * plan.cluster_splits *
-                  plan.global_splits) {}
+                  plan.global_splits),
+          a_(load_of(problem.m, plan.tile_m(), traits.a_bytes, plan.cluster_n, plan.transposes_a(problem),
+                     plan.repacks_a(problem))),
+          b_(load_of(problem.n * traits.products, plan.tile_n(), traits.b_bytes, plan.cluster_m,
+                     plan.transposes_b(problem), plan.repacks_b(problem))) {}
 
     [[nodiscard]] double total() const {
+        if (t_.is_direct()) return c_.launch + direct_time();
         return c_.launch * (t_.device_maps ? 2 : 1) + (cluster_size() > 1 ? c_.cluster : 0) +
                (t_.width_is_m() ? c_.transposed_launch : 0) + tiles_time() + global_split_time() + repack_time();
     }
@@ -45,7 +50,7 @@ private:
         const double shared_limit = bounded_by({power_time(), memory_time()});
         if (t_.ping_pong || t_.main_loop == abi::MainLoop::tcgen05) {
             const double later_tile = bounded_by({tile, (tile + c_.hidden * epilogue) / 2});
-            return bounded_by({tile + (turns - 1) * later_tile, shared_limit}) + 2 * epilogue;
+            return bounded_by({tile + (turns - 1) * later_tile, shared_limit}) + c_.last_lone_epilogue * epilogue;
         }
         if (plan_.is_persistent()) {
             const double pauses = (turns - 1) * (c_.tile + epilogue * (t_.defers_outputs ? c_.deferred : 1));
@@ -53,10 +58,26 @@ private:
         }
         const bool shares = plan_.kernel->blocks_per_sm > 1;
         const double together = waves(plan_.kernel->blocks_per_sm);
-        const double sharing = turns * steps_ * bounded_by({multiply_time(), step_megabytes() * c_.block_megabyte});
+        const double sharing = turns * steps_ * bounded_by({multiply_time(), load_time()});
         const double alone = together * tile * (shares && turns <= 2 ? 1 + c_.crowding : 1);
         return bounded_by({std::max(sharing, alone), shared_limit}) + together * (epilogue + exchange_time()) +
                (together - 1) * c_.wave - (shares && turns == 1 ? c_.early_start : 0);
+    }
+
+    /// A warp's load takes as long as it touches lines of the cache.
+    [[nodiscard]] double direct_time() const {
+        const auto lines = [&](double rows, bool is_k_major) {
+            const double loads = std::min<double>(k_, t_.tile_k) / 4 * std::ceil(rows / 8);
+            return loads * (is_k_major ? std::max(std::min(rows, 8.0) * std::min(k_ / 64, 1.0), 1.0) : 4);
+        };
+        const double step =
+            c_.direct_step + c_.direct_line * (lines(rows_used(), !problem_.a_runs_along_m) +
+                                               lines(std::min<double>(t_.tile_n, n_), !problem_.b_runs_along_n));
+        const double tile = c_.direct_tile + 1e-3 * rows_used() * std::min<double>(t_.tile_n, n_) * c_.thousand_direct +
+                            1e-3 * t_.tile_m * t_.tile_n * problem_.epilogue_cost * c_.thousand_instructions;
+        const int warps = device_.multiprocessors * plan_.kernel->blocks_per_sm * plan_.kernel->threads / 32;
+        return bounded_by({std::ceil(blocks_ / device_.multiprocessors) * (tile + steps_ * step),
+                           std::ceil(blocks_ / warps) * steps_ * c_.direct_latency, dram_time()});
     }
 
     /// In 16-bit terms. The untested instructions are taken at their makers' word, as twice as fast.
@@ -71,22 +92,56 @@ private:
 
     [[nodiscard]] double columns() const { return t_.swap_operands ? plan_.tile_m() : plan_.tile_n(); }
     [[nodiscard]] double rows_used() const { return std::min<double>(plan_.tile_m(), m_); }
-    [[nodiscard]] double multiply_time() const { return million_macs(c_.narrow_columns) * c_.million_macs; }
+    [[nodiscard]] double multiply_time() const {
+        const bool widens = traits_.a_bytes != traits_.b_bytes;
+        return million_macs(c_.narrow_columns) * c_.million_macs * (t_.native_fp8 ? c_.fp8_macs : 1) +
+               (widens ? 1e-3 * plan_.tile_n() * t_.tile_k * c_.thousand_widened : 0);
+    }
 
-    /// What reaches one block, or with `from_l2` what it asks for itself.
-    [[nodiscard]] double step_megabytes(bool from_l2 = false) const {
-        const double a = rows_used() * traits_.a_bytes, b = std::min<double>(plan_.tile_n(), n_) * traits_.b_bytes;
-        const bool straddles = problem_.b == Layout::k_major && problem_.k * traits_.b_bytes % 128 != 0;
-        return 1e-6 * t_.tile_k *
-               (from_l2 ? (a / plan_.cluster_n + b / plan_.cluster_m) * (straddles ? 1 + c_.unaligned_lines : 1)
-                        : a + b);
+    /// An operand's part of one step's loads.
+    struct Load {
+        double megabytes;     // That reach the block.
+        int sharers;          // It asks for its share of those.
+        long long line_bytes; // In global memory.
+        double overhang;      // The share of a transposed operand's last box that lies past the edge.
+
+        /// Each request counts for more if lines straddle those of the cache, and more again if they straddle sectors.
+        [[nodiscard]] double requested(double for_lines, double for_sectors) const {
+            return megabytes / sharers *
+                   (1 + (line_bytes % 128 != 0 ? for_lines : 0) + (line_bytes % 32 != 0 ? for_sectors : 0));
+        }
+    };
+
+    [[nodiscard]] Load load_of(long long rows, int tile, int bytes, int sharers, bool is_transposed,
+                               bool is_repacked) const {
+        const long long loaded = std::min<long long>(tile, is_transposed ? divide_up(rows, 64) * 64 : rows);
+        const long long line = is_repacked ? 0 : is_transposed ? rows : problem_.k;
+        return {1e-6 * static_cast<double>(loaded * t_.tile_k * bytes), sharers, line * bytes,
+                is_transposed && rows <= 128 ? static_cast<double>(-rows & 63) / 64 : 0};
+    }
+
+    [[nodiscard]] double l2_megabytes() const {
+        return a_.requested(c_.unaligned_lines, c_.unaligned_sectors) +
+               b_.requested(c_.unaligned_lines, c_.unaligned_sectors);
+    }
+
+    /// For one step's operands to reach a block.
+    [[nodiscard]] double load_time() const {
+        double time = plan_.cluster_blocks() > 1 ? c_.multicast_step : 0;
+        for (const Load &load : {a_, b_}) {
+            const double straddling =
+                load.requested(c_.unaligned_block_lines, c_.unaligned_block_sectors) - load.requested(0, 0);
+            time += (load.megabytes + straddling) * c_.block_megabyte +
+                    (load.line_bytes % 32 != 0 ? load.overhang * c_.overhang / load.sharers : 0);
+        }
+        return time;
     }
 
     [[nodiscard]] double power_time() const {
-        return blocks_ * steps_ *
-               (million_macs(c_.sustained_narrow_columns) * c_.sustained_million_macs +
-                step_megabytes(true) * c_.megabyte_moved) /
-               device_.multiprocessors * (t_.ping_pong ? c_.sustained_ping_pong : 1);
+        const double multiplying = million_macs(c_.sustained_narrow_columns) * c_.sustained_million_macs *
+                                   (t_.native_fp8 ? c_.sustained_fp8 : 1);
+        return blocks_ * steps_ * (multiplying + l2_megabytes() * c_.megabyte_moved) / device_.multiprocessors *
+               (t_.ping_pong ? c_.sustained_ping_pong : 1);
     }
 
     [[nodiscard]] double dram_time() const {
@@ -97,7 +152,7 @@ private:
 
     [[nodiscard]] double memory_time() const {
         const double idle = 1 - blocks_ / (waves(1) * device_.multiprocessors);
-        return bounded_by({blocks_ * steps_ * step_megabytes(true) * c_.l2_megabyte,
+        return bounded_by({blocks_ * steps_ * l2_megabytes() * c_.l2_megabyte,
                            dram_time() * (1 + idle * (plan_.is_persistent() ? c_.idle_slots : c_.uneven_blocks))});
     }
 
@@ -111,8 +166,8 @@ private:
         const double exposed = !is_lone      ? 0
                                : t_.promotes ? c_.lone_promotion + c_.lone_promotion_column * columns()
                                              : c_.lone_step;
-        return bounded_by({multiply_time() + exposed + (traits_.has_scales ? c_.scaled_step : 0), c_.step,
-                           step_megabytes() * c_.block_megabyte,
+        return bounded_by({multiply_time() + exposed + (traits_.has_scales ? c_.scaled_step : 0),
+                           traits_.a_bytes != traits_.b_bytes ? c_.widened_step : c_.step, load_time(),
                            latency() / std::max(stages_of(problem_, traits_, plan_).count - c_.stages_in_use, 1.0)});
     }
 
@@ -146,9 +201,15 @@ private:
     }
 
     [[nodiscard]] double repack_time() const {
-        const double bytes = (plan_.repacks_a(problem_) ? m_ * traits_.a_bytes : 0) +
-                             (plan_.repacks_b(problem_) ? n_ * traits_.b_bytes : 0);
-        return bytes > 0 ? 2 * c_.launch + batches_ * k_ * bytes / 1e6 * c_.repacked_megabyte : 0;
+        const auto time_for = [&](long long rows, int bytes) {
+            const long long tiles =
+                divide_up(rows, abi::repack_tile_rows) * divide_up(problem_.k * bytes, abi::repack_tile_bytes);
+            return 1e-3 * static_cast<double>(tiles) * c_.thousand_repacked_tiles +
+                   1e-6 * static_cast<double>(rows * problem_.k * bytes) * c_.repacked_megabyte;
+        };
+        const double time = (plan_.repacks_a(problem_) ? time_for(problem_.m, traits_.a_bytes) : 0) +
+                            (plan_.repacks_b(problem_) ? time_for(problem_.n * traits_.products, traits_.b_bytes) : 0);
+        return time > 0 ? c_.repack + batches_ * time : 0;
     }
 
     const Problem &problem_;
@@ -159,6 +220,7 @@ private:
     const Costs &c_;
     const Coverage cover_;
     const double m_, n_, k_, batches_, steps_, blocks_;
+    const Load a_, b_;
 };
 
 } // namespace

@@ -31,15 +31,21 @@ struct Plan {
     }
     /// Whether a block takes one tile after another.
     [[nodiscard]] bool is_persistent() const { return tiling().persistent && cluster_splits == 1; }
-    /// Kernels have a main loop for each width only for the usual formats, and for a transposed b if they narrow m.
-    [[nodiscard]] bool may_narrow(const Problem &problem) const {
-        return problem.has_usual_formats && !transposes_a(problem) && (!transposes_b(problem) || tiling().width_is_m());
+    /// A transposed operand's tile narrows by whole boxes.
+    [[nodiscard]] int width_step(const Problem &problem) const {
+        return (tiling().width_is_m() ? transposes_a(problem) : transposes_b(problem)) ? 64 : tiling().width_step;
+    }
+    /// Kernels have a main loop for each width only for the usual formats.
+    [[nodiscard]] int narrowest(const Problem &problem) const {
+        const bool narrows = problem.has_usual_formats && tiling().narrows();
+        return narrows ? round_up(tiling().narrowest, width_step(problem)) : tiling().widest();
     }
     /// As `options.variant` takes it.
     [[nodiscard]] std::string name() const;
 
 private:
-    static bool repacks(Layout layout, bool transposable) {
+    [[nodiscard]] bool repacks(Layout layout, bool transposable) const {
+        if (tiling().is_direct()) return false;
         return layout == Layout::unaligned || (layout == Layout::transposed && !transposable);
     }
 };

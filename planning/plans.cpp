@@ -57,8 +57,8 @@ bool has_legal_split(const Plan &plan) {
 
 bool has_legal_width(const Plan &plan, const Problem &problem) {
     const abi::ContractionTiling &t = plan.tiling();
-    return plan.width == t.widest() || (plan.may_narrow(problem) && plan.width >= t.narrowest &&
-                                        plan.width < t.widest() && plan.width % t.width_step == 0);
+    return plan.width == t.widest() || (plan.width >= plan.narrowest(problem) && plan.width < t.widest() &&
+                                        plan.width % plan.width_step(problem) == 0);
 }
 
 bool has_legal_cluster(const Plan &plan) {

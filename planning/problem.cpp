@@ -46,6 +46,8 @@ Problem normalise(abi::ContractionRequest &r, const abi::ContractionTraits &trai
 
     problem.a = normalise(r.a, r.m, r.k, r, traits.a_bytes);
     problem.b = normalise(r.b[0], r.n, r.k, r, traits.b_bytes);
+    problem.a_runs_along_m = r.a.outer_stride == 1;
+    problem.b_runs_along_n = r.b[0].outer_stride == 1;
     if (traits.products == 2) {
         const auto is_broadcast = [](long long stride) { return stride == 0; };
         if (normalise(r.b[1], r.n, r.k, r, traits.b_bytes) != problem.b ||

@@ -13,6 +13,7 @@ enum class Layout : int { k_major, transposed, unaligned };
 struct Problem {
     long long m = 0, n = 0, k = 0, batches = 0;
     Layout a = Layout::k_major, b = Layout::k_major;
+    bool a_runs_along_m = false, b_runs_along_n = false; // Its rows are neighbours in memory, aligned or not.
     bool out_is_aligned = true;
     bool has_usual_formats = true; // Each operand is in the first of the formats that the algorithm allows.
     bool has_pointers = false;     // Its batches are given by arrays of them.

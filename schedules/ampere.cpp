@@ -18,6 +18,7 @@ const DefaultSchedule ampere = {
             r.variant().tile(32, 64, 64).stages(4).warps(1, 4).split_k(16);
             // Too large for sm_86 and sm_89, which skip it.
             if (r.wants_all()) r.variant().tile(128, 256, 64).stages(3).warps(2, 4);
+            add_direct(r);
         },
     .promoted_fp8 = [](const Request &r) { add_widened(r.variant, 128); },
     .weight_only = [](const Request &r) { add_widened(r.variant, 64); },

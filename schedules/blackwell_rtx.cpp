@@ -25,6 +25,7 @@ const DefaultSchedule blackwell_rtx = {
         [](const Request &r) {
             square_tile(r, 64);
             add_few_rows(r, 64);
+            add_direct(r);
         },
     .promoted_fp8 =
         [](const Request &r) {

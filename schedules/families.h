@@ -19,6 +19,11 @@ struct Request {
     [[nodiscard]] bool wants_all() const { return which == Variants::All; }
 };
 
+/// For 16-bit products that are tiny, or thin and unaligned.
+inline void add_direct(const Request &r) {
+    r.variant().tile(16, 16, 32).direct();
+}
+
 /// A kind of product that a family leaves out runs Ampere's variants there.
 struct DefaultSchedule {
     using Kind = void (*)(const Request &);

@@ -48,6 +48,7 @@ std::string source_of(const TensorCoreDirective &d, const FuncNamer &name) {
     if (d.fast_accumulation) text += ".fast_accumulation()";
     if (d.full_rate_fp8) text += ".full_rate_fp8()";
     if (d.device_maps) text += ".device_maps()";
+    if (d.direct) text += ".direct()";
     return text;
 }
 
@@ -156,6 +157,11 @@ TensorCores &TensorCores::fast_accumulation() {
 
 TensorCores &TensorCores::full_rate_fp8() {
     directive_->full_rate_fp8 = true;
+    return *this;
+}
+
+TensorCores &TensorCores::direct() {
+    directive_->direct = true;
     return *this;
 }
 

@@ -78,6 +78,7 @@ private:
 std::vector<TensorCoreDirective> search_space(const Contraction &contraction, Sm family) {
     Space space(contraction, family);
     switch (descriptor_of(family).main_loop) {
+    case abi::MainLoop::direct:
     case abi::MainLoop::mma:
     case abi::MainLoop::tma_mma: space.add_mma(); break;
     case abi::MainLoop::wgmma:

@@ -144,8 +144,7 @@ private:
                 "unless it swaps and does not narrow), at most ",
                 t.max_splits, " in all");
         require(has_legal_width(plan, problem_), "the width is ", plan.width, ", but for these operands ", kernel.name,
-                " takes ", plan.may_narrow(problem_) ? t.narrowest : t.widest(), " to ", t.widest(), ", in steps of ",
-                t.width_step);
+                " takes ", plan.narrowest(problem_), " to ", t.widest(), ", in steps of ", plan.width_step(problem_));
         return plan;
     }
 

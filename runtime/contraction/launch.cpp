@@ -75,6 +75,13 @@ private:
         params.scheduler = describe_tiles(piece);
         params.cluster = {std::countr_zero(static_cast<unsigned>(plan_.cluster_m)),
                           std::countr_zero(static_cast<unsigned>(plan_.cluster_n)), plan_.cluster_splits};
+        const int blocks = plan_.cluster_blocks();
+        long long clusters = params.scheduler.cluster_tiles;
+        if (plan_.is_persistent())
+            clusters = std::min(clusters, planning::resident_clusters(call_.device(), blocks, 1));
+        if (plan_.tiling().is_direct())
+            clusters = std::min(divide_up(clusters, plan_.kernel->threads / 32),
+                                planning::resident_clusters(call_.device(), 1, plan_.kernel->blocks_per_sm));
         params.stages = stages_of(problem_, traits_, plan_);
         params.k = static_cast<int>(problem_.k);
         params.split = {abi::Pass::whole, plan_.global_splits, partials_};
@@ -85,10 +92,6 @@ private:
         if (plan_.tiling().uses_tma())
             make_tensor_maps(describe_maps(params, {in_a, in_b, all_}, traits_, plan_), piece, params);
 
-        const int blocks = plan_.cluster_blocks();
-        long long clusters = params.scheduler.cluster_tiles;
-        if (plan_.is_persistent())
-            clusters = std::min(clusters, planning::resident_clusters(call_.device(), blocks, 1));
         LaunchShape shape{{clusters * blocks, plan_.global_splits, plan_.cluster_splits},
                           {plan_.kernel->threads, 1, 1},
                           {blocks, 1, plan_.cluster_splits},

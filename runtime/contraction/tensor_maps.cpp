@@ -118,9 +118,10 @@ void encode(const abi::MapFields &fields, const sylvite_device &device, abi::Ten
     const CUtensorMapDataType type = fields.element_bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
                                      : fields.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
                                                                  : CU_TENSOR_MAP_DATA_TYPE_UINT32;
-    // A box that takes half a line of the cache leaves the rest for the next step, and DRAM is slow to give halves.
+    // A box that takes part of a line of the cache leaves the rest for the next step, and DRAM is slow to give parts.
+    const bool takes_whole_lines = row_bytes == 128 && (fields.address | fields.strides[0]) % 128 == 0;
     const CUtensorMapL2promotion promotion =
-        row_bytes < 128 ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B : CU_TENSOR_MAP_L2_PROMOTION_NONE;
+        takes_whole_lines ? CU_TENSOR_MAP_L2_PROMOTION_NONE : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
     std::array<cuuint64_t, 5> extents{}, strides{};
     std::ranges::copy(fields.extents, extents.begin());
     std::ranges::copy(fields.strides, strides.begin());

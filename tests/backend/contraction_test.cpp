@@ -166,6 +166,9 @@ TEST_CASE_METHOD(Fixture, "an illegal schedule is told what to change") {
             [](TensorCores t) { t.tile(128, 128, 128).fast_accumulation(); });
     refuses(Sm::Ampere, product(), "need Sm::Hopper", [](TensorCores t) { t.tile(128, 128, 32).cluster(2, 1); });
     refuses(Sm::Ampere, product(), "multiples of 16 x 16", [](TensorCores t) { t.tile(128, 128, 32).warps(3, 1); });
+    refuses(Sm::Ampere, product(), "must be 16 or 32", [](TensorCores t) { t.tile(64, 16, 32).direct(); });
+    refuses(Sm::Hopper, product(), "only a tile", [](TensorCores t) { t.tile(16, 16, 32).split_k(2).direct(); });
+    refuses(Sm::Hopper, fp8_product(), "two 16-bit operands", [](TensorCores t) { t.tile(16, 16, 32).direct(); });
     refuses(Sm::Ada, product(), "sm_89 has 101376", [](TensorCores t) { t.tile(128, 256, 64).stages(3); });
 }
 

@@ -32,8 +32,9 @@ std::vector<Stage> load_in_cluster(const DrawnLaunch &launch, const abi::Operand
         const TileCoord coord = DenseScheduler<M, N, Cluster, 0, false>(tiles, {launch.cluster}).coord();
         stages[rank].first_row = coord.along(Tile::axis);
         issued_copies.clear();
-        TmaLoader<Tile, Cluster, MapSource<false>>(operand, {launch.cluster}, maps, coord)
-            .load(tile.data(), step, stages[rank].full);
+        TmaLoader<Tile, Cluster, MapSource<false>>(operand, {launch.cluster}, maps, coord).with_load([&](auto load) {
+            load(tile.data(), step, stages[rank].full);
+        });
         for (const IssuedCopy &copy : issued_copies) {
             const int height = static_cast<int>(fields[copy.map - operand.map].box[1]);
             REQUIRE((copy.to - tile.data()) % 1024 == 0); // The swizzle's period.
@@ -76,7 +77,7 @@ TEST_CASE("each block of a cluster receives its whole tile, and the very bytes t
         params.b.rows = static_cast<int>(launch.problem.n);
         params.a.format = launch.between(0, 1);
         params.b.format = launch.between(0, 1);
-        if (params.a.format == 1) launch.plan.width = M::size;
+        if (params.a.format == 1) launch.plan.width = planning::round_up(launch.plan.width, 64);
         const runtime::Piece all{{}, {launch.problem.m, launch.problem.n, 1, 1, 1}};
         const auto fields = runtime::describe_maps(params, {all, all, all}, launch.traits, launch.plan);
         const abi::SchedulerParams tiles = dense_tiles(launch.coverage(), launch.traits, launch.plan);

@@ -68,6 +68,26 @@ TEST_ON_BOTH(windows, "windows of one array can be operands and output") {
     CHECK_THROWS_WITH(matmul(window(0, 0), window(side, 0), window(0, side - 1)), ContainsSubstring("overlaps a"));
 }
 
+TEST_ON_BOTH(tiny_batches, "more tiny or thin products than the GPU has warps need no scratch memory") {
+    for (const auto &[count, m, n, k] : {std::array<int64_t, 4>{20000, 4, 4, 4}, {200, 1, 513, 37}}) {
+        Array a = integers(SYLVITE_BF16, {count, m, k}, memory, -2, 2, {.align = 1});
+        Array b = integers(SYLVITE_BF16, {count, n, k}, memory, -2, 1, {.align = 1});
+        Array out(SYLVITE_BF16, {count, m, n}, memory, {.align = 1});
+        Choice choice;
+        Options options;
+        options.choice = &choice;
+        matmul(a.tensor(), b.tensor().transposed(), out.tensor(), options);
+        const Values of_a = a.values(), of_b = b.values();
+        Values expected;
+        for (int64_t i = 0; i < count; i++)
+            std::ranges::copy(
+                product_of(std::span(of_a).subspan(i * m * k, m * k), std::span(of_b).subspan(i * n * k, n * k), m, n),
+                std::back_inserter(expected));
+        CHECK_THAT(out.mismatch(expected), Equals(""));
+        CHECK(choice.scratch_bytes == 0);
+    }
+}
+
 TEST_ON_BOTH(misaligned, "any pointer may be moved by one element") {
     for (Layout Product::*layout :
          {&Product::a_layout, &Product::b_layout, &Product::out_layout, &Product::side_layout}) {
@@ -123,7 +143,9 @@ TEST_ON_BOTH(by_pointers, "batches may be given by arrays of pointers") {
         options.choice = &choice;
         matmul_pointers(count, tensors[0], tensors[1].transposed(), tensors[2], options);
         for (const std::string &variant : variants_for(choice.pipeline, memory)) {
-            if (!variant.starts_with("sm_80") && !variant.ends_with("_devicemaps") && variant != "cpu") continue;
+            if (!variant.starts_with("sm_80") && !variant.ends_with("_devicemaps") && !variant.ends_with("_direct") &&
+                variant != "cpu")
+                continue;
             CAPTURE(variant, m, n, k);
             for (Array &out : matrices[2]) out.fill([](int64_t) { return NAN; });
             matmul_pointers(count, tensors[0], tensors[1].transposed(), tensors[2], forcing(variant));

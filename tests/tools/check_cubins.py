@@ -21,6 +21,8 @@ def output_of(*command: str) -> str:
 
 
 def expected_opcodes(variant: str, opcode: str) -> list[str]:
+    if variant.endswith("_direct"):
+        return [opcode]
     if opcode.endswith("GMMA"):
         return [opcode, "UTMALDG"]
     if opcode.startswith("UTC"):

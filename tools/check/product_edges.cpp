@@ -17,8 +17,9 @@ struct Tile {
     explicit Tile(const std::string &variant) {
         std::smatch found;
         const auto number = [&](int group) { return std::stoll(found[group]); };
-        if (std::regex_search(variant, found, std::regex(R"((\d+)x(\d+)x(\d+)_s(\d+))")))
-            std::tie(m, n, k, stages) = std::tuple(number(1), number(2), number(3), number(4));
+        if (std::regex_search(variant, found, std::regex(R"((\d+)x(\d+)x(\d+)_)")))
+            std::tie(m, n, k) = std::tuple(number(1), number(2), number(3));
+        if (std::regex_search(variant, found, std::regex(R"(_s(\d+))"))) stages = number(1);
         if (std::regex_search(variant, found, std::regex(R"(_(c|upto)(\d+)x(\d+))")))
             std::tie(cluster_shrinks, cluster_m, cluster_n) = std::tuple(found[1] == "upto", number(2), number(3));
         if (std::regex_search(variant, found, std::regex(R"(_split(\d+))"))) max_splits = number(1);
@@ -46,7 +47,10 @@ std::string random_plan(const std::string &variant, Tile &tile, bool narrows, Ra
             *side >>= random.below(std::bit_width(static_cast<uint64_t>(*side)));
     std::string name = variant + random_split(variant, tile, random);
     if (tile.narrowest > 0) {
-        if (narrows) tile.width() -= tile.step * (1 + random.below((tile.width() - tile.narrowest) / tile.step));
+        const int64_t widest = tile.width();
+        if (narrows) tile.width() -= tile.step * (1 + random.below((widest - tile.narrowest) / tile.step));
+        // A transposed operand takes only these widths.
+        if (random.one_in(4)) tile.width() = std::min((tile.width() + 63) / 64 * 64, widest);
         name += concat("/w", tile.width());
     }
     return tile.cluster_shrinks ? concat(name, "/c", tile.cluster_m, "x", tile.cluster_n) : name;

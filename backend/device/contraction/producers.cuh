@@ -1,5 +1,5 @@
-// The warpgroup that feeds a warp-specialised kernel. Two warps issue TMA, one for each operand since an issue takes
-// some 200 cycles, and two helper warps compute the scales along k and the epilogue's broadcasts.
+// The warpgroup that feeds a warp-specialised kernel. Two warps issue TMA, one for each operand, and two helper warps
+// compute the scales along k and the epilogue's broadcasts.
 #pragma once
 #include "contraction/parts.cuh"
 #include "tile/stages.cuh"
@@ -34,10 +34,11 @@ struct Producers {
 
     INLINE Stages stages() const { return {parts.p.stages, tiles, storage.control}; }
 
-    /// Several warps share the work, since the first load waits for it. Each lane that passes scales or broadcasts
-    /// arrives for itself, since racecheck does not follow an arrival that stands for a whole warp.
+    /// Several warps share the work, and not those that load, since the first load waits for both. Each lane that
+    /// passes scales or broadcasts arrives for itself, since racecheck does not follow an arrival that stands for a
+    /// whole warp.
     INLINE void init(int stage_releases, int epilogue_warps, int other_writers = 0) const {
-        if (threadIdx.x == 32) {
+        if (threadIdx.x == 128) {
             storage.control.ring.init_full(2 + (Stages::has_scales ? 32 : 0) + other_writers);
             publish_barriers();
         }
@@ -53,13 +54,13 @@ struct Producers {
 
     static INLINE void prefetch_maps(const ContractionParams &p) {
         if constexpr (Maps::on_device) return;
-        if (threadIdx.x == 0 && p.k > 0) {
+        if (threadIdx.x == 160 && p.k > 0) {
             prefetch_map(p.a.map[0]);
             prefetch_map(p.b.map[0]);
             if (p.a.boxes[1].map != 0) prefetch_map(p.a.map[1]);
             if (p.b.boxes[1].map != 0) prefetch_map(p.b.map[1]);
         }
-        if (threadIdx.x == 160 && p.out.store == Store::by_tma) {
+        if (threadIdx.x == 128 && p.out.store == Store::by_tma) {
             prefetch_map(p.out.map[0]);
             if (Schedule::has_window && p.out.uses_window) prefetch_map(p.out.map[1]);
         }
@@ -71,14 +72,16 @@ struct Producers {
         if (warp == 1) prefetch_operand<Columns>();
     }
 
-    /// Runs the role of `warp`, 0 to 3.
-    INLINE void run(int warp) const {
+    /// Runs the role of `warp`, 0 to 3. Each calls `meet`, after which the barriers are ready, as late as it can.
+    template <class Meet>
+    INLINE void run(int warp, Meet meet) const {
         if (warp == 0) {
-            load_operand<Rows>();
+            load_operand<Rows>(meet);
         } else if (warp == 1) {
-            load_operand<Columns>();
-        } else if constexpr (Stages::has_scales || feed_epilogue) {
-            help(warp - 2);
+            load_operand<Columns>(meet);
+        } else {
+            meet();
+            if constexpr (Stages::has_scales || feed_epilogue) help(warp - 2);
         }
         __syncwarp();
     }
@@ -107,26 +110,35 @@ private:
     INLINE void prefetch_operand() const {
         if constexpr (Maps::on_device) return;
         const OperandParams &operand = parts.template operand<Tile>();
+        if (operand.prefetch_steps == 0) return;
         const auto scheduler = parts.scheduler();
         const StepRange steps = scheduler.steps();
         const Maps maps;
         const Loader<Tile> loader(operand, parts.cluster(), maps, scheduler.coord());
-#pragma unroll 1
-        for (int step = 0; step < min(steps.count, operand.prefetch_steps); step++)
-            if (is_elected_lane()) loader.prefetch(steps.first + step);
+        loader.prefetch({steps.first, min(steps.count, operand.prefetch_steps)});
     }
 
-    template <class Tile>
-    INLINE void load_operand() const {
+    template <class Tile, class Meet>
+    INLINE void load_operand(Meet meet) const {
         const OperandParams &operand = parts.template operand<Tile>();
         PipelineState state = stages().start();
         Maps maps;
         for (auto scheduler = parts.scheduler(); scheduler.has_tile(); scheduler.advance()) {
             const TileCoord coord = scheduler.coord();
             const Loader<Tile> loader(operand, parts.cluster(), maps, coord);
-            wait_for_previous_kernel();
-            maps.template acquire<Tile::parts>(operand, coord.batch);
-            stages().fill(loader, scheduler.steps(), state);
+            const auto start = [&]() INLINE_LAMBDA {
+                if (!scheduler.is_first()) return;
+                meet();
+                wait_for_previous_kernel();
+            };
+            if constexpr (Maps::on_device) {
+                start();
+                maps.template acquire<Tile::parts>(operand, coord.batch);
+            }
+            loader.with_load([&](auto load) INLINE_LAMBDA {
+                if constexpr (!Maps::on_device) start();
+                stages().template fill<Tile>(load, scheduler.steps(), state);
+            });
         }
     }
 
@@ -149,4 +161,14 @@ private:
             }
         }
     }
+};
+
+/// The shared memory of a kernel that takes one tile.
+template <class Parts>
+struct OneTileShared {
+    union {
+        typename Producers<Parts>::Stages::Tiles tiles;
+        typename Parts::AccumulatorTile accumulator;
+    };
+    typename Producers<Parts>::Storage producers;
 };

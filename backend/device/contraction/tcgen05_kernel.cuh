@@ -44,7 +44,7 @@ struct Tcgen05Kernel {
 
         if (warp < 4) {
             give_up_registers<Schedule::producer_registers>();
-            producers.run(warp);
+            producers.run(warp, [] {});
         } else if (warp < multiplying_warp) {
             take_registers<Schedule::consumer_registers>();
             producers.prefetch_first_steps(warp - 4);

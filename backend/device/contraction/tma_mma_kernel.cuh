@@ -13,13 +13,7 @@ struct TmaMmaKernel {
     using Multiplier = MmaMultiplier<Rows, Columns, Schedule::mma>;
     static constexpr int consumer_threads = Multiplier::threads, consumers_barrier = 1;
 
-    struct Shared {
-        union {
-            typename Stages::Tiles tiles;
-            typename Parts::AccumulatorTile accumulator;
-        };
-        typename Producers::Storage producers;
-    };
+    using Shared = OneTileShared<Parts>;
     static_assert(sizeof(Shared) <= Schedule::shared_bytes);
 
     static INLINE void run(const ContractionParams &p, const Algorithm &algorithm) {
@@ -32,7 +26,7 @@ struct TmaMmaKernel {
         producers.init(consumer_threads / 32, consumer_threads / 32);
         __syncthreads();
         let_next_kernel_start();
-        if (warp < 4) return producers.run(warp);
+        if (warp < 4) return producers.run(warp, [] {});
 
         const TileCoord coord = parts.scheduler().coord();
         Multiplier multiplier(warp - 4);

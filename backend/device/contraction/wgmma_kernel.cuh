@@ -29,8 +29,7 @@ struct WgmmaKernel {
                                        WgmmaShape{.blocks = blocks,
                                                   .promotes = Schedule::promotes,
                                                   .hides_clearing = ping_pong || !persistent,
-                                                  .pauses = Schedule::defers_outputs,
-                                                  .narrows_transposed_rows = transposes}>;
+                                                  .pauses = Schedule::defers_outputs}>;
     using Sink = Either<transposes,
                         TransposingStore<Output, typename Producers::Maps,
                                          TransposingStoreShape{.blocks = blocks,
@@ -52,13 +51,7 @@ struct WgmmaKernel {
         typename Producers::Storage producers;
         SplitExchange<has_exchange ? consumer_warps : 1> exchange;
     };
-    struct OneTileShared {
-        union {
-            typename Stages::Tiles tiles;
-            typename Parts::AccumulatorTile accumulator;
-        };
-        typename Producers::Storage producers;
-    };
+    using OneTileShared = ::OneTileShared<Parts>;
     using Shared = Either<persistent, PersistentShared, OneTileShared>;
     static_assert(sizeof(Shared) <= Schedule::shared_bytes);
 
@@ -72,16 +65,19 @@ struct WgmmaKernel {
         Producers::prefetch_maps(p);
         producers.init(Stages::releases(cluster, warps_per_tile), warps_per_tile);
         if constexpr (has_exchange)
-            if (threadIdx.x == 128) shared.exchange.init();
-        __syncthreads();
-        if (cluster.blocks() > 1) meet_cluster();
-        let_next_kernel_start();
+            if (threadIdx.x == 224) shared.exchange.init();
+        const auto meet_at_start = [&]() INLINE_LAMBDA {
+            sync_threads(0, 128 + consumer_threads);
+            if (cluster.blocks() > 1) meet_cluster();
+            let_next_kernel_start();
+        };
 
         if (warp < 4) {
             if constexpr (Schedule::producer_registers > 0) give_up_registers<Schedule::producer_registers>();
-            producers.run(warp);
+            producers.run(warp, meet_at_start);
             if (cluster.splits_k()) meet_cluster();
         } else {
+            meet_at_start();
             if constexpr (Schedule::producer_registers > 0) take_registers<Schedule::consumer_registers>();
             producers.prefetch_first_steps(warp - 4);
             wait_for_previous_kernel();

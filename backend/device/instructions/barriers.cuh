@@ -2,6 +2,16 @@
 #pragma once
 #include "instructions/grid.cuh"
 
+/// A barrier in any block of the cluster.
+struct RemoteBarrier {
+    u32 address;
+
+    INLINE RemoteBarrier after(int barriers) const { return {address + barriers * u32(sizeof(u64))}; }
+    INLINE void arrive() const {
+        asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
+    }
+};
+
 struct Barrier {
     u64 state;
 
@@ -15,12 +25,12 @@ struct Barrier {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes)
                      : "memory");
     }
-    INLINE void arrive_in(int rank) {
-        asm volatile("{.reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
-                     " mbarrier.arrive.shared::cluster.b64 _, [remote];}" ::"r"(shared_address(this)),
-                     "r"(rank)
-                     : "memory");
+    INLINE RemoteBarrier in_block(int rank) const {
+        u32 address;
+        asm volatile("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(this)), "r"(rank));
+        return {address};
     }
+    INLINE void arrive_in(int rank) { in_block(rank).arrive(); }
     /// Writes a word to block `rank`, and counts its bytes on this barrier there.
     INLINE void send(u32 *to, u32 word, int rank) {
         asm volatile("{.reg .b32 to, done; mapa.shared::cluster.u32 to, %0, %3; mapa.shared::cluster.u32 done, %2, %3;"

@@ -8,10 +8,15 @@ INLINE u32 shared_address(const void *pointer) {
     return u32(__cvta_generic_to_shared(pointer));
 }
 
-/// The block's dynamic shared memory. Without the shuffle, inner loops would work its address out again and again.
+/// A value that every lane has. Without the shuffle, inner loops would work it out again and again.
+INLINE u32 hoisted(u32 value) {
+    return __shfl_sync(~0u, value, 0);
+}
+
+/// The block's dynamic shared memory.
 template <class Layout>
 INLINE Layout &shared_memory_as() {
-    const u32 address = __shfl_sync(~0u, shared_address(dynamic_shared), 0);
+    const u32 address = hoisted(shared_address(dynamic_shared));
     return *static_cast<Layout *>(__builtin_assume_aligned(__cvta_shared_to_generic(address), 1024));
 }
 

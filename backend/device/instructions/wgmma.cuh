@@ -12,6 +12,12 @@ struct WgmmaTile {
 
     INLINE explicit WgmmaTile(const u8 *tile)
         : descriptor(sylvite::abi::wgmma_tile_descriptor(shared_address(tile), transposed)) {}
+    /// The tile that lies this many times 16 bytes further on. That changes only the low word.
+    INLINE WgmmaTile after(u32 sixteens) const {
+        WgmmaTile moved = *this;
+        moved.descriptor = descriptor >> 32 << 32 | u32(u32(descriptor) + sixteens);
+        return moved;
+    }
     /// The part that one instruction reads: `block` counts 64 rows, and `slice` 32 bytes of k.
     INLINE u64 at(int block, int slice) const { return descriptor + block * (8192 >> 4) + slice * slice_step; }
 };

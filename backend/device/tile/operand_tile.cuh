@@ -15,6 +15,7 @@ template <class First, class Second = First>
 struct Formats {
     using Usual = First;
     static constexpr int element_bytes = sizeof(typename First::Element);
+    static constexpr bool may_be_transposed = Second::transposed;
 
     template <class Body>
     static INLINE void with(int format, Body body) {

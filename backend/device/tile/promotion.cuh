@@ -28,12 +28,13 @@ struct FragmentScales {
                         float *accumulator) const {
         EACH (i, columns / 2) {
             const int block_of_8 = first_column / 8 + i / 4;
-            float scale = Stages::has_scales ? of[block][i / 2 % halves][block_of_8 * 8 / span] : 1.0f;
+            float scale = of[block][i / 2 % halves][block_of_8 * 8 / span];
             if constexpr (per_column) {
                 const float2 pair = scales.of_column_pair(block_of_8);
                 scale *= i % 2 ? pair.y : pair.x;
             }
-            accumulator[first_column / 2 + i] = fmaf(products[i], scale, accumulator[first_column / 2 + i]);
+            float &total = accumulator[first_column / 2 + i];
+            total = Stages::has_scales ? fmaf(products[i], scale, total) : total + products[i];
         }
     }
 };

@@ -25,24 +25,15 @@ public:
             for (u32 index = 0; index < subtiles; index++)
                 if (sink.uses(index)) epilogue.fold_maximum(rolled(index), largest.value);
         }
-        if (!Epilogue::is_light || !operands_hold_runs(coord)) {
+        if constexpr (Epilogue::is_light && Sink::has_tma) {
+            // The unrolled code has only the usual way of storing, since jumps over others miss the instruction cache.
+            if (out.p.store == Store::by_tma && operands_hold_runs(coord)) return finish_unrolled(coord, unrolled);
+        }
 #pragma unroll 1
-            for (u32 index = 0; index < subtiles; index++) {
-                typename Sink::Results results;
-                if (sink.uses(index)) epilogue.finish(rolled(index), results);
-                sink.put(coord, index, results);
-            }
-        } else if constexpr (Epilogue::is_light) {
-            // The arithmetic of several subtiles comes first, with no branch or barrier to keep its loads apart.
-            EACH (group, divide_up(subtiles, at_once)) {
-                const int first = group * at_once, count = at_most(at_once, subtiles - first);
-                typename Sink::Results results[at_once];
-                EACH (i, at_once)
-                    if (i < count && (at_once > 1 || sink.uses(first + i)))
-                        epilogue.finish(unrolled(first + i), results[i]);
-                EACH (i, at_once)
-                    if (i < count) sink.put_or_hold(coord, first + i, results[i]);
-            }
+        for (u32 index = 0; index < subtiles; index++) {
+            typename Sink::Results results = {};
+            if (sink.uses(index)) epilogue.finish(rolled(index), results);
+            sink.template put<false>(coord, index, results);
         }
     }
 
@@ -61,11 +52,29 @@ private:
         const int least = Epilogue::aux_operands > 0 && Layout::columns == 32 ? 64 / Layout::size : 1;
         // A long epilogue has registers for all its results only while they are few.
         const bool has_room = Epilogue::is_brief || (is_alone && outputs * Epilogue::products <= 128);
-        if (!has_room || Output::M::narrows || Output::N::narrows) return least;
+        if (!has_room) return least;
+        if (Output::M::narrows || Output::N::narrows) return at_least(64 / Layout::columns, least);
         const bool loads_much = Epilogue::n_broadcasts > 1 && outputs > 96;
         return at_least(loads_much ? 32 / Layout::size : subtiles, least);
     }
     static constexpr int at_once = subtiles_at_once();
+
+    /// The arithmetic of several subtiles comes first, with no branch or barrier to keep its loads apart.
+    template <class SubtileAt>
+    INLINE void finish_unrolled(const TileCoord &coord, SubtileAt subtile_at) {
+        EACH (group, divide_up(subtiles, at_once)) {
+            const int first = group * at_once, count = at_most(at_once, subtiles - first);
+            typename Sink::Results results[at_once] = {}; // If left undefined, they would hold registers for good.
+            bool is_used = false;
+            EACH (i, at_once) is_used |= i < count && sink.uses(first + i);
+            if (is_used) {
+                EACH (i, at_once)
+                    if (i < count) epilogue.finish(subtile_at(first + i), results[i]);
+            }
+            EACH (i, at_once)
+                if (i < count) sink.put_or_hold(coord, first + i, results[i]);
+        }
+    }
 
     /// Whether this tile can load every auxiliary operand by whole runs, with no test of its edges.
     INLINE bool operands_hold_runs(const TileCoord &coord) const {

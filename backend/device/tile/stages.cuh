@@ -58,43 +58,56 @@ struct OperandStages {
     INLINE Ring<shape.most> &ring() const { return control.ring; }
     INLINE Scales &scales(PipelineState state) const { return control.scales[has_scales ? state.index : 0]; }
 
+    INLINE int pitch() const { return are_resized ? p.pitch : Rows::bytes + Columns::bytes; }
+
     template <class Tile>
     INLINE u8 *tile(PipelineState state) const {
-        const int pitch = are_resized ? p.pitch : Rows::bytes + Columns::bytes;
         const int row_bytes = are_resized ? p.row_bytes : Rows::bytes;
-        return tiles.bytes + state.index * pitch + (same<Tile, Rows> ? 0 : row_bytes);
+        return tiles.bytes + state.index * pitch() + (same<Tile, Rows> ? 0 : row_bytes);
     }
 
     /// Loads one operand for these steps. The whole warp runs the loop, which keeps its values in uniform registers.
-    template <class Loader>
-    INLINE void fill(const Loader &loader, StepRange steps, PipelineState &state) const {
+    template <class Tile, class Load>
+    INLINE void fill(Load load, StepRange steps, PipelineState &state) const {
 #pragma unroll 1
         for (int step = steps.first; step < steps.first + steps.count; step++, state.advance()) {
             ring().wait_empty(state);
-            if (is_elected_lane()) loader.load(tile<typename Loader::Tile>(state), step, ring().full[state.index]);
+            if (is_elected_lane()) load(tile<Tile>(state), step, ring().full[state.index]);
         }
     }
 
-    /// How many arrivals `release` makes on a block's barrier, if this many warps of each block call it.
+    /// How many arrivals a release makes on a block's barrier, if this many warps of each block take part.
     template <class Cluster>
     static INLINE int releases(Cluster cluster, int warps) {
         return warps * (cluster.blocks() + (has_scales ? 31 : 0));
     }
 
-    /// Tells every block that fills this stage that this warp has read it.
+    /// Tells every block that fills a stage that this warp has read it. Each lane tells one, or none.
     template <class Cluster>
-    INLINE void release(Cluster cluster, int index) const {
-        Barrier &empty = ring().empty[index];
-        if constexpr (has_scales) { // Each lane arrives here, for racecheck's sake. Other blocks write no scales.
-            empty.arrive();
-            if (lane_index() < cluster.blocks() - 1)
-                empty.arrive_in(cluster.first_sharer() + (cluster.rank() ^ (lane_index() + 1)));
-        } else if constexpr (Cluster::most_blocks == 1) {
-            if (lane_index() == 0) empty.arrive();
-        } else {
-            if (lane_index() < cluster.blocks()) empty.arrive_in(cluster.first_sharer() + lane_index());
+    class Releaser {
+    public:
+        INLINE Releaser(const OperandStages &stages, Cluster cluster) : empty(stages.ring().empty) {
+            // With scales each lane arrives at its own block too, for racecheck's sake. Other blocks write no scales.
+            const int other = lane_index() + has_scales;
+            tells = other < cluster.blocks();
+            if constexpr (Cluster::most_blocks > 1)
+                remote = empty->in_block(cluster.first_sharer() + (tells ? cluster.rank() ^ other : 0));
         }
-    }
+
+        INLINE void release(int index) const {
+            if constexpr (has_scales) empty[index].arrive();
+            if constexpr (Cluster::most_blocks > 1) {
+                if (tells) remote.after(index).arrive();
+            } else if constexpr (!has_scales) {
+                if (tells) empty[index].arrive();
+            }
+        }
+
+    private:
+        Barrier *empty;
+        RemoteBarrier remote;
+        bool tells;
+    };
 
 private:
     static constexpr bool are_resized = Columns::Side::narrows;

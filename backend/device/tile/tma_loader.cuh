@@ -5,85 +5,127 @@
 #include "tile/tensor_maps.cuh"
 
 /// For one tile of the output.
-template <class AnyTile, class Cluster, class Maps>
+template <class Tile, class Cluster, class Maps>
 class TmaLoader {
 public:
-    using Tile = AnyTile;
-
     INLINE TmaLoader(const OperandParams &operand, Cluster cluster, const Maps &maps, const TileCoord &coord)
         : operand(operand), cluster(cluster), maps(maps), first(Tile::first_in_view(operand, coord)),
           batch(Tile::batch_in_view(operand, coord)),
-          boxes(operand.boxes[has_edge_boxes && coord.along(Tile::axis) >= operand.edge_row]) {
+          boxes(operand.boxes[has_edge_boxes && coord.along(Tile::axis) >= operand.edge_row]),
+          is_past_edge(Cluster::most_blocks > 1 && coord.along(Tile::axis) >= operand.rows) {
         // A broadcast dimension has one element in the map.
         EACH (d, max_batch_dims) batch.at[d] = operand.view[0].batch_stride[d] ? batch.at[d] : 0;
-        // A cluster may reach past the edge. What its stages then hold only reaches outputs that are dropped.
-        if (Cluster::most_blocks > 1 && coord.along(Tile::axis) >= operand.rows) boxes.bytes = 0;
     }
 
-    /// One lane calls each of these.
-    INLINE void load(u8 *tile, int step, Barrier &done) const {
-        done.arrive_expecting(boxes.bytes);
-        for_each_box(step, [&](int offset, const TensorMap &map, Corner corner) {
+    /// Calls `loop(load)`, in which one lane calls `load(tile, step, done)`. A warp runs an instruction every few
+    /// cycles, and a step may last only 250, so all that the steps have in common is settled before the loop.
+    template <class Loop>
+    INLINE void with_load(Loop loop) const {
+        if (is_past_edge) return loop([](u8 *, int, Barrier &done) INLINE_LAMBDA { done.arrive(); });
+        with_copies([&](const auto &copies) INLINE_LAMBDA {
+            const auto loop_with = [&](auto copy) INLINE_LAMBDA {
+                loop([&](u8 *tile, int step, Barrier &done) INLINE_LAMBDA {
+                    done.arrive_expecting(boxes.bytes);
+                    copies.for_each(step, [&](int offset, const TensorMap &map, Corner corner) INLINE_LAMBDA {
+                        copy(tile + (Tile::is_halved ? offset % Tile::bytes : offset), map, corner, done);
+                    });
+                });
+            };
             if (Tile::is_halved || sharers() == 1) {
-                tma_load<rank>(tile + (Tile::is_halved ? offset % Tile::bytes : offset), map, corner, done, policy());
+                loop_with([&](u8 *to, const TensorMap &map, Corner corner, Barrier &done)
+                              INLINE_LAMBDA { tma_load<rank>(to, map, corner, done, policy()); });
             } else {
-                tma_multicast<rank>(tile + offset, map, corner, done, policy(), cluster.sharer_mask(Tile::axis));
+                const u16 receivers = hoisted(cluster.sharer_mask(Tile::axis));
+                loop_with([&](u8 *to, const TensorMap &map, Corner corner, Barrier &done)
+                              INLINE_LAMBDA { tma_multicast<rank>(to, map, corner, done, policy(), receivers); });
             }
         });
     }
 
-    INLINE void prefetch(int step) const {
-        for_each_box(step,
-                     [&](int, const TensorMap &map, Corner corner) { tma_prefetch<rank>(map, corner, policy()); });
+    /// Brings some steps into L2.
+    INLINE void prefetch(StepRange steps) const {
+        if (is_past_edge) return;
+        with_copies([&](const auto &copies) INLINE_LAMBDA {
+#pragma unroll 1
+            for (int step = steps.first; step < steps.first + steps.count; step++)
+                if (is_elected_lane())
+                    copies.for_each(step, [&](int, const TensorMap &map, Corner corner)
+                                              INLINE_LAMBDA { tma_prefetch<rank>(map, corner, policy()); });
+        });
     }
 
 private:
     static constexpr int rank = 2 + Tile::batch_dims;
     static constexpr bool has_edge_boxes = Tile::parts == 1 && !Tile::is_halved;
 
+    /// This block's boxes for one step, which differ from the next step's only in k.
+    template <int most, bool transposed>
+    struct Copies {
+        struct Copy {
+            int offset; // In the tile.
+            const TensorMap *map;
+            int row;
+        } all[most];
+        int count, first_k;
+        Batch batch;
+
+        template <class Visit>
+        INLINE void for_each(int step, Visit visit) const {
+            const int k = first_k + step * Tile::k;
+            EACH (i, most) {
+                if (i > 0 && i >= count) break;
+                const int inner = transposed ? all[i].row : k, outer = transposed ? k : all[i].row;
+                visit(all[i].offset, *all[i].map, {{inner, outer, batch.at[0], batch.at[1], batch.at[2]}});
+            }
+        }
+    };
+
     INLINE int sharers() const { return cluster.sharers(Tile::axis); }
     INLINE int share() const { return cluster.rank_among_sharers(Tile::axis); }
     INLINE u64 policy() const { return u64(operand.policy); }
 
-    template <class Visit>
-    INLINE void for_each_box(int step, Visit visit) const {
-        if (Cluster::most_blocks > 1 && boxes.bytes == 0) return;
-        if (Tile::element_bytes == 2 && operand.format == 1) {
-            for_each_transposed_box(step * Tile::k, visit);
-        } else if constexpr (Tile::parts == 1) {
+    template <class Body>
+    INLINE void with_copies(Body body) const {
+        if constexpr (Tile::Formats::may_be_transposed)
+            if (operand.format == 1) return body(transposed_copies());
+        body(k_major_copies());
+    }
+
+    INLINE auto k_major_copies() const {
+        const int count = sharers() == 1 ? Tile::parts : 1;
+        Copies<Tile::parts, false> copies = {{}, count, 0, batch};
+        if constexpr (Tile::parts == 1) {
             // Shares are whole groups of 8 rows, so the last may overlap the one before it.
             const int row = sharers() == 1 ? 0 : min(share() * boxes.height, boxes.span - boxes.height);
-            visit(row * Tile::row_bytes, maps.of(operand, boxes.map), corner(step * Tile::k, first + row));
+            copies.all[0] = {row * Tile::row_bytes, &maps.of(operand, boxes.map), first + row};
         } else {
-            const int per_sharer = sharers() == 1 ? Tile::parts : 1;
             EACH (i, Tile::parts) {
-                if (i == per_sharer) break;
-                const int row = (share() * per_sharer + i) * boxes.height;
-                visit(row * Tile::row_bytes, maps.of(operand, u32(row) / Tile::part_size),
-                      corner(step * Tile::k, first + u32(row) % Tile::part_size));
+                const u32 row = (share() * count + i) * boxes.height;
+                copies.all[i] = {int(row * Tile::row_bytes), &maps.of(operand, row / Tile::part_size),
+                                 int(first + row % Tile::part_size)};
             }
         }
+        return copies;
     }
 
     /// These are 64 rows wide, and the sharers split them along k, unless each has its own half.
-    template <class Visit>
-    INLINE void for_each_transposed_box(int k, Visit visit) const {
-        constexpr int count = Tile::bytes / Tile::row_bytes / 64;
+    INLINE auto transposed_copies() const {
+        constexpr int most = Tile::bytes / Tile::row_bytes / 64;
         const int depth = Tile::is_halved ? 0 : share() * boxes.height;
-        EACH (box, count) {
-            const int row = (Tile::is_halved ? share() * count + box : box) * 64;
-            if (has_edge_boxes && box > 0 && row >= boxes.span) break;
-            visit(row * Tile::row_bytes + depth * 128, maps.of(operand, row / Tile::part_size),
-                  corner(first + row % Tile::part_size, k + depth));
+        Copies<most, true> copies = {{}, has_edge_boxes ? boxes.span / 64 : most, depth, batch};
+        EACH (i, most) {
+            const int row = (Tile::is_halved ? share() * most + i : i) * 64;
+            copies.all[i] = {row * Tile::row_bytes + depth * 128, &maps.of(operand, row / Tile::part_size),
+                             first + row % Tile::part_size};
         }
+        return copies;
     }
-
-    INLINE Corner corner(int inner, int outer) const { return {{inner, outer, batch.at[0], batch.at[1], batch.at[2]}}; }
 
     const OperandParams &operand;
     const Cluster cluster;
     const Maps &maps;
     const int first;
     Batch batch;
-    sylvite::abi::Boxes boxes;
+    const sylvite::abi::Boxes boxes;
+    const bool is_past_edge; // A cluster may reach there. What its stages then hold only reaches dropped outputs.
 };

@@ -1,18 +1,9 @@
 // A sink for fragments whose rows lie along n. A warp has only 16 of n, too few for a line of the cache, so a
 // warpgroup turns its 64 in shared memory together.
 #pragma once
-#include "tile/fragment.cuh"
 #include "tile/output_chunk.cuh"
+#include "tile/subtile_layouts.cuh"
 #include "tile/tensor_maps.cuh"
-
-template <int width>
-struct RowsAlongN : Fragment<width> {
-    static constexpr int run_m = 2, run_n = 1;
-    static constexpr int m(int i) { return Fragment<width>::column(i); }
-    static constexpr int n(int i) { return Fragment<width>::row(i); }
-    template <class T>
-    static constexpr int loaded_run = 1;
-};
 
 struct TransposingStoreShape {
     int blocks;  // A warpgroup's runs of 64 rows in each tile.
@@ -29,12 +20,17 @@ public:
     /// As short as the finest narrowing, so that no box need be cut.
     using Chunk = OutputChunk<typename Output::Element, 8, shape.chunk_n>;
     using Buffers = Chunk[shape.buffers][shape.round / 8][64 / shape.chunk_n];
+    static constexpr bool has_tma = true;
     static constexpr int subtiles_per_block = Output::M::size / Layout::columns;
     static constexpr int subtiles = shape.blocks * subtiles_per_block;
 
     /// `first_row` is this warp's, and `barrier` the warpgroup's own.
     INLINE TransposingStore(Output out, Buffers &buffers, int first_row, int barrier)
-        : out(out), buffers(buffers), warp(first_row / 16 % 4), first_row(first_row), barrier(barrier) {}
+        : out(out), buffers(buffers), warp(first_row / 16 % 4), first_row(first_row), barrier(barrier) {
+        const int lane = lane_index();
+        // Without the shuffle, each round would work this out again.
+        matrix_row = __shfl_sync(~0u, int(at(lane / 16, lane % 8, warp * 16 + lane / 8 % 2 * 8) - at(0, 0, 0)), lane);
+    }
 
     /// The part of the next tile that this block stores. It begins with a subtile.
     ColumnRange range;
@@ -49,16 +45,17 @@ public:
     INLINE int reach_n() const { return Output::N::size; }
 
     /// A tile's subtiles must come in order, from all four warps.
+    template <bool is_by_tma>
     INLINE void put(const TileCoord &coord, u32 subtile, const Results &results) {
         const int column = column_of(subtile), in_round = u32(column) % shape.round, first = column - in_round;
         if (first >= range.end || first + shape.round <= range.begin) return;
         if (in_round == 0) claim_buffer();
-        if (uses(subtile)) stage(results, in_round);
+        stage(results, in_round);
         if (in_round + Layout::columns == shape.round || column + Layout::columns == Output::M::size)
-            send(coord, first, first_row - warp * 16 + subtile / subtiles_per_block * 64);
+            send<is_by_tma>(coord, first, first_row - warp * 16 + subtile / subtiles_per_block * 64);
     }
     INLINE void put_or_hold(const TileCoord &coord, int subtile, const Results &results) {
-        put(coord, subtile, results);
+        put<true>(coord, subtile, results);
     }
     INLINE void flush() {}
     INLINE void close() { wait_for_tma_stores<0>(); }
@@ -72,9 +69,8 @@ private:
     }
 
     INLINE void stage(const Results &results, u32 first) const {
-        const int lane = lane_index();
         if constexpr (Output::element_bytes == 2) {
-            store_matrices<true>(at(first / 8 + lane / 16, lane % 8, warp * 16 + lane / 8 % 2 * 8), results.word);
+            store_matrices<true>(buffers[current][first / 8][0].bytes + matrix_row, results.word);
         } else {
             using Element = typename Output::Element;
             EACH (i, Layout::size)
@@ -91,11 +87,12 @@ private:
     }
 
     /// The warps take the round's strips in turn.
+    template <bool is_by_tma>
     INLINE void send(const TileCoord &coord, int first_column, int first_n) {
         const int n = coord.n + first_n;
         fence_before_tma();
         sync_threads(barrier, 128);
-        if (__builtin_expect(out.p.store == Store::by_tma, true)) {
+        if (is_by_tma || out.p.store == Store::by_tma) {
             maps.template acquire<1>(out.p, coord.batch);
             if (is_elected_lane()) {
                 EACH (i, divide_up(strips, 4)) {
@@ -130,5 +127,6 @@ private:
     Buffers &buffers;
     const int warp, first_row, barrier;
     u32 current = 0;
+    int matrix_row; // Where in a subtile's two strips this lane's row of stmatrix lies.
     Maps maps;
 };

@@ -1,44 +1,9 @@
 // A sink for fragments whose rows lie along m. Each warp sends its outputs through a small buffer of its own, so no
 // warp waits for another.
 #pragma once
-#include "tile/fragment.cuh"
 #include "tile/output_chunk.cuh"
+#include "tile/subtile_layouts.cuh"
 #include "tile/tensor_maps.cuh"
-
-/// Word j of a quad's lane i becomes word i of its lane j.
-INLINE void transpose_in_quad(u32 (&words)[4]) {
-    EACH (stage, 2)
-        EACH (low, 4) {
-            const int bit = 1 << stage, high = low | bit;
-            if (low == high) continue;
-            const bool keeps_high = lane_index() & bit;
-            const u32 got = __shfl_xor_sync(~0u, keeps_high ? words[low] : words[high], bit);
-            words[low] = keeps_high ? got : words[low];
-            words[high] = keeps_high ? words[high] : got;
-        }
-}
-
-template <int width>
-struct RowsAlongM : Fragment<width> {
-    static constexpr int run_m = 1, run_n = 2;
-    static constexpr int m(int i) { return Fragment<width>::row(i); }
-    static constexpr int n(int i) { return Fragment<width>::column(i); }
-
-    /// Loading pairs would take so many requests that L1 could not hold them. So each lane of a quad loads a block of
-    /// 8 columns, and they exchange pairs.
-    template <class T>
-    static constexpr int loaded_run = sizeof(T) == 2 && width == 32 ? 8 : run_n;
-
-    /// `upper` and `lower` are the lane's own first pair, in each of its rows.
-    template <class T>
-    static INLINE void load_by_quads(const T *upper, const T *lower, T (&to)[width / 2]) {
-        EACH (half, 2) {
-            Packed<2, 8> pairs = *reinterpret_cast<const Packed<2, 8> *>((half ? lower : upper) + lane_index() % 4 * 6);
-            transpose_in_quad(pairs.word);
-            EACH (i, 8) to[i / 2 * 4 + half * 2 + i % 2] = pairs.get<T>(i);
-        }
-    }
-};
 
 struct WarpStoreShape {
     int blocks, block_pitch; // A warp's runs of 16 rows in each tile, and how far apart they lie.
@@ -54,6 +19,7 @@ public:
     using Results = Packed<Output::element_bytes, Layout::size>;
     using Chunk = OutputChunk<typename Output::Element, 16, shape.chunk_n>;
     using Buffers = Chunk[shape.buffers];
+    static constexpr bool has_tma = true;
     static constexpr int subtiles_per_block = Output::N::size / Layout::columns;
     static constexpr int subtiles = shape.blocks * subtiles_per_block;
 
@@ -72,20 +38,24 @@ public:
     INLINE int reach_n() const { return divide_up(out.used_n(), Layout::columns) * Layout::columns; }
 
     /// A tile's subtiles must come in order.
+    template <bool is_by_tma>
     INLINE void put(const TileCoord &coord, u32 subtile, const Results &results) {
         const u32 column = column_of(subtile), in_chunk = column % shape.chunk_n;
         const u32 chunk = subtile / subtiles_per_block * chunks_per_block + column / shape.chunk_n;
         const u32 in_group = chunk % group;
+        const u32 leader = (chunk - in_group) % chunks_per_block;
+        if (leader > 0 && leader + group <= chunks_per_block && leader * shape.chunk_n >= out.used_n()) return;
         if (in_chunk == 0 && in_group == 0) claim_group();
-        if (column < out.used_n()) stage(buffers[current + in_group], results, in_chunk);
+        stage(buffers[current + in_group], results, in_chunk);
         const bool ends_chunk =
             in_chunk + Layout::columns == shape.chunk_n || column + Layout::columns == Output::N::size;
-        if (ends_chunk && (in_group == group - 1 || chunk == chunks - 1)) send(coord, chunk - in_group, in_group + 1);
+        if (ends_chunk && (in_group == group - 1 || chunk == chunks - 1))
+            send<is_by_tma>(coord, chunk - in_group, in_group + 1);
     }
 
-    /// As `put`, for a constant `subtile`, which may be deferred.
+    /// As `put`, by TMA, for a constant `subtile`, which may be deferred.
     INLINE void put_or_hold(const TileCoord &coord, int subtile, const Results &results) {
-        if (subtile < first_held) return put(coord, subtile, results);
+        if (subtile < first_held) return put<true>(coord, subtile, results);
         held[subtile - first_held] = results;
         held_coord = coord;
         is_holding = true;
@@ -93,7 +63,7 @@ public:
 
     INLINE void flush() {
         if (first_held == subtiles || !is_holding) return;
-        EACH (i, subtiles - first_held) put(held_coord, first_held + i, held[i]);
+        EACH (i, subtiles - first_held) put<true>(held_coord, first_held + i, held[i]);
         is_holding = false;
     }
 
@@ -136,12 +106,13 @@ private:
         __syncwarp();
     }
 
+    template <bool is_by_tma>
     INLINE void send(const TileCoord &coord, u32 first_chunk, int count) {
         const auto m_of = [&](int i) {
             return coord.m + first_row + int((first_chunk + i) / chunks_per_block) * shape.block_pitch;
         };
         const auto column_of = [&](int i) { return int((first_chunk + i) % chunks_per_block) * shape.chunk_n; };
-        if (__builtin_expect(out.p.store == Store::by_tma, true)) {
+        if (is_by_tma || out.p.store == Store::by_tma) {
             maps.template acquire<1 + shape.has_window>(out.p, coord.batch);
             fence_before_tma();
             __syncwarp();

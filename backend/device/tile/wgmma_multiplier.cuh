@@ -7,11 +7,10 @@
 #include "tile/ring.cuh"
 
 struct WgmmaShape {
-    int blocks;                           // The warpgroup's runs of 64 rows.
-    bool promotes = false;                // Each step's products are added to the accumulator in FP32.
-    bool hides_clearing = true;           // Something else runs while the accumulator is cleared.
-    bool pauses = false;                  // See `accumulate`.
-    bool narrows_transposed_rows = false; // Otherwise only the usual formats have a loop for each width.
+    int blocks;                 // The warpgroup's runs of 64 rows.
+    bool promotes = false;      // Each step's products are added to the accumulator in FP32.
+    bool hides_clearing = true; // Something else runs while the accumulator is cleared.
+    bool pauses = false;        // See `accumulate`.
 };
 
 /// What one main loop is compiled for.
@@ -31,8 +30,8 @@ public:
 
     /// The warpgroup's rows start at `first_block`. `warp` is this one's place in it, and `width` the columns in use.
     INLINE WgmmaMultiplier(Stages stages, Cluster cluster, FormatChoice formats, int width, int first_block, int warp)
-        : first_row(first_block * 64 + warp * 16), stages(stages), cluster(cluster), formats(formats), width(width),
-          first_block(first_block), state(stages.start()) {}
+        : first_row(first_block * 64 + warp * 16), stages(stages), releaser(stages, cluster), formats(formats),
+          width(width), first_block(first_block), state(stages.start()) {}
 
     /// Sums one tile, calling `on_last_issue` once the tensor cores have been given all of it. One that pauses calls
     /// `in_pause` after `steps_to_pause`, while another warpgroup keeps the tensor cores busy.
@@ -79,51 +78,60 @@ private:
     static constexpr int block_size = Columns::size / 2, slices = 4;
     static constexpr bool widens_rows = Rows::element_bytes < Columns::element_bytes;
 
+    /// A transposed tile narrows by whole boxes, and unusual FP8 formats don't narrow at all.
     template <class Body>
     INLINE void with_loop_format(Body body) const {
         with_formats<Rows, Columns>(formats, [&]<class Row, class Column>(Row, Column) INLINE_LAMBDA {
-            constexpr bool narrows =
-                same<Column, typename Columns::Formats::Usual> &&
-                (same<Row, typename Rows::Formats::Usual> || (Row::transposed && shape.narrows_transposed_rows));
-            with_width<Row, Column, narrows ? Columns::Side::narrowest : Columns::size, Columns::size>(body);
+            constexpr bool narrows = is_usual<Row, Rows> && is_usual<Column, Columns>;
+            constexpr int step = Column::transposed ? 64 : Columns::Side::step;
+            constexpr int least = narrows ? divide_up(Columns::Side::narrowest, step) * step : Columns::size;
+            with_width<Row, Column, least, Columns::size, step>(body);
         });
     }
+    template <class Format, class Tile>
+    static constexpr bool is_usual = same<typename Format::Element, typename Tile::Formats::Usual::Element>;
 
     /// A search by halves, since each test may miss the instruction cache.
-    template <class Row, class Column, int least, int most, class Body>
+    template <class Row, class Column, int least, int most, int step, class Body>
     INLINE void with_width(Body body) const {
-        constexpr int step = Columns::Side::step, middle = least + (most - least) / step / 2 * step;
+        constexpr int middle = least + (most - least) / step / 2 * step;
         if constexpr (least == most) {
             body(LoopFormat<Row, Column, most>{});
         } else if (width > middle) {
-            with_width<Row, Column, middle + step, most>(body);
+            with_width<Row, Column, middle + step, most, step>(body);
         } else {
-            with_width<Row, Column, least, middle>(body);
+            with_width<Row, Column, least, middle, step>(body);
         }
     }
 
-    template <class Format>
-    INLINE WgmmaTile<Format::transposed> rows() const {
-        return WgmmaTile<Format::transposed>(stages.template tile<Rows>(state) + first_block * 8192);
-    }
-    template <class Format>
-    INLINE WgmmaTile<Format::transposed> columns() const {
-        return WgmmaTile<Format::transposed>(stages.template tile<Columns>(state));
-    }
+    /// The descriptors of every stage. Working one out anew would delay each step's issue.
+    template <class Loop>
+    struct Descriptors {
+        WgmmaTile<Loop::Row::transposed> first_rows;
+        WgmmaTile<Loop::Column::transposed> first_columns;
+        u32 pitch;
+
+        INLINE Descriptors(const Stages &stages, int first_block)
+            : first_rows(stages.template tile<Rows>({}) + first_block * 8192),
+              first_columns(stages.template tile<Columns>({})), pitch(u32(stages.pitch()) / 16) {}
+        INLINE u64 rows(PipelineState at, int block) const { return first_rows.after(at.index * pitch).at(block, 0); }
+        INLINE u64 columns(PipelineState at, int slice = 0) const {
+            return first_columns.after(at.index * pitch).at(0, slice);
+        }
+    };
 
     /// One step's instructions are always running while the next step's are issued.
     template <class Loop, class Callback>
     INLINE void accumulate_in_flight(Accumulator &accumulator, int count, bool keep, Callback on_last_issue) {
+        const Descriptors<Loop> descriptors(stages, first_block);
         int previous = 0, step = 0;
 #pragma unroll 1
         do { // A path round the loop would make the assembler serialise the instructions.
-            const auto row_tile = rows<typename Loop::Row>();
-            const auto column_tile = columns<typename Loop::Column>();
             stages.ring().wait_full(state);
             wgmma_begin();
             EACH (block, shape.blocks)
                 Wgmma<Loop::width>::template from_shared<typename Loop::Row, typename Loop::Column>(
-                    accumulator[block], row_tile.at(block, 0), column_tile.at(0, 0), keep || step > 0);
+                    accumulator[block], descriptors.rows(state, block), descriptors.columns(state), keep || step > 0);
             wgmma_commit();
             wgmma_wait<1>();
             if (step > 0) release(previous);
@@ -141,6 +149,7 @@ private:
     INLINE void accumulate_by_blocks(Accumulator &accumulator, float (&partial)[block_size], int count) {
         // What limits this loop is the time from one block's end to the next one's issue, so each step's wait and
         // scales are dealt with while the step before it runs.
+        const Descriptors<Loop> descriptors(stages, first_block);
         Scales next_scales;
         const auto prepare = [&](PipelineState step) {
             stages.ring().wait_full(step);
@@ -156,7 +165,7 @@ private:
             EACH (block, shape.blocks) {
                 const bool is_last = block == shape.blocks - 1;
                 float (&target)[block_size] = shape.promotes ? partial : accumulator[block];
-                issue_block<Loop>(target, block, !shape.promotes);
+                issue_block(target, descriptors, block, !shape.promotes);
                 if (is_last && left > 0) prepare(next);
                 wgmma_wait<0>();
                 pin<Loop::width / 2>(target);
@@ -172,10 +181,9 @@ private:
     }
 
     template <class Loop>
-    INLINE void issue_block(float (&target)[block_size], int block, bool keep) {
+    INLINE void issue_block(float (&target)[block_size], const Descriptors<Loop> &descriptors, int block, bool keep) {
         using Row = typename Loop::Row;
         using Column = typename Loop::Column;
-        const auto column_tile = columns<Column>();
         if constexpr (widens_rows) {
             u32 fragments[slices][4];
             EACH (slice, slices)
@@ -183,13 +191,12 @@ private:
                     fragments[slice], stages.template tile<Rows>(state), first_row + block * 64, slice * 16);
             wgmma_begin();
             EACH (slice, slices)
-                Wgmma<Loop::width>::template from_registers<Column>(target, fragments[slice], column_tile.at(0, slice),
-                                                                    keep || slice > 0);
+                Wgmma<Loop::width>::template from_registers<Column>(
+                    target, fragments[slice], descriptors.columns(state, slice), keep || slice > 0);
         } else {
-            const auto row_tile = rows<Row>();
             wgmma_begin();
-            Wgmma<Loop::width>::template from_shared<Row, Column>(target, row_tile.at(block, 0), column_tile.at(0, 0),
-                                                                  keep);
+            Wgmma<Loop::width>::template from_shared<Row, Column>(target, descriptors.rows(state, block),
+                                                                  descriptors.columns(state), keep);
         }
         wgmma_commit();
     }
@@ -197,11 +204,11 @@ private:
     INLINE void release(int index) {
         // Rows that are widened need no fence: a wgmma that used their values has ended.
         if (Stages::has_scales || widens_rows) __syncwarp();
-        stages.release(cluster, index);
+        releaser.release(index);
     }
 
     const Stages stages;
-    const Cluster cluster;
+    const typename Stages::template Releaser<Cluster> releaser;
     const FormatChoice formats;
     const int width, first_block;
     PipelineState state;

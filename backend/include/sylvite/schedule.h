@@ -48,6 +48,9 @@ public:
     TensorCores &full_rate_fp8();
     /// From Hopper on: builds the tensor maps on the device, which batches that are given by pointers need.
     TensorCores &device_maps();
+    /// Each warp takes tiles of its own, and reads 16-bit operands of any strides with no copy in between. For products
+    /// that are tiny, or thin and unaligned.
+    TensorCores &direct();
     /// Offers the variant only while `condition`, of scalar inputs and buffer sizes, holds. Selects that the
     /// condition decides are left out of its epilogue.
     TensorCores &when(const Halide::Expr &condition);

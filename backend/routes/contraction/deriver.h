@@ -40,6 +40,9 @@ private:
     // tiling_mma.cpp
     void derive_mma();
 
+    // tiling_direct.cpp
+    void derive_direct();
+
     // tiling_wgmma.cpp
     void derive_wgmma();
     void derive_cluster();

@@ -122,6 +122,10 @@ Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
         };
         print();
         if (std::exchange(tiling.defers_outputs, false) && !kernels.compiles_fast(kernel)) print();
+        if (tiling.producer_registers > usual_registers.first && !kernels.compiles_fast(kernel)) {
+            std::tie(tiling.producer_registers, tiling.consumer_registers) = usual_registers;
+            print();
+        }
         return kernel;
     });
     add_helpers(kernels, build, directives);

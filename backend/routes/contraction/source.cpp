@@ -48,7 +48,7 @@ void print_schedule(Code &code, const Contraction &c, const Tiling &t) {
                 {"has_window", t.has_window},
                 {"stages_hold_scales", !t.multiplies_by_warp()}});
     if (t.multiplies_by_warp()) {
-        print_mma_shape(code, t);
+        if (!t.is_direct()) print_mma_shape(code, t);
     } else {
         print_warpgroup_roles(code, t);
     }
@@ -70,8 +70,8 @@ void print_wgmma(Code &code, int width) {
 
 std::string contraction_source(const Contraction &contraction, const Tiling &tiling, const std::string &algorithm,
                                const std::string &symbol) {
-    constexpr std::array<std::pair<const char *, const char *>, 4> kernels = {
-        {{"mma", "Mma"}, {"tma_mma", "TmaMma"}, {"wgmma", "Wgmma"}, {"tcgen05", "Tcgen05"}}};
+    constexpr std::array<std::pair<const char *, const char *>, 5> kernels = {
+        {{"mma", "Mma"}, {"tma_mma", "TmaMma"}, {"wgmma", "Wgmma"}, {"tcgen05", "Tcgen05"}, {"direct", "Direct"}}};
     const auto [header, kernel] = kernels.at(static_cast<size_t>(tiling.main_loop));
     Code code;
     code.line("#include \"contraction/", header, "_kernel.cuh\"\n");

@@ -26,7 +26,7 @@ Tiling Deriver::derive() {
     t_.native_fp8 = both_fp8 && family_.has_fp8;
     t_.promotes = has_scales || (t_.native_fp8 && !d_.fast_accumulation);
     t_.unrolls_epilogue = epilogue_.is_light;
-    t_.main_loop = family_.main_loop;
+    t_.main_loop = d_.direct ? abi::MainLoop::direct : family_.main_loop;
     require(!d_.cluster_shrinks || t_.main_loop == abi::MainLoop::wgmma, "cluster_up_to() needs Sm::Hopper; remove it");
     derive_widths();
     derive_scale_spans();
@@ -35,6 +35,7 @@ Tiling Deriver::derive() {
     case abi::MainLoop::tma_mma: derive_mma(); break;
     case abi::MainLoop::wgmma: derive_wgmma(); break;
     case abi::MainLoop::tcgen05: derive_tcgen05(); break;
+    case abi::MainLoop::direct: derive_direct(); break;
     }
     require(!d_.device_maps || t_.uses_tma(), "device_maps() needs a family with TMA; remove it");
     require(!d_.full_rate_fp8 || (family_.has_scaled_fp8_mma && both_fp8),
@@ -132,7 +133,8 @@ void Deriver::choose_stages(int preferred, int budget, const std::function<int()
 
 void Deriver::choose_blocks_per_sm(int registers_per_thread) {
     const int by_memory = (shared_limit_ + reserved_shared_bytes) / (t_.shared_bytes + reserved_shared_bytes);
-    t_.blocks_per_sm = std::clamp(std::min(by_memory, registers_per_sm / (t_.threads * registers_per_thread)), 1, 2);
+    t_.blocks_per_sm = std::clamp(std::min(by_memory, registers_per_sm / (t_.threads * registers_per_thread)), 1,
+                                  t_.main_loop == abi::MainLoop::wgmma ? 3 : 2);
 }
 
 void Deriver::require_registers(int needed, int limit) const {
@@ -146,7 +148,9 @@ Tiling derive_tiling(const TensorCoreDirective &directive, const Contraction &co
 }
 
 std::string tiling_name(const Tiling &t) {
-    std::string name = concat(t.tile_m, "x", t.tile_n, "x", t.tile_k, "_s", t.stages);
+    std::string name = concat(t.tile_m, "x", t.tile_n, "x", t.tile_k);
+    if (t.is_direct()) return name + "_direct";
+    name += concat("_s", t.stages);
     if (t.multiplies_by_warp()) name += concat("_w", t.warps_m, "x", t.warps_n);
     if (t.main_loop == abi::MainLoop::tma_mma) name += "_tma";
     if (t.narrows()) name += concat(t.width_is_m() ? "_m" : "_n", t.narrowest, "by", t.width_step);

@@ -6,6 +6,9 @@
 
 namespace sylvite::backend {
 
+/// For each producer and each consumer, where two warpgroups of those need more than an even share.
+constexpr std::pair usual_registers(40, 232);
+
 struct Tiling : abi::ContractionTiling {
     int threads = 0, shared_bytes = 0, blocks_per_sm = 1;
     int a_scale_span = 0, b_scale_span = 0;

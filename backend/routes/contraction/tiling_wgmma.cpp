@@ -33,7 +33,7 @@ void Deriver::derive_wgmma() {
     const int registers = accumulator_registers + (t_.promotes ? columns / 2 : 0) + (row_bytes < column_bytes ? 16 : 0);
     require_registers(registers, 208);
     if (t_.consumers == 2 && registers > 96) {
-        std::tie(t_.producer_registers, t_.consumer_registers) = std::pair(40, 232);
+        std::tie(t_.producer_registers, t_.consumer_registers) = usual_registers;
         if (accumulator_registers > 176 || registers > 192) give_registers_to_consumers();
     }
     if (t_.width_is_m()) {

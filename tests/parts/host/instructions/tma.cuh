@@ -30,4 +30,12 @@ void tma_multicast(u8 *to, const sylvite::abi::TensorMap &map, Corner corner, Ba
 template <int rank>
 void tma_prefetch(const sylvite::abi::TensorMap &, Corner, u64) {}
 
+inline bool is_elected_lane() {
+    return true;
+}
+
+inline u32 hoisted(u32 value) {
+    return value;
+}
+
 inline void acquire_map(const sylvite::abi::TensorMap &) {}
