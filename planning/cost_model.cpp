@@ -201,14 +201,18 @@ private:
     }
 
     [[nodiscard]] double repack_time() const {
-        const auto time_for = [&](long long rows, int bytes) {
+        const auto time_for = [&](long long rows, int bytes, bool is_transposed) {
             const long long tiles =
                 divide_up(rows, abi::repack_tile_rows) * divide_up(problem_.k * bytes, abi::repack_tile_bytes);
             return 1e-3 * static_cast<double>(tiles) * c_.thousand_repacked_tiles +
-                   1e-6 * static_cast<double>(rows * problem_.k * bytes) * c_.repacked_megabyte;
+                   1e-6 * static_cast<double>(rows * problem_.k * bytes) *
+                       (is_transposed ? c_.transposed_megabyte : c_.repacked_megabyte);
         };
-        const double time = (plan_.repacks_a(problem_) ? time_for(problem_.m, traits_.a_bytes) : 0) +
-                            (plan_.repacks_b(problem_) ? time_for(problem_.n * traits_.products, traits_.b_bytes) : 0);
+        const double time =
+            (plan_.repacks_a(problem_) ? time_for(problem_.m, traits_.a_bytes, problem_.a_runs_along_m) : 0) +
+            (plan_.repacks_b(problem_)
+                 ? time_for(problem_.n * traits_.products, traits_.b_bytes, problem_.b_runs_along_n)
+                 : 0);
         return time > 0 ? c_.repack + batches_ * time : 0;
     }
 

@@ -27,7 +27,7 @@ void add_large(const Request &r, int k) {
         r.variant().tile(128, 256, k).cluster(2, 1);
         return;
     }
-    r.variant().tile(128, 256, k).narrow_to(192).cluster(2, 1);
+    clustered(r, 128, 256, k).narrow_to(192);
     clustered(r, 128, 192, k).narrow_to(96).ping_pong();
 }
 

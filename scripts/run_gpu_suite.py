@@ -152,7 +152,8 @@ class Suite:
     def run(self, job: Job, limit: float) -> Result:
         start = time.monotonic()
         process = subprocess.Popen(
-            job.command,
+            # The Python tests take longest, so the others give way to them.
+            job.command if job.part in ("python", "alone") else ["nice", *job.command],
             cwd=self.root,
             env=self.environment(job.part),
             stdout=subprocess.PIPE,

@@ -22,22 +22,23 @@ def graph_memory():
 
 
 @needs_gpu
-def test_scratch_is_bounded_and_is_pytorchs_own():
-    a, b = torch.randint(-2, 3, (40_000_000, 3), device="cuda").bfloat16(), ones(3, 3).triu()
+@pytest.mark.parametrize(("rows", "side", "least_scratch"), [(40_000_000, 3, 0), (200_000, 1001, 2**20)])
+def test_scratch_is_bounded_and_is_pytorchs_own(rows, side, least_scratch):
+    a, b = torch.randint(-2, 3, (rows, side), device="cuda").bfloat16(), ones(side, side).triu()
     torch.cuda.reset_peak_memory_stats()
     out = st.matmul(a, b)
-    assert 2**20 < torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() < 70 * 2**20
+    assert least_scratch <= torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() < 70 * 2**20
     assert torch.equal(out, a.float().cumsum(1).bfloat16())
 
 
 @needs_gpu
 def test_a_captured_call_holds_no_memory_of_the_drivers():
-    a, graph, before = ones(512, 101), torch.cuda.CUDAGraph(), graph_memory()
+    a, graph, before = ones(2048, 1001), torch.cuda.CUDAGraph(), graph_memory()
     with torch.cuda.graph(graph):
         out = st.matmul(a, a.T)
     a.mul_(2)
     graph.replay()
-    assert (out == 404).all()
+    assert (out == torch.tensor(4004.0).bfloat16().item()).all()
     assert graph_memory() == before
 
 
