@@ -21,8 +21,10 @@ struct WgmmaKernel {
     static constexpr int consumer_warps = Schedule::consumers * 4, consumer_threads = consumer_warps * 32;
     static constexpr int warps_per_tile = ping_pong ? 4 : consumer_warps;
     static constexpr int blocks = Parts::Rows::size / 16 / warps_per_tile;
-    /// Barrier 0 is the whole block's. Each warpgroup has its own of the first and of the last.
-    static constexpr int turn_barrier = 1, consumers_barrier = 3, store_barrier = 4;
+    static constexpr int threads = 128 + consumer_threads;
+    /// Barrier 0 is the whole block's. The turn's, the store's and the loader's come in pairs.
+    static constexpr int turn_barrier = 1, consumers_barrier = 3, store_barrier = 4, loader_barrier = 6,
+                         start_barrier = 8;
     static constexpr int steps_to_store = 5; // About as long as every block's first outputs take to leave.
 
     using Multiplier = WgmmaMultiplier<Stages, typename Parts::Cluster,
@@ -66,8 +68,13 @@ struct WgmmaKernel {
         producers.init(Stages::releases(cluster, warps_per_tile), warps_per_tile);
         if constexpr (has_exchange)
             if (threadIdx.x == 224) shared.exchange.init();
+        // The two loaders wait later, each at a barrier of its own: all that wait at one must share the instruction.
+        if (warp >= 2) {
+            EACH (loader, 2) signal_threads(loader_barrier + loader, threads - 32);
+            sync_threads(start_barrier, threads - 64);
+        }
         const auto meet_at_start = [&]() INLINE_LAMBDA {
-            sync_threads(0, 128 + consumer_threads);
+            if (warp < 2) sync_threads(loader_barrier + warp, threads - 32);
             if (cluster.blocks() > 1) meet_cluster();
             let_next_kernel_start();
         };
