@@ -217,9 +217,13 @@ def run_all(suite: Suite, jobs: list[Job], limit: float, log: TextIO) -> list[Re
         # The tests that run alone leave most cores idle.
         compiling = long_lane.submit(suite.compile_python, limit) if of("python") and suite.lacks_bytecode else None
         results = [run(job) for job in of("alone")]
-        if compiling:
-            wait([compiling])
-        long_results = long_lane.map(run, of("python", "ptx", "sweep", "blackwell"))
+
+        def run_long(job: Job) -> Result:
+            if compiling and job.part == "python":
+                wait([compiling])
+            return run(job)
+
+        long_results = long_lane.map(run_long, of("python", "ptx", "sweep", "blackwell"))
         short_results = short_lane.map(run, of("endurance", "runtime"))
         return [*results, *long_results, *short_results]
 
