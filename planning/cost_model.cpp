@@ -1,5 +1,7 @@
 #include "planning/cost_model.h"
 
+#include "planning/families.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -23,7 +25,9 @@ public:
         : problem_(problem), traits_(traits), plan_(plan), t_(plan.tiling()), device_(device), c_(costs),
           cover_(problem, traits, plan), m_(static_cast<double>(problem.m)),
           n_(static_cast<double>(problem.n * traits.products)), k_(static_cast<double>(problem.k)),
-          batches_(static_cast<double>(problem.batches)), steps_(static_cast<double>(cover_.steps_per_split)),
+          batches_(static_cast<double>(problem.batches)),
+          megabytes_per_microsecond_(1e-3 * gigabytes_per_second(device)),
+          steps_(static_cast<double>(cover_.steps_per_split)),
           blocks_(static_cast<double>(cover_.cluster_tiles) * plan.cluster_blocks() * plan.cluster_splits *
                   plan.global_splits),
           a_(load_of(problem.m, plan.tile_m(), traits.a_bytes, plan.cluster_n, plan.transposes_a(problem),
@@ -147,7 +151,8 @@ private:
     [[nodiscard]] double dram_time() const {
         const double rereads = cover_.clusters_m > 1 ? 1 + c_.dram_reread : 1;
         const double operands = k_ * (m_ * traits_.a_bytes + n_ * traits_.b_bytes * rereads);
-        return batches_ * (operands + m_ * n_ * traits_.out_bytes / traits_.products) / 1e6 * c_.dram_megabyte;
+        const double megabytes = batches_ * (operands + m_ * n_ * traits_.out_bytes / traits_.products) / 1e6;
+        return c_.dram * megabytes / megabytes_per_microsecond_;
     }
 
     [[nodiscard]] double memory_time() const {
@@ -223,7 +228,7 @@ private:
     const sylvite_device &device_;
     const Costs &c_;
     const Coverage cover_;
-    const double m_, n_, k_, batches_, steps_, blocks_;
+    const double m_, n_, k_, batches_, megabytes_per_microsecond_, steps_, blocks_;
     const Load a_, b_;
 };
 

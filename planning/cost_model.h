@@ -36,7 +36,7 @@ struct Costs {
     double idle_slots = 0.41;      // DRAM is slower, by this much of the share of multiprocessors that have no tile.
     double uneven_blocks = 0.23;   // Likewise, for blocks that take one tile.
     double l2_megabyte = 0.0614;
-    double dram_megabyte = 0.237;
+    double dram = 1.14;                   // Scales the time at the memory's peak rate.
     double dram_reread = 0.374;           // More, if several clusters ask for the same part of b.
     double block_megabyte = 7.4;          // Into one block.
     double unaligned_lines = 0.995;       // More from L2, if an operand's lines straddle those of the cache.

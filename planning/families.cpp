@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstring>
+#include <string_view>
 
 namespace sylvite::planning {
 namespace {
 
 using abi::MainLoop;
 
-constexpr std::array ampere = {Gpu{80, "A100", 108, 163, "80"}, Gpu{86, "A10", 72, 99, "86"},
-                               Gpu{87, "Orin", 16, 163, "87"}};
-constexpr std::array ada = {Gpu{89, "L40S", 142, 99, "89"}};
-constexpr std::array hopper = {Gpu{90, "H100", 132, 227, "90a"}};
-constexpr std::array blackwell = {Gpu{100, "B200", 148, 227, "100f"}, Gpu{103, "B300", 148, 227}};
-constexpr std::array blackwell_rtx = {Gpu{120, "RTX 5090", 170, 99, "120f"}, Gpu{121, "GB10", 48, 99}};
+constexpr std::array ampere = {Gpu{80, "A100", 108, 163, 2039, "80"}, Gpu{86, "A10", 72, 99, 600, "86"},
+                               Gpu{87, "Orin", 16, 163, 205, "87"}};
+constexpr std::array ada = {Gpu{89, "L40S", 142, 99, 864, "89"}};
+constexpr std::array hopper = {Gpu{90, "H100", 132, 227, 3352, "90a"}, Gpu{90, "H100 PCIe", 114, 227, 2039},
+                               Gpu{90, "H200", 132, 227, 4814}};
+constexpr std::array blackwell = {Gpu{100, "B200", 148, 227, 8000, "100f"}, Gpu{103, "B300", 148, 227, 8000}};
+constexpr std::array blackwell_rtx = {Gpu{120, "RTX 5090", 170, 99, 1792, "120f"}, Gpu{121, "GB10", 48, 99, 273}};
 
 constexpr std::array all_families = {
     Family{.name = "Ampere", .gpus = ampere, .main_loop = MainLoop::mma},
@@ -43,6 +46,12 @@ constexpr std::array all_families = {
            .has_untested = true},
 };
 
+Gpu typical_gpu(int sm) {
+    const std::span<const Gpu> gpus = family_of(sm).gpus;
+    const auto found = std::ranges::find(gpus, sm, &Gpu::sm);
+    return found != gpus.end() ? *found : Gpu{sm, "an unknown GPU", 128, 99, 2000};
+}
+
 } // namespace
 
 std::span<const Family> families() {
@@ -59,15 +68,21 @@ int oldest_sm() {
 }
 
 Device typical_device(int sm) {
-    const std::span<const Gpu> gpus = family_of(sm).gpus;
-    const auto found = std::ranges::find(gpus, sm, &Gpu::sm);
-    const Gpu model = found != gpus.end() ? *found : Gpu{sm, "an unknown GPU", 128, 99};
+    const Gpu model = typical_gpu(sm);
     Device device;
     device.sm = sm;
     device.multiprocessors = model.multiprocessors;
     device.shared_bytes = model.shared_kilobytes * 1024;
     std::snprintf(device.name, sizeof(device.name), "%s", model.name);
     return device;
+}
+
+int gigabytes_per_second(const sylvite_device &device) {
+    const std::string_view name(device.name, strnlen(device.name, sizeof(device.name)));
+    int rate = typical_gpu(device.sm).gigabytes_per_second;
+    for (const Gpu &gpu : family_of(device.sm).gpus)
+        if (gpu.sm == device.sm && name.find(gpu.name) != std::string_view::npos) rate = gpu.gigabytes_per_second;
+    return rate;
 }
 
 int portable_shared_bytes(const Family &family) {

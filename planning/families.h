@@ -8,11 +8,12 @@
 
 namespace sylvite::planning {
 
-/// A well-known GPU of one SM version, to choose for when none is at hand.
+/// A well-known GPU. An SM version's first is the one to choose for when none is at hand.
 struct Gpu {
     int sm;
     const char *name;
     int multiprocessors, shared_kilobytes; // The most that a block may have.
+    int gigabytes_per_second;              // Of its memory, at the peak.
     const char *target = nullptr;          // As SYLVITE_SMS names it, if kernels can be compiled for it.
 };
 
@@ -38,6 +39,9 @@ int oldest_sm();
 
 /// With middling limits, if this SM version is unknown.
 Device typical_device(int sm);
+
+/// The peak bandwidth of the well-known GPU that the device's name holds, or else of its SM version's first.
+int gigabytes_per_second(const sylvite_device &device);
 
 /// The most shared memory that a block may have on every GPU of the family.
 int portable_shared_bytes(const Family &family);

@@ -23,7 +23,7 @@ struct Choice {
 };
 
 /// All that a choice depends on, beside the kernels and the problem.
-using Setting = std::array<long long, 6>;
+using Setting = std::array<long long, 7>;
 
 struct RecentChoice {
     const abi::KernelTable *table = nullptr;
@@ -168,8 +168,13 @@ private:
         RecentChoice &entry = (*recent)[hash >> (64 - slot_bits)];
         const sylvite_device &device = call_.device();
         const bool takes_untested = planning::family_of(device.sm).has_untested && allows_untested();
-        const Setting setting = {device.sm,  device.multiprocessors, device.shared_bytes, call_.largest_cluster(),
-                                 generation, takes_untested ? 1 : 0};
+        const Setting setting = {device.sm,
+                                 device.multiprocessors,
+                                 device.shared_bytes,
+                                 planning::gigabytes_per_second(device),
+                                 call_.largest_cluster(),
+                                 generation,
+                                 takes_untested ? 1 : 0};
         if (entry.table != &table_ || entry.problem != problem_ || entry.setting != setting)
             entry = {&table_, problem_, setting, tuned_or_estimated(generation != 0)};
         return entry.choice;

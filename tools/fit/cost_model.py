@@ -48,6 +48,7 @@ class Product:
     mode: str = "bf16"
     layout: str = "mk,nk"
     out: str | None = None
+    device: str = "H100"
     sm: int = 90
     multiprocessors: int = 132
 
@@ -74,7 +75,7 @@ class Model:
         argv = (ctypes.c_char_p * (len(words) + 1))(*(word.encode() for word in words))
         reply = ctypes.c_char_p()
         first = self._library.sylvite_fit_add_plans(
-            product.sm, product.multiprocessors, len(words), argv, ctypes.byref(reply)
+            product.device.encode(), product.sm, product.multiprocessors, len(words), argv, ctypes.byref(reply)
         )
         text = (reply.value or b"").decode()
         if first < 0:

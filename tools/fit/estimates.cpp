@@ -3,6 +3,7 @@
 #include "runtime/tuning/survey.h"
 #include "tools/common/modes.h"
 
+#include <cstdio>
 #include <cstring>
 
 namespace sylvite::fit {
@@ -14,11 +15,9 @@ using planning::Costs;
 std::vector<runtime::Alternative> plans;
 std::string reply;
 
-void add_plans(int sm, int multiprocessors, int argc, char **argv) {
+void add_plans(const Device &device, int argc, char **argv) {
     const tools::CommandLine line(argc, argv, {"mode", "layout", "out"}, {});
     const tools::Run run = tools::runs_for(tools::given_shapes(line), line).at(0);
-    Device device = planning::typical_device(sm);
-    device.multiprocessors = multiprocessors;
     Options options;
     options.dry_run = &device;
     std::vector<runtime::Decision> decisions =
@@ -46,10 +45,13 @@ void sylvite_fit_built_costs(double *values) {
 
 /// Adds the plans of the product that a command line of sylvite-bench names, and returns the first one's number, or -1.
 /// `text` then points to their names, one on each line, or to the failure's message.
-int64_t sylvite_fit_add_plans(int sm, int multiprocessors, int argc, char **argv, const char **text) {
+int64_t sylvite_fit_add_plans(const char *name, int sm, int multiprocessors, int argc, char **argv, const char **text) {
+    Device device = planning::typical_device(sm);
+    device.multiprocessors = multiprocessors;
+    std::snprintf(device.name, sizeof(device.name), "%s", name);
     int64_t first = std::ssize(plans);
     try {
-        add_plans(sm, multiprocessors, argc, argv);
+        add_plans(device, argc, argv);
     } catch (const std::exception &error) {
         reply = error.what();
         first = -1;

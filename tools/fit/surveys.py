@@ -29,7 +29,7 @@ class Problem:
 def read_survey(path: Path, model: Model) -> Iterator[Problem]:
     """Leaves out row operations, wrong results, and plans that this build lacks."""
     run = read_run(path)
-    shared = {key: run[key] for key in ("layout", "out", "sm", "multiprocessors") if key in run}
+    shared = {key: run[key] for key in ("layout", "out", "device", "sm", "multiprocessors") if key in run}
     results = [result for result in run["results"] if result["k"] > 0]
     unknown = 0
     for product, each in itertools.groupby(results, lambda r: Product(r["m"], r["n"], r["k"], r["mode"], **shared)):
