@@ -5,6 +5,8 @@
 namespace sylvite::backend {
 namespace {
 
+constexpr int elements_in_a_task = 4096;
+
 /// A Func with the same pure definition and update as `f`, and no schedule.
 Func copy_of(const Function &f, const std::string &suffix) {
     return with_domain_of(f, suffix, f.values()[0], [&](const Expr &total) {
@@ -19,18 +21,24 @@ void parallelise_beyond(Stage stage, const std::vector<Var> &vars, const Var &ou
 
 } // namespace
 
-void schedule_pointwise(Stage stage, const std::vector<Var> &vars) {
+void schedule_pointwise(Stage stage, const std::vector<Var> &vars, int lanes) {
     if (vars.empty()) return;
     const Var lane = own_var("lane"), task = own_var("task"), within = own_var("within");
     if (vars.size() == 1) {
-        stage.split(vars[0], task, within, 4096, guarded)
-            .split(within, within, lane, cpu_lanes, guarded)
+        stage.split(vars[0], task, within, elements_in_a_task, guarded)
+            .split(within, within, lane, lanes, guarded)
             .parallel(task);
     } else {
-        stage.split(vars[0], vars[0], lane, cpu_lanes, guarded).parallel(vars[1]);
+        stage.split(vars[0], vars[0], lane, lanes, guarded).parallel(vars[1]);
         if (vars.size() > 2) stage.parallel(vars.back());
     }
     stage.vectorize(lane);
+}
+
+void interleave_long_rows(Stage stage, const std::vector<Var> &vars, const Expr &length, const Expr &condition) {
+    constexpr int lanes = 4 * cpu_lanes;
+    schedule_pointwise(stage.specialize(simplify(condition && (length % lanes == 0 || length >= 32 * lanes))), vars,
+                       lanes);
 }
 
 Expr is_contiguous_along(const Expr &term, const std::string &variable) {
@@ -46,7 +54,7 @@ Expr is_contiguous_along(const Expr &term, const std::string &variable) {
     return simplify(all);
 }
 
-void vectorise_along_fold(const Function &function, bool adds_in_double) {
+void vectorise_along_fold(Function function, bool adds_in_double) {
     // Two vectors hide each other's latency.
     constexpr int lanes = 2 * cpu_lanes, terms_in_a_float = 128;
     Func f(function);
@@ -59,11 +67,21 @@ void vectorise_along_fold(const Function &function, bool adds_in_double) {
         .split(RVar(domain.var), piece, step, ((steps - 1) / pieces + 1) * lanes, guarded)
         .split(step, step, lane, lanes, guarded);
     Func partial = f.update().rfactor({{lane, of_lane}, {piece, of_piece}});
-    const Func total = adds_in_double ? sum_in_double(function).value_or(f) : f;
+    // Lanes with no term hold the identity. Without the guard against them, they fold as vectors too.
+    function.update(0).predicate() = const_true();
+    const auto quarter = own_var<RVar>("quarter");
+    Func quarters = f.update().split(lane, quarter, lane, lanes / 4).rfactor({{lane, of_lane}, {piece, of_piece}});
+    Func total = adds_in_double ? sum_in_double(function).value_or(f) : f;
+    total.update().unroll(lane);
     std::vector<Var> storage = f.args();
     storage.insert(storage.begin(), {of_lane, of_piece});
     partial.compute_at(total, piece).reorder_storage(storage).reorder(of_lane, of_piece).vectorize(of_lane);
     partial.update().reorder(of_lane, step, of_piece).vectorize(of_lane);
+    quarters.compute_at(total, piece).reorder_storage(storage).reorder(of_lane, of_piece).vectorize(of_lane);
+    quarters.update().reorder(of_lane, quarter, of_piece).vectorize(of_lane).unroll(quarter);
+    // Otherwise each row would allocate them.
+    partial.store_in(MemoryType::Stack);
+    quarters.store_in(MemoryType::Stack);
 }
 
 Expr folds_along(const Expr &term, const ReductionVariable &domain) {
@@ -72,7 +90,7 @@ Expr folds_along(const Expr &term, const ReductionVariable &domain) {
 }
 
 void schedule_fold(Function function, const Expr &term) {
-    constexpr int neighbours = 8 * cpu_lanes; // Whole lines of the cache.
+    constexpr int neighbours = 64 * cpu_lanes; // Enough lines of the cache for the prefetcher to follow.
     Func f(function);
     const std::vector<Var> vars = f.args();
     const ReductionVariable domain = function.update(0).schedule().rvars()[0];
@@ -81,9 +99,10 @@ void schedule_fold(Function function, const Expr &term) {
     replace_update(function, across(vars));
     Stage by_rows = f.update().specialize(folds_along(term, domain));
     function.update(0).specializations().back().definition.values()[0] = along(vars);
-    parallelise_beyond(by_rows, vars, vars[0]);
-
     const Var group = own_var("group"), in_group = own_var("in_group");
+    by_rows.split(vars[0], group, in_group, max(elements_in_a_task / max(domain.extent, 1), 1), guarded);
+    parallelise_beyond(by_rows, vars, group);
+
     f.update().split(vars[0], group, in_group, neighbours, guarded).vectorize(in_group, cpu_lanes, guarded);
     parallelise_beyond(f.update(), vars, group);
     Func running = sum_in_double(across.function()).value_or(across);

@@ -106,9 +106,11 @@ bool schedule_cpu_product(Algorithm &algorithm, Function function) {
     std::optional<Func> wide = sum_in_double(function);
     require(wide.has_value(), "`", plain_name(function.name()), "` must be a float sum, updated at its pure variables");
 
-    schedule_pointwise(sum.compute_root(), vars);
+    sum.compute_root();
+    if (is_narrow.defined()) sum.specialize(is_narrow).reorder(vars[1], vars[0]);
+    schedule_pointwise(sum, vars);
     if (is_narrow.defined()) {
-        sum.update().specialize(is_narrow);
+        sum.update().specialize(is_narrow).reorder(vars[1], vars[0]);
         update.specializations().back().definition.values()[0] = (self_first ? addition->a : addition->b) + by_dots;
     }
     sum.update()

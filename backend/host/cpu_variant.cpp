@@ -44,16 +44,24 @@ bool is_fold_of_one_dimension(Algorithm &algorithm, const Function &f) {
 }
 
 /// An output that is contiguous along its second dimension, as are its inputs, has its vectors along that.
-void schedule_stored(Algorithm &algorithm, const Function &function, const Expr &unit_strides) {
+void schedule_stored(Algorithm &algorithm, const Function &function, const Expr &unit_strides, bool may_interleave) {
     Func f(function);
-    std::vector<Var> vars = f.args();
+    const std::vector<Var> vars = f.args();
     if (unit_strides.defined() && algorithm.is_output(function) && function.outputs() == 1 && vars.size() > 1) {
         const OutputImageParam out = f.output_buffer();
-        const Expr is_transposed = out.dim(1).stride() == 1 && out.dim(1).extent() >= cpu_lanes &&
-                                   is_contiguous_along(algorithm.expand(function.values()[0]), vars[1].name());
+        const Expr value = algorithm.expand(function.values()[0]);
+        const auto is_exp = [](const Expr &e) { return e.as<Call>() != nullptr && e.as<Call>()->name == "exp_f32"; };
+        const bool interleaves = may_interleave && contains(value, is_exp);
+        const Expr is_transposed =
+            out.dim(1).stride() == 1 && out.dim(1).extent() >= cpu_lanes && is_contiguous_along(value, vars[1].name());
         std::vector<Var> exchanged = vars;
         std::swap(exchanged[0], exchanged[1]);
-        schedule_pointwise(f.specialize(is_transposed).reorder(vars[1], vars[0]), exchanged);
+        const Stage transposed = f.specialize(is_transposed).reorder(vars[1], vars[0]);
+        if (interleaves) {
+            interleave_long_rows(transposed, exchanged, out.dim(1).extent(), const_true());
+            interleave_long_rows(f, vars, out.dim(0).extent(), unit_strides);
+        }
+        schedule_pointwise(transposed, exchanged);
     }
     schedule_pointwise(f, vars);
     if (unit_strides.defined() && !vars.empty()) f.specialize(unit_strides);
@@ -104,7 +112,8 @@ void schedule_for_cpu(Pipeline &pipeline, const Directives &directives, const Ex
         if (f.has_update_definition()) {
             if (!sums.contains(f.name()) || !schedule_cpu_product(algorithm, f)) schedule_reduction(algorithm, f);
         } else if (algorithm.is_stored(f)) {
-            schedule_stored(algorithm, f, unit_strides);
+            schedule_stored(algorithm, f, unit_strides,
+                            sums.empty()); // Beside a product, an epilogue counts for little.
         }
     }
     add_keep_nans_pass(pipeline);

@@ -1,8 +1,7 @@
 #include "backend/host/keep_nans.h"
 
 #include "backend/algorithm/builtins.h"
-
-#include <bit>
+#include "backend/host/cpu_exp.h"
 
 namespace sylvite::backend {
 namespace {
@@ -12,7 +11,8 @@ Expr bits_of(const Expr &value) {
 }
 
 Expr has_nan_bits(const Expr &value) {
-    return (bits_of(value) & 0x7fffffff) > 0x7f800000;
+    // x86 compares signed vectors in one instruction.
+    return (reinterpret(Int(32, value.type().lanes()), value) & 0x7fffffff) > 0x7f800000;
 }
 
 /// `body` with its argument computed once.
@@ -48,21 +48,14 @@ class KeepNans : public IRMutator {
         // Halide's own is exp(y * log(x)), with neither's special cases.
         if (op->name == "pow_f32")
             return Call::make(op->type, "powf", {mutate(op->args[0]), mutate(op->args[1])}, Call::PureExtern);
-        if (op->name == "exp_f32" || op->name == "log_f32") {
-            // Both give NaN for NaN, and infinity for infinity.
+        if (op->name == "exp_f32")
+            return with_name(mutate(op->args[0]), [](const Expr &x) { return select(has_nan_bits(x), x, cpu_exp(x)); });
+        if (op->name == "log_f32") {
             return with_name(mutate(op->args[0]), [&](const Expr &x) {
-                const Expr usual = op->name == "exp_f32" ? exponential(x, call_with) : call_with({x});
-                return select(has_nan_bits(x) || bits_of(x) == 0x7f800000, x, usual);
+                return select(has_nan_bits(x) || bits_of(x) == 0x7f800000, x, call_with({x}));
             });
         }
         return IRMutator::visit(op);
-    }
-
-    /// Halide's range reduction overflows for huge arguments, so they are cut to where exp is already 0 or infinite.
-    static Expr exponential(const Expr &x, const std::function<Expr(const std::vector<Expr> &)> &exp) {
-        const Expr limited = (bits_of(x) & make_const(UInt(32), uint64_t{0x80000000})) |
-                             min(bits_of(x) & 0x7fffffff, std::bit_cast<int>(200.0F));
-        return exp({reinterpret(x.type(), limited)});
     }
 };
 
