@@ -133,7 +133,12 @@ private:
 
     [[nodiscard]] std::optional<RowPlan> best_streamed(long long wanted) const {
         const long long room = sms_ * threads_per_sm;
-        const long long threads = threads_for(wanted, problem_.rows <= sms_ ? layout_.most_threads : usual_block);
+        long long threads = threads_for(wanted, problem_.rows <= sms_ ? layout_.most_threads : usual_block);
+        // A block's start takes as long as a round of loads, so a second round beats one that is half empty.
+        const bool is_underused = 8 * vectors_ < 7 * threads * thread_vectors_;
+        if (!takes_passes(traits_) && is_underused && threads <= 64 && threads / 2 >= std::max(least_threads(), 2LL) &&
+            problem_.rows * threads >= 8 * room)
+            threads /= 2;
         const long long splits =
             vectors_ < least_split_vectors ? 1 : std::min(room / threads / problem_.rows, divide_up(wanted, threads));
         return plan(threads, std::clamp<long long>(splits, 1, layout_.most_blocks));
