@@ -43,7 +43,7 @@ struct ContractionTiling {
     bool defers_outputs = false;       // Half of a tile's outputs are sent during the next tile's main loop.
     bool persistent = false, ping_pong = false, swap_operands = false, promotes = false, native_fp8 = false;
     bool a_transposable = false, b_transposable = false, unrolls_epilogue = false;
-    bool device_maps = false;
+    bool device_maps = false, has_aux_operands = false;
 
     /// Whether the width that a launch chooses is the tile's m, and not its n.
     [[nodiscard]] bool width_is_m() const { return swap_operands && persistent; }

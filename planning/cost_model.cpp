@@ -186,10 +186,11 @@ private:
                                             ((c_.thousand_transposed / traits_.products + arithmetic) *
                                                  (t_.unrolls_epilogue ? 1 : c_.rolled) +
                                              slow_stores);
+        const double aux_loads = t_.has_aux_operands && t_.ping_pong && t_.narrows() ? c_.thousand_aux : 0;
         return (t_.widest() - plan_.width) * c_.idle_columns +
                1e-3 * plan_.tile_m() * plan_.tile_n() *
                    ((c_.thousand_outputs / traits_.products + arithmetic) * (t_.unrolls_epilogue ? 1 : c_.rolled) +
-                    slow_stores);
+                    slow_stores + aux_loads);
     }
 
     [[nodiscard]] double exchange_time() const {

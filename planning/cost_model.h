@@ -56,7 +56,8 @@ struct Costs {
     double deferred = 0.789; // Scales an epilogue's time, if it defers its outputs.
     double rolled = 1.6;     // An epilogue that is not unrolled is this much slower.
     double thousand_unaligned = 0.129;
-    double hidden = 2.75;             // An epilogue under another tile's main loop is this much slower.
+    double thousand_aux = 0.2; // If a lone warpgroup that narrows n loads an auxiliary operand. Set from one shape.
+    double hidden = 2.75;      // An epilogue under another tile's main loop is this much slower.
     double last_lone_epilogue = 1.44; // Likewise, the last, which has one warpgroup.
     double thousand_gathered = 0.238;
     double wave = 2; // Of blocks that take one tile.

@@ -10,6 +10,7 @@ CASES = [
     ("kernels matmul_bf16_bf16", 0, r"sm_90a\.128x256x64\S* +HGMMA"),
     ("kernels nothing", 2, r'no pipeline or variant has "nothing"'),
     ("explain 4096x4096x4096 --sm 90", 0, r"variant: +sm_90a\.128x.*least estimated time"),
+    ("explain 8192x8192x1024 --sm 90 --mode bias-residual", 0, r"variant: +sm_90a\.128x128\w*_pingpong_case"),
     ("explain 4096x4096x4096 --sm sm_86", 0, r"variant: +sm_80\.128x128"),
     ("explain 4096x4096x4096 --sm 8.9 --mode fp8-row", 0, r"variant: +sm_89\."),
     ("explain 4096x4096x4096 --sm 130", 0, r"variant: +sm_80\."),

@@ -26,6 +26,7 @@ Tiling Deriver::derive() {
     t_.native_fp8 = both_fp8 && family_.has_fp8;
     t_.promotes = has_scales || (t_.native_fp8 && !d_.fast_accumulation);
     t_.unrolls_epilogue = epilogue_.is_light;
+    t_.has_aux_operands = !epilogue_.aux_operands.empty();
     t_.main_loop = d_.direct ? abi::MainLoop::direct : family_.main_loop;
     require(!d_.cluster_shrinks || t_.main_loop == abi::MainLoop::wgmma, "cluster_up_to() needs Sm::Hopper; remove it");
     derive_widths();
