@@ -112,6 +112,17 @@ def test_ordinary_views_are_not_copied(whole):
     assert "aten::copy_" not in names
 
 
+@pytest.mark.parametrize("order", list(itertools.permutations(range(4)))[1::4])
+def test_a_permuted_tensor_is_reduced_where_it_lies(whole, order):
+    x = whole(3, 4, 5, 6).permute(order)
+    for dim, keepdim in itertools.product(range(4), (False, True)):
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            totals = st.sum(x, dim, keepdim)
+        assert "aten::contiguous" not in {event.name for event in profile.events()}
+        assert totals.is_contiguous()
+        check(totals, x.double().sum(dim, keepdim), 0)
+
+
 @pytest.mark.parametrize(
     ("of_a", "of_b"),
     [((1, 1), (1, 1)), ((130, 1), (1, 150)), ((130, 3), (3, 2)), ((130, 3), (3, 150)), ((2, 3), (3, 150))],

@@ -11,7 +11,7 @@ from sylvite.torch._checks import checked_dim, checked_dtype, require_rank
 from sylvite.torch._launch import launch
 from sylvite.torch._operators import define
 from sylvite.torch._tensors import describe
-from sylvite.torch._views import even_lines, even_whole, merge_dims
+from sylvite.torch._views import even_lines, even_whole, merge_dims, order_for_even_lines
 
 Dims = int | Sequence[int] | None
 
@@ -83,14 +83,24 @@ def _compute(
         lines, along = even_whole(x), ALL_DIMS
         if lines is not x:
             out = out.view(())
-    elif len(dims) == 1:
+    elif len(dims) > 1:
+        return _compute_by_stages(out, is_invariant, x, reduction, dims)
+    elif order := order_for_even_lines(x, dims[0]):
+        return _compute_permuted(out, is_invariant, x, reduction, dims[0], order)
+    else:
         lines, along = even_lines(x, dims[0])
         if lines is not x:
             out = _view_as_totals(out, lines, along)
-    else:
-        return _compute_by_stages(out, is_invariant, x, reduction, dims)
     arguments = describe("x", lines), _REDUCTIONS[reduction], along, describe("out", out, True)
     launch(functions.sylvite_reduce, out, is_invariant, *arguments)
+
+
+def _compute_permuted(out: Tensor, is_invariant: bool, x: Tensor, reduction: str, dim: int, order: list[int]) -> None:
+    """The totals are copied, since they are fewer than the elements of `x`."""
+    permuted, dims = x.permute(order), [order.index(dim)]
+    totals = _new_totals(permuted, reduction, dims, True, out.dtype)
+    _compute(totals, is_invariant, permuted, reduction, dims)
+    _view_as_totals(out, x, dim).permute(order).copy_(totals)
 
 
 def _compute_by_stages(out: Tensor, is_invariant: bool, x: Tensor, reduction: str, dims: Sequence[int]) -> None:

@@ -23,6 +23,10 @@ def _count_runs(x: Tensor, dims: Iterable[int]) -> int:
     return runs
 
 
+def _has_even_lines(x: Tensor, dim: int) -> bool:
+    return x.is_contiguous() or _count_runs(x, range(dim)) + _count_runs(x, range(dim + 1, x.dim())) <= 2
+
+
 def packed(name: str, x: Tensor) -> Tensor:
     """x.contiguous(), but safe if its storage was freed."""
     if x.is_contiguous():
@@ -66,9 +70,16 @@ def even_lines(x: Tensor, dim: int) -> tuple[Tensor, int]:
             math.prod(sizes) for sizes in (x.shape[:dim], x.shape[dim : dim + 1], x.shape[dim + 1 :])
         )
         return reshaped("x", x, before, length, after), 1
-    if x.is_contiguous() or _count_runs(x, range(dim)) + _count_runs(x, range(dim + 1, rank)) <= 2:
-        return x, dim
-    return packed("x", x), dim
+    return (x if _has_even_lines(x, dim) else packed("x", x)), dim
+
+
+def order_for_even_lines(x: Tensor, dim: int) -> list[int] | None:
+    """The order of its dimensions in memory, if `even_lines` would copy `x`, but not `x` in that order."""
+    if x.dim() > MAX_RANK or _has_even_lines(x, dim):
+        return None
+    order = sorted(range(x.dim()), key=x.stride, reverse=True)
+    require_storage("x", x)
+    return order if _has_even_lines(x.permute(order), order.index(dim)) else None
 
 
 def even_whole(x: Tensor) -> Tensor:
