@@ -33,7 +33,7 @@ def main() -> None:
                 panel.text(WIDEST, row, f"{ratio:.1f} ", color="white", ha="right", va="center", size=7)
         panel.axvline(1, color="black", linewidth=0.6)
         panel.grid(axis="x", alpha=0.3)
-        panel.set(title=mode, xlim=(0.8, WIDEST), ylim=(len(rows), -1), yticks=range(len(rows)))
+        panel.set(title=mode, xlim=(0.7, WIDEST), ylim=(len(rows), -1), yticks=range(len(rows)))
     panels[0][0].set_yticklabels(rows)
     figure.supxlabel(f"The peer's time over Sylvite's, on an {run['device']}")
     figure.savefig(options.picture, metadata={"Date": None})
