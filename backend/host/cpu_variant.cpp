@@ -112,8 +112,8 @@ void schedule_for_cpu(Pipeline &pipeline, const Directives &directives, const Ex
         if (f.has_update_definition()) {
             if (!sums.contains(f.name()) || !schedule_cpu_product(algorithm, f)) schedule_reduction(algorithm, f);
         } else if (algorithm.is_stored(f)) {
-            schedule_stored(algorithm, f, unit_strides,
-                            sums.empty()); // Beside a product, an epilogue counts for little.
+            // Beside a product, an epilogue takes too little time to be worth more code.
+            schedule_stored(algorithm, f, unit_strides, sums.empty());
         }
     }
     add_keep_nans_pass(pipeline);
