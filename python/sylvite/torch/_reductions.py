@@ -11,7 +11,7 @@ from sylvite.torch._checks import checked_dim, checked_dtype, require_rank
 from sylvite.torch._launch import launch
 from sylvite.torch._operators import define
 from sylvite.torch._tensors import describe
-from sylvite.torch._views import even_lines, even_whole, merge_dims, order_for_even_lines
+from sylvite.torch._views import even_lines, even_whole, has_even_lines, merge_dims, order_for_even_lines
 
 Dims = int | Sequence[int] | None
 
@@ -85,12 +85,13 @@ def _compute(
             out = out.view(())
     elif len(dims) > 1:
         return _compute_by_stages(out, is_invariant, x, reduction, dims)
+    elif has_even_lines(x, dims[0]):
+        lines, along = x, dims[0]
     elif order := order_for_even_lines(x, dims[0]):
         return _compute_permuted(out, is_invariant, x, reduction, dims[0], order)
     else:
         lines, along = even_lines(x, dims[0])
-        if lines is not x:
-            out = _view_as_totals(out, lines, along)
+        out = _view_as_totals(out, lines, along)
     arguments = describe("x", lines), _REDUCTIONS[reduction], along, describe("out", out, True)
     launch(functions.sylvite_reduce, out, is_invariant, *arguments)
 

@@ -23,8 +23,8 @@ def _count_runs(x: Tensor, dims: Iterable[int]) -> int:
     return runs
 
 
-def _has_even_lines(x: Tensor, dim: int) -> bool:
-    return x.is_contiguous() or _count_runs(x, range(dim)) + _count_runs(x, range(dim + 1, x.dim())) <= 2
+def _in_memory_order(x: Tensor) -> list[int]:
+    return sorted(range(x.dim()), key=x.stride, reverse=True)
 
 
 def packed(name: str, x: Tensor) -> Tensor:
@@ -62,24 +62,29 @@ def even_rows(name: str, x: Tensor) -> Tensor:
     return x if rank <= 2 or x.is_contiguous() or _count_runs(x, range(rank - 1)) <= 1 else packed(name, x)
 
 
-def even_lines(x: Tensor, dim: int) -> tuple[Tensor, int]:
-    """The dimensions other than `dim` merge into two. If the rank changes, it is to 3, and `dim` is then 1."""
+def has_even_lines(x: Tensor, dim: int) -> bool:
+    """Whether the C API takes its rank, and the dimensions other than `dim` merge into two."""
     rank = x.dim()
     if not 0 < rank <= MAX_RANK:
-        before, length, after = (
-            math.prod(sizes) for sizes in (x.shape[:dim], x.shape[dim : dim + 1], x.shape[dim + 1 :])
-        )
-        return reshaped("x", x, before, length, after), 1
-    return (x if _has_even_lines(x, dim) else packed("x", x)), dim
+        return False
+    return x.is_contiguous() or _count_runs(x, range(dim)) + _count_runs(x, range(dim + 1, rank)) <= 2
+
+
+def even_lines(x: Tensor, dim: int) -> tuple[Tensor, int]:
+    """It then has even lines. If the rank changes, it is to 3, and `dim` is then 1."""
+    if has_even_lines(x, dim):
+        return x, dim
+    if 0 < x.dim() <= MAX_RANK:
+        return packed("x", x), dim
+    before, length, after = (math.prod(sizes) for sizes in (x.shape[:dim], x.shape[dim : dim + 1], x.shape[dim + 1 :]))
+    return reshaped("x", x, before, length, after), 1
 
 
 def order_for_even_lines(x: Tensor, dim: int) -> list[int] | None:
-    """The order of its dimensions in memory, if `even_lines` would copy `x`, but not `x` in that order."""
-    if x.dim() > MAX_RANK or _has_even_lines(x, dim):
-        return None
-    order = sorted(range(x.dim()), key=x.stride, reverse=True)
+    """The order of its dimensions in memory, if it has even lines in that order."""
     require_storage("x", x)
-    return order if _has_even_lines(x.permute(order), order.index(dim)) else None
+    order = _in_memory_order(x)
+    return order if has_even_lines(x.permute(order), order.index(dim)) else None
 
 
 def even_whole(x: Tensor) -> Tensor:
@@ -87,7 +92,7 @@ def even_whole(x: Tensor) -> Tensor:
     rank = x.dim()
     if rank > MAX_RANK:
         return as_matrix("x", x)
-    if x.is_contiguous() or _count_runs(x, sorted(range(rank), key=x.stride, reverse=True)) <= 2:
+    if x.is_contiguous() or _count_runs(x, _in_memory_order(x)) <= 2:
         return x
     return packed("x", x)
 
