@@ -65,6 +65,17 @@ struct OperandParams {
     int prefetch_steps; // Brought into L2 while the previous kernel ends.
     CachePolicy policy;
     OperandCorner corner;
+    int gathered_vectors; // How many lie together where a gathering loader reads. With 0 it reads the views.
+};
+
+/// Each run of this many columns leaves one partial total of a fold along n.
+constexpr int fold_run_columns = 32;
+constexpr int finish_folds_rows = 32, finish_folds_threads = 1024;
+
+/// The partial totals are words, by fold, batch, run and row.
+struct FoldParams {
+    long long partials, per_fold;
+    int m, runs, batch[max_batch_dims];
 };
 
 enum class Store : int { by_element, by_vector, by_tma };
@@ -85,6 +96,7 @@ struct OutputParams {
     TileSize tile;
     Store store;
     bool uses_window;
+    FoldParams folds;
 };
 
 /// A cluster's blocks along m and along n, as powers of two, and how many of those sets split k.
@@ -101,7 +113,15 @@ struct SchedulerParams {
     Divisor band, last_band;                   // The rows of those that are walked together.
     int first_cluster_m, first_cluster_n;
     int batch[max_batch_dims], first_batch[max_batch_dims];
+    long long row_tiles; // Where `FindGroupsParams::row_tiles` lies, if rows are grouped.
 };
+
+/// Cuts some rows into tiles of at most `rows`, each of which has one index.
+struct FindGroupsParams {
+    long long row_tiles; // Of ints: how many there are, where each starts, and where the last ends.
+    int first_m, end_m, rows;
+};
+constexpr int find_groups_threads = 1024;
 
 /// A narrowed tile leaves room for more stages.
 struct StageParams {
@@ -152,7 +172,7 @@ struct BuildMapsParams {
     long long first_batch; // That of the first set, in the arrays of pointers.
 };
 
-/// Copies a matrix that the main loops can't address into aligned K-major rows.
+/// Puts an operand that the main loops can't address into aligned K-major rows: by copying `from`, or by its formula.
 struct RepackJob {
     Matrix from, to;
     OperandCorner corner;
@@ -160,6 +180,8 @@ struct RepackJob {
     int batch[max_batch_dims];
     int row_tiles, k_tiles;
     long long tiles;
+    int side, part, term_stride; // The rest is for a formula. Side 0 is a.
+    bool takes_runs, lanes_cross_rows;
 };
 struct RepackParams {
     RepackJob jobs[1 + max_products]; // The grid's y counts them.
@@ -167,5 +189,6 @@ struct RepackParams {
 constexpr int repack_threads = 256;
 constexpr int repack_tile_rows = 32;
 constexpr int repack_tile_bytes = 512;
+constexpr int packed_tile_runs = 8; // A formula's tile is this long instead.
 
 } // namespace sylvite::abi

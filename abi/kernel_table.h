@@ -26,7 +26,8 @@ enum class MainLoop : int {
     tma_mma, // TMA and mma.sync
     wgmma,
     tcgen05,
-    direct // Plain loads and mma.sync, with a tile for each warp.
+    direct,  // Plain loads and mma.sync, with a tile for each warp.
+    streamed // b is decoded in registers, and multiplied there by mma.sync.
 };
 
 /// What the runtime needs to rank and launch a contraction kernel.
@@ -44,15 +45,17 @@ struct ContractionTiling {
     bool persistent = false, ping_pong = false, swap_operands = false, promotes = false, native_fp8 = false;
     bool a_transposable = false, b_transposable = false, unrolls_epilogue = false;
     bool device_maps = false, has_aux_operands = false;
+    bool gathers_a = false, gathers_b = false, splits_in_cluster = false;
 
     /// Whether the width that a launch chooses is the tile's m, and not its n.
     [[nodiscard]] bool width_is_m() const { return swap_operands && persistent; }
     [[nodiscard]] int widest() const { return width_is_m() ? tile_m : tile_n; }
     [[nodiscard]] bool narrows() const { return narrowest < widest(); }
-    [[nodiscard]] bool uses_tma() const { return main_loop != MainLoop::mma && !is_direct(); }
+    [[nodiscard]] bool uses_tma() const { return main_loop != MainLoop::mma && !is_direct() && !is_streamed(); }
     [[nodiscard]] bool is_direct() const { return main_loop == MainLoop::direct; }
+    [[nodiscard]] bool is_streamed() const { return main_loop == MainLoop::streamed; }
     [[nodiscard]] bool multiplies_by_warp() const {
-        return main_loop == MainLoop::mma || main_loop == MainLoop::tma_mma || is_direct();
+        return main_loop != MainLoop::wgmma && main_loop != MainLoop::tcgen05;
     }
     /// Each block of a pair holds half of b's tile, and one instruction reads both halves.
     [[nodiscard]] bool pairs() const { return main_loop == MainLoop::tcgen05 && cluster_m == 2; }
@@ -62,6 +65,11 @@ struct ContractionTiling {
 struct ContractionTraits {
     int a_bytes = 0, b_bytes = 0, out_bytes = 0, products = 1, batch_dims = 0;
     bool has_scales = false;
+    bool has_output = true, is_grouped = false;
+    int terms = 1;            // Products that make one, of operands that are wider than the tensor cores take.
+    int a_run = 0, b_run = 0; // How many elements its formula gives at once.
+    int b_stored_bits = 0;    // For each element.
+    int row_folds = 0;
 };
 
 struct RowLayout {
@@ -87,7 +95,7 @@ struct RowTraits {
 /// As a kernel's `shared_bytes`: each launch says how many.
 constexpr int any_shared_bytes = -1;
 
-enum class Role : int { variant, repack, build_maps };
+enum class Role : int { variant, repack, build_maps, pack, find_groups, finish_folds };
 
 struct KernelRecord {
     char name[80] = {};

@@ -5,6 +5,18 @@
 
 namespace sylvite::abi {
 
+/// How an operand may be read, besides as a matrix.
+template <class Word>
+struct ReadsOf {
+    Word is_computed;      // It is no strided matrix.
+    Word gathered_vectors; // How many 16-byte vectors lie together along k: 0, 1, 2, 4 or 8.
+    Word takes_runs;       // Its formula may be evaluated from vector loads.
+    Word lanes_cross_rows; // Its rows are neighbours in memory.
+    /// If not 0, that batch coordinate of the operand is an index with this many values, and not the output's.
+    Word index_extent[max_batch_dims];
+};
+using Reads = ReadsOf<long long>;
+
 template <class Word>
 struct ContractionRequestOf {
     Word m, n, k;
@@ -14,6 +26,8 @@ struct ContractionRequestOf {
     Word conditions;    // Which of the schedule's `when` conditions hold. Bit 0 is always set.
     Word epilogue_cost; // About how many instructions an output takes.
     Word maximum, maximum_initial_bits;
+    ReadsOf<Word> a_reads, b_reads;
+    Word scatter; // If the output is no strided matrix, 1 more than the `Store` that it takes.
 };
 using ContractionRequest = ContractionRequestOf<long long>;
 

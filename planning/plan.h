@@ -18,15 +18,16 @@ struct Plan {
     [[nodiscard]] int tile_m() const { return tiling().width_is_m() ? width : tiling().tile_m; }
     [[nodiscard]] int tile_n() const { return tiling().width_is_m() ? tiling().tile_n : width; }
     [[nodiscard]] int cluster_blocks() const { return cluster_m * cluster_n; }
-    [[nodiscard]] bool repacks_a(const Problem &problem) const { return repacks(problem.a, tiling().a_transposable); }
-    [[nodiscard]] bool repacks_b(const Problem &problem) const { return repacks(problem.b, tiling().b_transposable); }
+    [[nodiscard]] bool repacks_a(const Problem &problem) const { return tiling().gathers_a ? !problem.a_gathers && problem.k > 0 : repacks(problem.a, tiling().a_transposable); }
+    [[nodiscard]] bool repacks_b(const Problem &problem) const { return tiling().gathers_b ? !problem.b_gathers && problem.k > 0 : repacks(problem.b, tiling().b_transposable); }
     [[nodiscard]] bool transposes_a(const Problem &problem) const {
-        return problem.a == Layout::transposed && !repacks_a(problem);
+        return problem.a == Layout::transposed && !tiling().gathers_a && !repacks_a(problem);
     }
     [[nodiscard]] bool transposes_b(const Problem &problem) const {
-        return problem.b == Layout::transposed && !repacks_b(problem);
+        return problem.b == Layout::transposed && !tiling().gathers_b && !repacks_b(problem);
     }
     [[nodiscard]] bool can_address(const Problem &problem) const {
+        if (tiling().is_streamed()) return problem.streams;
         return !problem.has_pointers || !tiling().uses_tma() || tiling().device_maps;
     }
     /// Whether a block takes one tile after another.
@@ -45,8 +46,8 @@ struct Plan {
 
 private:
     [[nodiscard]] bool repacks(Layout layout, bool transposable) const {
-        if (tiling().is_direct()) return false;
-        return layout == Layout::unaligned || (layout == Layout::transposed && !transposable);
+        if (tiling().is_streamed() || (tiling().is_direct() && layout != Layout::computed)) return false;
+        return layout >= Layout::unaligned || (layout == Layout::transposed && !transposable);
     }
 };
 

@@ -48,7 +48,7 @@ void add_widths(Plan plan, const abi::ContractionTraits &traits, const Problem &
 } // namespace
 
 bool has_legal_split(const Plan &plan) {
-    const int most_in_cluster = plan.tiling().multiplies_by_warp() ? 1 : largest_cluster / plan.cluster_blocks();
+    const int most_in_cluster = plan.tiling().splits_in_cluster ? largest_cluster / plan.cluster_blocks() : 1;
     const bool stays_in_cluster = plan.tiling().persistent;
     return (!stays_in_cluster || plan.global_splits == 1) && plan.cluster_splits >= 1 &&
            plan.cluster_splits <= most_in_cluster && plan.global_splits >= 1 &&

@@ -4,6 +4,7 @@
 #include "planning/arithmetic.h"
 
 #include <algorithm>
+#include <array>
 
 namespace sylvite::planning {
 namespace {
@@ -18,10 +19,11 @@ bool has_aligned_lines(const abi::Matrix &matrix, long long pitch, int bytes) {
 }
 
 Layout normalise(abi::Matrix &matrix, long long outer, long long inner, const abi::ContractionRequest &request,
-                 int bytes) {
+                 int bytes, const abi::Reads &reads = {}) {
     const auto padded = [](long long extent) { return divide_up(extent, 16) * 16; };
     for (int d = 0; d < abi::max_batch_dims; d++)
-        if (request.batch[d] == 1) matrix.batch_stride[d] = 0;
+        if ((reads.index_extent[d] > 0 ? reads.index_extent[d] : request.batch[d]) == 1) matrix.batch_stride[d] = 0;
+    if (reads.is_computed != 0) return Layout::computed;
     if (outer == 1) matrix.outer_stride = padded(inner);
     if (inner == 1) matrix.inner_stride = matrix.outer_stride == 1 ? padded(outer) : 1;
     if (matrix.inner_stride == 1 && has_aligned_lines(matrix, matrix.outer_stride, bytes)) return Layout::k_major;
@@ -30,7 +32,7 @@ Layout normalise(abi::Matrix &matrix, long long outer, long long inner, const ab
 }
 
 const char *layout_name(Layout layout) {
-    return layout == Layout::k_major ? "K-major" : layout == Layout::transposed ? "transposed" : "unaligned";
+    return std::array{"K-major", "transposed", "unaligned", "computed"}.at(static_cast<size_t>(layout));
 }
 
 } // namespace
@@ -41,18 +43,26 @@ Problem normalise(abi::ContractionRequest &r, const abi::ContractionTraits &trai
     problem.conditions = r.conditions;
     problem.has_pointers = r.out.pointers != 0;
     problem.has_usual_formats = r.a_format == 0 && r.b_format == 0;
-    problem.out_is_aligned = normalise(r.out, r.m, r.n, r, traits.out_bytes) == Layout::k_major;
+    if (traits.has_output)
+        problem.out_is_aligned = r.scatter != 0 ? static_cast<abi::Store>(r.scatter - 1) == abi::Store::by_vector
+                                                : normalise(r.out, r.m, r.n, r, traits.out_bytes) == Layout::k_major;
+    problem.a_takes_runs = r.a_reads.takes_runs != 0;
+    problem.b_takes_runs = r.b_reads.takes_runs != 0;
+    problem.streams = problem.a_takes_runs && problem.b_takes_runs && r.k % std::max(traits.a_run, traits.b_run) == 0;
     if (r.k == 0) return problem;
 
-    problem.a = normalise(r.a, r.m, r.k, r, traits.a_bytes);
-    problem.b = normalise(r.b[0], r.n, r.k, r, traits.b_bytes);
+    if (traits.terms > 1) problem.k = traits.terms * divide_up(r.k, term_alignment) * term_alignment;
+    problem.a_gathers = r.a_reads.gathered_vectors != 0;
+    problem.b_gathers = r.b_reads.gathered_vectors != 0;
+    problem.a = normalise(r.a, r.m, r.k, r, traits.a_bytes, r.a_reads);
+    problem.b = normalise(r.b[0], r.n, r.k, r, traits.b_bytes, r.b_reads);
     problem.a_runs_along_m = r.a.outer_stride == 1;
     problem.b_runs_along_n = r.b[0].outer_stride == 1;
     if (traits.products == 2) {
         const auto is_broadcast = [](long long stride) { return stride == 0; };
-        if (normalise(r.b[1], r.n, r.k, r, traits.b_bytes) != problem.b ||
+        if (normalise(r.b[1], r.n, r.k, r, traits.b_bytes, r.b_reads) != problem.b ||
             !std::ranges::equal(r.b[0].batch_stride, r.b[1].batch_stride, {}, is_broadcast, is_broadcast))
-            problem.b = Layout::unaligned;
+            problem.b = std::max(problem.b, Layout::unaligned);
     }
     return problem;
 }

@@ -8,12 +8,18 @@
 namespace sylvite::planning {
 
 /// Main loops read rows that are contiguous along one dimension, and start at multiples of 16 bytes.
-enum class Layout : int { k_major, transposed, unaligned };
+enum class Layout : int { k_major, transposed, unaligned, computed };
+
+/// The terms of a wide operand lie along k, each padded to a multiple of this.
+constexpr int term_alignment = 64;
 
 struct Problem {
-    long long m = 0, n = 0, k = 0, batches = 0;
+    long long m = 0, n = 0, k = 0, batches = 0; // k counts every term.
     Layout a = Layout::k_major, b = Layout::k_major;
     bool a_runs_along_m = false, b_runs_along_n = false; // Its rows are neighbours in memory, aligned or not.
+    bool a_gathers = false, b_gathers = false;           // A gathering loader can read it where it lies.
+    bool a_takes_runs = false, b_takes_runs = false;     // Its formula can load by vectors.
+    bool streams = false;                                // A streamed kernel can read both.
     bool out_is_aligned = true;
     bool has_usual_formats = true; // Each operand is in the first of the formats that the algorithm allows.
     bool has_pointers = false;     // Its batches are given by arrays of them.

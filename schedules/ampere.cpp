@@ -22,6 +22,12 @@ const DefaultSchedule ampere = {
         },
     .promoted_fp8 = [](const Request &r) { add_widened(r.variant, 128); },
     .weight_only = [](const Request &r) { add_widened(r.variant, 64); },
+    .decoded =
+        [](const Request &r) {
+            r.variant().tile(128, 128, 32).stages(4).warps(2, 2);
+            r.variant().tile(16, 128, 256).streamed().split_k(32);
+            r.variant().tile(64, 128, 128).streamed().split_k(16);
+        },
 };
 
 } // namespace sylvite::schedules

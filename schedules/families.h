@@ -33,6 +33,7 @@ struct DefaultSchedule {
     Kind promoted_fp8 = nullptr;
     Kind fast_fp8 = nullptr; // Offered beside the promoted variants.
     Kind weight_only = nullptr;
+    Kind decoded = nullptr;
     Kind pointer_batches = nullptr; // Offered beside the 16-bit ones.
 };
 

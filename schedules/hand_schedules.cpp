@@ -40,4 +40,8 @@ void schedule_weight_only_matmul(Schedule schedule, const Halide::Func &sum) {
     add_for_each_family(&DefaultSchedule::weight_only, schedule, sum);
 }
 
+void schedule_decoded_matmul(Schedule schedule, const Halide::Func &sum) {
+    add_for_each_family(&DefaultSchedule::decoded, schedule, sum);
+}
+
 } // namespace sylvite

@@ -19,6 +19,8 @@ const std::vector<Builtin> &builtins() {
         {concat(decode_prefix, "e5m2"), substitute_in_all_lets(decode_e5m2(code))},
         {concat(encode_prefix, "e4m3"), substitute_in_all_lets(encode_e4m3(value))},
         {concat(encode_prefix, "e5m2"), substitute_in_all_lets(encode_e5m2(value))},
+        {e2m1_builtin, substitute_in_all_lets(decode_e2m1(code))},
+        {e8m0_builtin, substitute_in_all_lets(decode_e8m0(code))},
         {erf_builtin, substitute_in_all_lets(erf(value))},
     };
     return all;
@@ -73,6 +75,10 @@ Expr expand_builtin(const Expr &e) {
     const auto builtin = std::ranges::find(builtins(), call->name, &Builtin::name);
     if (builtin == builtins().end()) return e;
     return common_subexpression_elimination(graph_substitute("x", call->args[0], builtin->pattern));
+}
+
+bool is_builtin(const Expr &e, const char *name) {
+    return e.as<Call>() != nullptr && e.as<Call>()->call_type == Call::PureExtern && e.as<Call>()->name == name;
 }
 
 std::optional<std::string> decoded_format(const Expr &e) {

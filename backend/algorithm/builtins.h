@@ -1,5 +1,5 @@
-// Functions that reach the back end as arithmetic, and that the device does better by itself: the FP8 conversions
-// and erf. They are recognised in front-end IR, before Halide simplifies them, and become calls.
+// Functions that reach the back end as arithmetic, and that the device does better by itself: the FP8 and MXFP4
+// conversions and erf. They are recognised in front-end IR, before Halide simplifies them, and become calls.
 #pragma once
 #include "backend/algorithm/ir.h"
 
@@ -15,6 +15,7 @@ Expr expand_builtin(const Expr &e);
 std::optional<std::string> decoded_format(const Expr &e);
 std::optional<std::string> encoded_format(const Expr &e);
 
-constexpr const char *erf_builtin = "sylvite_erf";
+constexpr const char *erf_builtin = "sylvite_erf", *e2m1_builtin = "sylvite_e2m1", *e8m0_builtin = "sylvite_e8m0";
+bool is_builtin(const Expr &e, const char *name);
 
 } // namespace sylvite::backend

@@ -30,6 +30,7 @@ struct KernelBuild {
     std::vector<BuiltVariant> variants;
     std::vector<SlowVariant> slow_variants; // Legal, but left out.
     Names sites;
+    bool requires_tensor_cores = false; // A product that misses them is an error.
 
     void add_architecture(const std::string &name);
     /// Those that code with no family of its own needs: an earlier cubin serves the rest.

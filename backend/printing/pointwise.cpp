@@ -73,9 +73,13 @@ ExprSet PointwisePrinter::always_needed(const Expr &root) {
     return needed;
 }
 
-std::string PointwisePrinter::value(const Expr &e) {
+void PointwisePrinter::expect(const Expr &e) {
     count_uses(e);
     needed_.merge(always_needed(e));
+}
+
+std::string PointwisePrinter::value(const Expr &e) {
+    expect(e);
     return print(e);
 }
 
@@ -172,8 +176,7 @@ std::string PointwisePrinter::array(const Expr &e) {
 }
 
 void PointwisePrinter::pack(const Expr &e, const std::string &target) {
-    count_uses(e);
-    needed_.merge(always_needed(e));
+    expect(e);
     // A final conversion is kept in sight, since it is much faster on pairs.
     const std::function<void(const Expr &)> print_packed = [&](const Expr &result) {
         if (const auto *bits = result.as<Reinterpret>()) {

@@ -22,6 +22,8 @@ public:
     /// `call`, followed by an array's name and ")", fills that array with the value.
     void define_loader(const Expr &e, const std::string &call);
 
+    /// Says that all the parts of `e` will be asked for, so that what they share is printed once.
+    void expect(const Expr &e);
     /// Prints the statements that `e` needs, and returns the text that reads it.
     std::string value(const Expr &e);
     /// Prints the statements that leave `e` in the `Packed` named `target`.

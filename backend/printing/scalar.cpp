@@ -170,11 +170,13 @@ private:
                                                                      {"bitwise_xor", "^"},
                                                                      {"div_round_to_zero", "/"},
                                                                      {"mod_round_to_zero", "%"}};
-        static const Names hints = {"likely", "likely_if_innermost", "promise_clamped", "unsafe_promise_clamped"};
+        static const Names hints = {"likely", "likely_if_innermost", "promise_clamped"};
         const std::vector<Expr> &args = op->args;
         if (functions.contains(op->name)) return function(functions.at(op->name));
         if (operators.contains(op->name)) return infix(operators.at(op->name).c_str());
         if (hints.contains(op->name)) return operand_(args[0]);
+        // A broken promise must not lead outside a buffer.
+        if (op->is_intrinsic(Call::unsafe_promise_clamped)) return operand_(clamp(args[0], args[1], args[2]));
         if (op->is_strict_float_intrinsic()) return strict(op);
         if (op->is_intrinsic(Call::bitwise_not))
             return typed(concat(type_.is_bool() ? "(!" : "(~", operand_(args[0]), ")"));
@@ -195,6 +197,7 @@ private:
         if (const auto format = encoded_format(e_))
             return concat("narrow<", *format, ">(", operand_(op->args[0]), ").bits");
         if (op->name == erf_builtin) return function("erff");
+        if (op->name == e2m1_builtin || op->name == e8m0_builtin) return operand_(substitute_in_all_lets(expand_builtin(e_)));
 
         static const std::map<std::string, std::string> renamed = {{"is_nan", "isnan"},
                                                                    {"is_inf", "isinf"},

@@ -14,8 +14,9 @@ Directives &Directives::of(Pipeline pipeline) {
 }
 
 Stmt Directives::mutate(const Stmt &statement) {
-    require(taken, "this pipeline has a sylvite::Schedule, which Halide alone can't compile; build it with "
-                   "sylvite_add_library(), or leave the schedule to AUTOSCHEDULER Sylvite::TensorCores");
+    require(taken, "this pipeline has a sylvite::Schedule, which Halide alone can't compile, ahead of time or by JIT; put it in a "
+                   "generator and build that with sylvite_add_library(), or leave the schedule to AUTOSCHEDULER Sylvite::TensorCores. "
+                   "To try the algorithm by realize(), leave the sylvite::Schedule out");
     return statement;
 }
 
@@ -49,6 +50,8 @@ std::string source_of(const TensorCoreDirective &d, const FuncNamer &name) {
     if (d.full_rate_fp8) text += ".full_rate_fp8()";
     if (d.device_maps) text += ".device_maps()";
     if (d.direct) text += ".direct()";
+    if (d.streamed) text += ".streamed()";
+    if (d.tf32) text += ".tf32()";
     return text;
 }
 
@@ -162,6 +165,16 @@ TensorCores &TensorCores::full_rate_fp8() {
 
 TensorCores &TensorCores::direct() {
     directive_->direct = true;
+    return *this;
+}
+
+TensorCores &TensorCores::streamed() {
+    directive_->streamed = true;
+    return *this;
+}
+
+TensorCores &TensorCores::tf32() {
+    directive_->tf32 = true;
     return *this;
 }
 

@@ -1,8 +1,12 @@
 #include "backend/routes/routes.h"
 
+#include "backend/routes/contraction/match.h"
+#include "backend/routes/contraction/misses.h"
 #include "backend/routes/contraction/route.h"
 #include "backend/routes/loops/route.h"
 #include "backend/routes/rows/route.h"
+
+#include <iostream>
 
 namespace sylvite::backend {
 
@@ -14,23 +18,60 @@ const Directives &take_directives(Pipeline &pipeline) {
 
 namespace {
 
-std::vector<Launch> route_contractions(Algorithm &algorithm, const Directives &directives, KernelBuild &build) {
-    std::vector<std::pair<Contraction, std::vector<TensorCoreDirective>>> groups;
-    for (const TensorCoreDirective &directive : directives.tensor_cores) {
-        try {
-            const Function output = contraction_output(algorithm, directive.func);
-            auto known =
-                std::ranges::find_if(groups, [&](const auto &group) { return group.first.output.same_as(output); });
-            if (known == groups.end()) known = groups.insert(known, {match_contraction(algorithm, output), {}});
-            known->second.push_back(directive);
-        } catch (const BuildError &error) {
-            refuse("tensor_cores(", plain_name(directive.func.name()), ") found no contraction: ", error.what());
-        }
+/// A contraction's output, and its variants.
+using Scheduled = std::pair<Function, std::vector<TensorCoreDirective>>;
+
+template <class Match>
+auto naming_directive(const TensorCoreDirective &directive, const Match &match) {
+    try {
+        return match();
+    } catch (const BuildError &error) {
+        refuse("tensor_cores(", plain_name(directive.func.name()), ") found no contraction: ", error.what());
     }
+}
+
+std::vector<Scheduled> group_by_output(Algorithm &algorithm, const Directives &directives) {
+    std::vector<Scheduled> groups;
+    std::map<std::string, Function> outputs;
+    for (const TensorCoreDirective &directive : directives.tensor_cores) {
+        if (!outputs.contains(directive.func.name()))
+            outputs[directive.func.name()] = naming_directive(directive, [&] { return contraction_output(algorithm, directive.func); });
+        const Function &output = outputs.at(directive.func.name());
+        auto known = std::ranges::find_if(groups, [&](const Scheduled &group) { return group.first.same_as(output); });
+        if (known == groups.end()) known = groups.insert(known, {output, {}});
+        known->second.push_back(directive);
+        require(directive.tf32 == known->second[0].tf32, "some variants of `", plain_name(directive.func.name()),
+                "` have tf32() and some don't; give it to all, or to none");
+    }
+    return groups;
+}
+
+std::vector<Launch> route_contractions(Algorithm &algorithm, const Directives &directives, KernelBuild &build) {
+    const std::vector<Scheduled> groups = group_by_output(algorithm, directives);
+    const auto has_no_schedule = [&](const Function &f) {
+        const auto lists_it = [&](const RowDirective &directive) { return has_func(directive.outputs, f.name()); };
+        return (algorithm.is_output(f) || is_computed_at_root(f)) && !has_loop_schedule(f) && std::ranges::none_of(directives.row_kernels, lists_it) &&
+               std::ranges::none_of(groups, [&](const Scheduled &group) { return group.first.same_as(f); });
+    };
     std::vector<Launch> launches;
-    launches.reserve(groups.size());
-    for (const auto &[contraction, variants] : groups)
+    Names computed;
+    for (const auto &[output, variants] : groups) {
+        const Precision precision = variants[0].tf32 ? Precision::tf32 : Precision::exact;
+        const Contraction alone = naming_directive(variants[0], [&] { return match_contraction(algorithm, output, {precision, {}}); });
+        Contraction contraction = match_contraction(algorithm, output, {precision, has_no_schedule});
+        // A schedule that has no room for the Funcs that follow leaves them to kernels of their own.
+        try {
+            KernelBuild trial = build;
+            if (contraction.written.size() > alone.written.size()) compile_contraction(algorithm, contraction, variants, trial);
+        } catch (const BuildError &error) {
+            std::cerr << build.library << ": note: `" << plain_name(contraction.written.back().name())
+                      << "` gets a kernel of its own, since with it " << error.what() << '\n';
+            contraction = alone;
+        }
         launches.push_back(compile_contraction(algorithm, contraction, variants, build));
+        computed.merge(contraction.inlined);
+    }
+    report_missed_products(algorithm, computed, build);
     return launches;
 }
 

@@ -1,8 +1,10 @@
 #include "compiler/autoscheduler/autoschedule.h"
 
+#include "backend/routes/contraction/factors.h"
 #include "backend/routes/contraction/route.h"
 #include "backend/routes/rows/layout.h"
 #include "compiler/autoscheduler/loop_source.h"
+#include "compiler/autoscheduler/search_space.h"
 #include "compiler/autoscheduler/stock.h"
 
 #include <sylvite/hand_schedules.h>
@@ -33,15 +35,23 @@ void schedule_row_kernel(Algorithm &algorithm, const Schedule &schedule, const s
     }
 }
 
+/// Blackwell's own kernels lack the parts that some forms need, and Ampere's run there too.
+Sm family_for(const Contraction &c, abi::Architecture architecture) {
+    const abi::MainLoop main_loop = planning::family_of(architecture.sm).main_loop;
+    const bool gathers = c.a.is_gathered || c.b.is_gathered || c.is_grouped();
+    const bool is_plain = !gathers && !may_stream(c) && c.column_granule() == 1 && c.sum_type.is_float() && c.a.bytes() <= 2;
+    return (main_loop == abi::MainLoop::tcgen05 && !is_plain) || (main_loop == abi::MainLoop::tma_mma && gathers) ? Sm::Ampere : family_of(architecture);
+}
+
 /// Its kernels are named as they will be in the library, so each is compiled only once.
 std::vector<TensorCoreDirective> choose_variants(Algorithm &algorithm, const Estimates &estimates,
-                                                 const Function &output, const CoverOptions &options,
+                                                 const Contraction &contraction, const CoverOptions &options,
                                                  KernelBuild &build) {
-    const Contraction contraction = match_contraction(algorithm, output);
-    const bool is_fp8 = contraction.a.bytes() + contraction.b.bytes() == 2;
+    const bool is_fp8 = contraction.a.is_fp8() && contraction.b.is_fp8();
     std::vector<TensorCoreDirective> all;
     for (const abi::Architecture architecture : build.architectures) {
-        const planning::Family &family = planning::family_of(architecture.sm);
+        const Sm chosen_family = family_for(contraction, architecture);
+        const planning::Family &family = descriptor_of(chosen_family);
         const auto serves = [&](const Directive &chosen) {
             const planning::Family &earlier = descriptor_of(chosen.family);
             return earlier.main_loop == family.main_loop && (!is_fp8 || earlier.has_fp8 == family.has_fp8);
@@ -58,7 +68,7 @@ std::vector<TensorCoreDirective> choose_variants(Algorithm &algorithm, const Est
                 return false;
             }
         };
-        std::ranges::copy(cover_shapes(contraction, estimates, architecture, options, compiles_fast),
+        std::ranges::copy(cover_shapes(algorithm, contraction, estimates, architecture, chosen_family, options, compiles_fast),
                           std::back_inserter(all));
     }
     build.sites.insert(concat(build.sites.size()));
@@ -124,9 +134,9 @@ AutoOptions AutoOptions::parse(const std::map<std::string, std::string> &paramet
             size_t &count = options.cover.most_variants;
             const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), count);
             require_value(error == std::errc() && *end == 0 && count >= 1 && count <= 64, "from 1 to 64");
-        } else if (name == "fast_accumulation") {
+        } else if (name == "fast_accumulation" || name == "tf32") {
             require_value(value == "true" || value == "false", "true or false");
-            options.cover.fast_accumulation = value == "true";
+            (name == "tf32" ? options.cover.tf32 : options.cover.fast_accumulation) = value == "true";
         } else if (name == "fallback") {
             require_value(value == "Anderson2021" || value == "Li2018" || value == "Mullapudi2016",
                           "Anderson2021, Li2018 or Mullapudi2016");
@@ -149,8 +159,14 @@ std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOpt
     const Partition parts = partition(algorithm, estimates);
 
     KernelBuild trials = build;
+    const auto has_no_kernel = [&](const Function &f) {
+        return !has_func(parts.contractions, f.name()) &&
+               std::ranges::none_of(parts.row_kernels, [&](const std::vector<Function> &outputs) { return has_func(outputs, f.name()); }) &&
+               std::ranges::none_of(parts.leftovers, [&](const Leftover &leftover) { return leftover.func.same_as(f); });
+    };
+    const MatchOptions matching{options.cover.tf32 ? Precision::tf32 : Precision::exact, has_no_kernel};
     for (const Function &output : parts.contractions)
-        std::ranges::copy(choose_variants(algorithm, estimates, output, options.cover, trials),
+        std::ranges::copy(choose_variants(algorithm, estimates, match_contraction(algorithm, output, matching), options.cover, trials),
                           std::back_inserter(directives.tensor_cores));
     for (const std::vector<Function> &outputs : parts.row_kernels) schedule_row_kernel(algorithm, schedule, outputs);
 
@@ -163,7 +179,8 @@ std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOpt
                                                  !stock.empty() ? "goes to " + options.fallback
                                                                 : "gets a thread for each point, for want of estimates",
                                                  ": ", reason));
-        std::cerr << build.library << ": " << note << '\n';
+        // A product gets its line where it is routed.
+        if (!is_like_a_product(algorithm, f)) std::cerr << build.library << ": " << note << '\n';
         notes += "// " + note + "\n";
     }
 

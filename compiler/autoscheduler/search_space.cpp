@@ -5,7 +5,7 @@ namespace {
 
 class Space {
 public:
-    Space(const Contraction &c, Sm family) : k_(128 / std::max(c.a.bytes(), c.b.bytes())) {
+    Space(const Contraction &c, Sm family) : k_(128 / std::max(c.a.bytes(), c.b.bytes())), splits_k_(!c.is_grouped()) {
         blank_.family = family;
         blank_.func = c.output;
     }
@@ -23,7 +23,7 @@ public:
         for (const auto &[m, n] : {std::pair(64, 128), {128, 128}, {128, 96}, {64, 64}, {128, 64}}) {
             for (const int cluster : {1, 2}) {
                 TensorCoreDirective &d = add(m, n, m == 64 ? 32 : 48);
-                std::tie(d.cluster_m, d.max_splits) = std::pair(cluster, cluster == 1 ? 512 / m : 2);
+                std::tie(d.cluster_m, d.max_splits) = std::pair(cluster, !splits_k_ ? 1 : cluster == 1 ? 512 / m : 2);
                 if (m == 64) d.stages = 1536 / (m + n);
             }
         }
@@ -44,17 +44,43 @@ public:
         }
     }
 
+    /// For what the usual tiles leave out: gathered rows, which no cluster shares; groups, which end within a cluster's
+    /// rows; and epilogues that take 128 columns of each of two sums.
+    void add_unusual_wgmma() {
+        for (const int cluster : {1, 2}) {
+            add(128, 256, 192).cluster_n = cluster;
+            TensorCoreDirective &d = add(128, 128, 128);
+            std::tie(d.ping_pong, d.cluster_n) = std::pair(true, cluster);
+        }
+        add(64, 256, 256).max_splits = splits_k_ ? 4 : 1;
+        TensorCoreDirective &few_rows = add(32, 256, 256);
+        std::tie(few_rows.swap_operands, few_rows.stages, few_rows.max_splits) = std::tuple(true, 5, 128);
+        TensorCoreDirective &thin = add(256, 64, 64);
+        std::tie(thin.swap_operands, thin.narrowest, thin.width_step, thin.ping_pong) = std::tuple(true, 192, 32, true);
+    }
+
+    /// `run` is how many elements of b a thread decodes at once.
+    void add_streamed(int run) {
+        for (const auto &[m, slices] : {std::pair(8, 2), {16, 2}, {32, 2}, {32, 1}, {64, 1}}) {
+            for (const int n : {128, 256}) {
+                TensorCoreDirective &d = add(m, n, n);
+                d.tile = {m, n, 4 * run * slices};
+                std::tie(d.streamed, d.max_splits) = std::pair(true, splits_k_ ? 32 : 1);
+            }
+        }
+    }
+
     void add_tcgen05() {
         for (const int n : {256, 128, 64, 32})
             for (const int cluster : {2, 1}) add(128, n, n).cluster_m = cluster;
     }
 
     void add_mma() {
-        for (const auto &[m, n] : {std::pair(128, 256), {128, 128}, {128, 64}, {64, 64}, {32, 64}, {16, 64}}) {
+        for (const auto &[m, n] : {std::pair(128, 256), {128, 128}, {128, 64}, {64, 64}, {32, 64}, {16, 64}, {64, 128}, {32, 256}}) {
             for (const int k : {k_, k_ / 2}) {
                 TensorCoreDirective &d = add(m, n, n);
                 d.tile = {m, n, k};
-                if (m <= 64) d.max_splits = 16;
+                if (m <= 64 && splits_k_) d.max_splits = 16;
             }
         }
     }
@@ -70,23 +96,31 @@ private:
     }
 
     int k_;
+    bool splits_k_;
     TensorCoreDirective blank_;
 };
 
 } // namespace
 
-std::vector<TensorCoreDirective> search_space(const Contraction &contraction, Sm family) {
+bool may_stream(const Contraction &c) {
+    return !c.a.is_fp8() && !c.b.is_fp8() && ((!c.b.parts[0].matrix && !c.b.is_gathered) || c.is_grouped());
+}
+
+std::vector<TensorCoreDirective> search_space(const Contraction &contraction, const Readers &readers, Sm family) {
     Space space(contraction, family);
     switch (descriptor_of(family).main_loop) {
     case abi::MainLoop::direct:
+    case abi::MainLoop::streamed:
     case abi::MainLoop::mma:
     case abi::MainLoop::tma_mma: space.add_mma(); break;
     case abi::MainLoop::wgmma:
         space.add_wgmma();
         space.add_fitted_wgmma();
+        if (contraction.a.is_gathered || contraction.is_grouped() || contraction.column_granule() > 32) space.add_unusual_wgmma();
         break;
     case abi::MainLoop::tcgen05: space.add_tcgen05(); break;
     }
+    if (const std::optional<Reader> &b = readers[1]; b && may_stream(contraction)) space.add_streamed(b->run());
     return space.directives;
 }
 

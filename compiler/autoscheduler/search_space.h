@@ -1,10 +1,13 @@
 // The tensor-core schedules that the autoscheduler ranks. Some are illegal for any one algorithm.
 #pragma once
-#include "backend/routes/contraction/match.h"
+#include "backend/routes/contraction/formulas.h"
 #include "backend/routes/directives.h"
 
 namespace sylvite::backend {
 
-std::vector<TensorCoreDirective> search_space(const Contraction &contraction, Sm family);
+/// Whether a streamed variant could save a pass over b.
+bool may_stream(const Contraction &contraction);
+
+std::vector<TensorCoreDirective> search_space(const Contraction &contraction, const Readers &readers, Sm family);
 
 } // namespace sylvite::backend

@@ -1,5 +1,5 @@
-// Launches a contraction for Halide's host code: for each piece, any repacking, the kernel, and the pass that adds its
-// splits.
+// Launches a contraction for Halide's host code: for each piece, any packing and grouping, the kernel, and the pass
+// that adds its splits; and then the pass that finishes its folds.
 #include "planning/cost_model.h"
 #include "runtime/contraction/choose.h"
 #include "runtime/contraction/repack.h"
@@ -22,19 +22,19 @@ public:
     Launcher(Call &call, const abi::KernelTable &table, const abi::ContractionRequest &request, const Problem &problem)
         : call_(call), table_(table), traits_(table.contraction), request_(request), problem_(problem),
           plan_(choose_plan(call, table, problem)), cover_(problem, traits_, plan_), all_(Piece::whole(request)),
-          a_({&request.a, 1}, Piece::m, problem.k, traits_.a_bytes, plan_.repacks_a(problem)),
-          b_(std::span(request.b).first(traits_.products), Piece::n, problem.k, traits_.b_bytes,
-             plan_.repacks_b(problem)) {}
+          a_(request, traits_, Piece::m, plan_.repacks_a(problem)), b_(request, traits_, Piece::n, plan_.repacks_b(problem)) {}
 
-    void launch(const void *arguments) {
-        if (cover_.cluster_tiles > INT32_MAX / 16)
-            fail(SYLVITE_UNSUPPORTED, "the output has ", cover_.cluster_tiles, " tiles, but the limit is ",
-                 INT32_MAX / 16);
+    void launch(const abi::FoldParams &folds, const void *arguments) {
+        const long long tiles = traits_.is_grouped ? problem_.m * cover_.clusters_n * problem_.batches : cover_.cluster_tiles;
+        if (tiles > INT32_MAX / 16)
+            fail(SYLVITE_UNSUPPORTED, "the output ", traits_.is_grouped ? "may have " : "has ", tiles, " tiles, but the limit is ", INT32_MAX / 16);
+        if (problem_.k > INT32_MAX)
+            fail(SYLVITE_UNSUPPORTED, "the sum takes ", problem_.k, " products on the tensor cores, but the limit is ", INT32_MAX);
         call_.load(*plan_.kernel);
         const Piece largest = allocate();
         Piece piece = largest;
         do {
-            launch_piece(piece, arguments);
+            launch_piece(piece, folds, arguments);
         } while (piece.advance(largest, all_));
     }
 
@@ -54,6 +54,7 @@ private:
         b_.allocate(call_, largest);
         if (tiling.device_maps)
             device_maps_ = static_cast<long long>(call_.scratch(static_cast<size_t>(maps.bytes_for(largest))));
+        if (traits_.is_grouped) row_tiles_ = static_cast<long long>(call_.scratch(sizeof(int) * (largest.extent[Piece::m] + 2)));
         if (plan_.global_splits > 1) {
             const long long tiles = coverage_of(largest).cluster_tiles * plan_.cluster_blocks() * plan_.global_splits;
             partials_ = static_cast<long long>(call_.scratch(sizeof(float) * tiling.tile_m * tiling.tile_n * tiles));
@@ -69,25 +70,30 @@ private:
         return {part, traits_, plan_};
     }
 
-    void launch_piece(const Piece &piece, const void *arguments) {
+    void launch_piece(const Piece &piece, const abi::FoldParams &folds, const void *arguments) {
         abi::ContractionParams params{};
         describe_output(params.out);
+        params.out.folds = folds;
         params.scheduler = describe_tiles(piece);
         params.cluster = {std::countr_zero(static_cast<unsigned>(plan_.cluster_m)),
                           std::countr_zero(static_cast<unsigned>(plan_.cluster_n)), plan_.cluster_splits};
         const int blocks = plan_.cluster_blocks();
         long long clusters = params.scheduler.cluster_tiles;
-        if (plan_.is_persistent())
-            clusters = std::min(clusters, planning::resident_clusters(call_.device(), blocks, 1));
+        if (traits_.is_grouped) clusters = piece.extent[Piece::m] * params.scheduler.clusters_n * piece.batches();
+        if (plan_.is_persistent() || traits_.is_grouped)
+            clusters = std::min(clusters, planning::resident_clusters(call_.device(), blocks, plan_.kernel->blocks_per_sm));
         if (plan_.tiling().is_direct())
             clusters = std::min(divide_up(clusters, plan_.kernel->threads / 32),
                                 planning::resident_clusters(call_.device(), 1, plan_.kernel->blocks_per_sm));
         params.stages = stages_of(problem_, traits_, plan_);
-        params.k = static_cast<int>(problem_.k);
+        params.k = static_cast<int>(plan_.tiling().is_streamed() ? request_.k : problem_.k);
         params.split = {abi::Pass::whole, plan_.global_splits, partials_};
-        RepackJobs jobs;
-        const Piece in_a = a_.describe(piece, all_, params.a, jobs), in_b = b_.describe(piece, all_, params.b, jobs);
-        jobs.launch(call_, table_);
+        RepackJobs copies(abi::Role::repack), formulas(abi::Role::pack);
+        const Piece in_a = a_.describe(piece, all_, params.a, copies, formulas);
+        const Piece in_b = b_.describe(piece, all_, params.b, copies, formulas);
+        copies.launch(call_, table_, nullptr);
+        formulas.launch(call_, table_, arguments);
+        if (traits_.is_grouped) find_groups(piece, arguments);
         describe_reads(params);
         if (plan_.tiling().uses_tma())
             make_tensor_maps(describe_maps(params, {in_a, in_b, all_}, traits_, plan_), piece, params);
@@ -112,6 +118,13 @@ private:
         call_.launch(*plan_.kernel, shape, &params, arguments);
     }
 
+    void find_groups(const Piece &piece, const void *arguments) {
+        const auto first = static_cast<int>(piece.first[Piece::m]);
+        const abi::FindGroupsParams params{row_tiles_, first, first + static_cast<int>(piece.extent[Piece::m]), cluster_rows()};
+        const abi::KernelRecord &kernel = *candidates(table_, abi::Role::find_groups, call_.device())[0];
+        call_.launch(kernel, {{1, 1, 1}, {kernel.threads, 1, 1}}, &params, arguments);
+    }
+
     /// Enough that a thread has one run of four outputs, if the GPU has room.
     [[nodiscard]] long long blocks_to_add_partials(long long tiles) const {
         constexpr long long outputs_per_block = 4LL * abi::partial_pass_threads;
@@ -128,7 +141,7 @@ private:
         const bool cuts_boxes = tiling.persistent && out.tile.n % tiling.chunk_n != 0 && out.tile.n < problem_.n;
         // TMA writes whole groups of 16 bytes, even at a row's end.
         const bool suits_tma =
-            tiling.persistent && problem_.n * traits_.out_bytes % 16 == 0 && (!cuts_boxes || tiling.has_window);
+            tiling.persistent && traits_.has_output && request_.scatter == 0 && problem_.n * traits_.out_bytes % 16 == 0 && (!cuts_boxes || tiling.has_window);
         out.store = suits_tma ? abi::Store::by_tma : abi::Store::by_vector;
         if (!problem_.out_is_aligned) out.store = abi::Store::by_element;
         out.uses_window = cuts_boxes && out.store == abi::Store::by_tma;
@@ -136,6 +149,7 @@ private:
 
     [[nodiscard]] abi::SchedulerParams describe_tiles(const Piece &piece) const {
         abi::SchedulerParams p = dense_tiles(coverage_of(piece), traits_, plan_);
+        p.row_tiles = row_tiles_;
         p.first_cluster_m = static_cast<int>(piece.first[Piece::m] / cluster_rows());
         p.first_cluster_n = static_cast<int>(piece.first[Piece::n] / cluster_columns());
         for (size_t d = 0; d < abi::max_batch_dims; d++) {
@@ -191,8 +205,16 @@ private:
     const Coverage cover_;
     const Piece all_;
     OperandSource a_, b_;
-    long long device_maps_ = 0, partials_ = 0;
+    long long device_maps_ = 0, partials_ = 0, row_tiles_ = 0;
 };
+
+abi::FoldParams allocate_folds(Call &call, const abi::ContractionRequest &request, const Problem &problem, int folds) {
+    abi::FoldParams params{0, 0, static_cast<int>(problem.m), static_cast<int>(divide_up(problem.n, abi::fold_run_columns)), {}};
+    for (size_t d = 0; d < abi::max_batch_dims; d++) params.batch[d] = static_cast<int>(request.batch[d]);
+    params.per_fold = problem.batches * params.runs * params.m;
+    if (params.per_fold > 0) params.partials = static_cast<long long>(call.scratch(sizeof(int) * folds * params.per_fold));
+    return params;
+}
 
 } // namespace
 
@@ -206,11 +228,17 @@ extern "C" int sylvite_launch_contraction(void *user_context, const abi::KernelT
                 matrix->pointers = std::exchange(matrix->data, 16);
         Problem problem = planning::normalise(request, table->contraction);
         problem.batch_invariant = call.is_batch_invariant();
-        if (problem.m > 0 && problem.n > 0 && problem.batches > 0) {
-            Launcher(call, *table, request, problem).launch(arguments);
+        const bool has_rows = problem.m > 0 && problem.batches > 0, has_folds = has_rows && table->contraction.row_folds > 0;
+        const abi::FoldParams folds = has_folds ? allocate_folds(call, request, problem, table->contraction.row_folds) : abi::FoldParams{};
+        const abi::KernelRecord *finish = has_folds ? candidates(*table, abi::Role::finish_folds, call.device())[0] : nullptr;
+        if (has_folds) call.load(*finish);
+        if (has_rows && problem.n > 0) {
+            Launcher(call, *table, request, problem).launch(folds, arguments);
         } else if (request.maximum != 0) {
             call.fill_word(request.maximum, static_cast<unsigned>(request.maximum_initial_bits));
         }
+        if (has_folds)
+            call.launch(*finish, {{divide_up(problem.m, abi::finish_folds_rows) * problem.batches, 1, 1}, {finish->threads, 1, 1}}, &folds, arguments);
     });
 }
 

@@ -68,7 +68,8 @@ public:
 
         operand.edge_row = INT_MAX;
         const int edge_rows = operand.rows % tile.rows;
-        const bool has_edge = edge_rows > 0 && held.first[tile.along] + rows == operand.rows;
+        const bool lies_on_grid = !traits_.is_grouped || tile.along != Piece::m;
+        const bool has_edge = lies_on_grid && edge_rows > 0 && held.first[tile.along] + rows == operand.rows;
         if (!may_fit || !has_edge || (tiling_.device_maps && !transposed)) return;
         const abi::Boxes fitted = boxes_for(edge_rows, tile, transposed);
         if (fitted.bytes == operand.boxes[0].bytes && fitted.span == operand.boxes[0].span) return;
@@ -140,8 +141,8 @@ abi::MapSetOf<abi::MapFields> describe_maps(abi::ContractionParams &p, const Hel
     const Describer describer(p, traits, t);
     abi::MapSetOf<abi::MapFields> set{};
     if (p.k > 0) {
-        describer.describe_operand(p.a, set.a, held.a, {Piece::m, traits.a_bytes, plan.tile_m(), 1, plan.cluster_n});
-        describer.describe_operand(
+        if (!t.gathers_a) describer.describe_operand(p.a, set.a, held.a, {Piece::m, traits.a_bytes, plan.tile_m(), 1, plan.cluster_n});
+        if (!t.gathers_b) describer.describe_operand(
             p.b, set.b, held.b, {Piece::n, traits.b_bytes, plan.tile_n(), traits.products, plan.cluster_m, t.pairs()});
     }
     const abi::OutputParams &out = p.out;

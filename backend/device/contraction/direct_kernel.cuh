@@ -28,7 +28,8 @@ struct DirectKernel {
     using Element = typename Schedule::AFormats::Usual::Element;
 
     static INLINE void run(const ContractionParams &p, const Algorithm &algorithm) {
-        const Output out{p.out};
+        const Parts parts{p, algorithm};
+        const Output out = parts.output();
         auto &broadcasts = reinterpret_cast<typename Parts::Broadcasts *>(dynamic_shared)[warp_index()];
         DirectStore<Output> sink(out);
         RegisterEpilogue<Output, Algorithm, DirectStore<Output>, false> epilogue(out, algorithm, sink);
@@ -38,19 +39,20 @@ struct DirectKernel {
             const TileCoord coord = scheduler.coord();
             broadcasts.template compute<32>(out, algorithm, coord, lane_index());
             Accumulator accumulator = {};
-            accumulate(p, coord, accumulator);
+            accumulate(parts, coord, accumulator);
             __syncwarp();
             epilogue.finish_tile(broadcasts, coord, [&](auto &to, int subtile, bool is_constant) {
-                pick_columns(to, accumulator, subtile, is_constant);
+                pick_columns<Algorithm>(to, accumulator, subtile, is_constant);
             });
             __syncwarp();
         }
         epilogue.close();
     }
 
-    static INLINE void accumulate(const ContractionParams &p, const TileCoord &coord, Accumulator &accumulator) {
-        RowLoader row_loader(p.a, coord);
-        ColumnLoader column_loader(p.b, coord);
+    static INLINE void accumulate(const Parts &parts, const TileCoord &coord, Accumulator &accumulator) {
+        const ContractionParams &p = parts.p;
+        RowLoader row_loader(p.a, parts.template coord_in<typename Parts::A>(coord));
+        ColumnLoader column_loader(p.b, parts.template coord_in<typename Parts::B>(coord));
         const auto add_slices = [&]<int count>(int k) INLINE_LAMBDA {
             typename RowLoader::Fragments rows[count];
             typename ColumnLoader::Fragments columns[count];

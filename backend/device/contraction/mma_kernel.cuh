@@ -29,13 +29,16 @@ struct MmaKernel {
         const Parts parts{p, algorithm};
         if (parts.adds_partials()) return parts.add_partials();
         Shared &shared = *reinterpret_cast<Shared *>(dynamic_shared);
-        const TileCoord coord = parts.scheduler().coord();
         wait_for_previous_kernel();
-        shared.broadcasts.template compute<threads>(parts.output(), algorithm, coord, threadIdx.x);
+        parts.for_own_tiles([&](const TileCoord &coord, StepRange steps) INLINE_LAMBDA { run_tile(parts, shared, coord, steps); });
+    }
+
+    static INLINE void run_tile(const Parts &parts, Shared &shared, const TileCoord &coord, StepRange steps) {
+        shared.broadcasts.template compute<threads>(parts.output(), parts.algorithm, coord, threadIdx.x);
 
         Multiplier multiplier(threadIdx.x / 32);
         with_formats<Rows, Columns>(parts.formats(), [&]<class RowFormat, class ColumnFormat>(RowFormat, ColumnFormat) {
-            accumulate<RowFormat, ColumnFormat>(parts, coord, shared.stages, multiplier);
+            accumulate<RowFormat, ColumnFormat>(parts, coord, steps, shared.stages, multiplier);
         });
 
         wait_for_copies<0>();
@@ -46,11 +49,19 @@ struct MmaKernel {
             .template finish_tile<threads>(shared.accumulator, parts.cluster(), threadIdx.x);
     }
 
+    template <class Tile, class Format>
+    static INLINE auto loader_of(const Parts &parts, const TileCoord &coord, StepRange steps) {
+        if constexpr (Parts::template gathers<Tile>) {
+            return parts.template gather_loader<Tile, threads / 32>(coord, steps, warp_index());
+        } else {
+            return AsyncLoader<Tile, Format, threads>(parts.template operand<Tile>(), parts.p.k, parts.template coord_in<Tile>(coord), steps);
+        }
+    }
+
     template <class RowFormat, class ColumnFormat>
-    static INLINE void accumulate(const Parts &parts, const TileCoord &coord, Stage *ring, Multiplier &multiplier) {
-        const StepRange steps = parts.scheduler().steps();
-        AsyncLoader<Rows, RowFormat, threads> rows(parts.template operand<Rows>(), parts.p.k, coord, steps);
-        AsyncLoader<Columns, ColumnFormat, threads> columns(parts.template operand<Columns>(), parts.p.k, coord, steps);
+    static INLINE void accumulate(const Parts &parts, const TileCoord &coord, StepRange steps, Stage *ring, Multiplier &multiplier) {
+        auto rows = loader_of<Rows, RowFormat>(parts, coord, steps);
+        auto columns = loader_of<Columns, ColumnFormat>(parts, coord, steps);
         const auto load_next = [&]<bool is_whole>(Stage &stage) {
             rows.template load_next<is_whole>(stage.rows);
             columns.template load_next<is_whole>(stage.columns);

@@ -1,10 +1,11 @@
 // Chooses the parts that every contraction kernel has, from a generated `Schedule` and `Algorithm`, and gives each its
 // share of a launch's parameters.
 #pragma once
+#include "tile/gather_loader.cuh"
+#include "tile/grouped_scheduler.cuh"
 #include "tile/operand_tile.cuh"
 #include "tile/scale_loader.cuh"
 #include "tile/staged_epilogue.cuh"
-#include "tile/tile_scheduler.cuh"
 
 using sylvite::abi::ContractionParams;
 
@@ -40,8 +41,12 @@ struct ContractionParts {
     using Rows = Either<Schedule::swap_operands, B, A>;
     using Columns = Either<Schedule::swap_operands, A, B>;
 
-    using Scheduler = DenseScheduler<M, OutputN, Cluster, batch_dims, splits_k>;
-    using Output = OutputTile<M, OutputN, Algorithm::out_bytes, batch_dims>;
+    template <class Tile>
+    static constexpr bool gathers = Tile::axis == Axis::m ? Schedule::gathers_a : Schedule::gathers_b;
+
+    using Scheduler = Either<Algorithm::is_grouped, GroupedScheduler<M, OutputN, Cluster, batch_dims>,
+                             DenseScheduler<M, OutputN, Cluster, batch_dims, splits_k>>;
+    using Output = OutputTile<M, OutputN, Algorithm>;
     using Broadcasts = ::Broadcasts<Output, Algorithm, Schedule::broadcasts_at_once>;
     using AccumulatorTile = ::AccumulatorTile<M::size, N::size, Schedule::swap_operands>;
 
@@ -50,11 +55,25 @@ struct ContractionParts {
 
     INLINE Cluster cluster() const { return {p.cluster}; }
     INLINE Scheduler scheduler() const { return {p.scheduler, cluster()}; }
-    INLINE Output output() const { return {p.out}; }
+    INLINE Output output() const { return {p.out, algorithm}; }
 
     template <class Tile>
     INLINE const OperandParams &operand() const {
         return Tile::axis == Axis::m ? p.a : p.b;
+    }
+    /// The tile, with the operand's own batch.
+    template <class Tile>
+    INLINE TileCoord coord_in(const TileCoord &coord) const {
+        return {coord.m, coord.n, Tile::axis == Axis::m ? algorithm.a_batch(coord) : algorithm.b_batch(coord)};
+    }
+    template <class Tile, int warps>
+    INLINE auto gather_loader(const TileCoord &coord, StepRange steps, int warp) const {
+        constexpr bool is_a = Tile::axis == Axis::m;
+        using Reader = Either<is_a, typename Algorithm::AReader, typename Algorithm::BReader>;
+        const int rows = is_a ? min(output().end_m(coord) - coord.m, M::size)
+                              : min(output().end_n(coord) - coord.n, OutputN::size);
+        return GatherLoader<Tile, Reader, typename Algorithm::Args, warps>(algorithm.args, operand<Tile>(), p.k,
+                                                                           coord_in<Tile>(coord), steps, rows, warp);
     }
     INLINE FormatChoice formats() const { return {operand<Rows>().format, operand<Columns>().format}; }
     INLINE int used_columns() const {
@@ -65,6 +84,20 @@ struct ContractionParts {
     INLINE StagedEpilogue<Output, Algorithm, Broadcasts, splits_k> staged_epilogue(const Broadcasts &broadcasts,
                                                                                    const TileCoord &coord) const {
         return {output(), p.split, algorithm, broadcasts, coord};
+    }
+
+    /// For kernels that have a block for each tile, unless only the device knows how many tiles there are.
+    template <class Visit>
+    INLINE void for_own_tiles(Visit visit) const {
+        Scheduler tiles = scheduler();
+        if constexpr (Algorithm::is_grouped) {
+            for (; tiles.has_tile(); tiles.advance()) {
+                visit(tiles.coord(), tiles.steps());
+                __syncthreads();
+            }
+        } else {
+            visit(tiles.coord(), tiles.steps());
+        }
     }
 
     INLINE bool adds_partials() const {

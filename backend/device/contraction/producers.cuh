@@ -1,5 +1,5 @@
 // The warpgroup that feeds a warp-specialised kernel. Two warps issue TMA, one for each operand, and two helper warps
-// compute the scales along k and the epilogue's broadcasts.
+// compute the scales along k and the epilogue's broadcasts. A gathered operand has a warpgroup of its own.
 #pragma once
 #include "contraction/parts.cuh"
 #include "tile/stages.cuh"
@@ -20,6 +20,8 @@ struct Producers {
     static constexpr bool feed_epilogue =
         Schedule::persistent || Algorithm::m_broadcasts + Algorithm::n_broadcasts + Algorithm::aux_operands > 0;
 
+    static constexpr int gathered = Schedule::gathers_a + Schedule::gathers_b, gather_threads = gathered ? 128 : 0;
+
     /// All that the producers and the consumers share, apart from the operands' tiles.
     struct Storage {
         typename Parts::Broadcasts broadcasts[epilogue_stages];
@@ -39,7 +41,7 @@ struct Producers {
     /// whole warp.
     INLINE void init(int stage_releases, int epilogue_warps, int other_writers = 0) const {
         if (threadIdx.x == 128) {
-            storage.control.ring.init_full(2 + (Stages::has_scales ? 32 : 0) + other_writers);
+            storage.control.ring.init_full(2 - gathered + gather_threads + (Stages::has_scales ? 32 : 0) + other_writers);
             publish_barriers();
         }
         if (threadIdx.x == 64) {
@@ -55,8 +57,8 @@ struct Producers {
     static INLINE void prefetch_maps(const ContractionParams &p) {
         if constexpr (Maps::on_device) return;
         if (threadIdx.x == 160 && p.k > 0) {
-            prefetch_map(p.a.map[0]);
-            prefetch_map(p.b.map[0]);
+            if (!Schedule::gathers_a) prefetch_map(p.a.map[0]);
+            if (!Schedule::gathers_b) prefetch_map(p.b.map[0]);
             if (p.a.boxes[1].map != 0) prefetch_map(p.a.map[1]);
             if (p.b.boxes[1].map != 0) prefetch_map(p.b.map[1]);
         }
@@ -75,6 +77,7 @@ struct Producers {
     /// Runs the role of `warp`, 0 to 3. Each calls `meet`, after which the barriers are ready, as late as it can.
     template <class Meet>
     INLINE void run(int warp, Meet meet) const {
+        if (Algorithm::loads_indices) wait_for_previous_kernel();
         if (warp == 0) {
             load_operand<Rows>(meet);
         } else if (warp == 1) {
@@ -84,6 +87,27 @@ struct Producers {
             if constexpr (Stages::has_scales || feed_epilogue) help(warp - 2);
         }
         __syncwarp();
+    }
+
+    /// The role of the gathering warpgroup's `warp`.
+    INLINE void gather(int warp) const {
+        PipelineState state = stages().start();
+        wait_for_previous_kernel();
+        for (auto scheduler = parts.scheduler(); scheduler.has_tile(); scheduler.advance()) {
+            const TileCoord coord = scheduler.coord();
+            const StepRange steps = scheduler.steps();
+            auto rows = gatherer_of<Rows>(coord, steps, warp);
+            auto columns = gatherer_of<Columns>(coord, steps, warp);
+#pragma unroll 1
+            for (int left = steps.count; left > 0; left--, state.advance()) {
+                stages().ring().wait_empty(state);
+                rows.load_next(stages().template tile<Rows>(state));
+                columns.load_next(stages().template tile<Columns>(state));
+                arrive_after_copies(&stages().ring().full[state.index]);
+            }
+        }
+        commit_copies();
+        wait_for_copies<0>();
     }
 
     /// For consumers: calls `finish(broadcasts, coord)` for the tile at `state`.
@@ -106,15 +130,27 @@ private:
     template <class Tile>
     using Loader = TmaLoader<Tile, typename Parts::Cluster, Maps>;
 
+    struct NotGathered {
+        INLINE void load_next(u8 *) {}
+    };
+    template <class Tile>
+    INLINE auto gatherer_of(const TileCoord &coord, StepRange steps, int warp) const {
+        if constexpr (Parts::template gathers<Tile>) {
+            return parts.template gather_loader<Tile, gather_threads / 32>(coord, steps, warp);
+        } else {
+            return NotGathered();
+        }
+    }
+
     template <class Tile>
     INLINE void prefetch_operand() const {
-        if constexpr (Maps::on_device) return;
+        if constexpr (Maps::on_device || Algorithm::loads_indices || Parts::template gathers<Tile>) return;
         const OperandParams &operand = parts.template operand<Tile>();
         if (operand.prefetch_steps == 0) return;
         const auto scheduler = parts.scheduler();
         const StepRange steps = scheduler.steps();
         const Maps maps;
-        const Loader<Tile> loader(operand, parts.cluster(), maps, scheduler.coord());
+        const Loader<Tile> loader(operand, parts.cluster(), maps, parts.template coord_in<Tile>(scheduler.coord()));
         loader.prefetch({steps.first, min(steps.count, operand.prefetch_steps)});
     }
 
@@ -123,8 +159,9 @@ private:
         const OperandParams &operand = parts.template operand<Tile>();
         PipelineState state = stages().start();
         Maps maps;
+        if (Parts::template gathers<Tile> || (Algorithm::is_grouped && !parts.scheduler().has_tile())) return meet();
         for (auto scheduler = parts.scheduler(); scheduler.has_tile(); scheduler.advance()) {
-            const TileCoord coord = scheduler.coord();
+            const TileCoord coord = parts.template coord_in<Tile>(scheduler.coord());
             const Loader<Tile> loader(operand, parts.cluster(), maps, coord);
             const auto start = [&]() INLINE_LAMBDA {
                 if (!scheduler.is_first()) return;

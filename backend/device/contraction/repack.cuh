@@ -63,7 +63,9 @@ INLINE void run_repack(const RepackParams &params) {
     if (blockIdx.x >= p.tiles) return;
     if (p.element_bytes == 1) {
         repack_tile<u8>(p);
-    } else {
+    } else if (p.element_bytes == 2) {
         repack_tile<u16>(p);
+    } else {
+        repack_tile<u32>(p);
     }
 }

@@ -21,7 +21,7 @@ struct WgmmaKernel {
     static constexpr int consumer_warps = Schedule::consumers * 4, consumer_threads = consumer_warps * 32;
     static constexpr int warps_per_tile = ping_pong ? 4 : consumer_warps;
     static constexpr int blocks = Parts::Rows::size / 16 / warps_per_tile;
-    static constexpr int threads = 128 + consumer_threads;
+    static constexpr int threads = 128 + consumer_threads + Producers::gather_threads;
     /// Barrier 0 is the whole block's. The turn's, the store's and the loader's come in pairs.
     static constexpr int turn_barrier = 1, consumers_barrier = 3, store_barrier = 4, loader_barrier = 6,
                          start_barrier = 8;
@@ -51,7 +51,7 @@ struct WgmmaKernel {
         typename Stages::Tiles tiles;
         typename Sink::Buffers outputs[transposes ? Schedule::consumers : consumer_warps];
         typename Producers::Storage producers;
-        SplitExchange<has_exchange ? consumer_warps : 1> exchange;
+        SplitExchange<has_exchange ? consumer_warps : 1, typename Algorithm::Sum> exchange;
     };
     using OneTileShared = ::OneTileShared<Parts>;
     using Shared = Either<persistent, PersistentShared, OneTileShared>;
@@ -82,6 +82,11 @@ struct WgmmaKernel {
         if (warp < 4) {
             if constexpr (Schedule::producer_registers > 0) give_up_registers<Schedule::producer_registers>();
             producers.run(warp, meet_at_start);
+            if (cluster.splits_k()) meet_cluster();
+        } else if (Producers::gathered && warp >= 4 + consumer_warps) {
+            if constexpr (Schedule::producer_registers > 0) give_up_registers<Schedule::gather_registers>();
+            meet_at_start();
+            producers.gather(warp % 4);
             if (cluster.splits_k()) meet_cluster();
         } else {
             meet_at_start();
@@ -127,7 +132,7 @@ struct WgmmaKernel {
             producers.with_epilogue_operands(epilogue_state, [&](const auto &broadcasts, const TileCoord &coord) {
                 if (!add_splits(parts, shared, sink, coord, warp, multiplier.first_row, accumulator)) return;
                 epilogue.finish_tile(broadcasts, coord, [&](auto &to, int subtile, bool is_constant) {
-                    pick_columns(to, accumulator, subtile, is_constant);
+                    pick_columns<Algorithm>(to, accumulator, subtile, is_constant);
                 });
             });
             advance();

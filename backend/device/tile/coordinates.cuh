@@ -16,6 +16,7 @@ struct Batch {
 struct TileCoord {
     int m, n;
     Batch batch;
+    int end_m; // Only where rows are grouped: where the tile's group, or its cluster's rows, end.
 
     INLINE int along(Axis axis) const { return axis == Axis::m ? m : n; }
 };
@@ -33,6 +34,11 @@ struct Side {
 
     static INLINE int used(int launched) { return narrows ? launched : size; }
 };
+
+/// For a number below 2^31. The divisor comes as its multiplier, with a shift in the upper word.
+INLINE int quotient(int number, u64 divisor) {
+    return __umulhi(2u * number, u32(divisor)) >> u32(divisor >> 32);
+}
 
 /// The first element of one batch's matrix.
 template <int batch_dims, class T>

@@ -22,14 +22,14 @@ public:
         return subtile % subtiles_per_block * Layout::columns + Layout::lane_column();
     }
 
-    template <bool is_by_tma>
+    template <bool is_usual>
     INLINE void put(const TileCoord &coord, u32 subtile, const Results &results) {
         using Element = typename Output::Element;
         const int m = coord.m + first_m(subtile), n = coord.n + first_n(subtile);
         Element *first = out.at(coord.batch, m, n);
         EACH (i, Layout::size)
             if (m + Layout::m(i) < out.p.m && n + Layout::n(i) < out.p.n)
-                first[Layout::m(i) * out.p.matrix.outer_stride + Layout::n(i) * out.p.matrix.inner_stride] =
+                *out.near(first, coord.batch, m, n, Layout::m(i), Layout::n(i)) =
                     results.template get<Element>(i);
     }
 

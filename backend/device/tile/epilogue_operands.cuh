@@ -7,15 +7,39 @@
 /// A load whose address is linear in the output's coordinates.
 template <class T>
 struct AuxOperand {
+    using Element = T;
     const T *data;
     i64 m_stride, n_stride;
 
     INLINE const T *at(int m, int n) const { return data + m * m_stride + n * n_stride; }
+    /// Only where it holds vectors.
+    INLINE const T *at(int m, int n, int across) const { return at(m, n) + across; }
+    INLINE bool has_lines() const { return n_stride == 1; }
     template <int count>
     INLINE bool holds_vectors() const {
         return n_stride == 1 && (u64(data) | m_stride * sizeof(T)) % (count * sizeof(T)) == 0;
     }
 };
+
+/// An access whose address is any printed function of them. With `has_runs`, each aligned 8 columns are an aligned run.
+template <class T, class Address>
+struct MappedOperand {
+    using Element = T;
+    Address address;
+    bool has_runs;
+
+    INLINE T *at(int m, int n, int across = 0) const { return address(m, n + across); }
+    INLINE bool has_lines() const { return has_runs; }
+    template <int>
+    INLINE bool holds_vectors() const {
+        return has_runs;
+    }
+};
+
+template <class T, class Address>
+INLINE MappedOperand<T, Address> mapped(Address address, bool has_runs) {
+    return {address, has_runs};
+}
 
 template <class T>
 INLINE u32 to_word(T value) {
@@ -66,8 +90,8 @@ private:
 template <int threads, class Output, class Epilogue>
 INLINE void prefetch_aux_operands(Output out, const Epilogue &epilogue, const TileCoord &coord, int thread) {
     epilogue.for_each_aux_operand(coord.batch, [&](auto operand) {
-        if (operand.n_stride != 1) return;
-        constexpr int per_line = at_most(128 / sizeof(*operand.data), Output::N::size);
+        if (!operand.has_lines()) return;
+        constexpr int per_line = at_most(128 / sizeof(*operand.at(0, 0)), Output::N::size);
         constexpr int lines = divide_up(Output::N::size, per_line);
 #pragma unroll 1
         for (int i = thread; i < out.used_m() * lines; i += threads) {

@@ -29,24 +29,30 @@ INLINE void clear(float (&accumulator)[blocks][size]) {
         EACH (i, size) accumulator[block][i] = 0;
 }
 
-/// Copies the same run of columns of each product. Runs are counted along each block in turn. Registers can't be
-/// indexed, so a rolled loop finds its run by a search over constants.
-template <int first = 0, int end = -1, int products, int size, int blocks, int per_block>
-INLINE void pick_columns(float (&to)[products][size], const float (&accumulator)[blocks][per_block], int run,
+/// Copies the same run of columns of each of the epilogue's sums: its products, and then their neighbouring columns.
+/// Runs are counted along each block in turn. Registers can't be indexed, so a rolled loop finds its run by a search
+/// over constants.
+template <class Epilogue, int first = 0, int end = -1, int sums, int size, int blocks, int per_block>
+INLINE void pick_columns(float (&to)[sums][size], const float (&accumulator)[blocks][per_block], int run,
                          bool is_constant) {
-    constexpr int runs = per_block / products / size, middle = (first + end) / 2;
+    constexpr int per_product = per_block / Epilogue::products, runs = per_product / size, middle = (first + end) / 2;
     if constexpr (end < 0) {
-        pick_columns<0, blocks * runs>(to, accumulator, run, is_constant);
+        pick_columns<Epilogue, 0, blocks * runs>(to, accumulator, run, is_constant);
     } else if constexpr (end - first == 1) {
-        EACH (product, products)
+        EACH (sum, sums)
             EACH (i, size) {
-                to[product][i] = accumulator[first / runs][(product * runs + first % runs) * size + i];
+                int own = first % runs * size + i;
+                if (sum >= Epilogue::products) {
+                    const int column = Epilogue::column_of(sum, Fragment<8>::column(own));
+                    own = column / 8 * 4 + (i & 2) + column % 2;
+                }
+                to[sum][i] = accumulator[first / runs][Epilogue::product_of(sum) * per_product + own];
                 // Without this the search becomes a select over every register.
-                if (!is_constant) asm volatile("" : "+f"(to[product][i]));
+                if (!is_constant) asm volatile("" : "+f"(to[sum][i]));
             }
     } else if (run < middle) {
-        pick_columns<first, middle>(to, accumulator, run, is_constant);
+        pick_columns<Epilogue, first, middle>(to, accumulator, run, is_constant);
     } else {
-        pick_columns<middle, end>(to, accumulator, run, is_constant);
+        pick_columns<Epilogue, middle, end>(to, accumulator, run, is_constant);
     }
 }

@@ -16,11 +16,11 @@ template <class Rows, class Columns, MmaShape shape, class RowFormat, class Colu
 struct MmaOperands {
     using Row = typename RowFormat::Element;
     using Column = typename ColumnFormat::Element;
-    using Wide = Either<sizeof(Row) == 2, Row, Either<sizeof(Column) == 2, Column, f16>>;
+    using Wide = Either<sizeof(Row) >= 2, Row, Either<sizeof(Column) == 2, Column, f16>>;
     static constexpr int row_blocks = Rows::size / shape.warps_m / 16;
     static constexpr int column_blocks = Columns::size / shape.warps_n / 16;
-    static constexpr bool both_fp8 = sizeof(Row) == 1 && sizeof(Column) == 1;
-    static constexpr int slices = Rows::k / (both_fp8 ? 32 : 16);
+    static constexpr bool both_8_bit = sizeof(Row) == 1 && sizeof(Column) == 1;
+    static constexpr int slices = Rows::k * (both_8_bit ? 1 : sizeof(Wide)) / 32;
 
     u32 rows[row_blocks][4], columns[column_blocks][4];
 
@@ -31,7 +31,7 @@ struct MmaOperands {
     }
 
     INLINE void multiply_into(Accumulator<row_blocks, 16 * column_blocks> &accumulator) const {
-        if constexpr (!both_fp8) {
+        if constexpr (!both_8_bit) {
             multiply<Wide, Wide>(accumulator);
         } else if constexpr (shape.native_fp8) {
             multiply<Row, Column>(accumulator);
@@ -64,7 +64,7 @@ private:
 
     template <class Tile, class Format>
     static INLINE void load_block(u32 (&to)[4], const u8 *tile, int first_row, int slice) {
-        if constexpr (sizeof(typename Format::Element) == 1 && !both_fp8) {
+        if constexpr (sizeof(typename Format::Element) == 1 && !both_8_bit) {
             load_widened<Wide, typename Format::Element, Tile::row_bytes>(to, tile, first_row, slice * 16);
         } else {
             // An instruction's operand must lie in adjacent registers, and a column operand is both halves of k.

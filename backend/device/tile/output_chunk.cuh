@@ -10,8 +10,36 @@ struct OutputChunk {
 
     INLINE u8 *at(int row, int column) { return bytes + swizzled<row_bytes>(row, column * element_bytes); }
 
-    /// A warp stores the first `rows` by `columns`, without TMA.
-    INLINE void copy_out(const OutputParams &p, Element *out, int rows, int columns) {
+    /// A warp stores the first `rows` by `columns` at `m` and `n`, without TMA.
+    template <class Output>
+    INLINE void copy_out(const Output &out, const Batch &batch, int m, int n, int rows, int columns) {
+        if constexpr (Output::is_nested) {
+            scatter(out, batch, m, n, rows, columns);
+        } else {
+            copy_rows(out.p, out.at(batch, m, n), rows, columns);
+        }
+    }
+
+private:
+    static constexpr int per_vector = 16 / element_bytes, vectors = row_bytes / 16;
+
+    template <class Output>
+    INLINE void scatter(const Output &out, const Batch &batch, int m, int n, int rows, int columns) {
+        if (out.p.store != Store::by_element && columns % per_vector == 0) {
+            const int column = lane_index() % vectors * per_vector;
+            EACH (pass, divide_up(height * vectors, 32)) {
+                const int row = pass * 32 / vectors + lane_index() / vectors;
+                if (row < rows && column < columns)
+                    *reinterpret_cast<uint4 *>(out.at(batch, m + row, n + column)) = vector_at(row, column);
+            }
+        } else {
+#pragma unroll 1
+            for (int i = lane_index(); i < rows * width; i += 32)
+                if (i % width < columns) *out.at(batch, m + i / width, n + i % width) = element_at(i / width, i % width);
+        }
+    }
+
+    INLINE void copy_rows(const OutputParams &p, Element *out, int rows, int columns) {
         const int lane = lane_index();
         if (p.store != Store::by_element && columns % per_vector == 0) {
             const int column = lane % vectors * per_vector;
@@ -29,9 +57,6 @@ struct OutputChunk {
                     element_at(lane % height, column);
         }
     }
-
-private:
-    static constexpr int per_vector = 16 / element_bytes, vectors = row_bytes / 16;
 
     INLINE uint4 vector_at(int row, int column) { return *reinterpret_cast<const uint4 *>(at(row, column)); }
     INLINE Element element_at(int row, int column) { return *reinterpret_cast<const Element *>(at(row, column)); }

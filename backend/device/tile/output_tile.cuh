@@ -7,22 +7,36 @@
 using sylvite::abi::OutputParams;
 using sylvite::abi::Store;
 
-template <class SideM, class SideN, int bytes, int dims>
+template <class SideM, class SideN, class Formula>
 struct OutputTile {
     using M = SideM;
     using N = SideN;
-    using Element = Bits<bytes>;
-    static constexpr int element_bytes = bytes, batch_dims = dims;
+    static constexpr int element_bytes = Formula::out_bytes, batch_dims = Formula::batch_dims;
+    using Element = Bits<element_bytes>;
+    /// With several axes along one side, it may be no strided matrix, and is likely none if it `scatters`.
+    static constexpr bool is_nested = Formula::is_nested, scatters = Formula::scatters;
+    static constexpr bool is_grouped = Formula::is_grouped;
+    static constexpr Store usual_store = scatters ? Store::by_vector : Store::by_tma;
     const OutputParams &p;
+    const Formula &formula;
 
     INLINE int used_m() const { return M::used(p.tile.m); }
     INLINE int used_n() const { return N::used(p.tile.n); }
     /// No output of the tile lies at or past these.
-    INLINE int end_m(const TileCoord &coord) const { return M::narrows ? min(p.m, coord.m + p.tile.m) : p.m; }
+    INLINE int end_m(const TileCoord &coord) const {
+        if (is_grouped) return coord.end_m;
+        return M::narrows ? min(p.m, coord.m + p.tile.m) : p.m;
+    }
     INLINE int end_n(const TileCoord &coord) const { return N::narrows ? min(p.n, coord.n + p.tile.n) : p.n; }
 
     INLINE Element *at(const Batch &batch, int m, int n) const {
+        if constexpr (is_nested) return reinterpret_cast<Element *>(formula.output_at(batch, m, n));
         return batch_data<batch_dims, Element>(p.matrix, batch) + m * p.matrix.outer_stride + n * p.matrix.inner_stride;
+    }
+    /// `first` is the output at `m` and `n`.
+    INLINE Element *near(Element *first, const Batch &batch, int m, int n, int down, int across) const {
+        if constexpr (is_nested) return at(batch, m + down, n + across);
+        return first + down * p.matrix.outer_stride + across * p.matrix.inner_stride;
     }
 };
 

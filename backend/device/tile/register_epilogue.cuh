@@ -1,6 +1,7 @@
 // The epilogue of persistent kernels: each thread finishes its outputs where they lie, and hands them to a sink.
 #pragma once
 #include "tile/subtile.cuh"
+#include "tile/subtile_layouts.cuh"
 
 /// `is_alone` says that no other warp of its scheduler runs an epilogue at the same time.
 template <class Output, class Epilogue, class Sink, bool is_alone>
@@ -13,8 +14,8 @@ public:
     template <class AnyBroadcasts, class Fill>
     INLINE void finish_tile(const AnyBroadcasts &broadcasts, const TileCoord &coord, Fill fill) {
         const auto subtile_at = [&]<bool is_unrolled>(u32 index) {
-            Subtile<Layout, Output, AnyBroadcasts, Epilogue::products, is_unrolled> subtile{
-                out, broadcasts, coord, sink.first_m(index), sink.first_n(index, Epilogue::aux_operands > 0)};
+            Subtile<Layout, Output, AnyBroadcasts, Epilogue::sums, is_unrolled> subtile{
+                out, broadcasts, coord, sink.first_m(index * pieces), sink.first_n(index * pieces, Epilogue::aux_operands > 0)};
             fill(subtile.accumulator, index, is_unrolled);
             return subtile;
         };
@@ -23,17 +24,17 @@ public:
         if (largest.is_wanted(out.p)) {
 #pragma unroll 1
             for (u32 index = 0; index < subtiles; index++)
-                if (sink.uses(index)) epilogue.fold_maximum(rolled(index), largest.value);
+                if (uses(index)) epilogue.fold_maximum(rolled(index), largest.value);
         }
         if constexpr (Epilogue::is_light && Sink::has_tma) {
             // The unrolled code has only the usual way of storing, since jumps over others miss the instruction cache.
-            if (out.p.store == Store::by_tma && operands_hold_runs(coord)) return finish_unrolled(coord, unrolled);
+            if ((!Epilogue::has_output || out.p.store == Output::usual_store) && operands_hold_runs(coord)) return finish_unrolled(coord, unrolled);
         }
 #pragma unroll 1
         for (u32 index = 0; index < subtiles; index++) {
-            typename Sink::Results results = {};
-            if (sink.uses(index)) epilogue.finish(rolled(index), results);
-            sink.template put<false>(coord, index, results);
+            Results results = {};
+            if (uses(index)) epilogue.finish(rolled(index), results);
+            for_each_piece(index, results, [&](u32 own, const auto &piece) { sink.template put<false>(coord, own, piece); });
         }
     }
 
@@ -43,11 +44,27 @@ public:
     }
 
 private:
-    using Layout = typename Sink::Layout;
-    static constexpr int subtiles = Sink::subtiles, outputs = subtiles * Layout::size;
+    /// A subtile holds all the columns of a fold, and reaches the sink in pieces if that is wider than the sink's.
+    static constexpr int pieces = at_least(Epilogue::fold_columns / Sink::Layout::columns, 1);
+    using Layout = Either<pieces == 1, typename Sink::Layout, RowsAlongM<pieces * Sink::Layout::columns>>;
+    using Results = Packed<Output::element_bytes, Layout::size>;
+    static constexpr int subtiles = Sink::subtiles / pieces, outputs = subtiles * Layout::size;
+
+    INLINE bool uses(u32 subtile) const { return sink.uses(subtile * pieces); }
+
+    template <class Put>
+    static INLINE void for_each_piece(u32 subtile, const Results &results, Put put) {
+        if constexpr (!Epilogue::has_output) return;
+        EACH (i, pieces) {
+            typename Sink::Results piece;
+            EACH (word, piece.words) piece.word[word] = results.word[i * piece.words + word];
+            put(subtile * pieces + i, piece);
+        }
+    }
 
     /// How many subtiles are computed before any is stored.
     static constexpr int subtiles_at_once() {
+        if (Layout::columns > 32) return 1;
         // An auxiliary operand comes from L2, and a group waits for that only once.
         const int least = Epilogue::aux_operands > 0 && Layout::columns == 32 ? 64 / Layout::size : 1;
         // A long epilogue has registers for all its results only while they are few.
@@ -64,23 +81,24 @@ private:
     INLINE void finish_unrolled(const TileCoord &coord, SubtileAt subtile_at) {
         EACH (group, divide_up(subtiles, at_once)) {
             const int first = group * at_once, count = at_most(at_once, subtiles - first);
-            typename Sink::Results results[at_once] = {}; // If left undefined, they would hold registers for good.
+            Results results[at_once] = {}; // If left undefined, they would hold registers for good.
             bool is_used = false;
-            EACH (i, at_once) is_used |= i < count && sink.uses(first + i);
+            EACH (i, at_once) is_used |= i < count && uses(first + i);
             if (is_used) {
                 EACH (i, at_once)
-                    if (i < count) epilogue.finish(subtile_at(first + i), results[i]);
+                    if (i < count && (!Epilogue::writes_more || uses(first + i))) epilogue.finish(subtile_at(first + i), results[i]);
             }
             EACH (i, at_once)
-                if (i < count) sink.put_or_hold(coord, first + i, results[i]);
+                if (i < count) for_each_piece(first + i, results[i], [&](u32 own, const auto &piece) { sink.put_or_hold(coord, own, piece); });
         }
     }
 
     /// Whether this tile can load every auxiliary operand by whole runs, with no test of its edges.
     INLINE bool operands_hold_runs(const TileCoord &coord) const {
-        bool all = Epilogue::aux_operands == 0 || coord.n + sink.reach_n() <= out.p.n;
-        epilogue.for_each_aux_operand(coord.batch, [&]<class T>(AuxOperand<T> operand) {
-            constexpr int run = Layout::template loaded_run<T>;
+        bool all = Epilogue::aux_operands + Epilogue::more_outputs == 0 || coord.n + sink.reach_n() <= out.p.n;
+        all &= epilogue.more_outputs_have_runs();
+        epilogue.for_each_aux_operand(coord.batch, [&]<class Operand>(Operand operand) {
+            constexpr int run = Layout::template loaded_run<typename Operand::Element>;
             all &= operand.template holds_vectors<run>() && coord.n % run == 0;
         });
         return all;

@@ -13,7 +13,8 @@ struct TileScales {
     const int m, n;
     const TileCoord &coord;
 
-    /// Those of some rows of an operand's tile, each at its own step. Rows past the edge repeat the last one.
+    /// Those of some rows of an operand's tile, each at its own step, or its own block if a step has several. Rows past
+    /// the edge repeat the last one.
     template <class Tile, int count>
     INLINE void load(const int (&rows)[count], const int (&steps)[count], float (&to)[count]) const {
         int part[count], at[count], k_block[count];
@@ -21,12 +22,12 @@ struct TileScales {
             part[i] = Tile::parts == 1 ? 0 : rows[i] / Tile::part_size;
             at[i] =
                 min(coord.along(Tile::axis) + rows[i] - part[i] * Tile::part_size, (Tile::axis == Axis::m ? m : n) - 1);
-            k_block[i] = u32(steps[i]) / (scale_block_k / Tile::k);
+            k_block[i] = u32(steps[i]) / at_least(scale_block_k / Tile::k, 1);
         }
         if constexpr (Tile::axis == Axis::m) {
-            formula.a_scales(part, at, k_block, coord.batch, to);
+            formula.a_scales(part, at, k_block, formula.a_batch(coord), to);
         } else {
-            formula.b_scales(part, at, k_block, coord.batch, to);
+            formula.b_scales(part, at, k_block, formula.b_batch(coord), to);
         }
     }
 };

@@ -3,10 +3,11 @@
 // the order of their ranks. The threads that hold no accumulator must call `meet_cluster`.
 #pragma once
 #include "instructions/barriers.cuh"
+#include "instructions/elements.cuh"
 #include "tile/cluster.cuh"
 #include "tile/fragment.cuh"
 
-template <int warps>
+template <int warps, class Sum>
 struct SplitExchange {
     Barrier arrived[warps];
 
@@ -99,9 +100,7 @@ private:
     }
 
     static INLINE void add(float *to, float4 more) {
-        to[0] += more.x;
-        to[1] += more.y;
-        to[2] += more.z;
-        to[3] += more.w;
+        const float parts[] = {more.x, more.y, more.z, more.w};
+        EACH (i, 4) to[i] = add_sums<Sum>(to[i], parts[i]);
     }
 };

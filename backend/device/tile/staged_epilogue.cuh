@@ -1,6 +1,8 @@
 // The epilogue of kernels that work on one tile. The accumulator passes through shared memory, where it is turned to
 // lie along n, and where the splits of k are added, always in the same order.
 #pragma once
+#include "instructions/elements.cuh"
+#include "rows/folds.cuh"
 #include "tile/cluster.cuh"
 #include "tile/fragment.cuh"
 #include "tile/subtile.cuh"
@@ -38,10 +40,25 @@ struct RunOfFour {
     static constexpr int loaded_run = run_n;
     static constexpr int m(int) { return 0; }
     static constexpr int n(int i) { return i; }
+
+    /// Each value becomes the fold of the aligned `columns` that it lies in. Other rows' lanes may be elsewhere.
+    template <class Fold, int columns>
+    static INLINE void fold_along_n(typename Fold::Value (&values)[size]) {
+        constexpr int lanes = columns / size;
+        const u32 members = ~0u >> (32 - lanes) << (lane_index() & -lanes);
+        auto total = Fold::of(Fold::of(values[0], values[1]), Fold::of(values[2], values[3]));
+        EACH (bit, 5)
+            if (1 << bit < lanes) total = Fold::of(total, __shfl_xor_sync(members, total, 1 << bit));
+        EACH (i, size) values[i] = total;
+    }
+    template <int columns>
+    static INLINE bool starts_run(int i, int first_n) {
+        return i == 0 && first_n % columns == 0;
+    }
 };
 
 /// The total of `load(0)` to `load(count - 1)`. These are slow, so several are in flight.
-template <int in_flight, class Load>
+template <class Sum, int in_flight, class Load>
 INLINE float4 add_up(int count, Load load) {
     float4 total = {};
 #pragma unroll 1
@@ -50,7 +67,7 @@ INLINE float4 add_up(int count, Load load) {
         EACH (i, in_flight)
             if (done + i < count) parts[i] = load(done + i);
         EACH (i, in_flight)
-            total = {total.x + parts[i].x, total.y + parts[i].y, total.z + parts[i].z, total.w + parts[i].w};
+            total = {add_sums<Sum>(total.x, parts[i].x), add_sums<Sum>(total.y, parts[i].y), add_sums<Sum>(total.z, parts[i].z), add_sums<Sum>(total.w, parts[i].w)};
     }
     return total;
 }
@@ -69,7 +86,7 @@ struct StagedEpilogue {
         finish_runs<threads, Epilogue::is_light && !splits_k ? 4 : 1>(thread, [&](int row, int column) {
             float4 *local = &tile.run_at(row, column);
             if (!cluster.splits_k()) return *local;
-            return add_up<4>(cluster.splits(), [&](int other) { return *in_block(local, cluster.peer_in(other)); });
+            return add_up<Sum, 4>(cluster.splits(), [&](int other) { return *in_block(local, cluster.peer_in(other)); });
         });
     }
 
@@ -77,12 +94,13 @@ struct StagedEpilogue {
     template <int threads>
     INLINE void finish_partials(int thread) const {
         finish_runs<threads, 1>(thread, [&](int row, int column) {
-            return add_up<8>(split.global_splits, [&](int other) { return *partial_at(other, row, column); });
+            return add_up<Sum, 8>(split.global_splits, [&](int other) { return *partial_at(other, row, column); });
         });
     }
 
 private:
-    using Run = Subtile<RunOfFour, Output, AnyBroadcasts, Epilogue::products>;
+    using Sum = typename Epilogue::Sum;
+    using Run = Subtile<RunOfFour, Output, AnyBroadcasts, Epilogue::sums>;
     static constexpr int tile_m = Output::M::size, tile_n = Output::N::size, runs_per_row = tile_n / Run::size;
 
     INLINE float4 *partial_at(int which, int row, int column) const {
@@ -95,12 +113,12 @@ private:
     template <int threads, int unrolled, class TotalAt>
     INLINE void finish_runs(int thread, TotalAt total_at) const {
         const bool is_partial = splits_k && split.pass == Pass::write_partials;
-        const int runs = min(tile_m, out.p.m - coord.m) * runs_per_row;
+        const int runs = min(tile_m, out.end_m(coord) - coord.m) * runs_per_row;
         RunningMaximum<Epilogue> largest;
 #pragma unroll(unrolled)
         for (int index = blockIdx.z * threads + thread; index < runs; index += gridDim.z * threads) {
             Run run{out, broadcasts, coord, index / runs_per_row, index % runs_per_row * Run::size};
-            if (!run.inside(0)) continue;
+            if (Epilogue::fold_columns == 0 && !run.inside(0)) continue;
             EACH (product, Epilogue::products) {
                 const int column = product * tile_n + run.first_n;
                 const float4 total = total_at(run.first_m, column);
@@ -108,6 +126,14 @@ private:
                 memcpy(run.accumulator[product], &total, sizeof(total));
             }
             if (is_partial) continue;
+            EACH (neighbour, Epilogue::sums - Epilogue::products)
+                EACH (i, Run::size) {
+                    const int sum = Epilogue::products + neighbour;
+                    const int column = Epilogue::product_of(sum) * tile_n + Epilogue::column_of(sum, run.first_n + i);
+                    const float4 total = total_at(run.first_m, column & ~3);
+                    const float2 pair = column & 2 ? float2{total.z, total.w} : float2{total.x, total.y};
+                    run.accumulator[sum][i] = column & 1 ? pair.y : pair.x;
+                }
             if (largest.is_wanted(out.p)) epilogue.fold_maximum(run, largest.value);
             store(run);
         }
@@ -118,12 +144,14 @@ private:
         using Element = typename Output::Element;
         typename Run::Results results;
         epilogue.finish(run, results);
-        Element *to = out.at(coord.batch, coord.m + run.first_m, coord.n + run.first_n);
+        if constexpr (!Epilogue::has_output) return;
+        const int m = coord.m + run.first_m, n = coord.n + run.first_n;
+        Element *to = out.at(coord.batch, m, n);
         if (out.p.store != Store::by_element && run.inside(Run::size - 1)) {
             *reinterpret_cast<typename Run::Results *>(to) = results;
         } else {
             EACH (i, Run::size)
-                if (run.inside(i)) to[i * out.p.matrix.inner_stride] = results.template get<Element>(i);
+                if (run.inside(i)) *out.near(to, coord.batch, m, n, 0, i) = results.template get<Element>(i);
         }
     }
 };

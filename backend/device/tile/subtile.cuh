@@ -1,20 +1,22 @@
 // The outputs that a thread finishes at once: what an epilogue is a function of.
 #pragma once
 #include "tile/epilogue_operands.cuh"
+#include "tile/fold_partials.cuh"
 
 /// `Layout` gives each output's `m(i)` and `n(i)`, from the thread's first; they come in runs of `Layout::run_m` along
 /// m, or of `Layout::run_n` along n. `loads_runs` says that every auxiliary operand is known to hold whole runs of
 /// `Layout::loaded_run` here.
-template <class Layout, class Output, class AnyBroadcasts, int products, bool loads_runs = false>
+template <class Layout, class Output, class AnyBroadcasts, int sums, bool loads_runs = false>
 struct Subtile {
     static constexpr int size = Layout::size;
+    static constexpr bool is_usual = loads_runs;
     using Results = Packed<Output::element_bytes, size>;
 
     const Output out;
     const AnyBroadcasts &broadcasts;
     const TileCoord &coord;
     int first_m, first_n; // In the tile.
-    float accumulator[products][size];
+    float accumulator[sums][size];
 
     INLINE bool inside(int i) const {
         return coord.m + first_m + Layout::m(i) < out.end_m(coord) &&
@@ -33,18 +35,13 @@ struct Subtile {
         return of_run<T, Layout::run_n>(broadcasts.along_n(which) + first_n + Layout::n(i - i % Layout::run_n), i);
     }
 
-    template <class T>
-    INLINE void load(const AuxOperand<T> &operand, T (&to)[size]) const {
-        constexpr int run = Layout::run_n;
-        struct alignas(run * sizeof(T)) Run {
-            T value[run];
-        };
-        const int left = coord.n + first_n;
+    template <class Operand, class T>
+    INLINE void load(const Operand &operand, T (&to)[size]) const {
         if constexpr (loads_runs && Layout::template loaded_run<T> > run) {
-            Layout::load_by_quads(operand.at(m(0), left), operand.at(m(run), left), to);
-        } else if (loads_runs || (operand.template holds_vectors<run>() && left + Layout::n(size - 1) < out.p.n)) {
+            Layout::load_by_quads([&](int i, int across) { return operand.at(m(i), left(), across); }, to);
+        } else if (takes_runs(operand)) {
             EACH (r, size / run) {
-                const Run loaded = *reinterpret_cast<const Run *>(operand.at(m(r * run), left) + Layout::n(r * run));
+                const Run<T> loaded = *reinterpret_cast<const Run<T> *>(operand.at(m(r * run), left(), Layout::n(r * run)));
                 EACH (i, run) to[r * run + i] = loaded.value[i];
             }
         } else {
@@ -52,10 +49,72 @@ struct Subtile {
         }
     }
 
+    /// For an operand that is the same for each even column and the next.
+    template <class Operand, class T>
+    INLINE void load_for_pairs(const Operand &operand, T (&to)[size]) const {
+        EACH (i, size) to[i] = run > 1 && i % 2 ? to[i - 1] : *operand.at(m(i), n(i));
+    }
+
+    /// A further output. Only one that does not hold vectors may have outputs that are not `wanted`.
+    template <class Operand, class Values>
+    INLINE void store(const Operand &operand, const Values &values, const bool (&wanted)[size]) const {
+        using T = typename Operand::Element;
+        if constexpr (loads_runs && Layout::template loaded_run<T> > run) {
+            Layout::store_by_quads(values, [&](int i, int across, const auto &block) {
+                if (coord.m + first_m + Layout::m(i) < out.end_m(coord) && left() + across < out.end_n(coord))
+                    *reinterpret_cast<Packed<2, 8> *>(operand.at(m(i), left(), across)) = block;
+            });
+        } else if (takes_runs(operand)) {
+            EACH (r, size / run) {
+                Run<T> stored;
+                EACH (i, run) stored.value[i] = values.template get<T>(r * run + i);
+                if (inside(r * run))
+                    *reinterpret_cast<Run<T> *>(operand.at(m(r * run), left(), Layout::n(r * run))) = stored;
+            }
+        } else {
+            EACH (i, size)
+                if (inside(i) && wanted[i]) *operand.at(m(i), n(i)) = values.template get<T>(i);
+        }
+    }
+
+    /// Each term becomes the fold of the aligned `columns` that it lies in, as far as those are outputs.
+    template <class Fold, int columns>
+    INLINE void fold_blocks(typename Fold::Value (&terms)[size]) const {
+        if (left() + Layout::n(size - 1) >= out.p.n)
+            EACH (i, size) terms[i] = left() + Layout::n(i) < out.p.n ? terms[i] : Fold::identity();
+        Layout::template fold_along_n<Fold, columns>(terms);
+    }
+    template <int columns>
+    INLINE bool starts_block(int i) const {
+        return Layout::template starts_run<columns>(i, first_n) && inside(i);
+    }
+
+    /// Leaves these terms' part of a fold along the whole of n.
+    template <class Fold>
+    INLINE void fold_rows(int fold, typename Fold::Value (&terms)[size]) const {
+        fold_blocks<Fold, fold_run_columns>(terms);
+        EACH (i, size)
+            if (starts_block<fold_run_columns>(i))
+                *partial_total<typename Fold::Value, Output::batch_dims>(out.p.folds, fold, coord.batch,
+                                                                         u32(n(i)) / fold_run_columns, m(i)) = terms[i];
+    }
+
 private:
-    template <class T, int run>
+    static constexpr int run = Layout::run_n;
+    template <class T>
+    struct alignas(run * sizeof(T)) Run {
+        T value[run];
+    };
+
+    INLINE int left() const { return coord.n + first_n; }
+    template <class Operand>
+    INLINE bool takes_runs(const Operand &operand) const {
+        return loads_runs || (operand.template holds_vectors<run>() && left() + Layout::n(size - 1) < out.p.n);
+    }
+
+    template <class T, int length>
     static INLINE T of_run(const u32 *first, int i) {
-        const Packed<4, run> whole_run = *reinterpret_cast<const Packed<4, run> *>(first);
-        return from_word<T>(whole_run.word[i % run]);
+        const Packed<4, length> whole_run = *reinterpret_cast<const Packed<4, length> *>(first);
+        return from_word<T>(whole_run.word[i % length]);
     }
 };

@@ -1,5 +1,6 @@
 // Which output each of a lane's values is, as a fragment's rows lie along m or along n.
 #pragma once
+#include "rows/folds.cuh"
 #include "tile/fragment.cuh"
 
 /// Word j of a quad's lane i becomes word i of its lane j.
@@ -24,17 +25,50 @@ struct RowsAlongM : Fragment<width> {
     /// Loading pairs would take so many requests that L1 could not hold them. So each lane of a quad loads a block of
     /// 8 columns, and they exchange pairs.
     template <class T>
-    static constexpr int loaded_run = sizeof(T) == 2 && width == 32 ? 8 : run_n;
+    static constexpr int loaded_run = sizeof(T) == 2 && width % 32 == 0 ? 8 : run_n;
 
-    /// `upper` and `lower` are the lane's own first pair, in each of its rows.
-    template <class T>
-    static INLINE void load_by_quads(const T *upper, const T *lower, T (&to)[width / 2]) {
-        EACH (half, 2) {
-            Packed<2, 8> pairs = *reinterpret_cast<const Packed<2, 8> *>((half ? lower : upper) + lane_index() % 4 * 6);
-            transpose_in_quad(pairs.word);
-            EACH (i, 8) to[i / 2 * 4 + half * 2 + i % 2] = pairs.get<T>(i);
-        }
+    /// `at(i, across)` lies in the row of element `i`, that far from the lane's own first column.
+    template <class T, class At>
+    static INLINE void load_by_quads(At at, T (&to)[width / 2]) {
+        EACH (quads, width / 32)
+            EACH (half, 2) {
+                Packed<2, 8> pairs = *reinterpret_cast<const Packed<2, 8> *>(at(2 * half, own_block(quads)));
+                transpose_in_quad(pairs.word);
+                EACH (i, 8) to[quads * 16 + i / 2 * 4 + half * 2 + i % 2] = pairs.get<T>(i);
+            }
     }
+
+    /// Likewise calls `store(i, across, block)`.
+    template <class Store>
+    static INLINE void store_by_quads(const Packed<2, width / 2> &values, Store store) {
+        EACH (quads, width / 32)
+            EACH (half, 2) {
+                Packed<2, 8> pairs;
+                EACH (i, 4) pairs.word[i] = values.word[quads * 8 + 2 * i + half];
+                transpose_in_quad(pairs.word);
+                store(2 * half, own_block(quads), pairs);
+            }
+    }
+
+    /// Each value becomes the fold of the aligned `columns` that it lies in.
+    template <class Fold, int columns>
+    static INLINE void fold_along_n(typename Fold::Value (&values)[width / 2]) {
+        EACH (block, width / columns)
+            EACH (half, 2) {
+                const auto own = [&](int i) -> auto & { return values[block * columns / 2 + i / 2 * 4 + half * 2 + i % 2]; };
+                auto total = own(0);
+                EACH (i, columns / 4 - 1) total = Fold::of(total, own(i + 1));
+                total = fold_lanes<Fold>(total, 4);
+                EACH (i, columns / 4) own(i) = total;
+            }
+    }
+    template <int columns>
+    static INLINE bool starts_run(int i, int) {
+        return n(i) % columns == 0 && lane_index() % 4 == 0;
+    }
+
+private:
+    static INLINE int own_block(int quads) { return quads * 32 + lane_index() % 4 * 6; }
 };
 
 template <int width>

@@ -45,14 +45,14 @@ public:
     INLINE int reach_n() const { return Output::N::size; }
 
     /// A tile's subtiles must come in order, from all four warps.
-    template <bool is_by_tma>
+    template <bool is_usual>
     INLINE void put(const TileCoord &coord, u32 subtile, const Results &results) {
         const int column = column_of(subtile), in_round = u32(column) % shape.round, first = column - in_round;
         if (first >= range.end || first + shape.round <= range.begin) return;
         if (in_round == 0) claim_buffer();
         stage(results, in_round);
         if (in_round + Layout::columns == shape.round || column + Layout::columns == Output::M::size)
-            send<is_by_tma>(coord, first, first_row - warp * 16 + subtile / subtiles_per_block * 64);
+            send<is_usual>(coord, first, first_row - warp * 16 + subtile / subtiles_per_block * 64);
     }
     INLINE void put_or_hold(const TileCoord &coord, int subtile, const Results &results) {
         put<true>(coord, subtile, results);
@@ -87,12 +87,12 @@ private:
     }
 
     /// The warps take the round's strips in turn.
-    template <bool is_by_tma>
+    template <bool is_usual>
     INLINE void send(const TileCoord &coord, int first_column, int first_n) {
         const int n = coord.n + first_n;
         fence_before_tma();
         sync_threads(barrier, 128);
-        if (is_by_tma || out.p.store == Store::by_tma) {
+        if (is_usual ? !Output::scatters : out.p.store == Store::by_tma) {
             maps.template acquire<1>(out.p, coord.batch);
             if (is_elected_lane()) {
                 EACH (i, divide_up(strips, 4)) {
@@ -108,7 +108,7 @@ private:
                 const int column = first_column + i / across * 8, left = n + i % across * shape.chunk_n;
                 if (range.holds(column) && left < out.p.n)
                     buffers[current][i / across][i % across].copy_out(
-                        out.p, out.at(coord.batch, coord.m + column, left), min(8, range.end - column),
+                        out, coord.batch, coord.m + column, left, min(8, range.end - column),
                         min(shape.chunk_n, out.p.n - left));
             }
             __syncwarp();

@@ -38,7 +38,7 @@ public:
     INLINE int reach_n() const { return divide_up(out.used_n(), Layout::columns) * Layout::columns; }
 
     /// A tile's subtiles must come in order.
-    template <bool is_by_tma>
+    template <bool is_usual>
     INLINE void put(const TileCoord &coord, u32 subtile, const Results &results) {
         const u32 column = column_of(subtile), in_chunk = column % shape.chunk_n;
         const u32 chunk = subtile / subtiles_per_block * chunks_per_block + column / shape.chunk_n;
@@ -50,10 +50,10 @@ public:
         const bool ends_chunk =
             in_chunk + Layout::columns == shape.chunk_n || column + Layout::columns == Output::N::size;
         if (ends_chunk && (in_group == group - 1 || chunk == chunks - 1))
-            send<is_by_tma>(coord, chunk - in_group, in_group + 1);
+            send<is_usual>(coord, chunk - in_group, in_group + 1);
     }
 
-    /// As `put`, by TMA, for a constant `subtile`, which may be deferred.
+    /// As `put`, by the output's usual store, for a constant `subtile`, which may be deferred.
     INLINE void put_or_hold(const TileCoord &coord, int subtile, const Results &results) {
         if (subtile < first_held) return put<true>(coord, subtile, results);
         held[subtile - first_held] = results;
@@ -106,13 +106,15 @@ private:
         __syncwarp();
     }
 
-    template <bool is_by_tma>
+    template <bool is_usual>
     INLINE void send(const TileCoord &coord, u32 first_chunk, int count) {
         const auto m_of = [&](int i) {
             return coord.m + first_row + int((first_chunk + i) / chunks_per_block) * shape.block_pitch;
         };
         const auto column_of = [&](int i) { return int((first_chunk + i) % chunks_per_block) * shape.chunk_n; };
-        if (is_by_tma || out.p.store == Store::by_tma) {
+        // TMA would not stop where a group ends.
+        const bool ends_early = Output::is_grouped && m_of(count - 1) + 16 > out.end_m(coord);
+        if ((is_usual ? !Output::scatters : out.p.store == Store::by_tma) && !ends_early) {
             maps.template acquire<1 + shape.has_window>(out.p, coord.batch);
             fence_before_tma();
             __syncwarp();
@@ -128,8 +130,9 @@ private:
                 const int m = m_of(i), n = coord.n + column_of(i);
                 const int columns = min(min(shape.chunk_n, out.used_n() - column_of(i)), out.p.n - n);
                 if (columns > 0)
-                    buffers[current + i].copy_out(out.p, out.at(coord.batch, m, n), min(16, out.p.m - m), columns);
+                    buffers[current + i].copy_out(out, coord.batch, m, n, min(16, out.end_m(coord) - m), columns);
             }
+            if (Output::is_grouped) commit_tma_stores(); // Buffers are claimed by counting these.
         }
     }
 

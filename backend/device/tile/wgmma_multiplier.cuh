@@ -38,6 +38,29 @@ public:
     template <class OnLastIssue, class InPause>
     INLINE void accumulate(Accumulator &accumulator, int steps, int steps_to_pause, OnLastIssue on_last_issue,
                            InPause in_pause) {
+        if constexpr (is_integer<typename Rows::Formats::Usual::Element>) {
+            i32 sums[shape.blocks][block_size];
+            sum_tile(sums, steps, steps_to_pause, on_last_issue, in_pause);
+            EACH (block, shape.blocks)
+                EACH (i, block_size) accumulator[block][i] = __int_as_float(sums[block][i]);
+        } else {
+            sum_tile(accumulator, steps, steps_to_pause, on_last_issue, in_pause);
+        }
+    }
+
+    /// Passes over stages that another warpgroup reads.
+    INLINE void skip(int steps) { state.advance(steps); }
+
+    const int first_row; // This warp's.
+
+private:
+    using Scales = FragmentScales<Stages, shape.blocks, 64>;
+    static constexpr int block_size = Columns::size / 2, slices = 4;
+    static constexpr bool widens_rows = Rows::element_bytes < Columns::element_bytes;
+
+    template <class Sums, class OnLastIssue, class InPause>
+    INLINE void sum_tile(Sums &accumulator, int steps, int steps_to_pause, OnLastIssue on_last_issue,
+                         InPause in_pause) {
         constexpr bool in_flight = !shape.promotes && !widens_rows;
         // The first instruction overwrites the accumulator, so clearing it is left out where nothing would hide that.
         if (!in_flight || shape.hides_clearing || steps <= 0) {
@@ -67,16 +90,6 @@ public:
             leg = steps - done;
         } while (shape.pauses && leg > 0);
     }
-
-    /// Passes over stages that another warpgroup reads.
-    INLINE void skip(int steps) { state.advance(steps); }
-
-    const int first_row; // This warp's.
-
-private:
-    using Scales = FragmentScales<Stages, shape.blocks, 64>;
-    static constexpr int block_size = Columns::size / 2, slices = 4;
-    static constexpr bool widens_rows = Rows::element_bytes < Columns::element_bytes;
 
     /// A transposed tile narrows by whole boxes, and unusual FP8 formats don't narrow at all.
     template <class Body>
@@ -121,8 +134,8 @@ private:
     };
 
     /// One step's instructions are always running while the next step's are issued.
-    template <class Loop, class Callback>
-    INLINE void accumulate_in_flight(Accumulator &accumulator, int count, bool keep, Callback on_last_issue) {
+    template <class Loop, class Sums, class Callback>
+    INLINE void accumulate_in_flight(Sums &accumulator, int count, bool keep, Callback on_last_issue) {
         const Descriptors<Loop> descriptors(stages, first_block);
         int previous = 0, step = 0;
 #pragma unroll 1

@@ -51,6 +51,11 @@ public:
     /// Each warp takes tiles of its own, and reads 16-bit operands of any strides with no copy in between. For products
     /// that are tiny, or thin and unaligned.
     TensorCores &direct();
+    /// For few rows of m: each thread decodes its part of the operand along n in registers, so that a computed one never
+    /// passes through memory. Offered only for aligned operands, so give it another variant for the rest.
+    TensorCores &streamed();
+    /// FP32 operands keep only their first 11 bits. Every variant of the sum must have this, or none.
+    TensorCores &tf32();
     /// Offers the variant only while `condition`, of scalar inputs and buffer sizes, holds. Selects that the
     /// condition decides are left out of its epilogue.
     TensorCores &when(const Halide::Expr &condition);

@@ -10,8 +10,8 @@ using planning::round_up;
 class Deriver {
 public:
     Deriver(const TensorCoreDirective &directive, const Contraction &contraction, const Epilogue &epilogue,
-            abi::Architecture architecture)
-        : d_(directive), c_(contraction), epilogue_(epilogue), architecture_(architecture),
+            const Readers &readers, abi::Architecture architecture)
+        : d_(directive), c_(contraction), epilogue_(epilogue), readers_(readers), architecture_(architecture),
           family_(descriptor_of(directive.family)),
           shared_limit_(planning::typical_device(architecture.sm).shared_bytes),
           products_(static_cast<int>(contraction.products())) {}
@@ -21,12 +21,14 @@ public:
 private:
     [[nodiscard]] int out_tile_n() const { return t_.tile_n / products_; }
     [[nodiscard]] int widest_bytes() const { return std::max(c_.a.bytes(), c_.b.bytes()); }
-    [[nodiscard]] int out_bytes() const { return c_.value.type().bytes(); }
+    [[nodiscard]] int out_bytes() const { return c_.out_bytes(); }
 
     // tiling.cpp
     static int scale_span(const Operand &operand, int rows);
     void derive_widths();
     void derive_scale_spans();
+    void derive_layouts();
+    void require_whole_granules() const;
     [[nodiscard]] int most_stages_when_narrow() const;
     [[nodiscard]] int stage_bytes() const;
     [[nodiscard]] int broadcast_bytes() const;
@@ -42,6 +44,9 @@ private:
 
     // tiling_direct.cpp
     void derive_direct();
+
+    // tiling_streamed.cpp
+    void derive_streamed();
 
     // tiling_wgmma.cpp
     void derive_wgmma();
@@ -59,6 +64,7 @@ private:
     const TensorCoreDirective &d_;
     const Contraction &c_;
     const Epilogue &epilogue_;
+    const Readers &readers_;
     abi::Architecture architecture_;
     const planning::Family &family_;
     int shared_limit_, products_;

@@ -1,26 +1,28 @@
-// Splits the term of a sum into its two operands and its scales.
+// Splits the term of a sum into factors, and tells a product of matrices from other sums.
 #pragma once
-#include "backend/routes/contraction/match.h"
+#include "backend/routes/contraction/contraction.h"
 
 namespace sylvite::backend {
 
-/// A load that tensor cores can take as it is.
-struct OperandFactor {
-    Expr load;
-    std::vector<std::string> formats;
-    Expr format_index = 0;
-};
-
 struct Factors {
-    std::vector<OperandFactor> operands; // Exactly two.
-    std::vector<Expr> block_scales;      // Of axis::k_block.
-    std::vector<Expr> constant_scales;   // The same for every k.
+    std::vector<Expr> varying, constant; // Along the RDom.
 };
 
-/// `term` is in terms of axis::k and the other `variables`.
-Factors split_factors(Algorithm &algorithm, const Expr &term, const Names &variables);
+Factors split_factors(const Expr &term, const Names &reduced);
 
-/// The longest aligned run of `name` over which `scale` is sure to be constant; 0 if it never changes.
-int constant_span(const Expr &scale, const std::string &name);
+/// There must be at least one.
+Expr product_of(const std::vector<Expr> &factors);
+
+/// `factor` as a function of axis::k_block, if it varies along k only by whole blocks.
+std::optional<Expr> as_block_scale(Algorithm &algorithm, const Expr &factor, const AxisList &k);
+
+/// The longest aligned run of rows over which `scale` is sure to be constant; 0 if it never changes.
+int constant_span(const Expr &scale, const AxisList &rows);
+
+/// The first part of a coordinate in `e` that is a function of `chosen` but of no `others`, and is not linear.
+Expr find_index(const Expr &e, const Names &chosen, const Names &others);
+
+/// Whether `f` sums two things that vary along its RDom, and that each serve many of its values.
+bool is_like_a_product(Algorithm &algorithm, const Function &f);
 
 } // namespace sylvite::backend

@@ -1,234 +1,275 @@
 #include "backend/routes/contraction/match.h"
 
-#include "backend/algorithm/reductions.h"
 #include "backend/routes/contraction/factors.h"
+#include "backend/routes/contraction/neighbours.h"
+#include "backend/routes/contraction/operands.h"
+#include "backend/routes/contraction/runs.h"
+#include "backend/routes/contraction/sides.h"
 
-#include <numeric>
+#include <bit>
+#include <span>
 
 namespace sylvite::backend {
-
-std::string axis::batch(size_t dimension) {
-    return concat("contraction.batch_", dimension);
-}
-
-std::string axis::sum(size_t index) {
-    return concat("contraction.sum_", index);
-}
-
-Names Contraction::output_axes() const {
-    Names axes{axis::m, axis::n};
-    for (size_t d = 0; d < batch.size(); d++) axes.insert(axis::batch(d));
-    return axes;
-}
-
 namespace {
 
 Expr offset_by(const Expr &e, const Expr &min) {
     return is_const_zero(min) ? e : e + min;
 }
 
-Expr product_of(const std::vector<Expr> &factors) {
-    return std::accumulate(factors.begin() + 1, factors.end(), factors[0], Mul::make);
-}
-
-/// The call that gives `f` its value, if that is a reduction: `f` itself, or the one that an inline reduction made.
-Expr defining_reduction(Algorithm &algorithm, const Function &f) {
-    if (f.has_extern_definition()) return {};
-    if (f.has_update_definition()) return call_at_own_args(f);
-    const Expr value = algorithm.expand(f.values()[0]);
-    return algorithm.is_inline_reduction(value) ? value : Expr();
-}
-
 class Matcher {
 public:
-    Matcher(Algorithm &algorithm, const Function &output) : algorithm_(algorithm), output_(output) {}
+    Matcher(Algorithm &algorithm, const std::vector<Function> &written, Precision precision)
+        : algorithm_(algorithm), precision_(precision), sinks_(match_sinks(algorithm, written)) {
+        c_.output = written[0];
+        c_.written = written;
+        c_.inlined = sinks_.inlined;
+        c_.checks = sinks_.checks;
+        c_.is_whole = sinks_.is_whole;
+    }
 
     Contraction match() {
-        require(output_.outputs() == 1 && output_.output_types()[0].bits() <= 32, "`", plain_name(output_.name()),
-                "` must be one value of at most 32 bits, not a Tuple or a 64-bit type");
-        result_.output = output_;
-        const Expr value =
-            output_.has_update_definition() ? call_at_own_args(output_) : algorithm_.expand(output_.values()[0]);
-        calls_ = output_.has_update_definition() ? std::vector{value} : reductions_in(value);
-        require(!calls_.empty() && calls_.size() <= abi::max_products, "`", plain_name(output_.name()), "` uses ",
-                calls_.size(), " reductions; a kernel computes one sum, or two that share an operand");
-        for (const Expr &call : calls_) add_sum(call);
-        choose_axes();
+        std::vector<Expr> all;
+        for (const ContractionOutput &output : sinks_.outputs) all.push_back(output.value);
+        for (const DomainFold &fold : sinks_.folds) all.push_back(fold.fold.term);
+        if (sinks_.maximum) all.push_back(sinks_.maximum->term);
+        for (const Expr &call : reductions_in(bundled(all))) add_use(call);
+        require(sums_.size() <= abi::max_products, "`", plain_name(c_.output.name()), "` uses ", sums_.size(),
+                " reductions; a kernel computes one sum, or two that share an operand");
+        c_.repeats_work = sums_.size() == 2 && overlap(sums_[0].call.as<Call>(), sums_[1].call.as<Call>());
+        std::vector<Expr> factors;
+        for (const Sum &sum : sums_) factors.insert(factors.end(), sum.factors.varying.begin(), sum.factors.varying.end());
+        sides_ = choose_sides(algorithm_, sinks_.domain, factors, reduced_names());
+        name_axes();
 
-        ExprMap<Expr> sums;
-        for (size_t i = 0; i < sums_.size(); i++) sums[calls_[i]] = take_sum(i);
-        result_.value = to_axes(algorithm_.replace(value, sums));
-        result_.out = linear(call_at_own_args(output_));
-        require(reductions_in(result_.value).empty(), "the epilogue ", quoted(result_.value),
-                " holds another reduction; give that Func compute_root()");
-        match_other_users(sums);
-        return result_;
+        std::vector<std::vector<Expr>> of_sums;
+        for (const Sum &sum : sums_) of_sums.push_back(children(to_axes(bundled(sum.factors.varying))));
+        add_operands(algorithm_, c_, of_sums, sides_.group.defined() ? to_axes(sides_.group) : Expr(), precision_);
+        for (const Use &use : uses_) take_use(use);
+        for (const DomainFold &fold : sinks_.folds) take_fold(fold);
+        for (const ContractionOutput &output : sinks_.outputs) take_output(output);
+        c_.maximum = sinks_.maximum;
+        if (c_.maximum) c_.maximum->term = from_sums(c_.maximum->term);
+        require(!c_.maximum || c_.folds.empty(), "a kernel that takes the maximum of the whole product takes no other fold");
+        return c_;
     }
 
 private:
     struct Sum {
-        Expr initial;
+        Expr call;
         Factors factors;
     };
 
-    std::vector<Expr> reductions_in(const Expr &e) const {
-        return find_outermost(e, [&](const Expr &node) { return algorithm_.is_inline_reduction(node); });
+    /// A call to a sum, perhaps at another column.
+    struct Use {
+        Expr call;
+        size_t sum;
+        std::optional<NearbyColumn> nearby;
+    };
+
+    [[nodiscard]] std::vector<Expr> reductions_in(const Expr &e) const { return reductions_to_compute(algorithm_, c_.written, e); }
+
+    [[nodiscard]] Names reduced_names() const {
+        Names names;
+        for (const DomainAxis &axis : reduced_) names.insert(axis.var);
+        return names;
     }
 
-    Names own_variables() const {
-        Names variables(output_.args().begin(), output_.args().end());
-        variables.insert(axis::k);
-        return variables;
+    [[nodiscard]] bool overlap(const Call *a, const Call *b) const {
+        constexpr int64_t nearby = 64;
+        Bindings next;
+        for (const DomainAxis &axis : sinks_.domain) next[axis.var] = variable(axis.var) + 1;
+        return a->name == b->name && std::ranges::equal(a->args, b->args, [&](const Expr &own, const Expr &other) {
+            const auto distance = as_const_int(simplify(other - own)), step = as_const_int(simplify(substitute(next, own) - own));
+            return distance == 0 || (distance && step.value_or(0) != 0 && *distance % *step == 0 && std::abs(*distance) < nearby);
+        });
+    }
+
+    void add_use(const Expr &call) {
+        const auto *access = call.as<Call>();
+        const DomainAxis &column = sinks_.domain.at(0);
+        Use use{call, 0, std::nullopt};
+        std::vector<Expr> own = access->args;
+        if (std::ranges::count_if(own, [&](const Expr &e) { return uses(e, {column.var}); }) == 1)
+            for (Expr &coordinate : own)
+                if (!use.nearby && uses(coordinate, {column.var}) && (use.nearby = as_nearby_column(coordinate, column.var, column.min, column.extent)))
+                    coordinate = variable(column.var);
+        const Expr plain = Call::make(Function(access->func), own, access->value_index);
+        use.sum = std::ranges::find_if(sums_, [&](const Sum &sum) { return graph_equal(sum.call, plain); }) - sums_.begin();
+        if (use.sum == sums_.size()) add_sum(plain);
+        uses_.push_back(use);
     }
 
     void add_sum(const Expr &call) {
         const Reduction reduction = match_reduction(algorithm_, call);
         const std::string name = plain_name(reduction.func.name());
         require(reduction.fold == Fold::sum, "`", name, "` is a max or a min; tensor cores compute sums");
-        require(call.type() == Float(32), "`", name, "` sums in ", call.type(),
-                "; tensor cores sum in float32, so cast each operand to float");
-        require(reduction.domain.size() == 1, "`", name, "` sums over an RDom of ", reduction.domain.size(),
-                " dimensions; use one");
-        const ReductionVariable &k = reduction.domain[0];
-        require(!result_.k.defined() || can_prove(result_.k == k.extent), "`", name, "` has ", quoted(k.extent),
-                " terms, unlike the other sum; use one RDom for both");
-        result_.k = k.extent;
-        result_.inlined.insert(reduction.func.name());
-        const Expr term = algorithm_.bind(reduction.term, {{k.var, offset_by(variable(axis::k), k.min)}});
-        const std::vector<Expr> nested = reductions_in(term);
-        if (!nested.empty())
-            refuse("the term of `", name, "` holds the reduction ", quoted(nested[0]),
-                   "; give that Func compute_root()");
-        sums_.push_back({reduction.initial, split_factors(algorithm_, term, own_variables())});
+        require(call.type().bits() == 32, "`", name, "` sums in ", call.type(),
+                "; tensor cores sum in float32 or int32, so cast each operand to one of those");
+        if (sums_.empty()) {
+            c_.sum_type = call.type();
+            for (const ReductionVariable &r : reduction.domain) reduced_.push_back({r.var, r.min, r.extent});
+        }
+        require(call.type() == c_.sum_type && std::ranges::equal(reduction.domain, reduced_, [](const auto &own, const auto &first) {
+                    return can_prove(own.extent == first.extent);
+                }), "`", name, "` has another type or number of terms than the other sum; use one RDom for both");
+        Bindings alike;
+        for (size_t i = 0; i < reduced_.size(); i++)
+            alike[reduction.domain[i].var] = offset_by(variable(reduced_[i].var), reduction.domain[i].min);
+        const Expr term = algorithm_.bind(remove_likelies(reduction.term), alike);
+        const auto is_computed_here = [&](const Expr &e) {
+            return algorithm_.is_inline_reduction(e) || (as_access(e) != nullptr && has_func(c_.written, e.as<Call>()->name));
+        };
+        if (const std::vector<Expr> nested = find_outermost(bundled({term, reduction.initial}), is_computed_here); !nested.empty())
+            refuse("the term of `", name, "` holds the reduction ", quoted(nested[0]), "; give that Func compute_root()");
+        c_.inlined.insert(reduction.func.name());
+        sums_.push_back({call, split_factors(term, reduced_names())});
+        require(sums_.back().factors.varying.size() >= 2, "the term ", quoted(term), " has ", sums_.back().factors.varying.size(),
+                " operands that vary along the RDom; tensor cores need a product of 2, each cast before it is multiplied, with any select inside it");
     }
 
-    /// n is the innermost variable that only one operand uses, and m the innermost that only the other does.
-    void choose_axes() {
-        const std::vector<OperandFactor> &operands = sums_[0].factors.operands;
-        std::array<int, 2> own = {-1, -1};
-        for (int d = output_.dimensions() - 1; d >= 0; d--) {
-            const bool first = uses(operands[0].load, {output_.args()[d]});
-            if (first != uses(operands[1].load, {output_.args()[d]})) own.at(first ? 0 : 1) = d;
-        }
-        require(own[0] >= 0 && own[1] >= 0, "each of the operands ", quoted(operands[0].load), " and ",
-                quoted(operands[1].load), " must use a variable of the output that the other does not");
-        const auto [n, m] = std::minmax(own[0], own[1]);
-        for (int d = 0; d < output_.dimensions(); d++) {
-            const std::string name = d == m ? axis::m : d == n ? axis::n : axis::batch(result_.batch.size());
-            axes_[output_.args()[d]] = offset_by(variable(name), algorithm_.min_of(output_, d));
-            (d == m ? result_.m : d == n ? result_.n : result_.batch.emplace_back()) = Algorithm::extent_of(output_, d);
-        }
-        require(result_.batch.size() <= abi::max_batch_dims, "`", plain_name(output_.name()), "` has ",
-                result_.batch.size(), " batch dimensions; at most ", abi::max_batch_dims, " are supported");
+    /// The reduced axes take the order in which a's main load has them.
+    void order_reduced_axes() {
+        const auto place_in = [](const Expr &access, const DomainAxis &axis) {
+            const std::vector<Expr> &coordinates = access.as<Call>()->args;
+            return std::ranges::find_if(coordinates, [&](const Expr &e) { return uses(e, {axis.var}); }) - coordinates.begin();
+        };
+        const auto count_in = [&](const Expr &access) {
+            return std::ranges::count_if(reduced_, [&](const DomainAxis &axis) { return uses(access, {axis.var}); });
+        };
+        std::vector<Expr> of_a = sums_[0].factors.varying;
+        std::erase_if(of_a, [&](const Expr &factor) { return uses(factor, {sides_.n[0].var}); });
+        const std::vector<Expr> loads = find_outermost(bundled(of_a), as_access);
+        if (loads.empty()) return;
+        const Expr main_load = std::ranges::max(loads, {}, count_in);
+        std::ranges::stable_sort(reduced_, {}, [&](const DomainAxis &axis) { return place_in(main_load, axis); });
+    }
+
+    void name_list(AxisList &list, std::span<const DomainAxis> axes) {
+        for (const DomainAxis &axis : axes) list.extents.push_back(axis.extent);
+        for (size_t i = 0; i < axes.size(); i++) axes_[axes[i].var] = offset_by(variable(list.part(i)), axes[i].min);
+        if (list.is_nested())
+            c_.checks.emplace_back(list.size() <= INT32_MAX, concat("the dimensions that `", plain_name(c_.output.name()),
+                                                                    "` multiplies as one may have at most ", INT32_MAX, " elements together"));
+    }
+
+    void name_axes() {
+        order_reduced_axes();
+        for (DomainAxis &axis : reduced_) axis.min = 0; // The terms have it already.
+        name_list(c_.m, sides_.m);
+        name_list(c_.n, sides_.n);
+        name_list(c_.k, reduced_);
+        // The last batch dimension takes all that are left. A group needs one for itself.
+        const size_t most = abi::max_batch_dims - (sides_.group.defined() ? 1 : 0);
+        for (size_t d = 0; d < std::min(sides_.batch.size(), most); d++)
+            name_list(c_.batch.emplace_back(AxisList{axis::batch(d), {}}), std::span(sides_.batch).subspan(d, d + 1 < most ? 1 : std::dynamic_extent));
     }
 
     Expr to_axes(const Expr &e) { return algorithm_.bind(e, axes_); }
+    Expr from_sums(const Expr &e) { return to_axes(algorithm_.replace(e, values_)); }
 
-    LinearAccess linear(const Expr &load) {
-        Names variables = result_.output_axes();
-        variables.insert(axis::k);
-        const std::optional<LinearAccess> access = as_linear_access(to_axes(load), variables);
-        if (!access) refuse(quoted(load), " is not at linear coordinates");
-        return *access;
-    }
-
-    void add_part(Operand &operand, const OperandFactor &factor, const std::vector<Expr> &scales,
-                  const std::string &along) {
-        require(operand.parts.empty() ||
-                    (operand.formats == factor.formats && graph_equal(operand.format_index, factor.format_index) &&
-                     operand.scales.empty() == scales.empty()),
-                "the two sums must have operands of the same type, scaled alike, but ", quoted(factor.load),
-                " differs");
-        operand.formats = factor.formats;
-        operand.format_index = factor.format_index;
-        operand.parts.push_back(linear(factor.load));
-        if (scales.empty()) return;
-        operand.scales.push_back(product_of(scales));
-        operand.scale_span = std::gcd(operand.scale_span, constant_span(operand.scales.back(), along));
-    }
-
-    /// Files a sum's operands and scales under a and b, and gives its value in terms of the kernel's raw sum.
-    Expr take_sum(size_t index) {
-        const Factors &factors = sums_[index].factors;
-        const size_t b_at = uses(to_axes(factors.operands[0].load), {axis::n}) ? 0 : 1;
-        const OperandFactor &a = factors.operands[1 - b_at], &b = factors.operands[b_at];
-        require(!uses(to_axes(a.load), {axis::n}) && !uses(to_axes(b.load), {axis::m}), "the operands ", quoted(a.load),
-                " and ", quoted(b.load), " do not lie along the same variables as those of the other sum");
-        std::vector<Expr> a_scales, b_scales;
-        for (const Expr &block_scale : factors.block_scales) {
-            const Expr scale = to_axes(block_scale);
-            require(!uses(scale, {axis::m}) || !uses(scale, {axis::n}), "the scale ", quoted(block_scale),
-                    " varies along k and along both operands; split it into one factor for each");
-            (uses(scale, {axis::n}) ? b_scales : a_scales).push_back(scale);
+    /// Gives a call its value, in terms of the kernel's raw sums.
+    void take_use(const Use &use) {
+        size_t index = use.sum;
+        if (use.nearby) {
+            const std::string name = plain_name(use.call.as<Call>()->name);
+            require(sides_.n[0].var == sinks_.domain[0].var, "`", name, "` is used at other coordinates of a dimension that both operands have; give it compute_root()");
+            index = sums_.size() + c_.neighbours.size();
+            c_.neighbours.push_back(use.nearby->neighbour);
+            c_.neighbours.back().product = use.sum;
+            c_.checks.emplace_back(use.nearby->holds, concat("`", plain_name(c_.output.name()), "` must cover whole runs of the ",
+                                                             use.nearby->neighbour.period, " columns that `", name, "` is read within"));
         }
-        const Expr a_scale = a_scales.empty() ? Expr(1.0F) : product_of(a_scales);
-        if (index == 0) {
-            add_part(result_.a, a, a_scales, axis::m);
-            shared_operand_ = {a.load, a_scale};
-        }
-        require(graph_equal(shared_operand_.first, a.load) && graph_equal(shared_operand_.second, a_scale),
-                "two sums in one kernel must share the operand along the output's outer dimension, with its scales, "
-                "but they use ",
-                quoted(shared_operand_.first), " and ", quoted(a.load));
-        add_part(result_.b, b, b_scales, axis::n);
-        require(result_.a.bytes() + result_.b.bytes() < 4 || a.formats == b.formats, "the operands are ", a.formats[0],
-                " and ", b.formats[0], "; 16-bit operands must have one type");
-
-        Expr value = variable(axis::sum(index), Float(32));
+        const Reduction reduction = match_reduction(algorithm_, use.call);
+        Names reduced;
+        for (const ReductionVariable &r : reduction.domain) reduced.insert(r.var);
+        Expr value = c_.sum(index);
         // An empty sum is 0 even if a scale that was inside it is infinite.
-        for (const Expr &scale : factors.constant_scales)
-            value *= is_const(scale) ? scale : select(result_.k > 0, scale, 0.0F);
-        return is_const_zero(sums_[index].initial) ? value : sums_[index].initial + value;
+        for (const Expr &scale : split_factors(reduction.term, reduced).constant)
+            value *= is_const(scale) ? scale : select(c_.k.size() > 0, scale, make_zero(scale.type()));
+        values_[use.call] = is_const_zero(reduction.initial) ? value : reduction.initial + value;
     }
 
-    void match_other_users(const ExprMap<Expr> &sums) {
-        if (output_.has_update_definition()) return; // They read it from memory.
-        for (const Function &f : algorithm_.funcs()) {
-            if (f.same_as(output_) || !algorithm_.is_stored(f)) continue;
-            const Names within = algorithm_.reductions_within(f);
-            if (std::ranges::any_of(result_.inlined, [&](const std::string &name) { return within.contains(name); }))
-                match_maximum(f, sums);
-        }
+    [[nodiscard]] bool uses_totals(const Expr &e, Cover cover) const {
+        return std::ranges::any_of(c_.folds, [&](const ProductFold &fold) {
+            return fold.cover == cover && uses(e, {fold.total.as<Variable>()->name});
+        });
     }
 
-    void match_maximum(const Function &f, const ExprMap<Expr> &sums) {
-        const std::string rule =
-            concat("`", plain_name(f.name()), "` uses the same sum as `", plain_name(output_.name()),
-                   "`. A kernel's only second output is one float, the maximum over an RDom that "
-                   "covers the first; otherwise give the sum compute_root()");
-        const Expr call = defining_reduction(algorithm_, f);
-        require(call.defined() && !result_.maximum && f.outputs() == 1 && call.type() == Float(32), rule);
-        const Reduction reduction = match_reduction(algorithm_, call);
-        require(reduction.fold == Fold::maximum && std::ssize(reduction.domain) == output_.dimensions() &&
-                    is_const(simplify(reduction.initial)) && !uses(reduction.term, {f.args().begin(), f.args().end()}),
-                rule);
-
-        OverallMaximum maximum{f, {}, simplify(reduction.initial), {}, const_true()};
-        Bindings coordinates;
-        for (int d = 0; d < output_.dimensions(); d++) {
-            const ReductionVariable &var = reduction.domain[d];
-            coordinates[var.var] = variable(output_.args()[d]);
-            maximum.well_formed = maximum.well_formed && var.min == algorithm_.min_of(output_, d) &&
-                                  var.extent == Algorithm::extent_of(output_, d);
+    void take_fold(const DomainFold &given) {
+        Names along_n;
+        for (const DomainAxis &axis : sides_.n) along_n.insert(axis.var);
+        ProductFold fold = given.fold;
+        fold.term = from_sums(fold.term);
+        const std::string remedy = "; give the sum compute_root(), and fold that in a row_kernel()";
+        require(!uses_totals(fold.term, Cover::row), "`", given.name, "` needs a whole row's fold first", remedy);
+        const int64_t size = as_const_int(given.first_extent).value_or(0);
+        const bool fits_tile = size >= 8 && size <= 128 && std::has_single_bit(static_cast<uint64_t>(size));
+        if (given.block > 0 || given.along != along_n) {
+            require(given.along == Names{sides_.n[0].var}, "`", given.name, "` folds other dimensions than the output's inner ones", remedy);
+            require(fits_tile && (c_.block_columns == 0 || c_.block_columns == size), "the blocks of `", given.name, "` have ",
+                    quoted(given.first_extent), " columns, but must have 8, 16, 32, 64 or 128, like the kernel's other blocks", remedy);
+            c_.block_columns = static_cast<int>(size);
+            fold.cover = Cover::block;
+            const Expr columns = c_.n.extents[0];
+            if (c_.n.is_nested())
+                c_.checks.emplace_back(given.block > 0 ? columns % c_.block_columns == 0 : columns == c_.block_columns,
+                                       concat("the blocks of `", given.name, "` must end where `", plain_name(c_.output.name()), "` does"));
         }
-        maximum.term = to_axes(algorithm_.replace(algorithm_.bind(reduction.term, coordinates), sums));
-        require(reductions_in(maximum.term).empty(), rule);
-        Expr elements = 1;
-        for (int d = 0; d < f.dimensions(); d++) elements *= Algorithm::extent_of(f, d);
-        maximum.well_formed = maximum.well_formed && elements <= 1;
-        maximum.address = select(elements > 0, device_address(f.name()), 0);
-        result_.inlined.insert(reduction.func.name());
-        result_.maximum = maximum;
+        c_.folds.push_back(fold);
+    }
+
+    void take_output(const ContractionOutput &given) {
+        const std::string name = plain_name(given.access.as<Call>()->name);
+        const auto is_column = [&](const Expr &coordinate) { return equal(coordinate, variable(sides_.n[0].var)); };
+        ContractionOutput output{to_axes(given.access), from_sums(given.value), Cover::element, to_axes(given.inside)};
+        if (std::ranges::none_of(given.access.as<Call>()->args, is_column))
+            output.cover = uses(output.access, c_.n.names()) ? Cover::block : Cover::row;
+        Names sums;
+        for (size_t i = 0; i < sums_.size() + c_.neighbours.size(); i++) sums.insert(axis::sum(i));
+        require(output.cover == Cover::row ? !uses_totals(output.value, Cover::block) && !uses(output.value, sums)
+                                           : !uses_totals(output.value, Cover::row) && (output.cover == Cover::element || c_.block_columns > 0),
+                "`", name, "` needs a whole row's fold for each of its columns; give the sum compute_root(), and fold that in a row_kernel()");
+        require(output.cover != Cover::element || output.value.type().bits() <= 32, "`", name, "` must have at most 32 bits, not ", output.value.type().bits());
+        require(reductions_in(output.value).empty(), "the epilogue ", quoted(output.value), " holds another reduction; give that Func compute_root()");
+        c_.outputs.push_back(output);
     }
 
     Algorithm &algorithm_;
-    const Function &output_;
-    std::vector<Expr> calls_;
+    Precision precision_;
+    Sinks sinks_;
+    std::vector<DomainAxis> reduced_;
     std::vector<Sum> sums_;
+    std::vector<Use> uses_;
+    Sides sides_;
     Bindings axes_;
-    std::pair<Expr, Expr> shared_operand_;
-    Contraction result_;
+    ExprMap<Expr> values_;
+    Contraction c_;
 };
+
+/// The inline sums that `f` needs, without the folds of them; or `f`, if it is such a sum.
+Names sums_within(Algorithm &algorithm, const Function &f) {
+    if (f.has_update_definition() && !folds_a_reduction(algorithm, f)) return {f.name()};
+    Names sums;
+    for (const Expr &value : algorithm.expand_all(f))
+        for (const Expr &call : reductions_to_compute(algorithm, {}, value))
+            if (call.as<Call>()->name != f.name()) sums.merge(sums_within(algorithm, Function(call.as<Call>()->func)));
+    return sums;
+}
+
+/// The stored Funcs that need any of the sums, or any other that one of those Funcs needs.
+std::vector<Function> users_of(Algorithm &algorithm, Names sums) {
+    std::vector<Function> users;
+    for (size_t known = 0; std::exchange(known, sums.size()) < sums.size();) {
+        users.clear();
+        for (const Function &f : algorithm.funcs()) {
+            Names own = algorithm.is_stored(f) ? sums_within(algorithm, f) : Names();
+            if (std::ranges::none_of(own, [&](const std::string &name) { return sums.contains(name); })) continue;
+            users.push_back(f);
+            sums.merge(own);
+        }
+    }
+    return users;
+}
 
 } // namespace
 
@@ -236,24 +277,43 @@ Function contraction_output(Algorithm &algorithm, const Function &sum) {
     const std::string name = plain_name(sum.name());
     require(std::ranges::any_of(algorithm.funcs(), [&](const Function &f) { return f.same_as(sum); }), "`", name,
             "` is not part of this pipeline");
-    const Names sums = sum.has_update_definition() ? Names{sum.name()} : algorithm.reductions_within(sum);
+    const Names sums = sums_within(algorithm, sum);
     require(!sums.empty(), "`", name, "` holds no sum; name the Func with the `+=`, or one that calls sum()");
-    if (algorithm.is_stored(sum)) return sum;
-
-    std::optional<Function> output;
-    for (const Function &f : algorithm.funcs()) {
-        if (!algorithm.is_stored(f) || f.has_update_definition() || f.has_extern_definition()) continue;
-        const bool uses_sum = contains(algorithm.expand(f.values()[0]), [&](const Expr &e) {
-            return as_access(e) != nullptr && sums.contains(e.as<Call>()->name);
-        });
-        if (uses_sum && !output) output = f;
-    }
-    if (!output) refuse("no stored Func is pointwise in `", name, "`; give it, or a Func after it, compute_root()");
-    return *output;
+    const std::vector<Function> users = users_of(algorithm, sums);
+    if (users.empty()) refuse("no stored Func is pointwise in `", name, "`; give it, or a Func after it, compute_root()");
+    // One that has a value for each of the product's comes before one that folds it.
+    return std::ranges::max(users, {}, [&](const Function &f) {
+        const std::vector<Expr> calls = reductions_to_compute(algorithm, {}, bundled(algorithm.expand_all(f)));
+        const auto is_sum = [&](const Expr &call) { return !folds_a_reduction(algorithm, Function(call.as<Call>()->func)); };
+        return std::pair(!f.has_update_definition() && std::ranges::any_of(calls, is_sum), f.dimensions());
+    });
 }
 
-Contraction match_contraction(Algorithm &algorithm, const Function &output) {
-    return Matcher(algorithm, output).match();
+Contraction match_contraction(Algorithm &algorithm, const Function &output, const MatchOptions &options) {
+    std::vector<Function> written = {output};
+    if (algorithm.is_stored(output))
+        for (const Function &user : users_of(algorithm, sums_within(algorithm, output)))
+            if (!user.same_as(output)) written.push_back(user);
+    Contraction best = Matcher(algorithm, written, options.precision).match();
+
+    // No other kernel may run between the outputs, so only the very next stored Funcs can join them.
+    size_t passed = 0;
+    for (const Function &f : options.may_adopt ? algorithm.funcs() : std::vector<Function>()) {
+        const bool is_written = has_func(written, f.name());
+        passed += is_written ? 1 : 0;
+        if (is_written || passed < written.size() || !algorithm.is_stored(f)) continue;
+        if (!options.may_adopt(f)) break;
+        written.push_back(f);
+        passed++;
+        try {
+            const Contraction larger = Matcher(algorithm, written, options.precision).match();
+            if (larger.products() > best.products() || larger.maximum.has_value() != best.maximum.has_value()) break;
+            best = larger;
+        } catch (const BuildError &) {
+            break;
+        }
+    }
+    return best;
 }
 
 } // namespace sylvite::backend

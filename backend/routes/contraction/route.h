@@ -2,13 +2,13 @@
 #pragma once
 #include "backend/cuda/kernel_set.h"
 #include "backend/host/offload.h"
+#include "backend/routes/contraction/request.h"
 #include "backend/routes/contraction/tiling.h"
 #include "backend/routes/directives.h"
 
 namespace sylvite::backend {
 
-/// What the runtime is told of a contraction, and of one of its variants.
-abi::ContractionTraits traits_of(const Contraction &contraction);
+/// What the runtime is told of a variant.
 void describe_kernel(const Tiling &tiling, abi::KernelRecord &record);
 
 Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,

@@ -23,6 +23,7 @@ void print_warpgroup_roles(Code &code, const Tiling &t) {
     code.flags({{"ping_pong", t.ping_pong}, {"defers_outputs", t.defers_outputs}});
     code.constants("int", {{"consumers", t.consumers},
                            {"producer_registers", t.producer_registers},
+                           {"gather_registers", t.gather_registers},
                            {"consumer_registers", t.consumer_registers}});
     code.constants("int", {{"subtile_width", t.subtile_width},
                            {"chunk_n", t.chunk_n},
@@ -43,11 +44,14 @@ void print_schedule(Code &code, const Contraction &c, const Tiling &t) {
     code.constants("int", {{"broadcasts_at_once", t.broadcasts_at_once}, {"epilogue_stages", t.epilogue_stages}});
     code.flags({{"persistent", t.persistent}, {"swap_operands", t.swap_operands}, {"promotes", t.promotes}});
     code.flags(
-        {{"cluster_shrinks", t.cluster_shrinks}, {"splits_in_cluster", !t.multiplies_by_warp()}, {"pairs", t.pairs()}});
+        {{"cluster_shrinks", t.cluster_shrinks}, {"splits_in_cluster", t.splits_in_cluster}, {"pairs", t.pairs()}});
     code.flags({{"device_maps", t.device_maps},
                 {"has_window", t.has_window},
                 {"stages_hold_scales", !t.multiplies_by_warp()}});
-    if (t.multiplies_by_warp()) {
+    code.flags({{"gathers_a", t.gathers_a}, {"gathers_b", t.gathers_b}});
+    if (t.is_streamed()) {
+        code.constants("int", {{"warps", t.warps_n}});
+    } else if (t.multiplies_by_warp()) {
         if (!t.is_direct()) print_mma_shape(code, t);
     } else {
         print_warpgroup_roles(code, t);
@@ -55,11 +59,11 @@ void print_schedule(Code &code, const Contraction &c, const Tiling &t) {
     code.close(";");
 }
 
-void print_wgmma(Code &code, int width) {
+void print_wgmma(Code &code, int width, Type sum_type) {
     std::vector<std::string> accumulator, constraints, inputs;
     for (int i = 0; i < width / 2; i++) {
         accumulator.push_back(concat("%", i));
-        constraints.push_back(concat("\"+f\"(d[", i, "])"));
+        constraints.push_back(concat(sum_type.is_float() ? "\"+f\"" : "\"+r\"", "(d[", i, "])"));
     }
     for (int i = 0; i < 7; i++) inputs.push_back(concat("\"%", width / 2 + i, "\""));
     code.line("DEFINE_WGMMA(", width, ", \"{", join(accumulator, ","), "}\", ", join(inputs), ", ",
@@ -70,8 +74,8 @@ void print_wgmma(Code &code, int width) {
 
 std::string contraction_source(const Contraction &contraction, const Tiling &tiling, const std::string &algorithm,
                                const std::string &symbol) {
-    constexpr std::array<std::pair<const char *, const char *>, 5> kernels = {
-        {{"mma", "Mma"}, {"tma_mma", "TmaMma"}, {"wgmma", "Wgmma"}, {"tcgen05", "Tcgen05"}, {"direct", "Direct"}}};
+    constexpr std::array<std::pair<const char *, const char *>, 6> kernels = {
+        {{"mma", "Mma"}, {"tma_mma", "TmaMma"}, {"wgmma", "Wgmma"}, {"tcgen05", "Tcgen05"}, {"direct", "Direct"}, {"streamed", "Streamed"}}};
     const auto [header, kernel] = kernels.at(static_cast<size_t>(tiling.main_loop));
     Code code;
     code.line("#include \"contraction/", header, "_kernel.cuh\"\n");
@@ -81,16 +85,21 @@ std::string contraction_source(const Contraction &contraction, const Tiling &til
     if (tiling.main_loop == abi::MainLoop::wgmma) {
         const int columns = tiling.swap_operands ? tiling.tile_m : tiling.tile_n;
         for (int cut = 0; cut <= tiling.widest() - tiling.narrowest; cut += tiling.width_step)
-            print_wgmma(code, columns - cut);
+            print_wgmma(code, columns - cut, contraction.sum_type);
     }
     code.kernel(symbol, tiling.threads, tiling.blocks_per_sm, "ContractionParams",
                 concat(kernel, "Kernel<Schedule, Algorithm>::run").c_str());
     return code.text();
 }
 
-std::string helper_source(const std::string &name, const char *params, const abi::KernelRecord &record) {
+std::string helper_source(const std::string &name, const char *params, const abi::KernelRecord &record, const std::string &algorithm) {
     Code code;
     code.line("#include \"contraction/", name, ".cuh\"\n");
+    if (!algorithm.empty()) {
+        code.line("#include \"rows/folds.cuh\"\n#include \"tile/decoding.cuh\"\n\n", algorithm);
+        code.kernel(record.symbol, record.threads, 1, params, concat("run_", name, "<Algorithm>").c_str());
+        return code.text();
+    }
     code.open("extern \"C\" __global__ void __launch_bounds__(", record.threads, ") ", record.symbol,
               "(const __grid_constant__ ", params, " params)");
     code.line("run_", name, "(params);");

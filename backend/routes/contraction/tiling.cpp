@@ -1,5 +1,7 @@
 #include "backend/routes/contraction/deriver.h"
 
+#include "backend/routes/contraction/neighbours.h"
+
 #include <numeric>
 
 namespace sylvite::backend {
@@ -18,16 +20,26 @@ Tiling Deriver::derive() {
     require(d_.max_splits >= 1 && d_.max_splits <= most_splits, "split_k(", d_.max_splits, ") must be from 1 to ",
             most_splits);
     t_.max_splits = d_.max_splits;
-    const bool both_fp8 = c_.a.bytes() == 1 && c_.b.bytes() == 1;
+    const bool both_fp8 = c_.a.is_fp8() && c_.b.is_fp8();
     const bool has_scales = !c_.a.scales.empty() || !c_.b.scales.empty();
     require(!d_.fast_accumulation || both_fp8, "fast_accumulation() needs two FP8 operands; remove it");
     require(!d_.fast_accumulation || !has_scales,
             "scales along k are applied as sums are promoted; remove fast_accumulation()");
-    t_.native_fp8 = both_fp8 && family_.has_fp8;
-    t_.promotes = has_scales || (t_.native_fp8 && !d_.fast_accumulation);
+    const bool is_float = c_.sum_type.is_float();
+    t_.native_fp8 = (both_fp8 && family_.has_fp8) || !is_float; // Integers run at the same rate.
+    // Tensor cores round their sums towards zero, which would undo what the terms of an FP32 operand keep.
+    t_.promotes = is_float && (has_scales || c_.terms() > 1 || (t_.native_fp8 && !d_.fast_accumulation));
+    t_.is_fast = is_float && t_.native_fp8 && !t_.promotes;
     t_.unrolls_epilogue = epilogue_.is_light;
     t_.has_aux_operands = !epilogue_.aux_operands.empty();
-    t_.main_loop = d_.direct ? abi::MainLoop::direct : family_.main_loop;
+    require(!d_.direct || !d_.streamed, "direct() and streamed() are different kernels; remove either");
+    t_.main_loop = d_.direct ? abi::MainLoop::direct : d_.streamed ? abi::MainLoop::streamed : family_.main_loop;
+    const bool can_gather = t_.main_loop == abi::MainLoop::mma || t_.main_loop == abi::MainLoop::wgmma;
+    t_.gathers_a = can_gather && c_.a.is_gathered && !d_.device_maps;
+    t_.gathers_b = can_gather && c_.b.is_gathered && !d_.device_maps;
+    t_.splits_in_cluster = !t_.multiplies_by_warp() || (d_.streamed && family_.has_clusters);
+    require(!c_.is_grouped() || (d_.max_splits == 1 && !d_.swap_operands && (can_gather || d_.streamed)),
+            "a weight that each row chooses needs Sm::Hopper or Sm::Ampere, and no split_k(), swap_operands() or direct()");
     require(!d_.cluster_shrinks || t_.main_loop == abi::MainLoop::wgmma, "cluster_up_to() needs Sm::Hopper; remove it");
     derive_widths();
     derive_scale_spans();
@@ -37,7 +49,10 @@ Tiling Deriver::derive() {
     case abi::MainLoop::wgmma: derive_wgmma(); break;
     case abi::MainLoop::tcgen05: derive_tcgen05(); break;
     case abi::MainLoop::direct: derive_direct(); break;
+    case abi::MainLoop::streamed: derive_streamed(); break;
     }
+    derive_layouts();
+    require_whole_granules();
     require(!d_.device_maps || t_.uses_tma(), "device_maps() needs a family with TMA; remove it");
     require(!d_.full_rate_fp8 || (family_.has_scaled_fp8_mma && both_fp8),
             "full_rate_fp8() needs Sm::BlackwellRtx and two FP8 operands; remove it");
@@ -46,6 +61,23 @@ Tiling Deriver::derive() {
     t_.most_stages = most_stages_when_narrow();
     t_.broadcast_bytes = broadcast_bytes();
     return t_;
+}
+
+/// Only the usual loaders read transposed tiles, and only from aligned rows.
+void Deriver::derive_layouts() {
+    t_.a_transposable &= c_.a.parts[0].matrix && !t_.gathers_a && !c_.is_grouped();
+    t_.b_transposable &= c_.b.parts[0].matrix && !t_.gathers_b;
+}
+
+/// The columns that a fold or a neighbour takes together must lie in one tile, and in reach of one thread or warp.
+void Deriver::require_whole_granules() const {
+    const int granule = c_.column_granule();
+    require(out_tile_n() % granule == 0, "the tile has ", out_tile_n(), " columns of each sum, but the epilogue takes ", granule,
+            " together; make it a multiple of that");
+    require(granule == 1 || !t_.width_is_m(), "the epilogue takes columns together, so swap_operands() can't narrow_to(); remove either");
+    const bool finishes_in_registers = t_.persistent || t_.is_direct();
+    require(!finishes_in_registers || std::ranges::all_of(c_.neighbours, lies_in_same_lane),
+            "a neighbouring column is held by another thread; it must be the other of a pair, or a multiple of 8 away, or add swap_operands()");
 }
 
 int Deriver::scale_span(const Operand &operand, int rows) {
@@ -61,19 +93,22 @@ void Deriver::derive_widths() {
     require(t_.main_loop == abi::MainLoop::wgmma, "narrow_to() needs Sm::Hopper; remove it");
     require(*d_.narrowest > 0 && *d_.narrowest <= widest, "narrow_to(", *d_.narrowest,
             ") must be from 1 to the tile's ", d_.swap_operands ? "m" : "n");
+    // The integer instruction has no width between 32 and 48, and so on.
+    if (!c_.sum_type.is_float()) t_.width_step = std::max(d_.width_step, 16);
     require(d_.width_step == 8 || d_.width_step == 16 || d_.width_step == 32, "narrow_to()'s step is ", d_.width_step,
             "; it must be 8, 16 or 32");
     if (d_.swap_operands) {
         require(products_ == 1, "swap_operands() with narrow_to() takes only one sum; remove either");
-        require(widest % d_.width_step == 0, "the tile's m is ", widest,
+        require(widest % t_.width_step == 0, "the tile's m is ", widest,
                 "; it must be a multiple of narrow_to()'s step");
         t_.narrowest = round_up(*d_.narrowest, t_.width_step);
         return;
     }
     // Where runs of columns share a scale, a thread holds one for each step, and large tiles have no room.
     const bool has_run_scales = scale_span(c_.b, 32) > 1;
-    t_.width_step = std::max({d_.width_step, 16 / out_bytes(), has_run_scales || d_.cluster_m == 4 ? 32 : 0});
-    if (products_ == 1 && widest % t_.width_step == 0 && (!has_run_scales || t_.tile_m * t_.tile_n <= 128 * 128))
+    const int granule = c_.column_granule();
+    t_.width_step = std::max({t_.width_step, 16 / out_bytes(), has_run_scales || d_.cluster_m == 4 ? 32 : 0, 32 % granule == 0 ? granule : 0});
+    if (products_ == 1 && t_.width_step % granule == 0 && widest % t_.width_step == 0 && (!has_run_scales || t_.tile_m * t_.tile_n <= 128 * 128))
         t_.narrowest = round_up(*d_.narrowest, t_.width_step);
 }
 
@@ -135,7 +170,7 @@ void Deriver::choose_stages(int preferred, int budget, const std::function<int()
 void Deriver::choose_blocks_per_sm(int registers_per_thread) {
     const int by_memory = (shared_limit_ + reserved_shared_bytes) / (t_.shared_bytes + reserved_shared_bytes);
     t_.blocks_per_sm = std::clamp(std::min(by_memory, registers_per_sm / (t_.threads * registers_per_thread)), 1,
-                                  t_.main_loop == abi::MainLoop::wgmma ? 3 : 2);
+                                  t_.is_streamed() ? 8 : t_.main_loop == abi::MainLoop::wgmma ? 3 : 2);
 }
 
 void Deriver::require_registers(int needed, int limit) const {
@@ -144,14 +179,14 @@ void Deriver::require_registers(int needed, int limit) const {
 }
 
 Tiling derive_tiling(const TensorCoreDirective &directive, const Contraction &contraction, const Epilogue &epilogue,
-                     abi::Architecture architecture) {
-    return Deriver(directive, contraction, epilogue, architecture).derive();
+                     const Readers &readers, abi::Architecture architecture) {
+    return Deriver(directive, contraction, epilogue, readers, architecture).derive();
 }
 
 std::string tiling_name(const Tiling &t) {
     std::string name = concat(t.tile_m, "x", t.tile_n, "x", t.tile_k);
     if (t.is_direct()) return name + "_direct";
-    name += concat("_s", t.stages);
+    name += t.is_streamed() ? "_streamed" : concat("_s", t.stages);
     if (t.multiplies_by_warp()) name += concat("_w", t.warps_m, "x", t.warps_n);
     if (t.main_loop == abi::MainLoop::tma_mma) name += "_tma";
     if (t.narrows()) name += concat(t.width_is_m() ? "_m" : "_n", t.narrowest, "by", t.width_step);
@@ -162,7 +197,7 @@ std::string tiling_name(const Tiling &t) {
     if (t.max_splits > 1) name += concat("_split", t.max_splits);
     if (t.device_maps) name += "_devicemaps";
     if (t.full_rate_fp8) name += "_fullrate";
-    if (t.native_fp8 && !t.promotes) name += "_fast";
+    if (t.is_fast) name += "_fast";
     return name;
 }
 

@@ -1,7 +1,7 @@
 // The one statement of which tensor-core schedules are legal, and of all that follows from one.
 #pragma once
 #include "abi/kernel_table.h"
-#include "backend/routes/contraction/epilogue.h"
+#include "backend/routes/contraction/formulas.h"
 #include "backend/routes/directives.h"
 
 namespace sylvite::backend {
@@ -13,19 +13,20 @@ struct Tiling : abi::ContractionTiling {
     int threads = 0, shared_bytes = 0, blocks_per_sm = 1;
     int a_scale_span = 0, b_scale_span = 0;
     int warps_m = 1, warps_n = 1;
-    int consumers = 1, producer_registers = 0, consumer_registers = 0;
-    bool is_untested = false, full_rate_fp8 = false;
+    int consumers = 1, producer_registers = 0, consumer_registers = 0, gather_registers = 0;
+    bool is_untested = false, is_fast = false, full_rate_fp8 = false;
     int broadcasts_at_once = 4, epilogue_stages = 1;
     int subtile_width = 16, store_buffers = 1; // Outputs finished at once, and the buffers that send them.
     int store_round = 0;                       // How much of m a buffer holds, if the store transposes.
 
+    [[nodiscard]] bool gathers() const { return gathers_a || gathers_b; }
     [[nodiscard]] int narrowest_m() const { return width_is_m() ? narrowest : tile_m; }
     [[nodiscard]] int narrowest_n() const { return width_is_m() ? tile_n : narrowest; }
 };
 
 /// Refuses an illegal directive, saying what to change.
 Tiling derive_tiling(const TensorCoreDirective &directive, const Contraction &contraction, const Epilogue &epilogue,
-                     abi::Architecture architecture);
+                     const Readers &readers, abi::Architecture architecture);
 
 /// Such as "128x256x64_s4_c2x1".
 std::string tiling_name(const Tiling &tiling);

@@ -37,7 +37,7 @@ void Deriver::derive_mma() {
     };
     choose_stages(4, planning::portable_shared_bytes(family_), shared_bytes);
     t_.shared_bytes = shared_bytes();
-    choose_blocks_per_sm(std::min(2 * accumulator_registers + 96, 256));
+    choose_blocks_per_sm(std::min(2 * accumulator_registers + (t_.gathers() ? 128 : 96), 256));
 }
 
 } // namespace sylvite::backend

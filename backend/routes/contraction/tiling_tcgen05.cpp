@@ -10,7 +10,8 @@ void Deriver::derive_tcgen05() {
     t_.persistent = t_.is_untested = true;
     require(!d_.warps && !d_.ping_pong && !d_.swap_operands && d_.max_splits == 1,
             "warps(), ping_pong(), swap_operands() and split_k() are not for Sm::Blackwell; remove them");
-    require(c_.a.bytes() == c_.b.bytes(),
+    require(c_.column_granule() == 1, "Sm::Blackwell's epilogue takes no columns together; leave this to Sm::Ampere");
+    require(c_.a.bytes() == c_.b.bytes() && c_.a.bytes() <= 2 && c_.sum_type.is_float(),
             "Sm::Blackwell needs two 16-bit operands, or two FP8 ones; leave this to Sm::Ampere");
     require((d_.cluster_m == 1 || d_.cluster_m == 2) && d_.cluster_n == 1, "cluster(", d_.cluster_m, ", ", d_.cluster_n,
             ") must be cluster(2, 1), a pair, or be left out");

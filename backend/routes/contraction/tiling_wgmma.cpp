@@ -22,13 +22,13 @@ void Deriver::derive_wgmma() {
             t_.swap_operands ? "remove" : "add", " swap_operands()");
     require(rows % 64 == 0 && rows <= 256, "the tile's ", t_.swap_operands ? "n" : "m", " is ", rows,
             "; it must be 64, 128, 192 or 256", t_.swap_operands ? "" : ", or add swap_operands()");
-    const int step = t_.persistent ? 16 * products_ : 8;
+    const int step = t_.persistent ? 16 * products_ : c_.sum_type.is_float() || columns <= 32 ? 8 : 16;
     require(columns % step == 0 && columns <= 256, "the tile's ", t_.swap_operands ? "m" : "n", " is ", columns,
             "; it must be a multiple of ", step, ", at most 256");
     derive_cluster();
 
     t_.consumers = t_.ping_pong || rows % 128 == 0 ? 2 : 1;
-    t_.threads = 128 * (t_.consumers + 1);
+    t_.threads = 128 * (t_.consumers + (t_.gathers() ? 2 : 1));
     const int accumulator_registers = rows * columns / (t_.ping_pong ? 128 : 128 * t_.consumers);
     const int registers = accumulator_registers + (t_.promotes ? columns / 2 : 0) + (row_bytes < column_bytes ? 16 : 0);
     require_registers(registers, 208);
@@ -46,6 +46,8 @@ void Deriver::derive_wgmma() {
         t_.b_scale_span == 1 || (t_.b_scale_span > 0 && (products_ > 1 || out_bytes() == 1));
     if (t_.producer_registers > 0 && has_busy_producers && registers <= 192)
         std::tie(t_.producer_registers, t_.consumer_registers) = std::pair(56, 224);
+    if (t_.gathers() && t_.consumers == 2 && registers > 64)
+        std::tie(t_.producer_registers, t_.gather_registers, t_.consumer_registers) = std::tuple(40, 56, 208);
     t_.shared_bytes = wgmma_shared_bytes();
     if (t_.persistent) {
         require_room_for_splits(accumulator_registers);
@@ -125,8 +127,8 @@ int Deriver::fit_chunks(int accumulator_registers, int registers) {
     t_.store_buffers = t_.ping_pong ? 4 : chunks;
     while (wgmma_shared_bytes() > shared_limit_ && t_.store_buffers > 1) t_.store_buffers--;
     const int left = chunks - t_.store_buffers, held_registers = left * t_.chunk_n * out_bytes() / 8;
-    t_.defers_outputs = !t_.ping_pong && t_.consumers == 2 && epilogue_.is_light && left > 0 &&
-                        left <= t_.store_buffers && registers + held_registers <= 224;
+    t_.defers_outputs = !t_.ping_pong && c_.main_output() != nullptr && t_.consumers == 2 && epilogue_.is_light && left > 0 &&
+                        left <= t_.store_buffers && registers + held_registers <= (t_.gathers() ? 176 : 224);
     return left <= 0 || t_.defers_outputs ? 0 : 1;
 }
 

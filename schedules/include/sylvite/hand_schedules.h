@@ -22,6 +22,9 @@ void schedule_fp8_matmul(Schedule schedule, const Halide::Func &sum, Variants va
 /// For 16-bit activations along m, and FP8 weights along n.
 void schedule_weight_only_matmul(Schedule schedule, const Halide::Func &sum);
 
+/// For 16-bit activations along m, and weights along n that a formula decodes to 16 bits from about 4.
+void schedule_decoded_matmul(Schedule schedule, const Halide::Func &sum);
+
 enum class Rows {
     Contiguous, // Strided rows are right too, but slow.
     AnyStride

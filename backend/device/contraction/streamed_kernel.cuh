@@ -1,0 +1,168 @@
+// The contraction for few rows, where reading b takes all the time. Each lane loads runs of b's rows a step ahead,
+// decodes them in registers, and multiplies them there with mma.sync. That reorders k, and a is staged in the same order.
+#pragma once
+#include "contraction/parts.cuh"
+#include "instructions/mma.cuh"
+#include "tile/run_stager.cuh"
+
+template <class Schedule, class Algorithm>
+struct StreamedKernel {
+    using Parts = ContractionParts<Schedule, Algorithm>;
+    using Reader = typename Algorithm::BReader;
+    static constexpr int threads = 32 * Schedule::warps, terms = Reader::terms, products = Parts::products;
+    static constexpr int tile_m = Schedule::tile_m, tile_k = Schedule::tile_k, part_size = Schedule::tile_n / products;
+    static constexpr int slice_k = 4 * Reader::run, slices = tile_k / slice_k;
+    static constexpr int run_vectors = Reader::run * Reader::element_bytes / 16;
+    /// A warp's runs of 16 rows of b. They take the products in turn.
+    static constexpr int blocks = Schedule::tile_n / 16 / Schedule::warps;
+    static constexpr bool has_scales = Parts::A::scales + Parts::B::scales > 0;
+    using Stage = StagedRuns<terms, tile_m, slices, run_vectors>;
+    using Stager = RunStager<typename Algorithm::AReader, typename Algorithm::Args, tile_m, tile_k, threads>;
+    using Sums = Accumulator<blocks, tile_m>;
+
+    struct Shared {
+        union {
+            Stage stages[2];
+            typename Parts::AccumulatorTile accumulator;
+        };
+        typename Parts::Broadcasts broadcasts;
+    };
+    static_assert(sizeof(Shared) <= Schedule::shared_bytes);
+
+    static INLINE void run(const ContractionParams &p, const Algorithm &algorithm) {
+        const Parts parts{p, algorithm};
+        if (parts.adds_partials()) return parts.add_partials();
+        Shared &shared = *reinterpret_cast<Shared *>(dynamic_shared);
+        let_next_kernel_start();
+        wait_for_previous_kernel();
+        parts.for_own_tiles([&](const TileCoord &coord, StepRange steps) INLINE_LAMBDA {
+            Sums accumulator = {};
+            const auto compute_broadcasts = [&] {
+                shared.broadcasts.template compute<threads>(parts.output(), algorithm, coord, threadIdx.x);
+            };
+            if (steps.count > 0) {
+                Tile(parts, coord, steps).accumulate(shared.stages, accumulator, compute_broadcasts);
+            } else {
+                compute_broadcasts();
+            }
+            __syncthreads(); // The accumulator takes the stages' place.
+            EACH (block, blocks) shared.accumulator.put(accumulator[block], block % products * part_size + first_row(block), 0);
+            if (parts.cluster().splits_k()) {
+                share_with_cluster();
+            } else {
+                __syncthreads();
+            }
+            parts.staged_epilogue(shared.broadcasts, coord)
+                .template finish_tile<threads>(shared.accumulator, parts.cluster(), threadIdx.x);
+        });
+        if (parts.cluster().splits_k()) meet_cluster(); // Other blocks may still read this one's accumulator.
+    }
+
+private:
+    /// In its product's part of the tile.
+    static INLINE int first_row(int block) { return (threadIdx.x / 32 * (blocks / products) + block / products) * 16; }
+
+    class Tile {
+    public:
+        INLINE Tile(const Parts &parts, const TileCoord &coord, StepRange steps)
+            : parts(parts), coord(coord), first_k(steps.first * tile_k),
+              end_k(min(parts.p.k, (steps.first + steps.count) * tile_k)),
+              stager(args(), coord.m, parts.output().end_m(coord), parts.algorithm.a_batch(coord)) {
+            const Batch batch = parts.algorithm.b_batch(coord);
+            EACH (i, 2 * blocks)
+                rows[i] = Reader::row(args(), i / 2 % products, min(coord.n + row_of(i), parts.p.b.rows - 1), batch);
+        }
+
+        /// Calls `meanwhile` once the first loads are on their way.
+        template <class Meanwhile>
+        INLINE void accumulate(Stage (&stages)[2], Sums &accumulator, Meanwhile meanwhile) {
+            EACH (slice, slices) load(slice, first_k);
+            stager.load(first_k, end_k);
+            meanwhile();
+            int k = first_k, stage = 0;
+#pragma unroll 1
+            for (; k + tile_k < end_k; k += tile_k, stage ^= 1) step<false>(stages[stage], k, accumulator);
+            step<true>(stages[stage], k, accumulator);
+        }
+
+    private:
+        INLINE const auto &args() const { return parts.algorithm.args; }
+        static INLINE int row_of(int i) { return first_row(i / 2) + i % 2 * 8 + lane_index() / 4; }
+        static INLINE int own_k(int slice, int k) { return k + slice * slice_k + lane_index() % 4 * Reader::run; }
+        /// Runs past the end repeat the last one.
+        INLINE int loaded_k(int slice, int k) const { return min(own_k(slice, k), end_k - Reader::run); }
+        INLINE int scale_step(int slice, int k) const { return min(k + slice * slice_k, end_k - 1) / u32(at_most(tile_k, scale_block_k)); }
+
+        INLINE void load(int slice, int k) {
+            EACH (i, 2 * blocks) Reader::load(args(), i / 2 % products, rows[i], loaded_k(slice, k), loaded[slice][i]);
+            if constexpr (has_scales) {
+                int row[2 * blocks], step[2 * blocks];
+                EACH (i, 2 * blocks) {
+                    row[i] = i / 2 % products * part_size + row_of(i);
+                    step[i] = scale_step(slice, k);
+                }
+                parts.scales(coord).template load<typename Parts::B>(row, step, row_scales[slice]);
+            }
+        }
+
+        template <bool is_last>
+        INLINE void step(Stage &stage, int k, Sums &accumulator) {
+            stager.store(stage, k, end_k);
+            if (!is_last) stager.load(k + tile_k, end_k);
+            __syncthreads();
+            EACH (slice, slices) {
+                if (is_last && k + slice * slice_k >= end_k) break;
+                Sums partial = {};
+                multiply<is_last>(stage, slice, k, Schedule::promotes ? partial : accumulator);
+                if constexpr (Schedule::promotes) promote(partial, slice, k, accumulator);
+                if (!is_last) load(slice, k + tile_k);
+            }
+        }
+
+        template <bool is_last>
+        INLINE void multiply(const Stage &stage, int slice, int k, Sums &sums) const {
+            using RowElement = typename Schedule::BFormats::Usual::Element;
+            using ColumnElement = typename Schedule::AFormats::Usual::Element;
+            u32 decoded[2 * blocks][terms][4 * run_vectors];
+            EACH (i, 2 * blocks)
+                Reader::decode(args(), i / 2 % products, rows[i], loaded_k(slice, k), loaded[slice][i], decoded[i]);
+            const bool is_past_end = is_last && own_k(slice, k) >= end_k;
+            EACH (v, run_vectors)
+                EACH (term, terms)
+                    EACH (column, tile_m / 8) {
+                        const uint4 staged = stage.fragment(term, column, slice, v);
+                        EACH (half, 2)
+                            EACH (block, blocks) {
+                                u32 fragment[4];
+                                EACH (i, 4) fragment[i] = is_past_end ? 0 : decoded[2 * block + i % 2][term][4 * v + 2 * half + i / 2];
+                                mma<RowElement, ColumnElement, false>(sums[block] + 4 * column, fragment,
+                                    half ? staged.z : staged.x, half ? staged.w : staged.y);
+                            }
+                    }
+        }
+
+        INLINE void promote(const Sums &partial, int slice, int k, Sums &accumulator) const {
+            using Layout = Fragment<tile_m>;
+            int column[tile_m / 4], step[tile_m / 4];
+            float column_scales[tile_m / 4];
+            EACH (i, tile_m / 4) {
+                column[i] = i / 2 * 8 + Layout::lane_column() + i % 2;
+                step[i] = scale_step(slice, k);
+            }
+            parts.scales(coord).template load<typename Parts::A>(column, step, column_scales);
+            EACH (block, blocks)
+                EACH (i, Layout::size) {
+                    const float scale = has_scales ? row_scales[slice][2 * block + i / 2 % 2] * column_scales[i / 4 * 2 + i % 2] : 1.0f;
+                    accumulator[block][i] = fmaf(partial[block][i], scale, accumulator[block][i]);
+                }
+        }
+
+        const Parts &parts;
+        const TileCoord &coord;
+        const int first_k, end_k;
+        Stager stager;
+        typename Reader::Row rows[2 * blocks];
+        u32 loaded[slices][2 * blocks][Reader::loaded_words];
+        float row_scales[slices][2 * blocks];
+    };
+};

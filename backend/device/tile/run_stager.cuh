@@ -1,0 +1,66 @@
+// Decodes a few rows of an operand into shared memory, a step at a time, in the order that a streamed kernel's lanes
+// read them.
+#pragma once
+#include "tile/decoding.cuh"
+
+/// A slice of k is four lanes' runs, each of `run_vectors`. A plane holds one vector of each of those, for every row.
+template <int terms, int rows, int slices, int run_vectors>
+struct StagedRuns {
+    // The padding keeps neighbouring vectors of a row on distinct banks.
+    uint4 planes[terms][slices * run_vectors][4 * rows + (run_vectors >= 4 ? 2 : 4)];
+
+    /// `vector` counts along the step.
+    INLINE uint4 &at(int term, int row, u32 vector) {
+        return planes[term][vector / (4 * run_vectors) * run_vectors + vector % run_vectors][4 * row + vector / run_vectors % 4];
+    }
+    /// This lane's, in the block of 8 rows.
+    INLINE uint4 fragment(int term, int block, int slice, int vector) const {
+        return planes[term][slice * run_vectors + vector][32 * block + lane_index()];
+    }
+};
+
+template <class Reader, class Arguments, int rows, int step_k, int threads>
+class RunStager {
+public:
+    /// Rows from `end_row` on are left as they are.
+    INLINE RunStager(const Arguments &args, int first_row, int end_row, const Batch &batch)
+        : args(args), used_rows(min(end_row - first_row, rows)) {
+        EACH (pass, passes)
+            if (has_run(pass)) sources[pass] = Reader::row(args, 0, first_row + row(pass), batch);
+    }
+
+    INLINE void load(int first_k, int end_k) {
+        EACH (pass, passes)
+            if (has_run(pass) && k(first_k, pass) < end_k)
+                Reader::load(args, 0, sources[pass], k(first_k, pass), loaded[pass]);
+    }
+
+    /// What `load` fetched, and zeros from `end_k` on.
+    template <class Stage>
+    INLINE void store(Stage &stage, int first_k, int end_k) const {
+        EACH (pass, passes) {
+            if (!has_run(pass)) continue;
+            u32 terms[Reader::terms][4 * vectors] = {};
+            if (k(first_k, pass) < end_k) Reader::decode(args, 0, sources[pass], k(first_k, pass), loaded[pass], terms);
+            EACH (term, Reader::terms)
+                EACH (v, vectors) {
+                    const u32 *words = terms[term] + 4 * v;
+                    stage.at(term, row(pass), run(pass) * vectors + v) = {words[0], words[1], words[2], words[3]};
+                }
+        }
+    }
+
+private:
+    static constexpr int vectors = Reader::run * Reader::element_bytes / 16, row_runs = step_k / Reader::run;
+    static constexpr int passes = divide_up(rows * row_runs, threads);
+
+    static INLINE int row(int pass) { return (pass * threads + threadIdx.x) / row_runs; }
+    static INLINE int run(int pass) { return (pass * threads + threadIdx.x) % row_runs; }
+    static INLINE int k(int first_k, int pass) { return first_k + run(pass) * Reader::run; }
+    INLINE bool has_run(int pass) const { return row(pass) < used_rows; }
+
+    const Arguments &args;
+    const int used_rows;
+    typename Reader::Row sources[passes];
+    u32 loaded[passes][Reader::loaded_words];
+};

@@ -1,0 +1,202 @@
+#include "backend/routes/contraction/readers.h"
+
+#include "backend/printing/scalar.h"
+#include "backend/routes/contraction/pairs.h"
+
+namespace sylvite::backend {
+namespace {
+
+constexpr int longest_run = 32, vector_bytes = 16;
+
+Expr stride_in_vectors(const Call *access, int dimension) {
+    return cast<int64_t>(buffer_field(buffer_name(access), "stride", dimension)) / (vector_bytes / access->type.bytes());
+}
+
+class ReaderPrinter {
+public:
+    ReaderPrinter(Algorithm &algorithm, const Contraction &c, const Operand &operand, const Reader &reader,
+                  Arguments &arguments, Code &code)
+        : algorithm_(algorithm), c_(c), operand_(operand), reader_(reader), arguments_(arguments), code_(code) {
+        std::vector<Expr> terms;
+        for (const OperandPart &part : operand.parts) terms.push_back(bundled(part.terms));
+        all_ = bundled(terms);
+        row_loads_ = find_outermost(all_, [&](const Expr &e) { return as_access(e) != nullptr && !uses(e, c.k.names()); });
+    }
+
+    void print(const char *name) {
+        code_.open("struct ", name);
+        code_.constants("int", {{"element_bytes", operand_.bytes()}, {"terms", c_.terms()}, {"run", reader_.run()}, {"loaded_words", reader_.loaded_words()}});
+        print_row();
+        const std::string words = concat(reader_.run() * operand_.bytes() / 4);
+        for_each_part("void element", ", u32 (&to)[terms]", &ReaderPrinter::print_element);
+        for_each_part("void load", ", u32 (&to)[loaded_words]", &ReaderPrinter::print_load);
+        for_each_part("void decode", ", const u32 (&from)[loaded_words], u32 (&to)[terms][" + words + "]", &ReaderPrinter::print_decode);
+        if (operand_.is_gathered) {
+            print_origin();
+            for_each_part("int offset", "", &ReaderPrinter::print_offset);
+        }
+        code_.close(";");
+    }
+
+private:
+    PointwisePrinter row_printer() {
+        PointwisePrinter printer(algorithm_, arguments_, code_, "1", Int(64));
+        (&operand_ == &c_.a ? c_.m : c_.n).define(printer, arguments_, "row.at", false);
+        c_.define_batch(printer, arguments_, "row.batch");
+        return printer;
+    }
+
+    std::string guard(const Expr &needed) { return is_const_one(needed) ? "" : "if (" + row_printer().value(needed) + ") "; }
+
+    /// What is the same for every k is loaded once.
+    void print_row() {
+        code_.open("struct Row");
+        code_.line("int at;");
+        code_.line("Batch batch;");
+        for (size_t i = 0; i < row_loads_.size(); i++) code_.line(type_name(row_loads_[i].type()), " value_", i, ";");
+        code_.close(";");
+        code_.open("static INLINE Row row(const Arguments &args, int, int at, const Batch &batch)");
+        code_.line("Row row = {at, batch};");
+        for (size_t i = 0; i < row_loads_.size(); i++) {
+            const Expr needed = is_needed_by(all_, row_loads_[i]);
+            code_.open(is_const_one(needed) ? "" : "if (" + row_printer().value(needed) + ")");
+            code_.line("row.value_", i, " = ", row_printer().value(row_loads_[i]), ";");
+            code_.close();
+        }
+        code_.line("return row;");
+        code_.close();
+    }
+
+    void for_each_part(const char *function, const std::string &parameters, void (ReaderPrinter::*print_body)(size_t, PointwisePrinter &)) {
+        code_.open("static INLINE ", function, "(const Arguments &args, int part, const Row &row, int k", parameters, ")");
+        for (size_t part = 0; part < operand_.parts.size(); part++) {
+            if (part > 0) code_.open_else();
+            if (part == 0 && operand_.parts.size() > 1) code_.open("if (part == 0)");
+            PointwisePrinter printer = row_printer();
+            c_.k.define(printer, arguments_, "k", false);
+            for (size_t i = 0; i < row_loads_.size(); i++) printer.define(row_loads_[i], concat("row.value_", i));
+            printer.define(variable(run_index), concat("int(u32(", printer.value(variable(c_.k.part(0))), ") / run)"));
+            (this->*print_body)(part, printer);
+        }
+        if (operand_.parts.size() > 1) code_.close();
+        code_.close();
+    }
+
+    void print_element(size_t part, PointwisePrinter &printer) {
+        const std::vector<Expr> &terms = operand_.parts[part].terms;
+        for (size_t i = 0; i < terms.size(); i++) code_.line("to[", i, "] = to_word(", printer.value(terms[i]), ");");
+    }
+
+    void print_load(size_t part, PointwisePrinter &printer) {
+        for (const RunLoad &load : reader_.runs[part].loads) {
+            const auto *access = load.first.as<Call>();
+            std::string address;
+            if (load.vector_bytes == access->type.bytes()) {
+                address = "&" + printer.element(access);
+            } else {
+                std::vector<Expr> line = access->args;
+                const std::string along = printer.value(std::exchange(line[0], 0));
+                const Expr start = Call::make(access->type, access->name, line, access->call_type, access->func, access->value_index, access->image, access->param);
+                address = concat("&", printer.element(start.as<Call>()), " + ", along);
+            }
+            for (int done = 0; done < load.bytes; done += load.vector_bytes)
+                code_.line(guard(load.needed), "load_words<", load.vector_bytes, ", ", std::boolalpha, load.bytes == vector_bytes, ">(to + ",
+                           load.word + done / 4, ", ", address, " + ", done / access->type.bytes(), ");");
+        }
+    }
+
+    void print_decode(size_t part, PointwisePrinter &printer) { print_decoded_words(reader_.runs[part], printer, code_); }
+
+    void print_origin() {
+        std::vector<std::string> origins;
+        for (const GatheredPart &part : reader_.gathered)
+            origins.push_back(arguments_.pointer(buffer_name(part.access.as<Call>()), part.access.type(), origin_address(part.access.as<Call>())));
+        code_.line("static INLINE const void *origin(const Arguments &args, int part) { return part == 0 ? ", origins.front(), " : ", origins.back(), "; }");
+    }
+
+    void print_offset(size_t part, PointwisePrinter &printer) {
+        const GatheredPart &gathered = reader_.gathered[part];
+        const auto *access = gathered.access.as<Call>();
+        std::string offset = printer.value(access->args[0] / (vector_bytes / access->type.bytes()));
+        for (int d = 1; d < std::ssize(access->args); d++)
+            offset += concat(" + ", printer.value(access->args[d]), " * ",
+                             arguments_.scalar(concat(access->name, "_vectors_", d), cast<int>(stride_in_vectors(access, d))));
+        const std::string inside = printer.value(gathered.inside);
+        code_.line("return ", inside, " ? ", offset, " : padding_offset;");
+    }
+
+    Algorithm &algorithm_;
+    const Contraction &c_;
+    const Operand &operand_;
+    const Reader &reader_;
+    Arguments &arguments_;
+    Code &code_;
+    Expr all_;
+    std::vector<Expr> row_loads_;
+};
+
+} // namespace
+
+std::optional<GatheredPart> as_gathered(Algorithm &algorithm, const Contraction &c, const OperandPart &part) {
+    if (part.terms.size() != 1) return std::nullopt;
+    const Assumed assumed = assume_inside(algorithm, part.terms[0], c.k);
+    GatheredPart gathered{assumed.value, const_true(), assumed.holds};
+    while (const auto *choice = gathered.access.as<Select>()) {
+        const bool pads_true = is_const_zero(simplify(choice->true_value));
+        if (!pads_true && !is_const_zero(simplify(choice->false_value))) return std::nullopt;
+        gathered.inside = gathered.inside && (pads_true ? !choice->condition : choice->condition);
+        gathered.access = Expr(pads_true ? choice->false_value : choice->true_value);
+    }
+    const Call *access = as_access(gathered.access);
+    const std::string first = c.k.part(0);
+    if (access == nullptr || access->args.empty() || uses(gathered.inside, {first})) return std::nullopt;
+    std::vector<Expr> rest = access->args;
+    rest[0] = simplify(rest[0] - variable(first));
+    const int per_vector = vector_bytes / access->type.bytes();
+    const Expr in_vectors = lies_in_vectors(algorithm, gathered.access, c.k, per_vector);
+    if (uses(bundled(rest), {first}) || is_const_zero(in_vectors)) return std::nullopt;
+
+    // An offset has 32 bits.
+    const std::string buffer = buffer_name(access);
+    Expr reach = make_zero(Float(64));
+    for (int d = 0; d < std::ssize(rest); d++) {
+        const Expr farthest = abs(cast<double>(buffer_field(buffer, "min", d))) + cast<double>(buffer_field(buffer, "extent", d)) - 1;
+        reach += farthest * abs(cast<double>(cast<int64_t>(buffer_field(buffer, "stride", d)))) / per_vector;
+    }
+    gathered.holds = gathered.holds && in_vectors && c.k.extents[0] % per_vector == 0 && reach < Expr(double{INT32_MAX});
+    return gathered;
+}
+
+int Reader::loaded_words() const {
+    return std::max(std::ranges::max(runs, {}, &RunValues::words).words, 1);
+}
+
+int Reader::stored_bits() const {
+    int bytes = 0;
+    for (const RunLoad &load : runs.at(0).loads) bytes += load.bytes;
+    return std::max(8 * bytes / run(), 1);
+}
+
+Reader analyse_reader(Algorithm &algorithm, const Contraction &c, const Operand &operand) {
+    // The shortest run that fills a vector, both with what it loads and with what it gives.
+    Reader reader;
+    const int shortest = vector_bytes / operand.bytes();
+    const int64_t inner_extent = c.k.is_nested() ? as_const_int(simplify(c.k.extents[0])).value_or(0) : 0;
+    for (int length = shortest;; length *= 2) {
+        reader.runs.clear();
+        for (const OperandPart &part : operand.parts) reader.runs.push_back(analyse_runs(algorithm, part.terms, c.k, length));
+        int bytes = 0;
+        for (const RunLoad &load : reader.runs[0].loads) bytes += load.bytes;
+        if (bytes >= vector_bytes || length == longest_run || inner_extent % (2 * length) != 0) break;
+    }
+    for (const OperandPart &part : operand.parts)
+        if (const auto gathered = operand.is_gathered ? as_gathered(algorithm, c, part) : std::nullopt) reader.gathered.push_back(*gathered);
+    return reader;
+}
+
+void print_reader(Algorithm &algorithm, const Contraction &contraction, const Operand &operand, const Reader &reader,
+                  const char *name, Arguments &arguments, Code &code) {
+    ReaderPrinter(algorithm, contraction, operand, reader, arguments, code).print(name);
+}
+
+} // namespace sylvite::backend
