@@ -30,6 +30,8 @@ set_target_properties(sylvite_estimates PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PR
 sylvite_own_target(sylvite_estimates)
 target_link_libraries(sylvite_estimates PRIVATE sylvite_tool_support)
 
+add_subdirectory(forms EXCLUDE_FROM_ALL)
+
 option(SYLVITE_BUILD_BENCH "Build sylvite-bench, which needs cuBLASLt, and fetches nlohmann/json if that is missing" ON)
 find_library(SYLVITE_CUBLASLT NAMES cublasLt libcublasLt.so.13 HINTS ${SYLVITE_CUDA_ROOT}/lib64 ${SYLVITE_CUDA_ROOT}/lib)
 if(NOT SYLVITE_BUILD_BENCH OR NOT SYLVITE_CUBLASLT)
