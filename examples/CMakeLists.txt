@@ -29,3 +29,7 @@ add_example(03_fp8_linear Sylvite::sylvite)
 
 sylvite_add_library(mlp_block SOURCES 04_mlp_block/generator.cpp)
 add_example(04_mlp_block mlp_block Sylvite::sylvite)
+
+sylvite_add_library(convolution SOURCES 06_convolution/generator.cpp AUTOSCHEDULER Sylvite::TensorCores
+                    PARAMS autoscheduler.variants=3 REQUIRE_TENSOR_CORES)
+add_example(06_convolution convolution)
