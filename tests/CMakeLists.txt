@@ -62,10 +62,11 @@ if(SYLVITE_TORCH_PYTHON)
         add_test(NAME "the ${tool} tools" COMMAND ${SYLVITE_TORCH_PYTHON} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/tools/test_${tool}.py)
         set_tests_properties("the ${tool} tools" PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;SYLVITE_BUILD=${PROJECT_BINARY_DIR}")
     endforeach()
+    add_subdirectory(formulas)
     add_test(NAME "the wheel passes auditwheel"
              COMMAND ${SYLVITE_TORCH_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_wheel.py ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
 else()
-    message(STATUS "SYLVITE_TORCH_PYTHON is not set, so the Python package's tests are left out")
+    message(STATUS "SYLVITE_TORCH_PYTHON is not set, so the Python package's tests and the random formulas are left out")
 endif()
 
 find_program(SYLVITE_NVDISASM nvdisasm HINTS ${SYLVITE_CUDA_ROOT}/bin)
