@@ -1,5 +1,6 @@
 // The warpgroup that feeds a warp-specialised kernel. Two warps issue TMA, one for each operand, and two helper warps
-// compute the scales along k and the epilogue's broadcasts. A gathered operand has a warpgroup of its own.
+// compute the scales along k and the epilogue's broadcasts. A gathered operand has a warpgroup of its own, or
+// where there are no registers for that, its loader and one of the helpers.
 #pragma once
 #include "contraction/parts.cuh"
 #include "tile/stages.cuh"
@@ -20,7 +21,8 @@ struct Producers {
     static constexpr bool feed_epilogue =
         Schedule::persistent || Algorithm::m_broadcasts + Algorithm::n_broadcasts + Algorithm::aux_operands > 0;
 
-    static constexpr int gathered = Schedule::gathers_a + Schedule::gathers_b, gather_threads = gathered ? 128 : 0;
+    static constexpr int gathered = Schedule::gathers_a + Schedule::gathers_b, gather_warps = Schedule::gather_warps;
+    static constexpr bool has_gatherers = gather_warps == 4; // As a warpgroup.
 
     /// All that the producers and the consumers share, apart from the operands' tiles.
     struct Storage {
@@ -41,7 +43,7 @@ struct Producers {
     /// whole warp.
     INLINE void init(int stage_releases, int epilogue_warps, int other_writers = 0) const {
         if (threadIdx.x == 128) {
-            storage.control.ring.init_full(2 - gathered + gather_threads + (Stages::has_scales ? 32 : 0) + other_writers);
+            storage.control.ring.init_full(2 - gathered + 32 * gather_warps + (Stages::has_scales ? 32 : 0) + other_writers);
             publish_barriers();
         }
         if (threadIdx.x == 64) {
@@ -78,7 +80,11 @@ struct Producers {
     template <class Meet>
     INLINE void run(int warp, Meet meet) const {
         if (Algorithm::loads_indices) wait_for_previous_kernel();
-        if (warp == 0) {
+        const int first_gatherer = Parts::template gathers<Rows> ? 0 : 1, second_gatherer = gathered == 2 ? 1 : 3;
+        if (gather_warps == 2 && (warp == first_gatherer || warp == second_gatherer)) {
+            meet();
+            gather(warp == second_gatherer);
+        } else if (warp == 0) {
             load_operand<Rows>(meet);
         } else if (warp == 1) {
             load_operand<Columns>(meet);
@@ -89,7 +95,7 @@ struct Producers {
         __syncwarp();
     }
 
-    /// The role of the gathering warpgroup's `warp`.
+    /// The role of one of the `gather_warps`.
     INLINE void gather(int warp) const {
         PipelineState state = stages().start();
         wait_for_previous_kernel();
@@ -126,7 +132,7 @@ struct Producers {
     }
 
 private:
-    static constexpr int helper_warps = 2, helper_threads = helper_warps * 32;
+    static constexpr int helper_warps = gather_warps == 2 && gathered == 1 ? 1 : 2, helper_threads = helper_warps * 32;
     template <class Tile>
     using Loader = TmaLoader<Tile, typename Parts::Cluster, Maps>;
 
@@ -136,7 +142,7 @@ private:
     template <class Tile>
     INLINE auto gatherer_of(const TileCoord &coord, StepRange steps, int warp) const {
         if constexpr (Parts::template gathers<Tile>) {
-            return parts.template gather_loader<Tile, gather_threads / 32>(coord, steps, warp);
+            return parts.template gather_loader<Tile, gather_warps>(coord, steps, warp);
         } else {
             return NotGathered();
         }
@@ -159,8 +165,9 @@ private:
         const OperandParams &operand = parts.template operand<Tile>();
         PipelineState state = stages().start();
         Maps maps;
-        if (Parts::template gathers<Tile> || (Algorithm::is_grouped && !parts.scheduler().has_tile())) return meet();
-        for (auto scheduler = parts.scheduler(); scheduler.has_tile(); scheduler.advance()) {
+        constexpr bool is_gathered = Parts::template gathers<Tile>;
+        if (is_gathered || (Algorithm::is_grouped && !parts.scheduler().has_tile())) meet();
+        for (auto scheduler = parts.scheduler(); !is_gathered && scheduler.has_tile(); scheduler.advance()) {
             const TileCoord coord = parts.template coord_in<Tile>(scheduler.coord());
             const Loader<Tile> loader(operand, parts.cluster(), maps, coord);
             const auto start = [&]() INLINE_LAMBDA {

@@ -21,7 +21,7 @@ struct WgmmaKernel {
     static constexpr int consumer_warps = Schedule::consumers * 4, consumer_threads = consumer_warps * 32;
     static constexpr int warps_per_tile = ping_pong ? 4 : consumer_warps;
     static constexpr int blocks = Parts::Rows::size / 16 / warps_per_tile;
-    static constexpr int threads = 128 + consumer_threads + Producers::gather_threads;
+    static constexpr int threads = 128 + consumer_threads + (Producers::has_gatherers ? 128 : 0);
     /// Barrier 0 is the whole block's. The turn's, the store's and the loader's come in pairs.
     static constexpr int turn_barrier = 1, consumers_barrier = 3, store_barrier = 4, loader_barrier = 6,
                          start_barrier = 8;
@@ -83,7 +83,7 @@ struct WgmmaKernel {
             if constexpr (Schedule::producer_registers > 0) give_up_registers<Schedule::producer_registers>();
             producers.run(warp, meet_at_start);
             if (cluster.splits_k()) meet_cluster();
-        } else if (Producers::gathered && warp >= 4 + consumer_warps) {
+        } else if (Producers::has_gatherers && warp >= 4 + consumer_warps) {
             if constexpr (Schedule::producer_registers > 0) give_up_registers<Schedule::gather_registers>();
             meet_at_start();
             producers.gather(warp % 4);

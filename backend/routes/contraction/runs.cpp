@@ -1,5 +1,7 @@
 #include "backend/routes/contraction/runs.h"
 
+#include "backend/routes/contraction/exactness.h"
+
 #include <numeric>
 
 namespace sylvite::backend {
@@ -48,11 +50,31 @@ std::vector<Line> lines_of(const std::vector<Expr> &accesses) {
     return lines;
 }
 
+/// A scalar input that is added to a narrow code, as a zero point is, is taken to be small too.
+Assumed assume_small_offsets(Algorithm &algorithm, const Assumed &given) {
+    constexpr int largest = 128;
+    const auto offsets_code = [&](const Expr &e) {
+        if (e.type() != Int(32) || (e.as<Add>() == nullptr && e.as<Sub>() == nullptr)) return false;
+        const Expr code = children(e)[0], offset = children(e)[1];
+        const std::optional<IntegerRange> range = has_access(code) && is_known_to_host(offset) ? integer_range(code) : std::nullopt;
+        return range && range->is_within(-largest, largest) && offset.as<Variable>() != nullptr;
+    };
+    Assumed result = given;
+    ExprMap<Expr> small;
+    for (const Expr &sum : find_outermost(given.value, offsets_code)) {
+        const Expr offset = children(sum)[1], clamped = max(min(offset, largest), -largest);
+        small[sum] = algorithm.replace(sum, {{offset, clamped}});
+        result.holds = result.holds && offset == clamped;
+    }
+    result.value = algorithm.replace(given.value, small);
+    return result;
+}
+
 class RunAnalysis {
 public:
     RunAnalysis(Algorithm &algorithm, const std::vector<Expr> &values, const AxisList &k, int length)
         : algorithm_(algorithm), k_(k) {
-        const Assumed inside = assume_inside(algorithm, bundled(values), k);
+        const Assumed inside = assume_small_offsets(algorithm, assume_inside(algorithm, bundled(values), k));
         run_.length = length;
         run_.holds = k.is_nested() ? inside.holds && k.extents[0] % length == 0 : inside.holds;
         std::vector<Expr> lanes;

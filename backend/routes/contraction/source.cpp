@@ -49,6 +49,7 @@ void print_schedule(Code &code, const Contraction &c, const Tiling &t) {
                 {"has_window", t.has_window},
                 {"stages_hold_scales", !t.multiplies_by_warp()}});
     code.flags({{"gathers_a", t.gathers_a}, {"gathers_b", t.gathers_b}});
+    code.constants("int", {{"gather_warps", t.gather_warps}});
     if (t.is_streamed()) {
         code.constants("int", {{"warps", t.warps_n}});
     } else if (t.multiplies_by_warp()) {

@@ -13,6 +13,7 @@ struct Tiling : abi::ContractionTiling {
     int threads = 0, shared_bytes = 0, blocks_per_sm = 1;
     int a_scale_span = 0, b_scale_span = 0;
     int warps_m = 1, warps_n = 1;
+    int gather_warps = 0;
     int consumers = 1, producer_registers = 0, consumer_registers = 0, gather_registers = 0;
     bool is_untested = false, is_fast = false, full_rate_fp8 = false;
     int broadcasts_at_once = 4, epilogue_stages = 1;

@@ -28,10 +28,12 @@ void Deriver::derive_wgmma() {
     derive_cluster();
 
     t_.consumers = t_.ping_pong || rows % 128 == 0 ? 2 : 1;
-    t_.threads = 128 * (t_.consumers + (t_.gathers() ? 2 : 1));
     const int accumulator_registers = rows * columns / (t_.ping_pong ? 128 : 128 * t_.consumers);
     const int registers = accumulator_registers + (t_.promotes ? columns / 2 : 0) + (row_bytes < column_bytes ? 16 : 0);
     require_registers(registers, 208);
+    // The assembler must fit one instruction into an even share of the registers, which is 128 among four warpgroups.
+    if (t_.gathers()) t_.gather_warps = t_.consumers == 2 && (columns > 192 || registers > 176) ? 2 : 4;
+    t_.threads = 128 * (t_.consumers + (t_.gather_warps == 4 ? 2 : 1));
     if (t_.consumers == 2 && registers > 96) {
         std::tie(t_.producer_registers, t_.consumer_registers) = usual_registers;
         if (accumulator_registers > 176 || registers > 192) give_registers_to_consumers();
@@ -46,7 +48,8 @@ void Deriver::derive_wgmma() {
         t_.b_scale_span == 1 || (t_.b_scale_span > 0 && (products_ > 1 || out_bytes() == 1));
     if (t_.producer_registers > 0 && has_busy_producers && registers <= 192)
         std::tie(t_.producer_registers, t_.consumer_registers) = std::pair(56, 224);
-    if (t_.gathers() && t_.consumers == 2 && registers > 64)
+    if (t_.gather_warps == 2) std::tie(t_.producer_registers, t_.consumer_registers) = std::pair(72, 216);
+    if (t_.gather_warps == 4 && t_.consumers == 2 && registers > 64)
         std::tie(t_.producer_registers, t_.gather_registers, t_.consumer_registers) = std::tuple(40, 56, 208);
     t_.shared_bytes = wgmma_shared_bytes();
     if (t_.persistent) {
