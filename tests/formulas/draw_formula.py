@@ -14,7 +14,8 @@ from expressions import Expr, Func, Scope, element, listed, reduction_variables,
 from formula import PREAMBLE, Formula
 from intervals import Interval, choose, sum_error
 
-FP8_SUM_ERROR = 2.0**-9  # Within a step, the tensor cores cut each FP8 product to 13 bits below the largest.
+# Within a step, the tensor cores cut each FP8 product to 13 bits below the largest. This is of the terms' 2-norm.
+FP8_SUM_ERROR = 2.0**-7
 
 
 def draw_axes(f: Formula) -> None:
@@ -52,8 +53,9 @@ def multiply(f: Formula, operands: Operands, scope: Scope) -> Any:
     if operands.kind == "integer":
         return (a.low @ b.low.swapaxes(1, 2)).reshape(shape).astype(np.int64)
     (left, left_radius), (right, right_radius) = a.middle_and_radius(), b.map(lambda x: x.mT).middle_and_radius()
-    error = FP8_SUM_ERROR if operands.is_eight_bit else sum_error(terms)
-    radius = np.abs(left) @ (error * np.abs(right) + right_radius)
+    radius = np.abs(left) @ (sum_error(terms) * np.abs(right) + right_radius)
+    if operands.is_eight_bit:
+        radius += FP8_SUM_ERROR * np.sqrt(left**2 @ right**2)
     if not a.is_exact:
         radius += left_radius @ (np.abs(right) + right_radius)
     return Interval((left @ right).reshape(shape)).widen(0, radius.reshape(shape))

@@ -25,7 +25,7 @@ class Format:
         exponent = np.maximum(np.frexp(values)[1] - 1, self.least_exponent) + 1 - self.significant_bits
         rounded = np.ldexp(np.rint(np.ldexp(values, -exponent)), exponent)
         beyond = np.copysign(self.largest if self.saturates else np.inf, rounded)
-        return np.where(np.abs(rounded) > self.largest, beyond, rounded)
+        return np.asarray(np.where(np.abs(rounded) > self.largest, beyond, rounded))
 
     def decode(self, stored: Array) -> Array:
         if self.halide == "bfloat16_t":

@@ -22,7 +22,7 @@ def compress(source: Path, target: Path, preset: int) -> None:
 
 
 def packed_halide(kit: Kit) -> Path:
-    """It takes a minute to compress, so the result stays in the user's cache."""
+    """It takes minutes to compress, so the result stays in the user's cache."""
     libraries = subprocess.run(["ldd", kit.folder / GENERATORS], capture_output=True, text=True, check=True).stdout
     name, path = re.findall(r"(libHalide\S*) => (\S+)", libraries)[0]
     packed = (
