@@ -139,6 +139,11 @@ private:
         if (!takes_passes(traits_) && is_underused && threads <= 64 && threads / 2 >= std::max(least_threads(), 2LL) &&
             problem_.rows * threads >= 8 * room)
             threads /= 2;
+        // Threads that meet over several words take longer to, so each is given more of the row, if rows are many.
+        const bool meets_slowly = !traits_.writes_elements && traits_.reductions > traits_.levels;
+        while (meets_slowly && threads > std::max(least_threads(), 2LL) && vectors_ < 10 * threads &&
+               problem_.rows * threads >= 4 * room)
+            threads = floor_to_power_of_two(threads - 1);
         const long long splits =
             vectors_ < least_split_vectors ? 1 : std::min(room / threads / problem_.rows, divide_up(wanted, threads));
         return plan(threads, std::clamp<long long>(splits, 1, layout_.most_blocks));

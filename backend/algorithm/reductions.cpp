@@ -2,10 +2,7 @@
 
 namespace sylvite::backend {
 
-Reduction match_reduction(Algorithm &algorithm, const Expr &call) {
-    const auto *access = call.as<Call>();
-    Reduction reduction;
-    const Function f = reduction.func = Function(access->func);
+std::vector<ReductionVariable> domain_of_update(Algorithm &algorithm, const Function &f) {
     const std::string name = plain_name(f.name());
     require(f.updates().size() == 1, "`", name, "` has ", f.updates().size(),
             " update definitions; write it with one, and put what follows in another Func");
@@ -18,9 +15,19 @@ Reduction match_reduction(Algorithm &algorithm, const Expr &call) {
     }
     require(is_const_one(simplify(update.predicate())), "the RDom of `", name, "` has the condition ",
             quoted(update.predicate()), "; remove the where() clause");
+    std::vector<ReductionVariable> domain;
     for (const ReductionVariable &var : update.schedule().rvars())
-        reduction.domain.push_back({var.var, simplify(algorithm.expand(var.min)), algorithm.expand(var.extent)});
-    require(!reduction.domain.empty(), "the update of `", name, "` has no RDom");
+        domain.push_back({var.var, simplify(algorithm.expand(var.min)), algorithm.expand(var.extent)});
+    require(!domain.empty(), "the update of `", name, "` has no RDom");
+    return domain;
+}
+
+Reduction match_reduction(Algorithm &algorithm, const Expr &call) {
+    const auto *access = call.as<Call>();
+    Reduction reduction;
+    const Function f = reduction.func = Function(access->func);
+    const std::string name = plain_name(f.name());
+    reduction.domain = domain_of_update(algorithm, f);
 
     const auto is_own_call = [&](const Expr &e) { return as_access(e) != nullptr && e.as<Call>()->name == f.name(); };
     const auto is_self = [&](const Expr &e) { return graph_equal(e, call); };
@@ -29,7 +36,7 @@ Reduction match_reduction(Algorithm &algorithm, const Expr &call) {
         reduction.fold = fold;
         reduction.term = is_self(op->a) ? op->b : op->a;
     };
-    const Expr value = relaxed(algorithm.expand(access, update));
+    const Expr value = relaxed(algorithm.expand(access, f.update(0)));
     take(value.as<Add>(), Fold::sum);
     take(value.as<Max>(), Fold::maximum);
     take(value.as<Min>(), Fold::minimum);

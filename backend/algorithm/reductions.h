@@ -13,6 +13,9 @@ struct Reduction {
     std::vector<ReductionVariable> domain; // With expanded bounds.
 };
 
+/// With expanded bounds. Refuses a Func unless it has one update, at its pure variables, over a whole RDom.
+std::vector<ReductionVariable> domain_of_update(Algorithm &algorithm, const Function &f);
+
 /// Takes a call to a Func with updates. Refuses any other form of update, saying which forms there are.
 Reduction match_reduction(Algorithm &algorithm, const Expr &call);
 

@@ -6,12 +6,13 @@
 
 using sylvite::abi::across_warps;
 
-template <class Chunk, int row_dims, int reductions>
+/// A reduction whose total is several words counts as that many. None has more than `most_words`.
+template <class Chunk, int row_dims, int reductions, int most_words>
 class AcrossWalker {
 public:
     static constexpr int vector_size = Chunk::vector_size, vectors = Chunk::vectors;
     static constexpr int block_rows = 32 * vector_size;
-    using Exchange = u32[across_warps][vector_size][32];
+    using Exchange = Words<most_words>[across_warps][vector_size][32];
 
     INLINE AcrossWalker(const RowParams &p, Exchange &exchange)
         : p(p), exchange(exchange), split(blockIdx.x), group(group_index(p.first_group)),
@@ -32,20 +33,21 @@ public:
     template <class Fold>
     INLINE void combine(int reduction, int level, typename Fold::Value (&totals)[vector_size]) {
         using Value = typename Fold::Value;
-        Value *partials = reinterpret_cast<Value *>(p.partials) +
-                          (i64(group) * reductions + reduction) * p.parts * block_rows + threadIdx.x;
+        u32 *of_reduction =
+            reinterpret_cast<u32 *>(p.partials) + (i64(group) * reductions + reduction) * p.parts * block_rows;
+        Value *partials = reinterpret_cast<Value *>(of_reduction) + threadIdx.x;
         if (!computes(level)) {
 #pragma unroll 4
             for (int part = threadIdx.y; part < p.parts; part += across_warps)
                 EACH (i, vector_size) totals[i] = Fold::of(totals[i], partials[part * block_rows + i * 32]);
         }
         if (reduction > 0) __syncthreads();
-        EACH (i, vector_size) exchange[threadIdx.y][i][threadIdx.x] = reinterpret<u32>(totals[i]);
+        EACH (i, vector_size) exchange[threadIdx.y][i][threadIdx.x].set(totals[i]);
         __syncthreads();
         EACH (i, vector_size) {
-            totals[i] = reinterpret<Value>(exchange[0][i][threadIdx.x]);
+            totals[i] = exchange[0][i][threadIdx.x].template get<Value>();
             EACH (warp, across_warps - 1)
-                totals[i] = Fold::of(totals[i], reinterpret<Value>(exchange[warp + 1][i][threadIdx.x]));
+                totals[i] = Fold::of(totals[i], exchange[warp + 1][i][threadIdx.x].template get<Value>());
             if (ends_at(level) && threadIdx.y == 0) partials[split * block_rows + i * 32] = totals[i];
         }
     }

@@ -48,6 +48,12 @@ struct AlignedChunk {
         if (is_touched(v)) total = Fold::of(total, part);
     }
 
+    /// Calls `visit` with the vector's first column, and a bit for each element that is inside.
+    template <class Visit>
+    INLINE void with_inside(int v, Visit visit) const {
+        if (is_touched(v)) visit(u_of(v), ~0u);
+    }
+
 private:
     template <class T>
     INLINE T *address(const Line<T> &line, int v) const {

@@ -17,7 +17,8 @@ class AlongWalker {
 public:
     static constexpr int vector_size = Chunk::vector_size, vectors = Chunk::vectors;
 
-    /// Each reduction has its own slots, so none need wait for the last one's readers.
+    /// Each reduction has its own slots, so none need wait for the last one's readers. One whose total is several
+    /// words counts as that many reductions.
     struct Exchange {
         u32 of_warp[at_least(reductions, 1)][most_warps * (has_clusters ? most_in_cluster : 1)];
 #if __CUDA_ARCH__ >= 900
@@ -78,7 +79,8 @@ public:
     template <class Fold>
     INLINE void combine(int reduction, int level, typename Fold::Value &total) {
         using Value = typename Fold::Value;
-        Value *partials = reinterpret_cast<Value *>(p.partials) + (flat_row * reductions + reduction) * p.parts;
+        Value *partials = reinterpret_cast<Value *>(reinterpret_cast<u32 *>(p.partials) +
+                                                    (flat_row * reductions + reduction) * p.parts);
         if (!computes(level) && flat_row < p.row_count)
             for (int i = threadIdx.x; i < p.parts; i += blockDim.x) total = Fold::of(total, partials[i]);
         total = fold_lanes<Fold>(total, blockDim.x);
@@ -134,15 +136,17 @@ private:
     template <class Fold>
     INLINE typename Fold::Value fold_warps(int reduction, typename Fold::Value of_warp) {
         using Value = typename Fold::Value;
-        u32 *slots = exchange.of_warp[reduction] + threadIdx.y * warps();
+        constexpr int words = words_in<Value>;
+        auto *slots = reinterpret_cast<Words<words> *>(exchange.of_warp[reduction]) + threadIdx.y * warps();
         const auto slot = [&](int i, int count) { return i < count ? reinterpret<Value>(slots[i]) : Fold::identity(); };
 #if __CUDA_ARCH__ >= 900
         if (in_cluster()) {
             if (reduction == 0) wait_for_cluster();
             if (lane_index() < p.splits)
-                exchange.arrived[reduction].send(slots + split * warps() + threadIdx.x / 32, reinterpret<u32>(of_warp),
-                                                 lane_index());
-            exchange.arrived[reduction].wait(0);
+                EACH (w, words)
+                    exchange.arrived[reduction + w].send((slots + split * warps() + threadIdx.x / 32)->word + w,
+                                                         reinterpret<Words<words>>(of_warp).word[w], lane_index());
+            EACH (w, words) exchange.arrived[reduction + w].wait(0);
             Value total = slot(lane_index(), warps() * p.splits);
 #pragma unroll 1
             for (int i = lane_index() + 32; i < warps() * p.splits; i += 32)
@@ -150,7 +154,7 @@ private:
             return fold_lanes<Fold>(total, 32);
         }
 #endif
-        if (lane_index() == 0) slots[threadIdx.x / 32] = reinterpret<u32>(of_warp);
+        if (lane_index() == 0) slots[threadIdx.x / 32].set(of_warp);
         __syncthreads();
         return fold_lanes<Fold>(slot(threadIdx.x % most_warps, warps()), most_warps);
     }

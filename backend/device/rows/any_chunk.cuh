@@ -97,6 +97,16 @@ struct AnyChunk {
         EACH (i, vector_size) totals[i] = Fold::of(totals[i], terms[i]);
     }
 
+    /// Calls `visit` with the vector's first column, and a bit for each element that is inside.
+    template <class Visit>
+    INLINE void with_inside(int v, Visit visit) const {
+        if (is_whole(v)) {
+            visit(u_of(v), ~0u);
+        } else if (is_touched(v)) {
+            visit(u_of(v), (1u << (u_end - u_of(v))) - 1);
+        }
+    }
+
 private:
     template <class T>
     INLINE T *dense_address(const Line<T> &line, int v) const {

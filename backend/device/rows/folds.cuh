@@ -27,17 +27,53 @@ struct Minimum {
     static INLINE T of(T a, T b) { return minimum(a, b); }
 };
 
+template <class Value>
+constexpr int words_in = sizeof(Value) / sizeof(u32);
+
+/// Room for any total of up to this many words.
+template <int words>
+struct Words {
+    u32 word[words];
+
+    template <class Value>
+    INLINE void set(Value value) {
+        memcpy(word, &value, sizeof(Value));
+    }
+    template <class Value>
+    INLINE Value get() const {
+        Value value;
+        memcpy(&value, word, sizeof(Value));
+        return value;
+    }
+};
+
+/// Applies a shuffle to a number, or to each word of a struct.
+template <class Value, class Shuffle>
+INLINE Value shuffled(Value value, Shuffle shuffle) {
+    if constexpr (words_in<Value> == 1) {
+        return shuffle(value);
+    } else {
+        auto words = reinterpret<Words<words_in<Value>>>(value);
+        EACH (w, words_in<Value>) words.word[w] = shuffle(words.word[w]);
+        return reinterpret<Value>(words);
+    }
+}
+
 /// Folds aligned groups of `lanes` lanes, a power of two. Every lane of a group gets the same bits.
 /// redux.sync would be shorter, but where CUDA 13.0's assembler predicates it, it may take the wrong predicate.
 template <class Fold>
 INLINE typename Fold::Value fold_lanes(typename Fold::Value value, int lanes) {
-    const auto fold_bit = [&](int bit) { value = Fold::of(value, __shfl_xor_sync(~0u, value, 1 << bit)); };
+    const auto fold_bit = [&](int bit) {
+        value = Fold::of(value, shuffled(value, [&](auto word) { return __shfl_xor_sync(~0u, word, 1 << bit); }));
+    };
     if (lanes < 32) {
         EACH (bit, 4)
             if (1 << bit < lanes) fold_bit(bit);
     } else {
         EACH (bit, 5) fold_bit(bit);
     }
+    if constexpr (requires { Fold::rounds_by_order; })
+        value = shuffled(value, [&](u32 word) { return __shfl_sync(~0u, word, 0, min(lanes, 32)); });
     return value;
 }
 

@@ -51,6 +51,12 @@ struct PeeledChunk {
         total = Fold::of(total, part);
     }
 
+    /// Calls `visit` with the vector's first column, and a bit for each element that is inside.
+    template <class Visit>
+    INLINE void with_inside(int v, Visit visit) const {
+        visit(u_of(v), v == 0 ? (1u << end) - (1u << begin) : ~0u);
+    }
+
 private:
     INLINE int u_of(int v) const { return v == 0 ? first_u : u + v * u_step; }
 

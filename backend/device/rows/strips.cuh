@@ -6,11 +6,11 @@
 #include "rows/groups.cuh"
 #include "rows/strip_chunk.cuh"
 
-template <class Chunk, int row_dims, int reductions>
+template <class Chunk, int row_dims, int reductions, int most_words>
 class StripWalker {
 public:
     static constexpr int vector_size = Chunk::vector_size, vectors = Chunk::vectors;
-    using Exchange = u32[vector_size][sylvite::abi::strip_block_threads];
+    using Exchange = Words<most_words>[vector_size][sylvite::abi::strip_block_threads];
 
     INLINE StripWalker(const RowParams &p, Exchange &exchange)
         : p(p), exchange(exchange), split(blockIdx.x), group(group_index(p.first_group)),
@@ -76,9 +76,10 @@ private:
     /// This strip's totals from one of the blocks that shared it.
     template <class Value>
     INLINE Value *partials(int reduction, int part) const {
-        const i64 block = (i64(group) * reductions + reduction) * p.parts + part;
-        Value *totals =
-            reinterpret_cast<Value *>(p.partials) + (block * block_strips() + strip_in_block()) * vector_size;
+        constexpr int words = words_in<Value>;
+        const i64 block = (i64(group) * reductions + reduction) * p.parts + part * words;
+        u32 *totals =
+            reinterpret_cast<u32 *>(p.partials) + (block * block_strips() + strip_in_block() * words) * vector_size;
         return static_cast<Value *>(__builtin_assume_aligned(totals, 16));
     }
 
@@ -90,16 +91,16 @@ private:
 #pragma unroll 1
         for (int half = p.column_threads / 2; half > 0; half /= 2) {
             if (column_thread >= half && column_thread < 2 * half)
-                EACH (i, vector_size) exchange[i][slot] = reinterpret<u32>(totals[i]);
+                EACH (i, vector_size) exchange[i][slot].set(totals[i]);
             __syncthreads();
             if (column_thread < half)
                 EACH (i, vector_size)
-                    totals[i] = Fold::of(totals[i], reinterpret<Value>(exchange[i][slot + half * blockDim.x]));
+                    totals[i] = Fold::of(totals[i], exchange[i][slot + half * blockDim.x].template get<Value>());
         }
         if (column_thread == 0)
-            EACH (i, vector_size) exchange[i][slot] = reinterpret<u32>(totals[i]);
+            EACH (i, vector_size) exchange[i][slot].set(totals[i]);
         __syncthreads();
-        EACH (i, vector_size) totals[i] = reinterpret<Value>(exchange[i][slot - column_thread * blockDim.x]);
+        EACH (i, vector_size) totals[i] = exchange[i][slot - column_thread * blockDim.x].template get<Value>();
     }
 
     bool exists = false; // The last block may have threads past the last strip.

@@ -6,11 +6,12 @@ namespace sylvite::backend {
 namespace {
 
 constexpr int largest_cluster = 8, most_vectors = 16, most_splits = 1024;
+constexpr int most_cluster_words = 32; // Each has a barrier, which one lane sets up.
 
 /// Everything that the kernel computes, as one Expr.
 Expr all_of(const RowChain &chain) {
     std::vector<Expr> all;
-    for (const RowReduction &reduction : chain.reductions) all.push_back(reduction.term);
+    for (const RowReduction &reduction : chain.reductions) all.insert(all.end(), {reduction.term, reduction.mask});
     for (const RowOutput &output : chain.outputs) all.push_back(output.value);
     return Call::make(Int(32), Call::bundle, all, Call::PureIntrinsic);
 }
@@ -95,8 +96,8 @@ RowStreams analyse_streams(const RowChain &chain) {
     traits.first_bytes = lines.empty() ? 1 : lines[0].type().bytes();
     streams.may_peel &= chain.block_columns == 0 && !lines.empty();
     traits.levels = chain.levels;
-    traits.reductions = static_cast<int>(std::ssize(chain.reductions) -
-                                         std::ranges::count(chain.reductions, Span::run, &RowReduction::span));
+    for (const RowReduction &reduction : chain.reductions)
+        traits.reductions += reduction.span == Span::run ? 0 : reduction.words();
     traits.block_columns = chain.block_columns;
     traits.block_rows = chain.block_rows;
     streams.alignment = select(alignment_condition(chain, streams, false), static_cast<int>(abi::Alignment::aligned),
@@ -116,6 +117,9 @@ abi::RowLayout derive_layout(const RowDirective &d, const RowChain &chain, const
     const int lanes = chain.block_columns / traits.vector_size;
     require(chain.block_columns == 0 || (lanes >= 1 && lanes <= 32), "its blocks are ", chain.block_columns,
             " wide; they must be from ", traits.vector_size, " to ", 32 * traits.vector_size, " for these types");
+    require(d.spread != RowSpread::cluster || traits.reductions <= most_cluster_words, "its totals take ",
+            traits.reductions, " words, and a cluster can exchange ", most_cluster_words,
+            "; use per_block() or split()");
     if (chain.has(Span::tile)) {
         const int rows_at_once = abi::tile_warps * 32 / lanes;
         require(d.spread == RowSpread::block, "a reduction over tiles takes a block for each; use per_block()");

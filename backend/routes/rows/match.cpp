@@ -14,6 +14,13 @@ bool RowChain::has(Span span) const {
     return std::ranges::count(reductions, span, &RowReduction::span) > 0;
 }
 
+int RowChain::usual_levels() const {
+    std::set<int> usual;
+    for (const RowReduction &reduction : reductions)
+        if (reduction.span != Span::run && is_const_one(reduction.is_wanted)) usual.insert(reduction.level);
+    return static_cast<int>(usual.size());
+}
+
 Names RowChain::axes() const {
     Names all{axis::column};
     for (size_t d = 0; d < rows.size(); d++) all.insert(axis::row(d));
@@ -34,8 +41,7 @@ class Matcher {
 public:
     Matcher(Algorithm &algorithm, const std::vector<Function> &outputs) : algorithm_(algorithm), members_(outputs) {
         for (const Function &f : members_)
-            require(f.outputs() == 1 && !f.has_extern_definition(), "`", plain_name(f.name()),
-                    "` must be one value, not a Tuple or an extern stage");
+            require(!f.has_extern_definition(), "`", plain_name(f.name()), "` must not be an extern stage");
         // The output with most dimensions names the axes. Among equals it is one that uses the others, or the first.
         for (const Function &f : members_) {
             if (!has_func(algorithm.funcs(), f.name()))
@@ -48,9 +54,9 @@ public:
 
     RowChain match() {
         if (!anchor_) refuse("it names no Func");
-        add_output(*anchor_, choose_axes(*anchor_));
+        add_outputs(*anchor_, choose_axes(*anchor_));
         for (const Function &f : members_)
-            if (!f.same_as(*anchor_)) add_output(f, coordinates_of(f));
+            if (!f.same_as(*anchor_)) add_outputs(f, coordinates_of(f));
         require(
             !chain_.has(Span::tile) || !(chain_.has(Span::row) || chain_.has(Span::run)),
             "a reduction over tiles can't share a kernel with one along rows; give one of them its own row_kernel()");
@@ -88,17 +94,24 @@ private:
         return algorithm_.replace(e, values);
     }
 
+    /// All of a member's components, as one Expr.
+    Expr values_of(const Function &f) {
+        std::vector<Expr> values;
+        for (int i = 0; i < f.outputs(); i++) values.push_back(inline_members(call_at_own_args(f, i)));
+        return Call::make(Int(32), Call::bundle, values, Call::PureIntrinsic);
+    }
+
     /// Blocks count from 0, and an output along the row starts where the row's reductions do.
     Expr first_coordinate(const Function &f, int dimension, const std::vector<Expr> &calls, bool is_column) {
         const auto is_block = [&](const Expr &e) { return block_size(e, f.args()[dimension]) > 0; };
         if (std::ranges::any_of(calls, [&](const Expr &call) { return contains(call, is_block); })) return 0;
-        return is_column && !calls.empty() ? match_reduction(algorithm_, calls[0]).domain[0].min
+        return is_column && !calls.empty() ? domain_of_update(algorithm_, Function(calls[0].as<Call>()->func))[0].min
                                            : algorithm_.min_of(f, dimension);
     }
 
     /// The column is the dimension that the reductions don't depend on, or only by blocks.
     Bindings choose_axes(const Function &f) {
-        const Expr value = inline_members(call_at_own_args(f));
+        const Expr value = values_of(f);
         const std::vector<Expr> calls = reductions_in(value);
         const auto is_column = [&](const std::string &name) {
             return (calls.empty() || uses(value, {name})) && std::ranges::none_of(calls, [&](const Expr &call) {
@@ -130,7 +143,7 @@ private:
         Bindings axes;
         for (int d = 0; d < f.dimensions(); d++)
             axes[f.args()[d]] = f.dimensions() == std::ssize(anchor) ? anchor[d] : row_coordinates_[d];
-        for (const Expr &e : reductions_in(inline_members(call_at_own_args(f)))) {
+        for (const Expr &e : reductions_in(values_of(f))) {
             const auto *call = e.as<Call>();
             for (size_t d = 0; first_args_.contains(call->name) && d < call->args.size(); d++)
                 if (const auto *var = call->args[d].as<Variable>(); var != nullptr && axes.contains(var->name))
@@ -139,8 +152,11 @@ private:
         return axes;
     }
 
-    void add_output(const Function &f, const Bindings &axes) {
-        const Expr access = algorithm_.bind(call_at_own_args(f), axes);
+    void add_outputs(const Function &f, const Bindings &axes) {
+        for (int i = 0; i < f.outputs(); i++) add_output(f, algorithm_.bind(call_at_own_args(f, i), axes));
+    }
+
+    void add_output(const Function &f, const Expr &access) {
         const Expr value = resolve(inline_members(access));
         Span span = Span::row;
         for (const Expr &arg : access.as<Call>()->args)
@@ -154,46 +170,85 @@ private:
     /// `e` with each reduction replaced by its total.
     Expr resolve(const Expr &e) {
         for (const Expr &call : reductions_in(e))
-            if (!totals_.contains(call)) add_reduction(call);
+            if (!totals_.contains(call))
+                totals_[call] =
+                    Function(call.as<Call>()->func).outputs() > 1 ? add_component(call) : add_reduction(call);
         return algorithm_.replace(e, totals_);
     }
 
-    void add_reduction(const Expr &call) {
+    Expr add_reduction(const Expr &call) {
         const Reduction reduction = match_reduction(algorithm_, call);
-        const std::string name = plain_name(reduction.func.name());
-        require(call.type().bits() == 32, "`", name, "` is a ", call.type(), "; reduce in float, int32 or uint32");
-        first_args_.emplace(reduction.func.name(), call.as<Call>()->args);
+        const Expr total = add_part({reduction.fold, reduction.term}, reduction.domain, call);
+        const Expr initial = resolve(inline_members(reduction.initial));
+        return reduction.fold == Fold::maximum   ? Max::make(initial, total)
+               : reduction.fold == Fold::minimum ? Min::make(initial, total)
+               : is_const_zero(initial)          ? total
+                                                 : Add::make(initial, total);
+    }
+
+    /// Only the parts of a Tuple's fold that are used join the chain.
+    Expr add_component(const Expr &call) {
+        const auto *access = call.as<Call>();
+        const Expr whole = Call::make(Function(access->func), access->args, 0);
+        if (!tuples_.contains(whole)) tuples_[whole].fold = match_tuple_fold(algorithm_, whole);
+        const TupleFold &fold = tuples_.at(whole).fold;
+        Bindings &totals = tuples_.at(whole).totals;
+        const std::function<Expr(const Expr &)> with_totals = [&](const Expr &e) {
+            for (FoldPart part : fold.parts) {
+                const std::string name = part.total.as<Variable>()->name;
+                if (totals.contains(name) || !uses(e, {name})) continue;
+                for (Expr *input : {&part.term, &part.mask, &part.is_wanted}) *input = with_totals(*input);
+                totals[name] = add_part(part, fold.domain, call);
+            }
+            return algorithm_.bind(e, totals);
+        };
+        const Expr value = resolve(inline_members(with_totals(fold.values[access->value_index])));
+        chain_.tuple_values.insert(value);
+        return value;
+    }
+
+    /// Returns its total.
+    Expr add_part(FoldPart part, const std::vector<ReductionVariable> &domain, const Expr &call) {
+        const std::string name = plain_name(call.as<Call>()->name);
+        const Type type = part.term.type();
+        require(type.bits() == 32 || std::holds_alternative<Selection>(part.fold), "`", name, "` is a ", type,
+                "; reduce in float, int32 or uint32");
+        first_args_.emplace(call.as<Call>()->name, call.as<Call>()->args);
 
         const bool by_blocks = uses(call, {axis::column});
-        const Expr term =
-            resolve(inline_members(by_blocks ? term_of_blocks(reduction, call.as<Call>()) : term_of_row(reduction)));
-        const Span span = !by_blocks ? Span::row : reduction.domain.size() == 1 ? Span::run : Span::tile;
+        if (by_blocks) {
+            require(std::holds_alternative<Fold>(part.fold), "`", name,
+                    "` varies along the row, where only sums, maxima and minima may; give it compute_root()");
+            part.term = term_of_blocks(
+                {Function(call.as<Call>()->func), std::get<Fold>(part.fold), {}, part.term, domain}, call.as<Call>());
+        } else {
+            const Bindings column = column_of_row(name, domain);
+            for (Expr *input : {&part.term, &part.mask}) *input = algorithm_.bind(*input, column);
+        }
+        for (Expr *input : {&part.term, &part.mask}) *input = resolve(inline_members(*input));
+
+        const Span span = !by_blocks ? Span::row : domain.size() == 1 ? Span::run : Span::tile;
         int level = 0;
         for (const RowReduction &earlier : chain_.reductions)
-            if (uses(term, {earlier.total.as<Variable>()->name}))
+            if (const Names total{earlier.total.as<Variable>()->name}; uses(part.term, total) || uses(part.mask, total))
                 level = std::max(level, earlier.level + (earlier.span == Span::run ? 0 : 1));
         if (span != Span::run) chain_.levels = std::max(chain_.levels, level + 1);
 
-        const Expr total = variable(concat("rows.total_", chain_.reductions.size()), call.type());
-        chain_.reductions.push_back({name, total, reduction.fold, term, reduction.domain[0].extent, span, level});
-        const Expr initial = resolve(inline_members(reduction.initial));
-        totals_[call] = reduction.fold == Fold::maximum   ? Max::make(initial, total)
-                        : reduction.fold == Fold::minimum ? Min::make(initial, total)
-                        : is_const_zero(initial)          ? total
-                                                          : Add::make(initial, total);
+        part.total = variable(concat("rows.total_", chain_.reductions.size()), type);
+        chain_.reductions.push_back({part, name, domain[0].extent, span, level});
+        return part.total;
     }
 
-    Expr term_of_row(const Reduction &reduction) {
-        const std::string name = plain_name(reduction.func.name());
-        require(reduction.domain.size() == 1, "`", name, "` reduces over ", reduction.domain.size(),
+    /// The RVar, in terms of the column.
+    Bindings column_of_row(const std::string &name, const std::vector<ReductionVariable> &domain) {
+        require(domain.size() == 1, "`", name, "` reduces over ", domain.size(),
                 " dimensions; reduce along each row, and then over the rows in a second row_kernel()");
-        const ReductionVariable &var = reduction.domain[0];
+        const ReductionVariable &var = domain[0];
         if (!chain_.columns.defined()) chain_.columns = var.extent;
         chain_.checks.emplace_back(var.extent == chain_.columns,
                                    concat("`", name, "` must reduce over as many columns as `",
                                           plain_name(anchor_->name()), "` and its other reductions have"));
-        return algorithm_.bind(reduction.term, {{var.var, is_const_zero(var.min) ? variable(axis::column)
-                                                                                 : variable(axis::column) + var.min}});
+        return {{var.var, is_const_zero(var.min) ? variable(axis::column) : variable(axis::column) + var.min}};
     }
 
     /// Each coordinate of the term must be `block * size + r`. For a max or a min it may be clamped to the last.
@@ -264,12 +319,18 @@ private:
                                                 "`, and both must start where the row's reductions do"));
     }
 
+    struct MatchedTuple {
+        TupleFold fold;
+        Bindings totals; // The chain's, for those of its parts that have joined.
+    };
+
     Algorithm &algorithm_;
     const std::vector<Function> &members_;
     std::optional<Function> anchor_;
     std::map<std::string, std::vector<Expr>> first_args_;
     std::vector<Expr> row_coordinates_;
     ExprMap<Expr> totals_;
+    ExprMap<MatchedTuple> tuples_;
     RowChain chain_;
 };
 

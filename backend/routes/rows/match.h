@@ -1,7 +1,7 @@
 // Finds the chain of reductions along one dimension that some outputs share.
 #pragma once
 #include "abi/row_params.h"
-#include "backend/algorithm/reductions.h"
+#include "backend/algorithm/tuple_folds.h"
 
 namespace sylvite::backend {
 
@@ -14,11 +14,9 @@ std::string row(size_t dimension);
 /// What one value of a reduction, or of an output, covers.
 enum class Span { element, run, tile, row };
 
-struct RowReduction {
+struct RowReduction : FoldPart {
     std::string name;
-    Expr total; // The variable that stands for the fold of the terms.
-    Fold fold;
-    Expr term, extent;
+    Expr extent;
     Span span;
     int level; // How many reductions over rows or tiles must end before it can start.
 };
@@ -35,11 +33,14 @@ struct RowChain {
     std::vector<Expr> rows;
     std::vector<RowReduction> reductions; // Each comes after those that it uses.
     std::vector<RowOutput> outputs;
+    ExprSet tuple_values;                  // Of the components of folds over tuples.
     int block_columns = 0, block_rows = 1; // Of its runs or tiles.
     int levels = 0;
     std::vector<std::pair<Expr, std::string>> checks; // Conditions on sizes, with the rule that each states.
 
     [[nodiscard]] bool has(Span span) const;
+    /// How many passes of reductions every row takes. Other levels are for some rows only.
+    [[nodiscard]] int usual_levels() const;
     [[nodiscard]] Names axes() const;
 };
 

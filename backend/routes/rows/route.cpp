@@ -40,7 +40,12 @@ Launch compile_rows(Algorithm &algorithm, const RowChain &chain, const std::vect
             const Expr general = std::exchange(e, algorithm.assuming(e, directive.condition));
             layout.is_specialised |= !graph_equal(general, e);
         };
-        for (RowReduction &reduction : special.reductions) specialise(reduction.term);
+        for (RowReduction &reduction : special.reductions) {
+            specialise(reduction.term);
+            specialise(reduction.mask);
+        }
+        for (const Expr &value : chain.tuple_values)
+            special.tuple_values.insert(algorithm.assuming(value, directive.condition));
         for (RowOutput &output : special.outputs) specialise(output.value);
         const RowAlgorithm printed = print_row_algorithm(algorithm, special, streams, layout, arguments);
         const std::string suffix =
@@ -70,7 +75,8 @@ Launch compile_rows(Algorithm &algorithm, const RowChain &chain, const std::vect
     request.alignment = streams.alignment;
     request.conditions = kernels.conditions();
     Launch launch{{}, call_runtime("sylvite_launch_rows", {kernels.embed(), pack_request(request), arguments.pack()})};
-    for (const RowOutput &output : chain.outputs) launch.outputs.push_back(output.func);
+    for (const RowOutput &output : chain.outputs)
+        if (!has_func(launch.outputs, output.func.name())) launch.outputs.push_back(output.func);
     for (const auto &[condition, rule] : chain.checks)
         launch.statement = Block::make(check_at_launch(condition, rule), launch.statement);
     return launch;

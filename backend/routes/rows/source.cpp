@@ -11,8 +11,18 @@ namespace {
 constexpr int spare_words = 32;
 
 std::string fold_name(const RowReduction &reduction) {
-    const std::array names = {"Sum", "Maximum", "Minimum"};
-    return concat(names.at(static_cast<size_t>(reduction.fold)), "<", type_name(reduction.total.type()), ">");
+    const std::string type = type_name(reduction.total.type());
+    if (const auto *fold = std::get_if<Fold>(&reduction.fold))
+        return concat(std::array{"Sum", "Maximum", "Minimum"}.at(static_cast<size_t>(*fold)), "<", type, ">");
+    if (const auto *selection = std::get_if<Selection>(&reduction.fold))
+        return concat(
+            "Selection<", type, ", ", std::boolalpha, selection->greatest, ", ", selection->takes_last_tie,
+            ", Nans::", std::array{"lose", "first_wins", "last_wins"}.at(static_cast<size_t>(selection->nans)), ">");
+    return "Moments";
+}
+
+bool is_tuple(const RowReduction &reduction) {
+    return !std::holds_alternative<Fold>(reduction.fold);
 }
 
 /// Prints one pass over the row for each level of reductions, and a last for the outputs.
@@ -65,6 +75,7 @@ private:
     static std::string total_of(const RowReduction &r) {
         return concat(identifier(r.name), "_", r.total.as<Variable>()->name.substr(std::string_view("rows.").size()));
     }
+    static std::string running_of(const RowReduction &r) { return total_of(r) + "_running"; }
     static bool uses_total(const Expr &e, const RowReduction &r) { return uses(e, {r.total.as<Variable>()->name}); }
 
     [[nodiscard]] bool uses_totals(const Expr &e) const {
@@ -94,6 +105,7 @@ private:
             std::vector<const RowReduction *> &list = is_run ? pass.runs : pass.folds;
             list.insert(list.begin(), &*r);
             pass.values.push_back(r->term);
+            if (!is_const(r->mask)) pass.values.push_back(r->mask);
         }
         return pass;
     }
@@ -123,10 +135,13 @@ private:
             printer.define(variable(axis::row(0)), "walker.first_row");
         }
         for (const RowReduction &r : chain_.reductions) {
-            if (across_) {
-                printer.define_varying(r.total, total_of(r) + "[i]");
-            } else {
-                printer.define(r.total, total_of(r));
+            for (const Expr &part : is_tuple(r) ? r.fields() : std::vector{r.total}) {
+                const std::string field = is_tuple(r) ? "." + part.as<Call>()->name : "";
+                if (across_) {
+                    printer.define_varying(part, total_of(r) + "[i]" + field);
+                } else {
+                    printer.define(part, total_of(r) + field);
+                }
             }
         }
         return printer;
@@ -211,12 +226,14 @@ private:
         return printer;
     }
 
-    /// What follows from the row's totals alone is worked out once, ahead of the vectors.
+    /// What follows from the row's totals alone is worked out once, ahead of the vectors. So is a Tuple's value.
     void hoist_row_values(const Pass &pass, PointwisePrinter &printer) const {
         Names per_vector = chain_.axes(), totals;
         for (const RowReduction &r : chain_.reductions)
             (r.span == Span::run ? per_vector : totals).insert(r.total.as<Variable>()->name);
-        const auto is_of_row = [&](const Expr &e) { return uses(e, totals) && !uses(e, per_vector) && !has_access(e); };
+        const auto is_of_row = [&](const Expr &e) {
+            return uses(e, totals) && !uses(e, per_vector) && (!has_access(e) || chain_.tuple_values.contains(e));
+        };
         for (const Expr &value : pass.values)
             for (const Expr &part : find_outermost(value, is_of_row)) printer.value(part);
     }
@@ -226,10 +243,38 @@ private:
         if (pass.values.empty()) return;
         code_.line();
         for (const RowReduction *r : pass.folds) {
-            code_.line(type_name(r->total.type()), " ", total_of(*r), across_ ? "[size];" : ";");
+            code_.line(is_tuple(*r) ? fold_name(*r) + "::Value" : type_name(r->total.type()), " ", total_of(*r),
+                       across_ ? "[size];" : ";");
             code_.line(across_ ? "EACH (i, size) " : "", total_of(*r), across_ ? "[i]" : "", " = ", fold_name(*r),
                        "::identity();");
         }
+        const auto is_optional = [](const RowReduction *r) { return !is_const(r->is_wanted); };
+        if (pass.outputs.empty() && std::ranges::all_of(pass.folds, is_optional)) {
+            const ScopedValue held_outside(held_);
+            open_if_wanted(pass);
+            print_walk(pass, level);
+            code_.close();
+        } else {
+            print_walk(pass, level);
+        }
+        if (!stays_ && level < chain_.levels) code_.line("if (walker.ends_at(", level, ")) return;");
+    }
+
+    /// A block's threads meet at the end of a pass, so they take it or skip it together.
+    void open_if_wanted(const Pass &pass) {
+        const std::string wanted = code_.fresh("wanted");
+        code_.line("bool ", wanted, " = false;");
+        PointwisePrinter printer = row_printer();
+        for (const RowReduction *r : pass.folds) {
+            const std::string condition = printer.value(r->is_wanted);
+            code_.line(across_ ? "EACH (i, size) " : "", wanted, " |= ", condition, ";");
+        }
+        code_.open("if (__syncthreads_or(", wanted, "))");
+    }
+
+    void print_walk(const Pass &pass, int level) {
+        for (const RowReduction *r : pass.folds)
+            if (is_tuple(*r) && !across_) code_.line(fold_name(*r), "::Running<size> ", running_of(*r), ";");
         if (stays_ && level == 0) code_.line("const Chunk chunk = walker.only_chunk();");
         if (!stays_) code_.open("if (walker.computes(", level, ")) walker.for_each_chunk([&](const Chunk &chunk)");
         load_lines(pass);
@@ -263,9 +308,19 @@ private:
             code_.close(");");
             held_.clear();
         }
-        for (const RowReduction *r : pass.folds)
-            code_.line("walker.combine<", fold_name(*r), ">(", combined_++, ", ", level, ", ", total_of(*r), ");");
-        if (!stays_ && level < chain_.levels) code_.line("if (walker.ends_at(", level, ")) return;");
+        for (const RowReduction *r : pass.folds) {
+            if (is_tuple(*r) && !across_) code_.line(total_of(*r), " = ", running_of(*r), ".total();");
+            code_.line("walker.combine<", fold_name(*r), ">(", combined_, ", ", level, ", ", total_of(*r), ");");
+            combined_ += r->words();
+        }
+    }
+
+    void print_fold(const RowReduction &r, PointwisePrinter &printer) {
+        const std::string terms = printer.array(r.term);
+        if (!is_tuple(r)) return code_.line("chunk.fold<", fold_name(r), ">(v, ", terms, ", ", total_of(r), ");");
+        const std::string mask = printer.array(r.mask);
+        code_.line(across_ ? "fold_across<" + fold_name(r) + ">" : "fold_along", "(chunk, v, ", terms, ", ", mask, ", ",
+                   across_ ? total_of(r) : running_of(r), ");");
     }
 
     void print_vector(const Pass &pass, PointwisePrinter &printer,
@@ -281,10 +336,7 @@ private:
             code_.line("const auto ", total_of(*r), " = fold_run<", fold_name(*r), ", ", chain_.block_columns,
                        ">(chunk, v, ", terms, ");");
         }
-        for (const RowReduction *r : pass.folds) {
-            const std::string terms = printer.array(r->term);
-            code_.line("chunk.fold<", fold_name(*r), ">(v, ", terms, ", ", total_of(*r), ");");
-        }
+        for (const RowReduction *r : pass.folds) print_fold(*r, printer);
         for (const RowOutput *output : pass.outputs) {
             if (output->span == Span::run) {
                 print_scalar_store(*output, printer,
@@ -364,11 +416,14 @@ DevicePart chunk_part(const abi::RowTraits &traits, const abi::RowLayout &layout
     return device_part("aligned_chunk", "AlignedChunk", traits.vector_size, layout.vectors);
 }
 
-DevicePart walker_part(const abi::RowTraits &traits, const abi::RowLayout &layout, size_t row_dims) {
+DevicePart walker_part(const abi::RowTraits &traits, const abi::RowLayout &layout, const RowChain &chain) {
+    const size_t row_dims = chain.rows.size();
+    int most_words = 1;
+    for (const RowReduction &reduction : chain.reductions) most_words = std::max(most_words, reduction.words());
     if (layout.walk == abi::Walk::across)
-        return device_part("across", "AcrossWalker", "Chunk", row_dims, traits.reductions);
+        return device_part("across", "AcrossWalker", "Chunk", row_dims, traits.reductions, most_words);
     if (layout.walk == abi::Walk::strips)
-        return device_part("strips", "StripWalker", "Chunk", row_dims, traits.reductions);
+        return device_part("strips", "StripWalker", "Chunk", row_dims, traits.reductions, most_words);
     if (layout.walk == abi::Walk::tiles)
         return device_part("tiles", "TileWalker", "Chunk", row_dims, traits.reductions, traits.block_columns,
                            traits.block_rows);
@@ -386,10 +441,10 @@ RowAlgorithm print_row_algorithm(const Algorithm &algorithm, const RowChain &cha
 
 std::string row_source(const RowChain &chain, const abi::RowTraits &traits, const abi::KernelRecord &kernel,
                        bool saves_registers, const std::string &arguments, const std::string &algorithm) {
-    const DevicePart chunk = chunk_part(traits, kernel.rows),
-                     walker = walker_part(traits, kernel.rows, chain.rows.size());
+    const DevicePart chunk = chunk_part(traits, kernel.rows), walker = walker_part(traits, kernel.rows, chain);
     Code code;
     code.line("#include \"rows/", chunk.header, ".cuh\"");
+    if (std::ranges::any_of(chain.reductions, is_tuple)) code.line("#include \"rows/tuple_folds.cuh\"");
     code.line("#include \"rows/", walker.header, ".cuh\"\n");
     code.line("using Chunk = ", chunk.type, ";");
     code.line("using Walker = ", walker.type, ";");

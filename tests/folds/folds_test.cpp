@@ -1,0 +1,273 @@
+// Each pipeline of generators.cpp against its serial loop in float64, with every variant forced.
+#include "abi/pipeline.h"
+#include "nan_selections.h"
+#include "row_argmax_bfloat16.h"
+#include "row_argmax_float32.h"
+#include "row_argmax_float64.h"
+#include "row_argmax_int8.h"
+#include "row_statistics.h"
+#include "row_variance_bfloat16.h"
+#include "row_variance_float32.h"
+#include "standardise.h"
+#include "tests/runtime/support.h"
+#include "tied_selections.h"
+
+#include <map>
+
+namespace sylvite::oracle {
+namespace {
+
+using Row = std::span<const double>;
+constexpr double infinity = INFINITY;
+
+/// One output's elements, with the error that each may have.
+struct Wanted {
+    Values values, slack;
+
+    void add(double value, double error = 0) {
+        values.push_back(value);
+        slack.push_back(error);
+    }
+};
+
+struct FoldCase {
+    const sylvite_pipeline *pipeline;
+    sylvite_type input;
+    std::vector<sylvite_type> outputs;
+    std::function<void(Row, std::vector<Wanted> &)> serial_loop; // Adds one row's results to each output.
+    std::vector<Data> data = {Data::ordinary, Data::peaks,    Data::mixed, Data::infinities,
+                              Data::offset,   Data::negative, Data::nans,  Data::zeros};
+    double limit = 1e30;
+    bool writes_elements = false;
+};
+
+/// Every third row is rounded to whole numbers, so that it has ties.
+Values draw_rows(const FoldCase &c, Data data, int64_t rows, int64_t columns, Random &random) {
+    const bool is_integer = c.input == SYLVITE_I8;
+    const sylvite_type drawn_as = c.input == SYLVITE_BF16 ? SYLVITE_BF16 : SYLVITE_F32;
+    Values x = columns > 0 ? draw_lines(data, drawn_as, rows, columns, c.limit, random) : Values();
+    for (int64_t i = 0; i < std::ssize(x); i++) {
+        if (is_integer) x[i] = std::clamp(x[i] * 40, -128.0, 127.0);
+        if (is_integer || i / columns % 3 == 1) x[i] = std::round(x[i]);
+        if (c.input == SYLVITE_F64 && i / columns % 3 == 2) x[i] *= 1 + 1e-12 * random.fraction();
+    }
+    return x;
+}
+
+/// Returns false if the variant can't take these tensors.
+bool check_variant(const FoldCase &c, const Array &x, const Layout &layout, const std::vector<Wanted> &wanted,
+                   const std::string &variant) {
+    const Tensor &input = x.tensor();
+    std::vector<int64_t> shape = {input.shape[0]};
+    if (c.writes_elements) shape.push_back(input.shape[1]);
+    std::vector<Array> outputs;
+    outputs.reserve(c.outputs.size());
+    std::vector<const void *> arguments = {static_cast<const sylvite_tensor *>(&input)};
+    for (const sylvite_type type : c.outputs) {
+        const Array &out = outputs.emplace_back(type, shape, input.memory, c.writes_elements ? layout : Layout{});
+        arguments.push_back(static_cast<const sylvite_tensor *>(&out.tensor()));
+    }
+    Options options = forcing(variant);
+    if (variant.empty()) options.variant = nullptr;
+    const sylvite_status status = sylvite_run_pipeline(c.pipeline, arguments.data(), &options);
+    if (status != SYLVITE_OK && std::string(sylvite_last_error()).find("can't take these rows") != std::string::npos)
+        return false;
+    check(status);
+    for (size_t i = 0; i < outputs.size(); i++) {
+        CAPTURE(variant, i);
+        REQUIRE_THAT(outputs[i].mismatch(wanted[i].values, wanted[i].slack), Catch::Matchers::Equals(""));
+    }
+    return true;
+}
+
+void check_fold(const FoldCase &c, sylvite_memory memory) {
+    using Shape = std::array<int64_t, 2>;
+    const std::array shapes = {Shape{3, 0},     Shape{70, 1},    Shape{300, 7},  Shape{67, 40},   Shape{260, 255},
+                               Shape{33, 1024}, Shape{40, 1031}, Shape{5, 9000}, Shape{3, 40003}, Shape{2, 262144}};
+    const std::array layouts = {Layout{}, Layout{.align = 1, .offset = 3}, Layout{.transposed = true, .align = 1}};
+    std::map<std::string, int> runs;
+    for (const std::string &variant : variants_for(c.pipeline, memory)) runs[variant] = 0;
+    if (memory == SYLVITE_DEVICE) runs[""] = 0; // The runtime's own choice.
+    Random random(1);
+    size_t turn = 0;
+    for (const auto &[rows, columns] : shapes) {
+        for (const Data data : c.data) {
+            const size_t which_layout = turn++ % layouts.size();
+            if (columns > 10000 && memory == SYLVITE_HOST && data != Data::ordinary) continue;
+            const Layout &layout = layouts.at(which_layout);
+            CAPTURE(sylvite_pipeline_name(c.pipeline), rows, columns, name_of(data), which_layout);
+            Array x(c.input, {rows, columns}, memory, layout);
+            const Values values = x.fill(draw_rows(c, data, rows, columns, random)).values();
+            std::vector<Wanted> wanted(c.outputs.size());
+            for (int64_t row = 0; row < rows; row++) c.serial_loop(Row(values).subspan(row * columns, columns), wanted);
+            for (auto &[variant, count] : runs) count += check_variant(c, x, layout, wanted, variant) ? 1 : 0;
+        }
+    }
+    for (const auto &[variant, count] : runs) {
+        CAPTURE(variant);
+        CHECK(count >= 3);
+    }
+}
+
+struct Best {
+    double key, index;
+};
+
+/// Runs `step(best, term)` along the row.
+template <class Step>
+Best fold_best(Row x, Best best, const Step &step) {
+    for (size_t i = 0; i < x.size(); i++) best = step(best, Best{x[i], static_cast<double>(i)});
+    return best;
+}
+
+double greater_or_nan(double a, double b) {
+    return std::isnan(a) || a > b ? a : b;
+}
+
+Best stopping_at_nan(Row x, double first_index) {
+    return fold_best(x, {-infinity, first_index}, [](Best best, Best term) {
+        return Best{greater_or_nan(best.key, term.key), term.key > best.key ? term.index : best.index};
+    });
+}
+
+/// Of some samples, and `count` earlier ones with the given mean and squared deviations.
+struct Spread {
+    double count = 0, mean = 0, squares = 0;
+    double mean_error = 0, squares_error = 0;
+
+    /// The errors are those of a serial loop in FP32, which rounds the mean at each step.
+    Spread &add(Row x) {
+        double largest = std::abs(mean);
+        for (const double sample : x) {
+            const double delta = sample - mean;
+            mean += delta / ++count;
+            squares += delta * (sample - mean);
+            largest = std::max(largest, std::abs(sample));
+        }
+        const double roundings = (4 + 2 * std::sqrt(count)) * fp32_rounding;
+        mean_error = roundings * largest + 1e-40;
+        squares_error = 4 * roundings * squares + 2 * mean_error * std::sqrt(squares * count) + 1e-36;
+        return *this;
+    }
+};
+
+const std::vector<Data> finite_or_nan = {Data::ordinary, Data::peaks, Data::mixed, Data::offset,
+                                         Data::negative, Data::nans,  Data::zeros};
+
+TEST_ON_BOTH(inline_argmax, "argmax() finds the first of the greatest, in any type") {
+    for (const auto &[pipeline, type] : {std::pair(row_argmax_bfloat16_pipeline(), SYLVITE_BF16),
+                                         {row_argmax_float32_pipeline(), SYLVITE_F32},
+                                         {row_argmax_float64_pipeline(), SYLVITE_F64},
+                                         {row_argmax_int8_pipeline(), SYLVITE_I8}}) {
+        const double lowest = type == SYLVITE_I8 ? -128 : -infinity;
+        FoldCase c{pipeline, type, {SYLVITE_I32, type}, [&](Row x, std::vector<Wanted> &out) {
+                       const Best found = fold_best(
+                           x, {lowest, 0}, [](Best best, Best term) { return term.key > best.key ? term : best; });
+                       out[0].add(found.index);
+                       out[1].add(found.key);
+                   }};
+        if (type == SYLVITE_I8) c.data = {Data::ordinary, Data::peaks, Data::negative, Data::infinities};
+        check_fold(c, memory);
+    }
+}
+
+TEST_ON_BOTH(ties, "ties, masks and initial values go as the serial loop says") {
+    const auto serial_loop = [](Row x, std::vector<Wanted> &out) {
+        const Best last_least = fold_best(x, {1, -1}, [](Best b, Best t) { return t.key <= b.key ? t : b; });
+        const Best widest = fold_best(x, {0, -1}, [](Best b, Best t) {
+            return std::fmod(t.index, 3) != 1 && std::abs(b.key) < std::abs(t.key) ? t : b;
+        });
+        const Best by_index = fold_best(x, {-infinity, 5}, [](Best b, Best t) {
+            return t.key > b.key || (t.key == b.key && t.index < b.index) ? t : b;
+        });
+        const Best from_first =
+            fold_best(x, {0, -1}, [](Best b, Best t) { return t.index == 0 || t.key > b.key ? t : b; });
+        out[0].add(last_least.index);
+        out[1].add(last_least.index < 0 ? 7 : x[x.size() - 1 - static_cast<size_t>(last_least.index)]);
+        out[2].add(widest.key);
+        out[3].add(widest.index);
+        out[4].add(by_index.index);
+        out[5].add(from_first.index);
+    };
+    check_fold({tied_selections_pipeline(), SYLVITE_BF16, std::vector<sylvite_type>(6, SYLVITE_F32), serial_loop},
+               memory);
+}
+
+TEST_ON_BOTH(nans, "NaN goes as the serial loop says") {
+    const auto serial_loop = [](Row x, std::vector<Wanted> &out) {
+        const Best start = {-infinity, -1}, stops = stopping_at_nan(x, -1);
+        const Best first_nan = fold_best(x, start, [](Best b, Best t) {
+            return t.key > b.key || (std::isnan(t.key) && !std::isnan(b.key)) ? t : b;
+        });
+        const Best restarts = fold_best(x, start, [](Best b, Best t) { return b.key >= t.key ? b : t; });
+        const Best runs_on = fold_best(x, start, [](Best b, Best t) {
+            return Best{greater_or_nan(b.key, t.key), b.key > t.key ? b.index : t.index};
+        });
+        size_t i = 0;
+        for (const double value :
+             {first_nan.index, stops.key, stops.index, restarts.key, restarts.index, runs_on.index})
+            out[i++].add(value);
+    };
+    FoldCase c{nan_selections_pipeline(), SYLVITE_F32, std::vector<sylvite_type>(6, SYLVITE_F32), serial_loop};
+    c.data.insert(c.data.end(), {Data::nans, Data::nans}); // For each layout.
+    check_fold(c, memory);
+}
+
+TEST_ON_BOTH(welford, "Welford's method keeps its accuracy") {
+    const auto serial_loop = [](Row x, std::vector<Wanted> &out) {
+        const Spread spread = Spread().add(x);
+        out[0].add(spread.mean, spread.mean_error);
+        out[1].add(spread.squares / spread.count, spread.squares_error / spread.count);
+    };
+    for (const auto &[pipeline, type] :
+         {std::pair(row_variance_bfloat16_pipeline(), SYLVITE_BF16), {row_variance_float32_pipeline(), SYLVITE_F32}})
+        check_fold({pipeline, type, {SYLVITE_F32, SYLVITE_F32}, serial_loop, finite_or_nan, 1e15}, memory);
+}
+
+TEST_ON_BOTH(statistics, "plain folds, the online softmax and a masked Welford share a kernel") {
+    const auto serial_loop = [](Row x, std::vector<Wanted> &out) {
+        double sum = 0, sizes = 0, squares = 1, least = infinity, most = 0.5, peak = -infinity, exponentials = 0;
+        Values positive;
+        for (const double sample : x) {
+            sum += sample;
+            sizes += std::abs(sample);
+            squares += sample * sample;
+            least = -greater_or_nan(-least, -sample);
+            most = greater_or_nan(most, sample);
+            const double grown = greater_or_nan(peak, sample);
+            exponentials = exponentials * std::exp(peak - grown) + std::exp(sample - grown);
+            peak = grown;
+            if (sample > 0) positive.push_back(sample);
+        }
+        const double roundings = (16 + static_cast<double>(x.size()) / 4) * fp32_rounding;
+        const Spread spread = Spread{3, 2, 0.75}.add(positive);
+        out[0].add(sum, roundings * sizes);
+        out[1].add(squares, roundings * squares);
+        out[2].add(least);
+        out[3].add(most);
+        out[4].add(exponentials, 4 * roundings * exponentials);
+        out[5].add(spread.count);
+        out[6].add(spread.mean, 4 * spread.mean_error);
+        out[7].add(spread.squares / spread.count, 4 * spread.squares_error / spread.count);
+    };
+    check_fold({row_statistics_pipeline(), SYLVITE_F32, std::vector<sylvite_type>(8, SYLVITE_F32), serial_loop,
+                finite_or_nan, 1e15},
+               memory);
+}
+
+TEST_ON_BOTH(pointwise_after, "the results of folds over tuples serve pointwise work along the row") {
+    const auto serial_loop = [](Row x, std::vector<Wanted> &out) {
+        const Spread spread = Spread().add(x);
+        const double variance = spread.squares / spread.count + 1e-5F, peak = stopping_at_nan(x, 0).index;
+        for (size_t i = 0; i < x.size(); i++) {
+            const double value = (x[i] - spread.mean) / std::sqrt(variance);
+            const double error = spread.mean_error / std::sqrt(variance) +
+                                 std::abs(value) * spread.squares_error / spread.count / variance;
+            static_cast<double>(i) == peak ? out[0].add(0) : out[0].add(value, error);
+        }
+    };
+    check_fold({standardise_pipeline(), SYLVITE_BF16, {SYLVITE_BF16}, serial_loop, finite_or_nan, 1e15, true}, memory);
+}
+
+} // namespace
+} // namespace sylvite::oracle
