@@ -17,23 +17,27 @@ public:
 
     Expr derive(size_t component) {
         if (const std::optional<RunningMean> mean = as_mean(component)) return final_mean(*mean);
-        for (const size_t other : update_.components_in(update_.next[component])) {
-            const std::optional<RunningMean> mean = other != component ? as_mean(other) : std::nullopt;
-            if (!mean || update_.state[component].type() != Float(32)) continue;
-            const Expr own = update_.state[component], initial = update_.initial[component];
-            const Expr count = count_after_step(*mean), deviation = sample_ - update_.state[other];
-            const Expr growth = deviation * deviation * (count - 1) / count;
-            if (steps_to(component, own + growth, *mean)) return final_squares(*mean, initial);
-            if (steps_to(component, (own * (count - 1) + growth) / count, *mean)) {
-                const Expr squares =
-                    final_squares(*mean, is_const_zero(mean->earlier) ? 0.0F : initial * mean->earlier);
-                return select(count_of(*mean) > 0, squares / (mean->earlier + count_of(*mean)), initial);
-            }
-        }
-        return {};
+        if (update_.state[component].type() != Float(32)) return {};
+        std::vector<RunningMean> means;
+        for (const size_t other : update_.components_in(update_.next[component]))
+            if (const std::optional<RunningMean> mean = as_mean(other)) means.push_back(*mean);
+        // A variance uses one mean, and a covariance two.
+        return means.empty() ? Expr() : derive_comoment(component, means.front(), means.back());
     }
 
 private:
+    /// The sum of the products of two samples' deviations, or its mean.
+    Expr derive_comoment(size_t component, const RunningMean &a, const RunningMean &b) {
+        if (!graph_equal(a.mask, b.mask) || !is_identity(a.earlier, b.earlier)) return {};
+        const Expr own = update_.state[component], initial = update_.initial[component], count = count_after_step(a);
+        const auto deviation = [&](const RunningMean &mean) { return mean.sample - update_.state[mean.component]; };
+        const Expr growth = deviation(a) * deviation(b) * (count - 1) / count;
+        if (steps_to(component, own + growth, a.mask)) return final_comoment(a, b, initial);
+        if (!steps_to(component, (own * (count - 1) + growth) / count, a.mask)) return {};
+        const Expr sum = final_comoment(a, b, is_const_zero(a.earlier) ? 0.0F : initial * a.earlier);
+        return select(count_of(a) > 0, sum / (a.earlier + count_of(a)), initial);
+    }
+
     /// The components that go up by a constant wherever `mask` holds.
     [[nodiscard]] std::map<size_t, Expr> counters(const Expr &mask) const {
         std::map<size_t, Expr> found;
@@ -49,22 +53,25 @@ private:
     }
 
     /// Whether the component's update is `expected`: after any number of steps, and after none.
-    [[nodiscard]] bool steps_to(size_t component, const Expr &expected, const RunningMean &mean) const {
+    [[nodiscard]] bool steps_to(size_t component, const Expr &expected, const Expr &mask) const {
         const MaskedStep step = update_.step(component);
-        std::vector<Expr> state = update_.state;
-        for (const auto &[i, increment] : counters(mean.mask))
-            state[i] = update_.initial[i] + cast(increment.type(), steps_) * increment;
-        Expr value = update_.with_state(update_.algorithm.replace(step.value, {{mean.sample, sample_}}), state);
-        if (is_const_one(mean.mask)) value = update_.at(value, update_.domain[0].min + steps_);
-        const auto at_start = [&](const Expr &e) { return update_.algorithm.replace(e, {{steps_, 0}}); };
-        return graph_equal(step.mask, mean.mask) && is_identity(value, expected) &&
-               is_identity(at_start(value), at_start(expected));
+        const auto holds_after = [&](const Expr &steps) {
+            std::vector<Expr> state = update_.state;
+            for (const auto &[i, increment] : counters(mask))
+                state[i] = update_.initial[i] + cast(increment.type(), steps) * increment;
+            const auto then = [&](const Expr &e) {
+                const Expr value = update_.algorithm.replace(update_.with_state(e, state), {{steps_, steps}});
+                return is_const_one(mask) ? update_.at(value, update_.domain[0].min + steps) : value;
+            };
+            return is_identity(then(step.value), then(expected));
+        };
+        return graph_equal(step.mask, mask) && holds_after(steps_) && holds_after(0);
     }
 
-    /// The float values in `e` that read along the RDom, outermost first.
+    /// The float values in `e` that vary along the RDom, outermost first.
     void find_samples(const Expr &e, std::vector<Expr> &found) const {
         const auto is_sample = [&](const Expr &node) {
-            return node.type() == Float(32) && !update_.uses_state(node) && update_.varies(node) && has_access(node);
+            return node.type() == Float(32) && !update_.uses_state(node) && update_.varies(node);
         };
         for (const Expr &sample : find_outermost(e, is_sample)) {
             if (std::ranges::any_of(found, [&](const Expr &known) { return graph_equal(known, sample); })) continue;
@@ -85,7 +92,7 @@ private:
         for (const Expr &sample : samples) {
             for (const Expr &start : starts) {
                 const RunningMean mean{component, sample, step.mask, cast<float>(start)};
-                if (steps_to(component, own + (sample_ - own) / count_after_step(mean), mean)) return mean;
+                if (steps_to(component, own + (sample - own) / count_after_step(mean), step.mask)) return mean;
             }
         }
         return std::nullopt;
@@ -109,15 +116,22 @@ private:
                       initial);
     }
 
-    Expr final_squares(const RunningMean &mean, const Expr &initial) {
-        Expr squares = field_of(moments_of(mean), "squares");
-        if (!is_const_zero(mean.earlier))
-            squares += select(count_of(mean) > 0, shift_of(mean) * mean.earlier * share_of(mean) * shift_of(mean), 0);
-        return is_const_zero(initial) ? squares : initial + squares;
+    Expr final_comoment(const RunningMean &a, const RunningMean &b, const Expr &initial) {
+        const auto deviation = [&](const RunningMean &mean) {
+            return mean.sample - field_of(moments_of(mean), "mean");
+        };
+        Expr sum = field_of(moments_of(a), "squares");
+        if (a.component != b.component) {
+            const Expr product = deviation(a) * deviation(b);
+            sum = update_.add({Fold::sum, is_const_one(a.mask) ? product : select(a.mask, product, 0)});
+        }
+        if (!is_const_zero(a.earlier))
+            sum += select(count_of(a) > 0, shift_of(a) * a.earlier * share_of(a) * shift_of(b), 0);
+        return is_const_zero(initial) ? sum : initial + sum;
     }
 
     TupleUpdate &update_;
-    const Expr sample_ = variable("fold.sample", Float(32)), steps_ = variable("fold.steps");
+    const Expr steps_ = variable("fold.steps");
 };
 
 } // namespace

@@ -43,7 +43,7 @@ Expr derive_rescaled_sum(TupleUpdate &update, size_t component) {
         const Expr exponential = exp(contest.key - peak);
         const Expr total = update.add({Fold::sum, is_const_one(weight) ? exponential : weight * exponential});
         // While the peak is minus infinity, the formula gives NaN unless it guards against that. One step shows which.
-        const Expr first = update.with_state(update.at(update.next[component], update.domain[0].min), update.initial);
+        const Expr first = update.with_state(update.at_column(update.next[component], 0), update.initial);
         const Expr value = is_const_zero(initial) ? total : initial * exp(initial_peak - peak) + total;
         return select(update.has_terms(), select(is_nan(first) || peak == Float(32).min(), first, value), initial);
     }

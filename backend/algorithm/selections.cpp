@@ -60,7 +60,7 @@ private:
         }
         if (yields_to_nans && nan_stays_best && is_const_one(own_.taken.mask)) { // From the first NaN on, all is taken.
             const Expr first = select_with(Nans::first_wins);
-            const Expr at_end = update_.at(own_.taken.value, update_.domain[0].min + update_.domain[0].extent - 1);
+            const Expr at_end = update_.at_column(own_.taken.value, update_.domain[0].extent - 1);
             const Expr met_nan = found_nan(first) || is_nan(update_.with_state(contest_.best, initial_));
             return select(update_.has_terms(), select(met_nan, at_end, against_initial(first)), initial_[component_]);
         }
@@ -83,7 +83,7 @@ private:
             const auto *either = choice != nullptr ? choice->condition.as<Or>() : nullptr;
             if (either == nullptr || !(never.contains(either->a) || never.contains(either->b))) continue;
             if (update_.uses_state(choice->true_value)) continue;
-            initial_[i] = select(update_.has_terms(), update_.at(choice->true_value, first), initial_[i]);
+            initial_[i] = select(update_.has_terms(), update_.at_column(choice->true_value, 0), initial_[i]);
             next_[i] = Select::make(never.contains(either->a) ? either->b : either->a, choice->true_value,
                                     choice->false_value);
         }
@@ -163,22 +163,14 @@ private:
     static Expr found_nan(const Expr &total) { return is_nan(field_of(total, "key")); }
 
     [[nodiscard]] Expr coordinate_of(const Expr &total) const {
-        const Expr column = max(field_of(total, "column"), 0), first = update_.domain[0].min;
-        return is_const_zero(first) ? column : column + first;
+        return update_.at_column(update_.rvar(), field_of(total, "column"));
     }
 
     /// `e` at the selected term, whose key need not be read again.
     Expr at_winner(const Expr &e, const Expr &total) {
-        const auto is_inner_fold = [&](const Expr &node) {
-            return update_.algorithm.is_inline_reduction(node) && update_.varies(node);
-        };
         ExprMap<Expr> known{{contest_.key, cast(contest_.key.type(), field_of(total, "key"))}};
         if (!is_const(own_.taken.mask)) known[own_.taken.mask] = const_true();
-        const Expr rest = update_.algorithm.replace(e, known);
-        for (const Expr &call : find_outermost(rest, is_inner_fold))
-            refuse(quoted(update_.state[component_]), " keeps a value of the reduction `",
-                   plain_name(call.as<Call>()->name), "`; give that compute_root()");
-        return update_.at(rest, coordinate_of(total));
+        return update_.at_column(update_.algorithm.replace(e, known), field_of(total, "column"));
     }
 
     /// An empty row has nothing to read, even at a clamped index.
@@ -211,6 +203,15 @@ Expr derive_selection(TupleUpdate &update, size_t component) {
     for (const Contest &contest : contests_in(update, update.next[component]))
         if (const Expr value = SelectionDeriver(update, component, contest).derive(); value.defined()) return value;
     return {};
+}
+
+Expr derive_last_value(TupleUpdate &update, size_t component) {
+    const MaskedStep step = update.step(component);
+    if (update.uses_state(step.value) || is_const(step.mask)) return {};
+    const Expr column = update.add({Fold::maximum, select(step.mask, update.rvar() - update.domain[0].min, no_column)});
+    const Expr initial = update.initial[component];
+    return select(update.has_terms(), select(column > no_column, update.at_column(step.value, column), initial),
+                  initial);
 }
 
 } // namespace sylvite::backend

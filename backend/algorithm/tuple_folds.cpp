@@ -64,12 +64,13 @@ TupleFold match_tuple_fold(Algorithm &algorithm, const Expr &call) {
     TupleUpdate update(algorithm, call);
     std::vector<Expr> values(update.state.size());
     // Selections come first, since they find their keys' extremes on the way.
-    for (const auto derive : {derive_selection, derive_plain_fold, derive_moment, derive_rescaled_sum})
+    for (const auto derive :
+         {derive_selection, derive_plain_fold, derive_last_value, derive_moment, derive_rescaled_sum})
         for (size_t i = 0; i < values.size(); i++)
             if (!values[i].defined() && (update.domain.size() == 1 || derive == derive_plain_fold))
                 values[i] = derive(update, i);
     for (size_t i = 0; i < values.size(); i++) {
-        require(values[i].defined(), "the update of ", quoted(update.state[i]), " is ", quoted(update.next[i]),
+        require(values[i].defined(), "the update of `", update.name_of(i), "` is ", quoted(update.next[i]),
                 update.domain.size() > 1
                     ? "; over an RDom of several dimensions, each component must be a sum, a max or a min"
                     : "; each component must be a sum, a max or a min; or `select(key > best, value, itself)`, where "

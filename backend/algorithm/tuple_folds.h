@@ -47,7 +47,7 @@ struct TupleFold {
     std::vector<Expr> values;    // Of the Tuple's components, from the parts' totals.
 };
 
-/// Takes a call to a Tuple with an update. Refuses a component that fits no form, saying which forms there are.
+/// Takes a call to a Func with an update. Refuses a component that fits no form, saying which forms there are.
 TupleFold match_tuple_fold(Algorithm &algorithm, const Expr &call);
 
 } // namespace sylvite::backend

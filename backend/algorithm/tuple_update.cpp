@@ -56,6 +56,15 @@ Expr TupleUpdate::at(const Expr &e, const Expr &coordinate) const {
     return algorithm.bind(e, {{domain[0].var, coordinate}});
 }
 
+Expr TupleUpdate::at_column(const Expr &e, const Expr &column) const {
+    const auto is_inner_fold = [&](const Expr &node) { return algorithm.is_inline_reduction(node) && varies(node); };
+    for (const Expr &call : find_outermost(e, is_inner_fold))
+        refuse("a fold keeps a value of the reduction `", plain_name(call.as<Call>()->name),
+               "`; give that compute_root()");
+    const Expr offset = is_const(column) ? column : max(column, 0);
+    return at(e, is_const_zero(domain[0].min) ? offset : offset + domain[0].min);
+}
+
 Expr TupleUpdate::with_state(const Expr &e, const std::vector<Expr> &values) const {
     Bindings bindings;
     for (size_t i = 0; i < state.size(); i++) bindings[state[i].as<Variable>()->name] = values[i];

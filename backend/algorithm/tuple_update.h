@@ -14,6 +14,9 @@ public:
     TupleUpdate(Algorithm &algorithm, const Expr &call);
 
     [[nodiscard]] bool uses_state(const Expr &e) const { return uses(e, state_names_); }
+    [[nodiscard]] std::string name_of(size_t component) const {
+        return plain_name(state[component].as<Variable>()->name);
+    }
     /// The components that `e` uses.
     [[nodiscard]] std::vector<size_t> components_in(const Expr &e) const;
     /// Whether `e` uses the RDom.
@@ -28,6 +31,8 @@ public:
     /// These are for a domain of one dimension.
     [[nodiscard]] Expr rvar() const { return variable(domain[0].var); }
     [[nodiscard]] Expr at(const Expr &e, const Expr &coordinate) const;
+    /// For the kernel to work out, at a term that is counted from the start of the domain. `no_column` gives the first.
+    [[nodiscard]] Expr at_column(const Expr &e, const Expr &column) const;
     [[nodiscard]] Expr with_state(const Expr &e, const std::vector<Expr> &values) const;
     [[nodiscard]] Expr has_terms() const { return domain[0].extent > 0; }
 
@@ -49,7 +54,9 @@ private:
 Expr derive_plain_fold(TupleUpdate &update, size_t component);
 /// What is kept of the term with the best key.
 Expr derive_selection(TupleUpdate &update, size_t component);
-/// A running mean, or Welford's sum of squared deviations, or the variance.
+/// What is kept of the last term that meets a condition.
+Expr derive_last_value(TupleUpdate &update, size_t component);
+/// A running mean, or Welford's sum of squared deviations, or a variance or a covariance.
 Expr derive_moment(TupleUpdate &update, size_t component);
 /// A sum of exponentials that is rescaled whenever a running maximum grows.
 Expr derive_rescaled_sum(TupleUpdate &update, size_t component);

@@ -74,6 +74,126 @@ TEST_CASE_METHOD(Rows, "what is no chain of row reductions is told what to chang
     CHECK_THROWS_WITH(match({out}), ContainsSubstring(message));
 }
 
+TEST_CASE_METHOD(Rows, "a selection is known by what it does, in any spelling") {
+    using Nans = Selection::Nans;
+    total(m) = {-1e30F, -1};
+    const Expr key = x(r, m), best = total(m)[0], index = total(m)[1];
+    const Tuple taken(key, r), kept(best, index);
+    const auto derives = [&](const Tuple &update, Selection selection, int levels = 1) {
+        total(m) = update;
+        const RowChain chain = match({total});
+        CHECK(chain.reductions.at(0).fold == AnyFold(selection));
+        CHECK(std::tuple(std::ssize(chain.reductions), chain.levels, chain.usual_levels()) ==
+              std::tuple(levels, levels, 1));
+    };
+    SECTION("first greatest") {
+        derives(select(best < key, taken, kept), {true, false, Nans::lose});
+    }
+    SECTION("last least") {
+        derives(select(best >= key, taken, kept), {false, true, Nans::lose});
+    }
+    SECTION("under strict_float") {
+        derives(select(strict_float(key >= best), taken, kept), {true, true, Nans::lose});
+    }
+    SECTION("ties to the later index") {
+        derives(select(key > best || (key == best && index < r), taken, kept), {true, true, Nans::lose});
+    }
+    SECTION("the last NaN") {
+        derives(select(key != key || key < best, taken, kept), {false, false, Nans::last_wins});
+    }
+    SECTION("an index that follows a max") {
+        derives({max(key, best), select(max(key, best) == key, r, index)}, {true, true, Nans::first_wins}, 2);
+    }
+    SECTION("a negated test") {
+        derives(select(!(key <= best), taken, kept), {true, false, Nans::last_wins}, 2);
+    }
+}
+
+TEST_CASE_METHOD(Rows, "Welford's method is one pass, in any spelling") {
+    const ImageParam earlier(Float(32), 2, "earlier");
+    const Expr sample = x(r, m) * 3;
+    const auto step = [&](const Tuple &initial, const std::function<Tuple(Expr, Expr, Expr)> &next) {
+        total(m) = initial;
+        total(m) = next(total(m)[0], total(m)[1], total(m)[2]);
+    };
+    SECTION("a count that starts at 1") {
+        step({1.0F, 0.0F, 0.0F}, [&](Expr count, Expr mean, Expr squares) {
+            return Tuple(count + 1, mean + (sample - mean) * fast_inverse(count),
+                         squares + pow(sample - mean, 2) * (1 - 1 / count));
+        });
+    }
+    SECTION("from loaded statistics") {
+        step({earlier(0, m), earlier(1, m), earlier(2, m)}, [&](Expr count, Expr mean, Expr squares) {
+            const Expr next = mean * (count / (count + 1)) + sample / (count + 1);
+            return Tuple(1 + count, next, squares + (sample - mean) * (sample - next));
+        });
+    }
+    SECTION("the variance itself, and an RDom from 1") {
+        const RDom rest(1, x.dim(0).extent() - 1);
+        step({0, x(0, m), 0.0F}, [&](Expr steps, Expr mean, Expr variance) {
+            const Expr delta = x(rest, m) - mean, next = mean + delta / (rest + 1);
+            return Tuple(steps + 1, next, variance + (delta * (x(rest, m) - next) - variance) / (rest + 1));
+        });
+    }
+    const RowChain chain = match({total});
+    REQUIRE(chain.reductions.size() == 1);
+    CHECK(chain.reductions[0].fold == AnyFold(Moments{}));
+}
+
+TEST_CASE_METHOD(Rows, "the online softmax is a maximum and then a sum") {
+    total(m) = {Float(32).min(), 0.0F};
+    const Expr key = x(r, m), peak = total(m)[0], sum = total(m)[1], grown = max(peak, key);
+    SECTION("by cases") {
+        total(m) = select(key > peak, Tuple(key, sum * exp(peak - key) + 1), Tuple(peak, sum + exp(key - peak)));
+    }
+    SECTION("guarded, with weights") {
+        total(m) = {grown, select(grown == Float(32).min(), 0, sum * exp(peak - grown) + key * exp(key - grown))};
+    }
+    out(m) = total(m)[1];
+    const RowChain chain = match({out});
+    REQUIRE(chain.reductions.size() == 2);
+    CHECK((chain.reductions[0].fold == AnyFold(Fold::maximum) && chain.reductions[1].level == 1));
+}
+
+TEST_CASE_METHOD(Rows, "a Tuple of plain folds may cover blocks") {
+    const RDom run(0, 32);
+    total(n, m) = {0.0F, 0.0F};
+    total(n, m) = {min(total(n, m)[0], x(n * 32 + run, m)), max(total(n, m)[1], x(n * 32 + run, m))};
+    out(n, m) = x(n, m) / (total(n / 32, m)[1] - total(n / 32, m)[0]);
+    const RowChain chain = match({out, total});
+    CHECK((chain.reductions.size() == 2 && chain.levels == 0 && chain.outputs.size() == 3));
+}
+
+TEST_CASE_METHOD(Rows, "a fold over tuples that only resembles a form is refused") {
+    total(m) = {0.0F, 0.0F};
+    const Expr key = x(r, m), first = total(m)[0], second = total(m)[1], count = cast<float>(r + 1);
+    int component = 1;
+    SECTION("a best that keeps another key") {
+        total(m) = {max(first, -key), select(key > first, count, second)};
+    }
+    SECTION("the second greatest") {
+        total(m) = {max(first, key), max(second, min(first, key))};
+    }
+    SECTION("a count of records") {
+        total(m) = {max(first, key), select(key > first, second + 1, second)};
+    }
+    SECTION("a margin") {
+        total(m) = {max(first, key), select(key > first + 1, count, second)};
+    }
+    SECTION("deviations from the old mean") {
+        total(m) = {first + (key - first) / count, second + (key - first) * (key - first)};
+    }
+    SECTION("a count with a cap") {
+        total(m) = {first + (key - first) / min(count, 1000), second + key};
+        component = 0;
+    }
+    SECTION("a sum that is not rescaled") {
+        total(m) = {max(first, key), second + exp(key - max(first, key))};
+    }
+    CHECK_THROWS_WITH(match({total}), ContainsSubstring(concat("the update of `total[", component, "]` is `")) &&
+                                          ContainsSubstring("select(key > best, value, itself)"));
+}
+
 TEST_CASE_METHOD(Rows, "an illegal row schedule is told what to change") {
     out(m) = sum(x(r, m));
     const RowChain chain = match({out});

@@ -4,11 +4,6 @@ add_executable(fold_generators generators.cpp)
 target_link_libraries(fold_generators PRIVATE Sylvite::Generator)
 sylvite_use_halide_header(fold_generators)
 
-set(fold_pipelines tied_selections nan_selections row_statistics standardise)
-foreach(name IN LISTS fold_pipelines)
-    sylvite_add_library(${name} FROM fold_generators)
-endforeach()
-
 macro(add_autoscheduled generator)
     foreach(type ${ARGN})
         sylvite_add_library(${generator}_${type} FROM fold_generators GENERATOR ${generator}
@@ -16,8 +11,19 @@ macro(add_autoscheduled generator)
         list(APPEND fold_pipelines ${generator}_${type})
     endforeach()
 endmacro()
-add_autoscheduled(row_argmax bfloat16 float32 int8 float64)
-add_autoscheduled(row_variance bfloat16 float32)
+add_autoscheduled(row_argmax bfloat16)
+add_autoscheduled(row_variance bfloat16)
+
+# The families share these folds' code, so the rest are compiled for one.
+if("90a" IN_LIST SYLVITE_SMS)
+    set(SYLVITE_SMS 90a)
+endif()
+add_autoscheduled(row_argmax float32 int8 float64)
+add_autoscheduled(row_variance float32)
+foreach(name tied_selections nan_selections row_statistics row_trend standardise)
+    sylvite_add_library(${name} FROM fold_generators)
+    list(APPEND fold_pipelines ${name})
+endforeach()
 
 add_executable(folds_tests folds_test.cpp)
 sylvite_own_target(folds_tests)

@@ -6,6 +6,7 @@
 #include "row_argmax_float64.h"
 #include "row_argmax_int8.h"
 #include "row_statistics.h"
+#include "row_trend.h"
 #include "row_variance_bfloat16.h"
 #include "row_variance_float32.h"
 #include "standardise.h"
@@ -54,6 +55,10 @@ Values draw_rows(const FoldCase &c, Data data, int64_t rows, int64_t columns, Ra
     return x;
 }
 
+void need_variants(const sylvite_pipeline *pipeline, sylvite_memory memory) {
+    if (variants_for(pipeline, memory).empty()) SKIP("it was not compiled for this GPU");
+}
+
 /// Returns false if the variant can't take these tensors.
 bool check_variant(const FoldCase &c, const Array &x, const Layout &layout, const std::vector<Wanted> &wanted,
                    const std::string &variant) {
@@ -85,6 +90,7 @@ void check_fold(const FoldCase &c, sylvite_memory memory) {
     const std::array shapes = {Shape{3, 0},     Shape{70, 1},    Shape{300, 7},  Shape{67, 40},   Shape{260, 255},
                                Shape{33, 1024}, Shape{40, 1031}, Shape{5, 9000}, Shape{3, 40003}, Shape{2, 262144}};
     const std::array layouts = {Layout{}, Layout{.align = 1, .offset = 3}, Layout{.transposed = true, .align = 1}};
+    need_variants(c.pipeline, memory);
     std::map<std::string, int> runs;
     for (const std::string &variant : variants_for(c.pipeline, memory)) runs[variant] = 0;
     if (memory == SYLVITE_DEVICE) runs[""] = 0; // The runtime's own choice.
@@ -252,6 +258,39 @@ TEST_ON_BOTH(statistics, "plain folds, the online softmax and a masked Welford s
     };
     check_fold({row_statistics_pipeline(), SYLVITE_F32, std::vector<sylvite_type>(8, SYLVITE_F32), serial_loop,
                 finite_or_nan, 1e15},
+               memory);
+}
+
+TEST_ON_BOTH(masked_online, "the online softmax skips minus infinity, unless its row starts with that") {
+    need_variants(row_statistics_pipeline(), memory);
+    Array x(SYLVITE_F32, {3, 3}, memory);
+    x.fill({2, -infinity, 2, -infinity, 2, 2, -infinity, -infinity, -infinity});
+    std::vector<Array> all;
+    for (int i = 0; i < 8; i++) all.emplace_back(SYLVITE_F32, std::vector<int64_t>{3}, memory);
+    const auto out = [&](int i) { return &all[i].tensor(); };
+    check(row_statistics(&x.tensor(), out(0), out(1), out(2), out(3), out(4), out(5), out(6), out(7), nullptr));
+    CHECK_THAT(all[4].mismatch({2, NAN, NAN}, {1e-6, 0, 0}), Catch::Matchers::Equals(""));
+}
+
+TEST_ON_BOTH(stored_tuples, "stored Tuples hold a covariance and an argmin") {
+    const auto serial_loop = [](Row x, std::vector<Wanted> &out) {
+        Values parities(x.size());
+        for (size_t i = 0; i < x.size(); i++) parities[i] = static_cast<double>(i % 2);
+        const Spread a = Spread().add(x), b = Spread().add(parities);
+        double comoment = 0;
+        for (size_t i = 0; i < x.size(); i++) comoment += (x[i] - a.mean) * (parities[i] - b.mean);
+        out[0].add(a.mean, a.mean_error);
+        out[1].add(b.mean, b.mean_error);
+        out[2].add(comoment, 4 * a.mean_error * a.count);
+        const Best least = fold_best(x, {infinity, 0}, [](Best best, Best t) { return t.key < best.key ? t : best; });
+        out[3].add(fold_best(x, {0, -1}, [](Best best, Best t) { return t.key > 0 ? t : best; }).index - least.index);
+    };
+    check_fold({row_trend_pipeline(),
+                SYLVITE_F32,
+                {SYLVITE_F32, SYLVITE_F32, SYLVITE_F32, SYLVITE_I32},
+                serial_loop,
+                finite_or_nan,
+                1e15},
                memory);
 }
 

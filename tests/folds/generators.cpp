@@ -156,6 +156,37 @@ public:
     void schedule() { schedule_rows(sylvite::Schedule(get_pipeline()), {out}, {}, sylvite::Rows::AnyStride); }
 };
 
+/// Three kernels: a Tuple with an update that is an output, one that lies between kernels, and what reads that.
+class RowTrend : public Generator<RowTrend> {
+public:
+    Input<Buffer<float, 2>> x{"x"};
+    Output<Func> trend{"trend", std::vector<Type>(3, Float(32)), 1};
+    Output<Buffer<int, 1>> gap{"gap"};
+
+    void generate() {
+        const RDom r(0, x.dim(0).extent());
+        // The covariance of the elements with their places' parities.
+        const Expr a = x(r, m), b = cast<float>(r % 2), count = cast<float>(r + 1);
+        trend(m) = {0.0F, 0.0F, 0.0F};
+        const Expr mean_a = trend(m)[0] + (a - trend(m)[0]) / count, mean_b = trend(m)[1] + (b - trend(m)[1]) / count;
+        trend(m) = {mean_a, mean_b, trend(m)[2] + (a - trend(m)[0]) * (b - mean_b)};
+
+        least(m) = argmin(x(r, m));
+        Func last_positive("last_positive");
+        last_positive(m) = -1;
+        last_positive(m) = select(x(r, m) > 0, r, last_positive(m));
+        gap(m) = last_positive(m) - least(m)[0];
+    }
+
+    void schedule() {
+        for (const Func &f : std::vector<Func>{trend, least, gap})
+            sylvite::Schedule(get_pipeline()).on(Sm::Ampere).row_kernel({f}).vectors(1).split(64);
+    }
+
+private:
+    Func least{"least"};
+};
+
 } // namespace
 
 HALIDE_REGISTER_GENERATOR(RowArgmax, row_argmax)
@@ -163,4 +194,5 @@ HALIDE_REGISTER_GENERATOR(RowVariance, row_variance)
 HALIDE_REGISTER_GENERATOR(TiedSelections, tied_selections)
 HALIDE_REGISTER_GENERATOR(NanSelections, nan_selections)
 HALIDE_REGISTER_GENERATOR(RowStatistics, row_statistics)
+HALIDE_REGISTER_GENERATOR(RowTrend, row_trend)
 HALIDE_REGISTER_GENERATOR(Standardise, standardise)

@@ -12,7 +12,7 @@ class AcrossWalker {
 public:
     static constexpr int vector_size = Chunk::vector_size, vectors = Chunk::vectors;
     static constexpr int block_rows = 32 * vector_size;
-    using Exchange = Words<most_words>[across_warps][vector_size][32];
+    using Exchange = Slot<most_words>[across_warps][vector_size][32];
 
     INLINE AcrossWalker(const RowParams &p, Exchange &exchange)
         : p(p), exchange(exchange), split(blockIdx.x), group(group_index(p.first_group)),
@@ -42,12 +42,12 @@ public:
                 EACH (i, vector_size) totals[i] = Fold::of(totals[i], partials[part * block_rows + i * 32]);
         }
         if (reduction > 0) __syncthreads();
-        EACH (i, vector_size) exchange[threadIdx.y][i][threadIdx.x].set(totals[i]);
+        EACH (i, vector_size) exchange[threadIdx.y][i][threadIdx.x] = copy_as<Slot<most_words>>(totals[i]);
         __syncthreads();
         EACH (i, vector_size) {
-            totals[i] = exchange[0][i][threadIdx.x].template get<Value>();
+            totals[i] = copy_as<Value>(exchange[0][i][threadIdx.x]);
             EACH (warp, across_warps - 1)
-                totals[i] = Fold::of(totals[i], exchange[warp + 1][i][threadIdx.x].template get<Value>());
+                totals[i] = Fold::of(totals[i], copy_as<Value>(exchange[warp + 1][i][threadIdx.x]));
             if (ends_at(level) && threadIdx.y == 0) partials[split * block_rows + i * 32] = totals[i];
         }
     }

@@ -136,16 +136,17 @@ private:
     template <class Fold>
     INLINE typename Fold::Value fold_warps(int reduction, typename Fold::Value of_warp) {
         using Value = typename Fold::Value;
-        constexpr int words = words_in<Value>;
-        auto *slots = reinterpret_cast<Words<words> *>(exchange.of_warp[reduction]) + threadIdx.y * warps();
+        constexpr int words = words_in<Value>();
+        auto *slots = reinterpret_cast<Slot<words> *>(exchange.of_warp[reduction]) + threadIdx.y * warps();
         const auto slot = [&](int i, int count) { return i < count ? reinterpret<Value>(slots[i]) : Fold::identity(); };
 #if __CUDA_ARCH__ >= 900
         if (in_cluster()) {
             if (reduction == 0) wait_for_cluster();
             if (lane_index() < p.splits)
                 EACH (w, words)
-                    exchange.arrived[reduction + w].send((slots + split * warps() + threadIdx.x / 32)->word + w,
-                                                         reinterpret<Words<words>>(of_warp).word[w], lane_index());
+                    exchange.arrived[reduction + w].send(
+                        reinterpret_cast<u32 *>(slots + split * warps() + threadIdx.x / 32) + w,
+                        reinterpret<Words<words>>(of_warp).word[w], lane_index());
             EACH (w, words) exchange.arrived[reduction + w].wait(0);
             Value total = slot(lane_index(), warps() * p.splits);
 #pragma unroll 1
@@ -154,7 +155,7 @@ private:
             return fold_lanes<Fold>(total, 32);
         }
 #endif
-        if (lane_index() == 0) slots[threadIdx.x / 32].set(of_warp);
+        if (lane_index() == 0) slots[threadIdx.x / 32] = reinterpret<Slot<words>>(of_warp);
         __syncthreads();
         return fold_lanes<Fold>(slot(threadIdx.x % most_warps, warps()), most_warps);
     }

@@ -28,33 +28,35 @@ struct Minimum {
 };
 
 template <class Value>
-constexpr int words_in = sizeof(Value) / sizeof(u32);
+constexpr int words_in() {
+    return sizeof(Value) / sizeof(u32);
+}
 
-/// Room for any total of up to this many words.
-template <int words>
+template <int count>
 struct Words {
-    u32 word[words];
-
-    template <class Value>
-    INLINE void set(Value value) {
-        memcpy(word, &value, sizeof(Value));
-    }
-    template <class Value>
-    INLINE Value get() const {
-        Value value;
-        memcpy(&value, word, sizeof(Value));
-        return value;
-    }
+    u32 word[count];
 };
+
+/// Room in shared memory for any total of up to this many words.
+template <int words>
+using Slot = Either<words == 1, u32, Words<words>>;
+
+/// Puts a total in a slot that may be larger, or takes it out.
+template <class To, class From>
+INLINE To copy_as(From from) {
+    To to;
+    memcpy(&to, &from, at_most(sizeof(To), sizeof(From)));
+    return to;
+}
 
 /// Applies a shuffle to a number, or to each word of a struct.
 template <class Value, class Shuffle>
 INLINE Value shuffled(Value value, Shuffle shuffle) {
-    if constexpr (words_in<Value> == 1) {
+    if constexpr (words_in<Value>() == 1) {
         return shuffle(value);
     } else {
-        auto words = reinterpret<Words<words_in<Value>>>(value);
-        EACH (w, words_in<Value>) words.word[w] = shuffle(words.word[w]);
+        auto words = reinterpret<Words<words_in<Value>()>>(value);
+        EACH (w, words_in<Value>()) words.word[w] = shuffle(words.word[w]);
         return reinterpret<Value>(words);
     }
 }

@@ -10,7 +10,7 @@ template <class Chunk, int row_dims, int reductions, int most_words>
 class StripWalker {
 public:
     static constexpr int vector_size = Chunk::vector_size, vectors = Chunk::vectors;
-    using Exchange = Words<most_words>[vector_size][sylvite::abi::strip_block_threads];
+    using Exchange = Slot<most_words>[vector_size][sylvite::abi::strip_block_threads];
 
     INLINE StripWalker(const RowParams &p, Exchange &exchange)
         : p(p), exchange(exchange), split(blockIdx.x), group(group_index(p.first_group)),
@@ -76,7 +76,7 @@ private:
     /// This strip's totals from one of the blocks that shared it.
     template <class Value>
     INLINE Value *partials(int reduction, int part) const {
-        constexpr int words = words_in<Value>;
+        constexpr int words = words_in<Value>();
         const i64 block = (i64(group) * reductions + reduction) * p.parts + part * words;
         u32 *totals =
             reinterpret_cast<u32 *>(p.partials) + (block * block_strips() + strip_in_block() * words) * vector_size;
@@ -91,16 +91,16 @@ private:
 #pragma unroll 1
         for (int half = p.column_threads / 2; half > 0; half /= 2) {
             if (column_thread >= half && column_thread < 2 * half)
-                EACH (i, vector_size) exchange[i][slot].set(totals[i]);
+                EACH (i, vector_size) exchange[i][slot] = copy_as<Slot<most_words>>(totals[i]);
             __syncthreads();
             if (column_thread < half)
                 EACH (i, vector_size)
-                    totals[i] = Fold::of(totals[i], exchange[i][slot + half * blockDim.x].template get<Value>());
+                    totals[i] = Fold::of(totals[i], copy_as<Value>(exchange[i][slot + half * blockDim.x]));
         }
         if (column_thread == 0)
-            EACH (i, vector_size) exchange[i][slot].set(totals[i]);
+            EACH (i, vector_size) exchange[i][slot] = copy_as<Slot<most_words>>(totals[i]);
         __syncthreads();
-        EACH (i, vector_size) totals[i] = exchange[i][slot - column_thread * blockDim.x].template get<Value>();
+        EACH (i, vector_size) totals[i] = copy_as<Value>(exchange[i][slot - column_thread * blockDim.x]);
     }
 
     bool exists = false; // The last block may have threads past the last strip.

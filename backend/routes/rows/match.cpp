@@ -171,9 +171,14 @@ private:
     Expr resolve(const Expr &e) {
         for (const Expr &call : reductions_in(e))
             if (!totals_.contains(call))
-                totals_[call] =
-                    Function(call.as<Call>()->func).outputs() > 1 ? add_component(call) : add_reduction(call);
+                totals_[call] = is_tuple_fold(call) ? add_component(call) : add_reduction(call);
         return algorithm_.replace(e, totals_);
+    }
+
+    /// One value that is updated by a select counts as a Tuple of one.
+    bool is_tuple_fold(const Expr &call) {
+        const Function f(call.as<Call>()->func);
+        return f.outputs() > 1 || algorithm_.expand(f.update(0).values()[0]).as<Select>() != nullptr;
     }
 
     Expr add_reduction(const Expr &call) {
