@@ -1,15 +1,34 @@
 // Launches a printed loop nest for Halide's host code.
+#include "abi/narrow_indices.h"
 #include "abi/requests.h"
 #include "runtime/call.h"
 
+#include <HalideRuntime.h>
+
+#include <cmath>
+#include <cstring>
+
 namespace sylvite::runtime {
 
+/// Counts from coordinate 0 as well as from the first, since an index may do either.
+extern "C" int sylvite_has_narrow_indices(const halide_buffer_t *buffer) {
+    double reach = 0;
+    for (int d = 0; d < buffer->dimensions; d++) {
+        const halide_dimension_t &own = buffer->dim[d];
+        reach += (std::fabs(own.min) + own.extent) * std::fabs(own.stride);
+    }
+    return reach < abi::narrow_index_limit ? 1 : 0;
+}
+
+/// The first slot of `arguments` has a bit for each variant's condition.
 extern "C" int sylvite_launch_loops(void *user_context, const abi::KernelTable *table, const abi::LoopRequest *request,
                                     const void *arguments) {
     return Call::callback(user_context, [&](Call &call) {
-        const std::optional<NamedVariant> forced = call.forced_in(*table, 1);
+        long long conditions = 0;
+        std::memcpy(&conditions, arguments, sizeof(conditions));
+        const std::optional<NamedVariant> forced = call.forced_in(*table, conditions);
         const abi::KernelRecord &kernel =
-            forced ? *forced->kernel : *candidates(*table, abi::Role::variant, call.device())[0];
+            forced ? *forced->kernel : *candidates(*table, abi::Role::variant, call.device(), conditions)[0];
 
         LaunchShape shape;
         double threads = 1;
@@ -29,8 +48,8 @@ extern "C" int sylvite_launch_loops(void *user_context, const abi::KernelTable *
         if (call.wants_report())
             call.report(kernel.name, concat("the loops of `", table->func, "`: ", join(shape.grid, "x"), " blocks of ",
                                             join(shape.block, "x")));
-        const int no_params = 0;
-        call.launch(kernel, shape, &no_params, arguments);
+        const CUdeviceptr null = 0; // See ReadOnlyMemory, in the kernels' prelude.
+        call.launch(kernel, shape, &null, arguments);
     });
 }
 

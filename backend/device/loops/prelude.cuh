@@ -1,34 +1,59 @@
-// What a printed loop nest calls: vector accesses, atomics and warp shuffles.
+// What a printed loop nest calls: its start, vector accesses, division, atomics and warp shuffles.
 #pragma once
 #include "instructions/grid.cuh"
 #include "maths.cuh"
+
+/// The buffers that a kernel never writes. The assembler may move their loads ahead of stores, if they are read-only
+/// ones. The compiler emits those only through a `const __restrict__` parameter of the kernel itself, so the kernel
+/// has one that is null, and each address is an offset from it. `__ldg()` is volatile, so its repeats would not merge.
+struct ReadOnlyMemory {
+    const u8 *null;
+
+    template <class T>
+    INLINE const T *at(i64 address) const {
+        return reinterpret_cast<const T *>(null + address);
+    }
+};
+
+/// A read-only load could also move above the wait, so every address depends on a value that is read after it.
+INLINE ReadOnlyMemory follow_previous_kernel(const u8 *null, [[maybe_unused]] u32 zero) {
+    let_next_kernel_start();
+    wait_for_previous_kernel();
+#if __CUDA_ARCH__ >= 900
+    u32 cycles;
+    asm volatile("mov.u32 %0, %%clock;" : "=r"(cycles)::"memory");
+    null += cycles & zero;
+#endif
+    return {null};
+}
 
 template <class T, int lanes>
 struct alignas(at_most(sizeof(T) * lanes, 16)) Lanes {
     T lane[lanes];
 };
 
-// Callers' buffers may have any alignment, so it is tested where it is used.
-
 template <class T, int lanes>
-INLINE void load_vector(T (&to)[lanes], const T *from) {
-    if (u64(from) % alignof(Lanes<T, lanes>) == 0) {
-        const Lanes<T, lanes> loaded = *reinterpret_cast<const Lanes<T, lanes> *>(from);
-        EACH (i, lanes) to[i] = loaded.lane[i];
-    } else {
-        EACH (i, lanes) to[i] = from[i];
-    }
+INLINE void load_vector(T (&to)[lanes], const T *aligned) {
+    const Lanes<T, lanes> loaded = *reinterpret_cast<const Lanes<T, lanes> *>(aligned);
+    EACH (i, lanes) to[i] = loaded.lane[i];
 }
 
 template <class T, int lanes>
-INLINE void store_vector(T *to, const T (&from)[lanes]) {
-    if (u64(to) % alignof(Lanes<T, lanes>) == 0) {
-        Lanes<T, lanes> stored;
-        EACH (i, lanes) stored.lane[i] = from[i];
-        *reinterpret_cast<Lanes<T, lanes> *>(to) = stored;
-    } else {
-        EACH (i, lanes) to[i] = from[i];
-    }
+INLINE void store_vector(T *aligned, const T (&from)[lanes]) {
+    Lanes<T, lanes> stored;
+    EACH (i, lanes) stored.lane[i] = from[i];
+    *reinterpret_cast<Lanes<T, lanes> *>(aligned) = stored;
+}
+
+// For a positive divisor. The complement of a negative number divides as an unsigned one, with nothing to correct.
+
+INLINE i32 floored_quotient(i32 a, u32 divisor) {
+    const i32 sign = a >> 31;
+    return i32(u32(a ^ sign) / divisor) ^ sign;
+}
+
+INLINE i32 floored_remainder(i32 a, u32 divisor) {
+    return i32(u32(a) - u32(floored_quotient(a, divisor)) * divisor);
 }
 
 /// Replaces `*at` with `update(*at)`. A small element is updated within the word that holds it.

@@ -1,9 +1,6 @@
 #include "backend/routes/loops/expressions.h"
 
-#include "backend/algorithm/buffers.h"
 #include "backend/printing/scalar.h"
-
-#include <bit>
 
 namespace sylvite::backend {
 namespace {
@@ -14,17 +11,20 @@ std::string lane_of(const std::string &name, Type type) {
     return type.is_vector() ? name + "[i]" : name;
 }
 
+/// A positive constant that no shift divides by.
+bool is_plain_divisor(const Expr &e) {
+    return e.type().element_of() == Int(32) && is_const(e) && e.as<Ramp>() == nullptr && is_positive_const(e) &&
+           !is_const_power_of_two_integer(e);
+}
+
 } // namespace
 
 std::string LoweredPrinter::for_lanes(int lanes, const std::string &statement) {
     return lanes > 1 ? concat("EACH (i, ", lanes, ") ", statement) : statement;
 }
 
-Expr LoweredPrinter::dense_base(Type type, const Expr &index, const Expr &predicate) {
-    const auto *ramp = index.as<Ramp>();
-    const bool is_dense = ramp != nullptr && ramp->base.type().is_scalar() && is_const_one(ramp->stride);
-    return is_dense && is_const_one(predicate) && std::has_single_bit(static_cast<unsigned>(type.lanes())) ? ramp->base
-                                                                                                           : Expr();
+Expr LoweredPrinter::aligned_base(const Expr &index, const ModulusRemainder &alignment) {
+    return alignment.modulus > 1 ? index.as<Ramp>()->base : Expr();
 }
 
 std::string LoweredPrinter::declare_uninitialised(Type type, const std::string &stem) {
@@ -48,14 +48,19 @@ std::string LoweredPrinter::declare(const Expr &e, const std::string &stem) {
 std::string LoweredPrinter::pointer(const std::string &buffer, Type type) {
     if (allocations.contains(buffer))
         return concat("reinterpret_cast<", type_name(type), " *>(", allocations.get(buffer), ")");
-    return arguments_.pointer(buffer, type, device_address(buffer));
+    auto known = std::ranges::find(buffers, buffer, &GlobalBuffer::name);
+    if (known == buffers.end())
+        known = buffers.insert(known, {buffer, code_.fresh(identifier(buffer)), type.element_of()});
+    // Funcs of different types may share an allocation in the heap.
+    return known->element == type.element_of() ? known->parameter
+                                               : concat("((", type_name(type), " *)", known->parameter, ")");
 }
 
 std::string LoweredPrinter::print_load(const Load *op) {
     require(!op->image.defined(), "the constant Buffer `", plain_name(op->name),
             "` is read on the GPU, which Sylvite does not support; pass it as an Input");
     const std::string data = pointer(op->name, op->type);
-    if (const Expr base = dense_base(op->type, op->index, op->predicate); base.defined()) {
+    if (const Expr base = aligned_base(op->index, op->alignment); base.defined()) {
         const std::string first = print(base), name = declare_uninitialised(op->type, op->name);
         code_.line("load_vector(", name, ", ", data, " + ", first, ");");
         return name + "[i]";
@@ -147,6 +152,10 @@ std::string LoweredPrinter::print(const Expr &e) {
                       ")");
     }
     if (const auto *op = e.as<Broadcast>()) return print_repeated(op->value, concat("i % ", op->value.type().lanes()));
+    if (const auto *op = e.as<Div>(); op != nullptr && is_plain_divisor(op->b))
+        return concat("floored_quotient(", print(op->a), ", ", print(op->b), ")");
+    if (const auto *op = e.as<Mod>(); op != nullptr && is_plain_divisor(op->b))
+        return concat("floored_remainder(", print(op->a), ", ", print(op->b), ")");
     if (const auto *op = e.as<Load>()) return print_load(op);
     if (const auto *op = e.as<Shuffle>()) return print_shuffle(op);
     if (const auto *op = e.as<VectorReduce>()) return print_reduce(op);

@@ -5,6 +5,12 @@
 
 namespace sylvite::backend {
 
+/// A buffer in global memory, as a parameter of the kernel's body.
+struct GlobalBuffer {
+    std::string name, parameter;
+    Type element;
+};
+
 class LoweredPrinter {
 public:
     LoweredPrinter(Arguments &arguments, Code &code) : arguments_(arguments), code_(code) {}
@@ -17,10 +23,11 @@ public:
 
     /// Runs `statement` for each lane.
     static std::string for_lanes(int lanes, const std::string &statement);
-    /// The index of the first element, if `index` and `predicate` take whole vectors that have an instruction.
-    static Expr dense_base(Type type, const Expr &index, const Expr &predicate);
+    /// The index of the first element, if `align_vectors()` found that the access can be one instruction.
+    static Expr aligned_base(const Expr &index, const ModulusRemainder &alignment);
 
     Scope<std::string> variables, allocations; // The text for each name that the kernel defines.
+    std::vector<GlobalBuffer> buffers;         // Those that it has used so far.
 
 private:
     std::string print_load(const Load *op);

@@ -4,6 +4,7 @@
 #include "backend/algorithm/builtins.h"
 #include "backend/host/offload.h"
 #include "backend/printing/code.h"
+#include "backend/routes/loops/assumptions.h"
 #include "backend/routes/loops/statements.h"
 
 #include <iostream>
@@ -87,6 +88,44 @@ struct BuiltinMarker : IRMutator {
     }
 };
 
+struct LoopVariant {
+    std::string name, condition_text;
+    Specialised specialised;
+};
+
+/// The quickest comes first, and the last assumes nothing.
+std::vector<LoopVariant> variants_of(const Stmt &loops) {
+    std::vector<LoopVariant> variants;
+    const auto add = [&](const std::string &name, const std::string &text, const Specialised &indexed) {
+        const Specialised aligned = align_vectors(indexed.loops, true);
+        if (!is_const_one(aligned.condition))
+            variants.push_back({name + "_aligned",
+                                text + (text.empty() ? "" : "&&") + "aligned_vectors",
+                                {aligned.loops, indexed.condition && aligned.condition}});
+        variants.push_back({name, text, {align_vectors(indexed.loops, false).loops, indexed.condition}});
+    };
+    const Specialised narrow = narrow_indices(loops);
+    if (is_const_one(narrow.condition)) {
+        add("loops", "", narrow);
+    } else {
+        add("loops_i32", "small_buffers", narrow);
+        add("loops", "", {loops, const_true()});
+    }
+    return variants;
+}
+
+std::string kernel_source(const abi::KernelRecord &record, const Arguments &arguments, const LoopNest &nest) {
+    Code code;
+    code.line("#include \"loops/prelude.cuh\"\n\n", arguments.declaration());
+    code.line(nest.source);
+    // It promises no count of blocks. Told that one is enough, the assembler spends registers until only one fits.
+    code.line("extern \"C\" __global__ void __launch_bounds__(", record.threads, ")");
+    code.open(record.symbol, "(const u8 *__restrict__ null, const __grid_constant__ Arguments args)");
+    code.line("run_loops(null, args);");
+    code.close();
+    return code.text();
+}
+
 } // namespace
 
 bool prepare_loop_nests(const Algorithm &algorithm, const Names &written) {
@@ -121,30 +160,40 @@ bool uses_gpu_lanes(const Algorithm &algorithm) {
 
 Stmt compile_loop_nest(const For *loop, KernelBuild &build) {
     const std::string func = loop->name.substr(0, loop->name.find('.'));
+    const std::vector<LoopVariant> variants = variants_of(loop);
+    const auto bit_of = [&](size_t variant) { return static_cast<int>(variants.size() - 1 - variant); };
+    Expr conditions = 0;
+    for (size_t i = 0; i < variants.size(); i++)
+        conditions += select(variants[i].specialised.condition, 1 << bit_of(i), 0);
     Arguments arguments(Arguments::Variables::in_scope);
-    LoopNest nest;
+    arguments.scalar("conditions", cast<int64_t>(conditions)); // The runtime reads the first slot.
+
+    std::vector<LoopNest> nests;
     try {
-        nest = print_loop_nest(loop, arguments);
+        for (const LoopVariant &variant : variants)
+            nests.push_back(print_loop_nest(variant.specialised.loops, arguments));
     } catch (const BuildError &error) {
         refuse("in the GPU loops of `", plain_name(func), "`: ", error.what());
     }
 
+    const LoopNest &nest = nests.back();
     const std::optional<int64_t> threads = as_const_int(simplify(nest.threads[0] * nest.threads[1] * nest.threads[2]));
     require(threads.value_or(1) <= 1024, "`", plain_name(func), "` has ", threads.value_or(1),
             " threads in a block; at most 1024 are possible");
     KernelSet kernels(build, func);
     for (const abi::Architecture architecture : build.architectures) {
         if (kernels.is_served(architecture)) continue;
-        Kernel kernel = kernels.named(architecture, "loops");
-        kernel.record.threads = static_cast<int>(threads.value_or(1024));
-        kernel.record.shared_bytes = is_const_zero(nest.shared_bytes) ? 0 : abi::any_shared_bytes;
-        kernel.options.must_be_fast = false;
-        Code code;
-        code.line("#include \"loops/prelude.cuh\"\n\n", arguments.declaration());
-        code.line("INLINE void run_loops(int, const Arguments &args) {\n", nest.body, "}\n");
-        code.kernel(kernel.record.symbol, kernel.record.threads, 1, "int", "run_loops");
-        kernel.source = code.text();
-        kernels.add(kernel);
+        for (size_t i = 0; i < variants.size(); i++) {
+            Kernel kernel = kernels.named(architecture, variants[i].name);
+            abi::KernelRecord &record = kernel.record;
+            record.threads = static_cast<int>(threads.value_or(1024));
+            record.shared_bytes = is_const_zero(nest.shared_bytes) ? 0 : abi::any_shared_bytes;
+            record.condition = bit_of(i);
+            variants[i].condition_text.copy(record.condition_text, sizeof(record.condition_text) - 1);
+            kernel.options.must_be_fast = false;
+            kernel.source = kernel_source(record, arguments, nests[i]);
+            kernels.add(kernel);
+        }
     }
 
     abi::LoopRequestOf<Expr> request{};

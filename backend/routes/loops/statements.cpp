@@ -1,5 +1,6 @@
 #include "backend/routes/loops/statements.h"
 
+#include "backend/algorithm/buffers.h"
 #include "backend/printing/scalar.h"
 #include "backend/routes/loops/expressions.h"
 
@@ -10,13 +11,30 @@ class StatementPrinter : public IRVisitor {
 public:
     explicit StatementPrinter(Arguments &arguments) : arguments_(arguments), printer_(arguments, code_) {}
 
-    LoopNest print(const For *loop) {
+    LoopNest print(const Stmt &loops) {
         code_.open();
-        code_.line("let_next_kernel_start();");
-        code_.line("wait_for_previous_kernel();");
-        loop->accept(this);
+        loops.accept(this);
         code_.close();
-        nest_.body = code_.text().substr(2, code_.text().size() - 4); // Without the outer braces.
+
+        std::vector<std::string> parameters = {"const Arguments &args"}, values = {"args"};
+        for (const GlobalBuffer &buffer : printer_.buffers) {
+            // No output overlaps another buffer. But across a barrier, other threads write through the same pointer.
+            const bool is_written = written_.contains(buffer.name), is_restricted = !is_written || !has_barrier_;
+            parameters.push_back(concat(is_written ? "" : "const ", type_name(buffer.element), " *",
+                                        is_restricted ? "__restrict__ " : "", buffer.parameter));
+            const Expr address = device_address(buffer.name);
+            values.push_back(is_written ? arguments_.pointer(buffer.name, buffer.element, address)
+                                        : concat("memory.at<", type_name(buffer.element), ">(",
+                                                 arguments_.scalar(buffer.name + "_address", address), ")"));
+        }
+        Code source;
+        source.line("INLINE void loop_nest(", join(parameters), ") ", code_.text());
+        source.open("INLINE void run_loops(const u8 *null, const Arguments &args)");
+        source.line("[[maybe_unused]] const ReadOnlyMemory memory = follow_previous_kernel(null, ",
+                    arguments_.scalar("zero", 0), ");");
+        source.line("loop_nest(", join(values), ");");
+        source.close();
+        nest_.source = source.text();
         return nest_;
     }
 
@@ -109,6 +127,7 @@ private:
     void visit(const Store *op) override {
         const Type type = op->value.type();
         const std::string data = printer_.pointer(op->name, type);
+        written_.insert(op->name);
         const auto is_own_load = [&](const Expr &e) {
             return e.as<Load>() != nullptr && e.as<Load>()->name == op->name &&
                    graph_equal(e.as<Load>()->index, op->index);
@@ -119,7 +138,7 @@ private:
             return;
         }
         const std::string value = printer_.declare(op->value, "value"); // Every lane is read before any is written.
-        if (const Expr base = LoweredPrinter::dense_base(type, op->index, op->predicate); base.defined()) {
+        if (const Expr base = LoweredPrinter::aligned_base(op->index, op->alignment); base.defined()) {
             code_.line("store_vector(", data, " + ", printer_.print(base), ", ", value, ");");
         } else {
             print_guarded(op,
@@ -159,6 +178,7 @@ private:
     void visit(const Evaluate *op) override {
         if (Call::as_intrinsic(op->value, {Call::gpu_thread_barrier}) != nullptr) {
             code_.line("__syncthreads();");
+            has_barrier_ = true;
         } else if (!is_const(op->value) && Call::as_intrinsic(op->value, {Call::prefetch}) == nullptr) {
             printer_.declare(op->value, "unused");
         }
@@ -175,13 +195,14 @@ private:
     LoweredPrinter printer_;
     LoopNest nest_;
     std::vector<const LetStmt *> lets_;
-    bool is_atomic_ = false;
+    Names written_;
+    bool is_atomic_ = false, has_barrier_ = false;
 };
 
 } // namespace
 
-LoopNest print_loop_nest(const For *loop, Arguments &arguments) {
-    return StatementPrinter(arguments).print(loop);
+LoopNest print_loop_nest(const Stmt &loops, Arguments &arguments) {
+    return StatementPrinter(arguments).print(loops);
 }
 
 } // namespace sylvite::backend
