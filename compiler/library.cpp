@@ -2,6 +2,7 @@
 
 #include "backend/host/cpu_variant.h"
 #include "backend/host/entry_point.h"
+#include "backend/host/first_indices.h"
 #include "backend/host/standalone.h"
 #include "backend/host/wide_strides.h"
 #include "backend/printing/code.h"
@@ -32,6 +33,7 @@ public:
         generator_ = GeneratorRegistry::create(options.generator, GeneratorContext(target, options.autoscheduler));
         for (const auto &[name, value] : options.parameters) generator_->set_generatorparam_value(name, value);
         pipeline = generator_->build_pipeline();
+        declare_bounded_outputs(pipeline);
 
         for (const AbstractGenerator::ArgInfo &info : generator_->arginfos()) {
             if (info.dir != ArgInfoDirection::Input) continue;
@@ -64,6 +66,7 @@ public:
         for (const Argument &argument : arguments) ranks[argument.name] = argument.dimensions;
         Names wide;
         for (const Parameter &buffer : buffers_) wide.insert(buffer.name());
+        add_first_indices_pass(pipeline, buffers_);
         add_wide_strides_pass(pipeline, wide);
         add_standalone_pass(pipeline, ranks);
         const std::filesystem::path object = options_.directory / (function + ".o");

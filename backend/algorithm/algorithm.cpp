@@ -34,6 +34,28 @@ std::string loop_name(const std::string &qualified) {
     return qualified.substr(qualified.rfind('.') + 1);
 }
 
+Expr first_index(const Parameter &buffer, int dimension) {
+    struct Resolver : IRMutator {
+        Names open; // A declaration may use its own value, as one that only rounds it does.
+
+        Expr resolve(const Parameter &buffer, int dimension) {
+            const Expr declared = buffer.min_constraint(dimension);
+            const auto [entry, is_new] = open.insert(concat(buffer.name(), ".", dimension));
+            if (!is_new) return 0;
+            const Expr first = declared.defined() ? simplify(mutate(declared)) : 0;
+            open.erase(entry);
+            return first;
+        }
+
+        using IRMutator::visit;
+        Expr visit(const Variable *var) override {
+            const std::optional<BufferField> field = parse_buffer_field(var->name);
+            return var->param.defined() && field && field->field == "min" ? resolve(var->param, field->dimension) : var;
+        }
+    };
+    return Resolver().resolve(buffer, dimension);
+}
+
 Expr call_at_own_args(const Function &f, int value_index) {
     std::vector<Expr> args;
     args.reserve(f.args().size());
@@ -93,7 +115,9 @@ Expr Algorithm::replace(const Expr &e, const ExprMap<Expr> &replacements) {
 Expr Algorithm::bind(const Expr &e, const Bindings &variables) {
     return rewrite(e, [&](const Expr &node) {
         const auto *var = node.as<Variable>();
-        return var != nullptr && variables.contains(var->name) ? variables.at(var->name) : Expr();
+        // A scalar input may have the name of a Var.
+        const bool is_bound = var != nullptr && !var->param.defined() && variables.contains(var->name);
+        return is_bound ? variables.at(var->name) : Expr();
     });
 }
 
@@ -112,7 +136,8 @@ Expr Algorithm::expand(const Expr &e) {
     return rewrite(mark_builtins(e), [&](const Expr &node) -> Expr {
         if (const auto *var = node.as<Variable>()) {
             const std::optional<BufferField> field = parse_buffer_field(var->name);
-            return zero_based_ && var->param.defined() && field && field->field == "min" ? Expr(0) : Expr();
+            const bool is_first = zero_based_ && var->param.defined() && field && field->field == "min";
+            return is_first ? first_index(var->param, field->dimension) : Expr();
         }
         const auto *call = node.as<Call>();
         if (call == nullptr || call->call_type != Call::Halide) return {};
@@ -162,7 +187,7 @@ std::optional<std::string> Algorithm::name_of(const Expr &e) const {
 }
 
 Expr Algorithm::min_of(const Function &f, int dimension) const {
-    if (zero_based_ && is_output(f)) return 0;
+    if (zero_based_ && is_output(f)) return first_index(f.output_buffers()[0], dimension);
     for (const Bound &bound : f.schedule().bounds())
         if (bound.var == f.args()[dimension] && bound.min.defined() && is_const(bound.min)) return bound.min;
     return buffer_field(buffer_name(f, 0), "min", dimension);

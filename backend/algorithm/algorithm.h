@@ -8,7 +8,7 @@ using Bindings = std::map<std::string, Expr>;
 
 class Algorithm {
 public:
-    /// With `zero_based`, every input and output of the pipeline is known to start at 0.
+    /// With `zero_based`, every input and output of the pipeline is known to start at its `first_index()`.
     Algorithm(const Pipeline &pipeline, bool zero_based);
 
     /// Producers come before their consumers.
@@ -50,6 +50,9 @@ private:
     bool zero_based_;
     ExprMap<std::string> names_;
 };
+
+/// The coordinate that a library gives a tensor's first element: what the generator declares, or else 0.
+Expr first_index(const Parameter &buffer, int dimension);
 
 /// `f` at its own pure variables.
 Expr call_at_own_args(const Function &f, int value_index = 0);

@@ -1,5 +1,6 @@
 #include "backend/host/cpu_variant.h"
 
+#include "backend/algorithm/inlining.h"
 #include "backend/algorithm/reductions.h"
 #include "backend/host/cpu_loops.h"
 #include "backend/host/cpu_products.h"
@@ -95,6 +96,8 @@ void schedule_reduction(Algorithm &algorithm, const Function &function) {
 void schedule_for_cpu(Pipeline &pipeline, const Directives &directives, const Expr &unit_strides) {
     Algorithm algorithm(pipeline, true);
     std::ranges::for_each(algorithm.funcs(), limit_erf_arguments);
+    const bool is_hand_scheduled = std::ranges::any_of(algorithm.funcs(), has_loop_schedule);
+    if (!is_hand_scheduled) limit_inlining(algorithm);
     Names sums;
     for (const TensorCoreDirective &directive : directives.tensor_cores) {
         sums.insert(directive.func.name());
@@ -102,7 +105,6 @@ void schedule_for_cpu(Pipeline &pipeline, const Directives &directives, const Ex
     }
     for (const RowDirective &directive : directives.row_kernels)
         for (const Function &output : directive.outputs) Func(output).compute_root();
-    const bool is_hand_scheduled = std::ranges::any_of(algorithm.funcs(), has_loop_schedule);
     for (Function f : algorithm.funcs()) {
         std::ranges::for_each(stages_of(f), demote_gpu_loops);
         if (f.schedule().memory_type() != MemoryType::Heap) f.schedule().memory_type() = MemoryType::Auto;

@@ -30,6 +30,11 @@ Expr user_context() {
     return Call::make(type_of<void *>(), Call::get_user_context, {}, Call::PureIntrinsic);
 }
 
+Expr rejection(const std::vector<Expr> &parts) {
+    const Expr message = Call::make(type_of<const char *>(), Call::stringify, parts, Call::PureIntrinsic);
+    return Call::make(Int(32), "sylvite_reject_arguments", {user_context(), message}, Call::Extern);
+}
+
 class Standalone : public IRMutator {
 public:
     explicit Standalone(std::map<std::string, int> ranks) : ranks_(std::move(ranks)) {}
@@ -114,8 +119,12 @@ private:
             }
         }
         parts.emplace_back(rest);
-        const Expr message = Call::make(type_of<const char *>(), Call::stringify, parts, Call::PureIntrinsic);
-        return Call::make(Int(32), "sylvite_reject_arguments", {user_context(), message}, Call::Extern);
+        const Expr plain = rejection(parts);
+        if (kind != "access_out_of_bounds" || !args[0].as<StringImm>()->value.starts_with("Input")) return plain;
+        parts.emplace_back("; to read before its first element, the generator must give it a boundary condition, or "
+                           "declare its first index or the output's with set_min()");
+        const Expr is_read_before = mutate(args[2]) < mutate(args[4]);
+        return Call::make(Int(32), Call::if_then_else, {is_read_before, rejection(parts), plain}, Call::PureIntrinsic);
     }
 
     std::map<std::string, int> ranks_;

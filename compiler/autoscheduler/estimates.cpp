@@ -27,7 +27,15 @@ Expr estimated(const Expr &e) {
     return simplify(Estimator().mutate(e));
 }
 
-Box output_box(const Function &f) {
+/// Only constants are kept, so that the Exprs can't grow along a chain of Funcs.
+Interval if_constant(const Interval &bounds) {
+    if (!bounds.is_bounded()) return Interval::everything();
+    const Interval simplified(simplify(bounds.min), simplify(bounds.max));
+    return is_const(simplified.min) && is_const(simplified.max) ? simplified : Interval::everything();
+}
+
+/// What the generator itself says of a Func's region.
+Box stated_box(const Function &f) {
     Box box(f.dimensions());
     for (const auto *given : {&f.schedule().estimates(), &f.schedule().bounds()}) {
         for (const Bound &bound : *given) {
@@ -44,17 +52,29 @@ Box output_box(const Function &f) {
 
 Estimates::Estimates(const Algorithm &algorithm) {
     for (const Function &f : algorithm.funcs())
-        if (algorithm.is_output(f)) boxes_[f.name()] = output_box(f);
+        if (algorithm.is_output(f)) boxes_[f.name()] = stated_box(f);
+    for (const Function &f : algorithm.funcs()) bound_values(f);
     for (const Function &f : std::views::reverse(algorithm.funcs()))
         if (boxes_.contains(f.name())) pass_to_producers(f);
 }
 
+/// One Func's value may be a coordinate of another, as a brightness is of a bilateral grid.
+void Estimates::bound_values(const Function &f) {
+    if (!f.is_pure()) return;
+    Scope<Interval> anywhere;
+    for (const std::string &arg : f.args()) anywhere.push(arg, Interval::everything());
+    for (int i = 0; i < f.outputs(); i++) {
+        const Interval bounds = if_constant(bounds_of_expr_in_scope(Estimator().mutate(f.values()[i]), anywhere, values_));
+        if (bounds.is_bounded()) values_[{f.name(), i}] = bounds;
+    }
+}
+
 void Estimates::pass_to_producers(const Function &f) {
     Box &own = boxes_.at(f.name());
-    for (Interval &bounds : own.bounds) {
-        // Only constants are kept, so that the Exprs can't grow along a chain of Funcs.
-        bounds = {simplify(bounds.min), simplify(bounds.max)};
-        if (!is_const(bounds.min) || !is_const(bounds.max)) bounds = Interval::everything();
+    const Box stated = stated_box(f);
+    for (int d = 0; d < f.dimensions(); d++) {
+        own[d] = if_constant(own[d]);
+        if (!own[d].is_bounded()) own[d] = if_constant(stated[d]);
     }
     for (const Definition &stage : stages_of(f)) {
         Scope<Interval> scope;
@@ -63,7 +83,7 @@ void Estimates::pass_to_producers(const Function &f) {
             scope.push(var.var, {estimated(var.min), estimated(var.min + var.extent - 1)});
         for (const auto *exprs : {&stage.values(), &stage.args()})
             for (const Expr &e : *exprs)
-                for (const auto &[name, box] : boxes_required(Estimator().mutate(e), scope))
+                for (const auto &[name, box] : boxes_required(Estimator().mutate(e), scope, values_))
                     if (name != f.name()) merge_boxes(boxes_[name], box);
     }
 }

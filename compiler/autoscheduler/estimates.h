@@ -14,9 +14,11 @@ public:
     [[nodiscard]] std::optional<int64_t> value_of(const Expr &e) const;
 
 private:
+    void bound_values(const Function &f);
     void pass_to_producers(const Function &f);
 
     std::map<std::string, Box> boxes_;
+    FuncValueBounds values_;
 };
 
 } // namespace sylvite::backend

@@ -1,12 +1,14 @@
 #include "compiler/autoscheduler/partition.h"
 
+#include "backend/algorithm/buffers.h"
+#include "backend/algorithm/inlining.h"
 #include "compiler/autoscheduler/fuse_contractions.h"
 #include "compiler/autoscheduler/fuse_rows.h"
 
 namespace sylvite::backend {
 namespace {
 
-constexpr size_t most_taps = 2;
+constexpr size_t most_taps = 2, most_gathers = 3;
 
 /// The Funcs that some definition of `f` reads at many coordinates.
 std::vector<Function> stencil_inputs(const Function &f) {
@@ -39,6 +41,22 @@ void set_stencils_aside(Algorithm &algorithm, Reasons &reasons) {
     }
 }
 
+/// A resampler has few taps in each of its Funcs. Inlined, they are more than a row kernel has registers for.
+void set_resamplers_aside(Algorithm &algorithm, Reasons &reasons) {
+    for (const Function &f : algorithm.funcs()) {
+        if (!algorithm.is_stored(f) || f.has_update_definition() || f.dimensions() == 0 ||
+            reasons.contains(f.name()) || !algorithm.reductions_within(f).empty())
+            continue;
+        const Names variables(f.args().begin(), f.args().end());
+        std::map<std::string, size_t> gathers;
+        for (const Expr &access : find_outermost(algorithm.expand(f.values()[0]), as_access)) {
+            const std::string &source = access.as<Call>()->name;
+            if (uses(access, {f.args()[0]}) && !as_linear_access(access, variables) && ++gathers[source] > most_gathers)
+                reasons.emplace(f.name(), concat("it resamples `", plain_name(source), "`"));
+        }
+    }
+}
+
 } // namespace
 
 Partition partition(Algorithm &algorithm, const Estimates &estimates) {
@@ -51,6 +69,8 @@ Partition partition(Algorithm &algorithm, const Estimates &estimates) {
                 "`if (!using_autoscheduler())`");
     }
     set_stencils_aside(algorithm, reasons);
+    limit_inlining(algorithm);
+    set_resamplers_aside(algorithm, reasons);
 
     Partition result;
     result.contractions = fuse_contractions(algorithm, reasons);

@@ -3,6 +3,9 @@
 #include "backend/routes/directives.h"
 #include "backend/support/system.h"
 
+#include <numeric>
+#include <ranges>
+
 namespace sylvite::backend {
 namespace {
 
@@ -43,6 +46,30 @@ std::vector<Function> funcs_and_wrappers(const Pipeline &pipeline) {
 void guard_tails(const Function &f) {
     for (Definition stage : stages_of(f))
         for (Split &split : stage.schedule().splits()) split.tail = TailStrategy::GuardWithIf;
+}
+
+/// Mullapudi2016 may ask for more threads than a block can have. Such a tile shrinks, but stays a warp wide.
+void fit_threads(const Function &f) {
+    constexpr int64_t most_threads = 1024, usual_threads = 256, warp = 32;
+    for (Definition stage : stages_of(f)) {
+        std::vector<Split> &splits = stage.schedule().splits();
+        std::vector<Expr *> sides; // Innermost first.
+        for (const Dim &loop : stage.schedule().dims()) {
+            const auto split = std::ranges::find(splits, loop.var, &Split::inner);
+            if (loop.for_type == ForType::GPUThread && split != splits.end() && is_positive_const(split->factor))
+                sides.push_back(&split->factor);
+        }
+        const auto length = [](const Expr *side) { return as_const_int(*side).value_or(1); };
+        const auto threads = [&] {
+            return std::transform_reduce(sides.begin(), sides.end(), int64_t{1}, std::multiplies(), length);
+        };
+        if (threads() <= most_threads) continue;
+        while (threads() > usual_threads) {
+            Expr *side = length(sides[0]) >= 2 * warp ? sides[0]
+                                                      : *std::ranges::max_element(sides | std::views::drop(1), {}, length);
+            *side = static_cast<int>((length(side) + 1) / 2);
+        }
+    }
 }
 
 /// Makes the leftovers a pipeline of their own for a while: what Sylvite's kernels compute is read from inputs.
@@ -135,6 +162,7 @@ private:
         for (Func &output : outputs_) output.compute_root();
         std::vector<Function> scheduled = funcs_and_wrappers(excerpt);
         std::ranges::for_each(scheduled, guard_tails);
+        std::ranges::for_each(scheduled, fit_threads);
         for (const Function &f : members_) put_back_if_serial(f);
         return scheduled;
     }
