@@ -14,7 +14,7 @@ include(pipelines.cmake)
 list(JOIN known_pipelines "\n" names)
 file(CONFIGURE OUTPUT pipelines.txt CONTENT "@names@\n" @ONLY) # For scripts/build.sh.
 
-list(TRANSFORM libraries APPEND .cpp OUTPUT_VARIABLE sources)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(sylvite_generators ${sources})
 target_link_libraries(sylvite_generators PRIVATE Sylvite::Generator)
 sylvite_use_halide_header(sylvite_generators)

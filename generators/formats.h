@@ -23,6 +23,12 @@ inline Halide::Expr narrow(const Halide::Expr &value, const Halide::Type &stored
                   reinterpret(stored, cast<bfloat16_t>(value)));
 }
 
+/// The scale that takes `amax` to the largest value of the FP8 `format`. The floor keeps the scale of a block of zeros,
+/// and its inverse, finite.
+inline Halide::Expr fp8_scale(const Halide::Expr &amax, const Halide::Expr &format) {
+    return Halide::max(amax, 1e-30F) / Halide::select(format == SYLVITE_E5M2, 57344.0F, 448.0F);
+}
+
 /// The cases worth a kernel of their own: each 16-bit format, while `usual` holds. FP32 leaves time for any selects.
 inline std::vector<Halide::Expr> usual_cases(const Halide::Type &stored, const Halide::Expr &format,
                                              const Halide::Expr &usual = {}) {

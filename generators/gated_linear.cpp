@@ -10,6 +10,7 @@ class GatedLinear : public Generator<GatedLinear> {
 public:
     GeneratorParam<Variants> variants{"variants", Variants::All, variant_sets};
     GeneratorParam<Scaling> scaling{"scaling", Scaling::rows, scalings};
+    GeneratorParam<bool> quantizes{"quantizes", false}; // To FP8, with a scale for each 1x128 block.
 
     Input<Buffer<void, 2>> x{"x"}, gate{"gate"}, up{"up"};
     Input<Buffer<void, 1>> gate_bias{"gate_bias"}, up_bias{"up_bias"};
@@ -18,6 +19,10 @@ public:
     Input<int> scale_x_rows{"scale_x_rows"}, scale_weight_rows{"scale_weight_rows"};
     Input<bool> has_bias{"has_bias"}, fast_accum{"fast_accum"};
     Output<Buffer<void, 2>> out{"out"};
+
+    void configure() {
+        if (quantizes) out_scales = add_output<Buffer<float, 2>>("scales");
+    }
 
     void generate() {
         const RDom k(0, x.dim(0).extent(), "k");
@@ -30,11 +35,18 @@ public:
             return product(n, m) + select(has_bias, widen(bias(n), out_type), 0.0F);
         };
         opening(n, m) = activate(activation, project(gate_product, gate, scale_gate, gate_bias));
-        out(n, m) = narrow(opening(n, m) * project(up_product, up, scale_up, up_bias), out.type(), out_type);
+        value(n, m) = opening(n, m) * project(up_product, up, scale_up, up_bias);
+        if (quantizes) {
+            const RDom run(0, 128, "run");
+            const Expr last = gate.dim(1).extent() - 1;
+            (*out_scales)(n, m) = fp8_scale(maximum(abs(value(min(n * 128 + run, last), m))), out_type);
+        }
+        out(n, m) = narrow(quantizes ? value(n, m) / (*out_scales)(n / 128, m) : value(n, m), out.type(), out_type);
     }
 
     void schedule() {
         const Schedule schedule(get_pipeline());
+        if (quantizes) return;
         std::vector<Expr> cases;
         if (variants == Variants::All) cases = {activation == SYLVITE_SILU};
         if (!is_scaled()) {
@@ -51,7 +63,8 @@ private:
     [[nodiscard]] bool is_scaled() const { return gate.type().bits() == 8; }
 
     Var n{"n"}, m{"m"};
-    Func gate_product{"gate_product"}, up_product{"up_product"}, opening{"opening"};
+    Func gate_product{"gate_product"}, up_product{"up_product"}, opening{"opening"}, value{"value"};
+    Output<Buffer<float, 2>> *out_scales = nullptr;
 };
 
 } // namespace sylvite::generators

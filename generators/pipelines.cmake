@@ -1,8 +1,8 @@
 # The one list of shipped pipelines. It drives the build, the dispatch tables, the tests and the tools.
 #     ship(<library> <pipeline> <generator> [<parameter>=<value>...])
 
-# Each library has a file of its name here, and one in runtime/ops/.
-set(libraries matmul linear gated_linear scaled_mm reduce softmax norm quantize)
+# Each library has a file of its name in runtime/ops/.
+set(libraries matmul linear gated_linear scaled_mm reduce softmax norm quantize gated_linear_quantize four_bit)
 
 set(bf16 bfloat16)
 set(f16 float16)
@@ -61,6 +61,22 @@ foreach(scaling rows blocks groups)
     endif()
 endforeach()
 
+set(quantizing quantizes=true gate_bias.type=bfloat16 up_bias.type=bfloat16 out.type=uint8)
+ship(gated_linear_quantize gated_linear_quantize_bf16 gated_linear ${quantizing}
+     x.type=bfloat16 gate.type=bfloat16 up.type=bfloat16)
+ship(gated_linear_quantize gated_linear_quantize_fp8 gated_linear ${quantizing} scaling=blocks
+     x.type=uint8 gate.type=uint8 up.type=uint8)
+
+macro(ship_4bit_layers name x scales)
+    ship(four_bit linear_4bit_${name} linear_4bit x.type=${x} scales.type=${scales} bias.type=${x} residual.type=${x}
+         out.type=${x})
+    ship(four_bit gated_linear_4bit_${name} gated_linear_4bit x.type=${x} gate_scales.type=${scales}
+         up_scales.type=${scales} gate_bias.type=${x} up_bias.type=${x} out.type=${x})
+endmacro()
+ship_4bit_layers(int4_bf16 bfloat16 bfloat16)
+ship_4bit_layers(int4_f16 float16 float16)
+ship_4bit_layers(mxfp4_bf16 bfloat16 uint8)
+
 set(dims_tensor 1)
 set(dims_row 1)
 set(dims_1x128 2)
@@ -91,4 +107,8 @@ foreach(bits 16 32 8)
         ship(quantize rms_norm_quantize_${by}_${bits} quantize ${x} ${weight} granularity=${by} scales.dim=${dims_${by}} normalises=true)
     endforeach()
     ship(quantize dequantize_${bits} dequantize ${out})
+
+    ship(four_bit quantize_4bit_int4_${bits} quantize_4bit ${x} scales.type=uint16)
+    ship(four_bit quantize_4bit_zeros_${bits} quantize_4bit ${x} scales.type=uint16 has_zeros=true)
+    ship(four_bit quantize_4bit_mxfp4_${bits} quantize_4bit ${x} scales.type=uint8)
 endforeach()

@@ -76,10 +76,8 @@ public:
     }
 
 private:
-    /// The floor keeps the scale of a block of zeros, and its inverse, finite.
     Expr scale_for(const Expr &amax) {
-        const Expr scale =
-            max(normalises ? amax * factor : amax, 1e-30F) / select(values_type == SYLVITE_E5M2, 57344.0F, 448.0F);
+        const Expr scale = fp8_scale(normalises ? amax * factor : amax, values_type);
         return granularity == By::run ? scale : strict_float(scale); // Runs are too many for exact division.
     }
 

@@ -1,6 +1,8 @@
 /* The whole C API of the shipped kernels. */
 #pragma once
+#include <sylvite/four_bit.h>
 #include <sylvite/gated_linear.h>
+#include <sylvite/gated_linear_quantize.h>
 #include <sylvite/linear.h>
 #include <sylvite/matmul.h>
 #include <sylvite/norm.h>

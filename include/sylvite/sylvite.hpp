@@ -31,21 +31,69 @@ struct GatedLinearExtras {
     bool fast_accum = false;
 };
 
+namespace detail {
+inline sylvite_gated_linear_args gated_args(const Tensor &x, const Tensor &gate, const Tensor &up,
+                                            sylvite_activation activation, const Tensor &out,
+                                            const GatedLinearExtras &extras) {
+    return {sizeof(sylvite_gated_linear_args),
+            &x,
+            &gate,
+            &up,
+            &out,
+            activation,
+            extras.fast_accum,
+            pointer_to(extras.gate_bias),
+            pointer_to(extras.up_bias),
+            pointer_to(extras.scale_x),
+            pointer_to(extras.scale_gate),
+            pointer_to(extras.scale_up)};
+}
+} // namespace detail
+
 inline void gated_linear(const Tensor &x, const Tensor &gate, const Tensor &up, sylvite_activation activation,
                          const Tensor &out, const GatedLinearExtras &extras = {}, const Options &options = {}) {
-    const sylvite_gated_linear_args args = {sizeof(args),
-                                            &x,
-                                            &gate,
-                                            &up,
-                                            &out,
-                                            activation,
-                                            extras.fast_accum,
-                                            detail::pointer_to(extras.gate_bias),
-                                            detail::pointer_to(extras.up_bias),
-                                            detail::pointer_to(extras.scale_x),
-                                            detail::pointer_to(extras.scale_gate),
-                                            detail::pointer_to(extras.scale_up)};
+    const sylvite_gated_linear_args args = detail::gated_args(x, gate, up, activation, out, extras);
     check(sylvite_gated_linear(&args, &options));
+}
+
+inline void gated_linear_quantize(const Tensor &x, const Tensor &gate, const Tensor &up, sylvite_activation activation,
+                                  const Tensor &values, const Tensor &scales, const GatedLinearExtras &extras = {},
+                                  const Options &options = {}) {
+    const sylvite_gated_linear_args args = detail::gated_args(x, gate, up, activation, values, extras);
+    check(sylvite_gated_linear_quantize(&args, &scales, &options));
+}
+
+struct FourBitWeight {
+    Tensor codes, scales;
+    OptionalTensor zeros;
+    int64_t group_size;
+};
+
+namespace detail {
+inline sylvite_4bit_weight c_weight(const FourBitWeight &weight) {
+    return {sizeof(sylvite_4bit_weight), &weight.codes, &weight.scales, pointer_to(weight.zeros), weight.group_size};
+}
+} // namespace detail
+
+inline void linear_4bit(const Tensor &x, const FourBitWeight &weight, const OptionalTensor &bias,
+                        sylvite_activation activation, const OptionalTensor &residual, const Tensor &out,
+                        const Options &options = {}) {
+    const sylvite_4bit_weight c_weight = detail::c_weight(weight);
+    check(sylvite_linear_4bit(&x, &c_weight, detail::pointer_to(bias), activation, detail::pointer_to(residual), &out,
+                              &options));
+}
+
+inline void gated_linear_4bit(const Tensor &x, const FourBitWeight &gate, const FourBitWeight &up,
+                              const OptionalTensor &gate_bias, const OptionalTensor &up_bias,
+                              sylvite_activation activation, const Tensor &out, const Options &options = {}) {
+    const sylvite_4bit_weight c_gate = detail::c_weight(gate), c_up = detail::c_weight(up);
+    check(sylvite_gated_linear_4bit(&x, &c_gate, &c_up, detail::pointer_to(gate_bias), detail::pointer_to(up_bias),
+                                    activation, &out, &options));
+}
+
+inline void quantize_4bit(const Tensor &x, const FourBitWeight &out, const Options &options = {}) {
+    const sylvite_4bit_weight c_out = detail::c_weight(out);
+    check(sylvite_quantize_4bit(&x, &c_out, &options));
 }
 
 struct ScaledMmExtras {

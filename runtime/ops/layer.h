@@ -18,12 +18,34 @@ inline void check_layer(const Tensor &x, const char *weight_name, const Tensor &
     require_shape("out", out, shape_of(result), ": x's shape, with one column for each row of weight");
 }
 
-inline Tensor checked_bias(const char *name, const sylvite_tensor *given, const Tensor &out) {
-    const Tensor bias =
-        given != nullptr ? checked_tensor(name, given) : absent(out.type, out.memory, {from_end(out, 1)});
-    require_type(name, bias, {out.type}, ", as out's is");
+inline Tensor checked_bias(const char *name, const sylvite_tensor *given, const Tensor &out, sylvite_type type) {
+    const Tensor bias = given != nullptr ? checked_tensor(name, given) : absent(type, out.memory, {from_end(out, 1)});
+    require_type(name, bias, {type}, type == out.type ? ", as out's is" : "");
     require_shape(name, bias, {from_end(out, 1)}, ", one for each row of weight");
     return bias;
+}
+
+inline Tensor checked_bias(const char *name, const sylvite_tensor *given, const Tensor &out) {
+    return checked_bias(name, given, out, out.type);
+}
+
+/// As rows.
+inline Tensor checked_residual(const sylvite_tensor *given, const Tensor &out) {
+    if (given == nullptr) return absent(out.type, out.memory, {as_rows("out", out).shape[0], from_end(out, 1)});
+    const Tensor residual = checked_tensor("residual", given);
+    require_type("residual", residual, {out.type}, ", as out's is");
+    require_shape("residual", residual, shape_of(out), ", as out's is");
+    return as_rows("residual", residual);
+}
+
+/// An optional argument of the gate, and the same one of the up projection.
+inline void require_together(const char *gate_name, const sylvite_tensor *of_gate, const char *up_name,
+                             const sylvite_tensor *of_up) {
+    require((of_gate == nullptr) == (of_up == nullptr), of_gate == nullptr ? gate_name : up_name,
+            " is NULL, but is required, since ", of_gate == nullptr ? up_name : gate_name, " is given");
+    if (of_gate == nullptr) return;
+    const Tensor first = checked_tensor(gate_name, of_gate);
+    require_shape(up_name, checked_tensor(up_name, of_up), shape_of(first), ", as the gate's is");
 }
 
 } // namespace sylvite::runtime

@@ -19,19 +19,10 @@ extern "C" sylvite_status sylvite_linear(const sylvite_tensor *given_x, const sy
         require_type("weight", weight, {x.type}, ", as x's is");
         require_type("out", out, {x.type, SYLVITE_F32});
         check_layer(x, "weight", weight, activation, out);
-        const int64_t m = x_rows.shape[0], n = weight.shape[0];
 
         const bool has_bias = given_bias != nullptr, has_residual = given_residual != nullptr;
-        const Tensor bias = checked_bias("bias", given_bias, out);
-        Tensor residual = absent(out.type, x.memory, {m, n});
-        if (has_residual) {
-            residual = checked_tensor("residual", given_residual);
-            require_type("residual", residual, {out.type}, ", as out's is");
-            require_shape("residual", residual, shape_of(out), ", as out's is");
-            residual = as_rows("residual", residual);
-        }
-
-        const Tensor out_rows = as_rows("out", out);
+        const Tensor bias = checked_bias("bias", given_bias, out), residual = checked_residual(given_residual, out),
+                     out_rows = as_rows("out", out);
         constexpr int residual_index = 3;
         const std::array<const void *, 8> arguments = {&x_rows,   &weight,       &bias,       &residual,
                                                        &has_bias, &has_residual, &activation, &out_rows};

@@ -31,6 +31,11 @@ SIGNATURES = [
     "layer_norm(x, weight=None, bias=None, eps=1e-05, *, normalized_shape=None)",
     "rms_norm(x, weight=None, eps=1e-06, *, normalized_shape=None)",
     "rms_norm_quantize(x, weight, eps, granularity, dtype=torch.float8_e4m3fn, *, normalized_shape=None)",
+    "gated_linear_4bit(x, codes, scales, zeros=None, *, group_size=None, activation='silu')",
+    "gated_linear_quantize(x, weight, activation='silu', dtype=torch.float8_e4m3fn, *, scale_x=None, "
+    "scale_weight=None)",
+    "linear_4bit(x, codes, scales, zeros=None, *, group_size=None, bias=None, activation=None, residual=None)",
+    "quantize_4bit(x, format='int4', *, group_size=None, zero_points=False)",
 ]
 
 

@@ -79,6 +79,27 @@ TEST_CASE("a vector of scales is never taken for blocks") {
     CHECK(out.mismatch(expected).empty());
 }
 
+TEST_CASE("a gated layer with an FP8 output refuses what it has no kernel for, and writes nothing") {
+    const Array codes = constant(SYLVITE_E4M3, {4, 8}, SYLVITE_HOST, 1),
+                ones = constant(SYLVITE_F32, {4}, SYLVITE_HOST, 1);
+    Array values_array(SYLVITE_E4M3, {4, 4}, SYLVITE_HOST), scales_array(SYLVITE_F32, {4, 1}, SYLVITE_HOST),
+        wide(SYLVITE_BF16, {4, 8}, SYLVITE_HOST);
+    const Tensor w = codes.tensor(), values = values_array.tensor(), scales = scales_array.tensor(),
+                 row = ones.tensor();
+    const auto refuses = [&](const char *message, const Tensor &x, const Tensor &out, const Tensor &out_scales,
+                             const GatedLinearExtras &extras = {}) {
+        CHECK_THROWS_WITH(gated_linear_quantize(x, w, w, SYLVITE_SILU, out, out_scales, extras),
+                          ContainsSubstring(message));
+        CHECK(values_array.mismatch(Values(16, NAN)) + scales_array.mismatch(Values(4, NAN)) == "");
+    };
+    refuses("x.type is bf16, but must be e4m3 or e5m2", wide.tensor(), values, scales);
+    refuses("out.type is bf16, but must be e4m3 or e5m2", w, wide.tensor(), scales);
+    refuses("scales.shape is [1, 4], but must be [4, 1]", w, values, scales.transposed());
+    refuses("gate_bias.type is f32, but must be bf16", w, values, scales, {row, row, {}, {}, {}});
+    refuses("scale_gate.shape is [4], but for an FP8 output", w, values, scales, {{}, {}, {}, row, row});
+    refuses("overlaps scale_x", w, values, scales, {{}, {}, scales, {}, {}});
+}
+
 TEST_CASE("overlap is found exactly") {
     std::mt19937 random(1);
     const auto draw = [&](std::multiset<int64_t> &bytes) {

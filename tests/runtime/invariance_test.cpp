@@ -13,6 +13,7 @@ public:
     Array &make(sylvite_type type, const std::vector<int64_t> &shape) {
         Array &array = *arrays_.emplace_back(std::make_unique<Array>(type, shape, memory_, Layout{.align = 1}));
         if (type == SYLVITE_I64) return array.fill(Values(array.size(), 3));
+        if (type == SYLVITE_U8) return array.fill([&](int64_t) { return random_.between(0, 255); });
         return array.fill(draw_lines(Data::ordinary, type, 1, array.size(), INFINITY, random_));
     }
 
@@ -89,6 +90,39 @@ TEST_ON_BOTH(invariant_products, "in the invariant mode, a product's rows have t
         }
         // The check can fail: the usual mode splits k when rows are few.
         if (!is_host && type == SYLVITE_F32) CHECK(counts_that_differ(out, false, calls[0]) > 0);
+    }
+}
+
+TEST_ON_BOTH(invariant_narrow_layers, "and so do those with 4-bit weights, or with an FP8 output") {
+    const bool is_host = memory == SYLVITE_HOST;
+    const int64_t m = is_host ? 33 : 1024, n = is_host ? 136 : 1536, k = is_host ? 384 : 2048;
+    Inputs in(memory);
+    const Array &x = in.make(SYLVITE_BF16, {m, k});
+    const Array zeros = integers(SYLVITE_U8, {n, k / 128}, memory, 0, 15),
+                exponents = integers(SYLVITE_U8, {n, k / 32}, memory, 115, 127);
+    const Tensor codes = in.make(SYLVITE_U8, {n, k / 2}).tensor();
+    const FourBitWeight int4{codes, in.make(SYLVITE_BF16, {n, k / 128}).tensor(), zeros.tensor(), 128},
+        mxfp4{codes, exponents.tensor(), {}, 32};
+    Array &out = in.make(SYLVITE_BF16, {m, n});
+    for (const FourBitWeight &w : {int4, mxfp4}) {
+        CAPTURE(w.group_size);
+        CHECK(counts_that_differ(out, true, [&](auto rows, const Options &o) {
+                  linear_4bit(rows(x), w, {}, SYLVITE_IDENTITY, {}, rows(out), o);
+              }) == 0);
+        CHECK(counts_that_differ(out, true, [&](auto rows, const Options &o) {
+                  gated_linear_4bit(rows(x), w, w, {}, {}, SYLVITE_SILU, rows(out), o);
+              }) == 0);
+    }
+
+    Array &values = in.make(SYLVITE_E4M3, {m, n}), &scales = in.make(SYLVITE_F32, {m, (n + 127) / 128});
+    for (const sylvite_type type : {SYLVITE_BF16, SYLVITE_E4M3}) {
+        const Array &a = in.make(type, {m, k});
+        const Tensor gate = in.make(type, {n, k}).tensor(), up = in.make(type, {n, k}).tensor();
+        const CallOnRows call = [&](auto rows, const Options &o) {
+            gated_linear_quantize(rows(a), gate, up, SYLVITE_SILU, rows(values), rows(scales), {}, o);
+        };
+        CAPTURE(type);
+        CHECK(counts_that_differ(values, true, call) + counts_that_differ(scales, true, call) == 0);
     }
 }
 

@@ -76,6 +76,10 @@ TEST_CASE("released structs keep their members' places") {
         using Struct = sylvite_fp8_support;
         CHECK(Offsets{AT(supported), AT(native_matmul), AT(native_conversions)} == Offsets{8, 9, 10});
     }
+    {
+        using Struct = sylvite_4bit_weight;
+        CHECK(Offsets{AT(codes), AT(scales), AT(zeros), AT(group_size)} == Offsets{8, 16, 24, 32});
+    }
 }
 
 } // namespace

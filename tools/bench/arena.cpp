@@ -21,10 +21,18 @@ const Arena::Sequence &Arena::sequence_of(sylvite_type type, Fill fill) {
     if (!sequence.values.empty()) return sequence;
     std::normal_distribution<double> normal;
     std::uniform_real_distribution<double> scale(0.5, 1.5);
+    const auto draw = [&]() -> double {
+        switch (fill) {
+        case Fill::scales: return scale(random_);
+        case Fill::bytes: return std::uniform_int_distribution(0, 255)(random_);
+        case Fill::exponents: return std::uniform_int_distribution(125, 127)(random_); // In e8m0, 1/4 to 1.
+        default: return normal(random_);
+        }
+    };
     const size_t bytes = sylvite_type_bytes(type);
     sequence.encoded.resize(period * bytes);
     for (int64_t i = 0; i < period; i++) {
-        oracle::encode(type, fill == Fill::normal ? normal(random_) : scale(random_), &sequence.encoded[i * bytes]);
+        oracle::encode(type, draw(), &sequence.encoded[i * bytes]);
         sequence.values.push_back(oracle::decode(type, &sequence.encoded[i * bytes]));
     }
     return sequence;

@@ -9,7 +9,7 @@
 
 namespace sylvite::bench {
 
-enum class Fill { normal, scales, nothing };
+enum class Fill { normal, scales, bytes, exponents, nothing };
 
 class Arena {
 public:

@@ -118,6 +118,7 @@ std::optional<oracle::AnyCall> bare_product(const oracle::AnyCall &call) {
     if (typeid(product) == typeid(fused)) return std::nullopt;
     product = fused;
     if (fused.is_gated()) product.n *= 2;
+    if (oracle::BoundCall(fused).find("scales") != nullptr) product.out_type = SYLVITE_BF16;
     product.bias_type = 0;
     product.activation = SYLVITE_IDENTITY;
     return bare;

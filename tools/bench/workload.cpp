@@ -23,9 +23,10 @@ size_t bytes_spanned(const Tensor &tensor) {
     return span_of(tensor) * sylvite_type_bytes(tensor.type);
 }
 
-Fill fill_for(Role role) {
+Fill fill_for(Role role, sylvite_type type) {
     if (role == Role::output || role == Role::indices) return Fill::nothing;
-    return role == Role::scales ? Fill::scales : Fill::normal;
+    if (role == Role::scales) return type == SYLVITE_U8 ? Fill::exponents : Fill::scales;
+    return role == Role::codes ? Fill::bytes : Fill::normal;
 }
 
 std::vector<int64_t> selected_along(const oracle::Argument &argument, int d, const oracle::Selection &selection) {
@@ -72,7 +73,7 @@ Workload::Workload(const oracle::AnyCall &given, Arena &arena, const oracle::Str
     : call(laid_out_for_peer(given)), stream(stream), arena_(arena) {
     const oracle::PlaceTensor place = [&](Role role, const auto &...description) {
         Tensor tensor = oracle::ImaginaryMemory().place(description...);
-        tensor.data = arena.take(tensor.type, span_of(tensor) + 4, fill_for(role));
+        tensor.data = arena.take(tensor.type, span_of(tensor) + 4, fill_for(role, tensor.type));
         if (role == Role::indices)
             oracle::check_cuda(cudaMemsetAsync(tensor.data, 0, bytes_spanned(tensor), stream.handle));
         return tensor;

@@ -21,7 +21,7 @@ struct Expected {
 };
 using Outputs = std::map<std::string, Expected>;
 
-enum class Role { input, input_read_twice, scales, indices, output };
+enum class Role { input, input_read_twice, scales, codes, indices, output };
 
 struct Argument {
     std::string name;

@@ -30,7 +30,7 @@ OptionalTensor Product::add_scales(Binder &tensors, const std::string &name, cha
 }
 
 Sample Product::shrink_to_sample(const LargeInputs &inputs) {
-    Selection selection = {{'m', sample_indices(m, 24)}, {'n', sample_indices(n, m < 8 ? 256 : 48)}};
+    Selection selection = {{'m', sample_indices(m, 24)}, {'n', sampled_columns()}};
     m = std::ssize(selection['m']);
     n = std::ssize(selection['n']);
     // Each sampled row gets a copy of its block's scales.

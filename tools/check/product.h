@@ -29,6 +29,8 @@ struct Product : Call {
     Sample shrink_to_sample(const LargeInputs &inputs) override;
 
 protected:
+    /// The columns that a benchmark checks.
+    [[nodiscard]] virtual std::vector<int64_t> sampled_columns() const { return sample_indices(n, m < 8 ? 256 : 48); }
     OptionalTensor add_bias(Binder &tensors, const std::string &name) const;
     /// Those of `a` if `rows` is 'm', and of a weight if it is 'n'.
     OptionalTensor add_scales(Binder &tensors, const std::string &name, char rows) const;

@@ -2,9 +2,10 @@
 
 from sylvite.torch import _batching, _derivatives  # noqa: F401 (they register their rules)
 from sylvite.torch._conversion.convert import convert
+from sylvite.torch._four_bit import gated_linear_4bit, linear_4bit, quantize_4bit
 from sylvite.torch._invariance import batch_invariant
 from sylvite.torch._norms import layer_norm, rms_norm
-from sylvite.torch._products import gated_linear, linear, matmul, scaled_mm
+from sylvite.torch._products import gated_linear, gated_linear_quantize, linear, matmul, scaled_mm
 from sylvite.torch._quantize import dequantize, quantize, rms_norm_quantize
 from sylvite.torch._reductions import amax, max, mean, min, sum
 from sylvite.torch._softmax import cross_entropy, log_softmax, softmax
@@ -16,14 +17,18 @@ __all__ = [
     "cross_entropy",
     "dequantize",
     "gated_linear",
+    "gated_linear_4bit",
+    "gated_linear_quantize",
     "layer_norm",
     "linear",
+    "linear_4bit",
     "log_softmax",
     "matmul",
     "max",
     "mean",
     "min",
     "quantize",
+    "quantize_4bit",
     "rms_norm",
     "rms_norm_quantize",
     "scaled_mm",

@@ -10,7 +10,7 @@ from sylvite._library import MAX_RANK, functions, pointers
 from sylvite.torch._checks import checked_dtype, code_of, require_dense, require_rank, require_shape
 from sylvite.torch._launch import launch
 from sylvite.torch._operators import define
-from sylvite.torch._quantize import BLOCK
+from sylvite.torch._quantize import BLOCK, Quantized, new_scales
 from sylvite.torch._tensors import describe, describe_halves, require_storage
 from sylvite.torch._views import even_rows, reshaped
 
@@ -60,6 +60,24 @@ def gated_linear(
     return _gated_linear(x, weight, activation, scale_x, scale_weight, checked_dtype("out_dtype", out_dtype))
 
 
+def gated_linear_quantize(
+    x: Tensor,
+    weight: Tensor,
+    activation: str | None = "silu",
+    dtype: torch.dtype = torch.float8_e4m3fn,
+    *,
+    scale_x: Tensor | None = None,
+    scale_weight: Tensor | None = None,
+) -> Quantized:
+    """quantize(gated_linear(x, weight), "1x128"), in one kernel, which rounds only once.
+
+    The operands are both BF16 or both FP8. The weight's scales are by tensor or by 128x128 block.
+    """
+    require_rank("x", x, 1)
+    require_rank("weight", weight, 2, 2)
+    return _gated_linear_quantize(x, weight, activation, scale_x, scale_weight, checked_dtype("dtype", dtype))
+
+
 def scaled_mm(
     a: Tensor,
     b: Tensor,
@@ -97,7 +115,7 @@ def _compute_matmul(out: Tensor, is_invariant: bool, a: Tensor, b: Tensor) -> No
     launch(functions.sylvite_matmul, out, is_invariant, *tensors)
 
 
-def _new_layer_output(x: Tensor, weight: Tensor, *_rest: object) -> Tensor:
+def new_layer_output(x: Tensor, weight: Tensor, *_rest: object) -> Tensor:
     *leading, _ = x.shape
     return x.new_empty(*leading, weight.shape[0])
 
@@ -111,17 +129,25 @@ def _compute_linear(
     activation: str | None,
     residual: Tensor | None,
 ) -> None:
+    x = even_rows("x", x)
+    inputs = describe("x", x), describe("weight", weight)
+    epilogue, _copies = describe_epilogue(bias, activation, residual, out)
+    launch(functions.sylvite_linear, out, is_invariant, *inputs, *epilogue)
+
+
+def describe_epilogue(
+    bias: Tensor | None, activation: str | None, residual: Tensor | None, out: Tensor
+) -> tuple[tuple[object, ...], object]:
+    """A linear layer's last four arguments, and the tensors that the caller must keep alive until the launch."""
     if bias is not None and (bias.dim() != 1 or bias.numel() == 1):
         bias = _bias_by_column(bias, out)
     if residual is not None:
         if residual.dim() > MAX_RANK:  # The C API will see only its rows.
             require_shape("residual", residual, out.shape, "as the result's is")
         residual = even_rows("residual", residual)
-    x, out = even_rows("x", x), even_rows("out", out)
-    inputs = describe("x", x), describe("weight", weight), describe("bias", bias)
     code = code_of("activation", activation, ACTIVATIONS)
-    tensors = describe("residual", residual), describe("out", out, True)
-    launch(functions.sylvite_linear, out, is_invariant, *inputs, code, *tensors)
+    last = describe("out", even_rows("out", out), True)
+    return (describe("bias", bias), code, describe("residual", residual), last), (bias, residual)
 
 
 def _bias_by_column(bias: Tensor, out: Tensor) -> Tensor:
@@ -132,11 +158,20 @@ def _bias_by_column(bias: Tensor, out: Tensor) -> Tensor:
     return bias
 
 
-def _new_gated_output(x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
+def new_gated_output(x: Tensor, name: str, weight: Tensor, dtype: torch.dtype) -> Tensor:
     (*leading, _), (rows, _) = x.shape, weight.shape
     if rows % 2 != 0:
-        raise ValueError(f"weight.shape is {list(weight.shape)}, but it must have as many up rows as gate rows")
-    return x.new_empty(*leading, rows // 2, dtype=rest[-1])
+        raise ValueError(f"{name}.shape is {list(weight.shape)}, but it must have as many up rows as gate rows")
+    return x.new_empty(*leading, rows // 2, dtype=dtype)
+
+
+def _new_gated_output(x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
+    return new_gated_output(x, "weight", weight, rest[-1])
+
+
+def _new_quantized_output(x: Tensor, weight: Tensor, *rest: Any) -> Quantized:
+    values = new_gated_output(x, "weight", weight, rest[-1])
+    return values, new_scales(values, "1x128")
 
 
 def _check_halves(scales: Tensor, weight: Tensor) -> None:
@@ -158,7 +193,7 @@ def _check_halves(scales: Tensor, weight: Tensor) -> None:
 
 
 def _compute_gated_linear(
-    out: Tensor,
+    results: Tensor | Quantized,
     is_invariant: bool,
     x: Tensor,
     weight: Tensor,
@@ -167,6 +202,7 @@ def _compute_gated_linear(
     scale_weight: Tensor | None,
     _: torch.dtype,
 ) -> None:
+    out, out_scales = results if isinstance(results, tuple) else (results, None)
     if scale_weight is not None:
         _check_halves(scale_weight, weight)
     x, out = even_rows("x", x), even_rows("out", out)
@@ -174,7 +210,10 @@ def _compute_gated_linear(
     scales = describe("scale_x", scale_x), *describe_halves("scale_weight", scale_weight)
     code = code_of("activation", activation, ACTIVATIONS)
     args = _GATED_ARGS.pack(_GATED_ARGS.size, *pointers(tensors), code, *pointers(scales))
-    launch(functions.sylvite_gated_linear, out, is_invariant, args)
+    if out_scales is None:
+        launch(functions.sylvite_gated_linear, out, is_invariant, args)
+    else:
+        launch(functions.sylvite_gated_linear_quantize, out, is_invariant, args, describe("scales", out_scales, True))
 
 
 def _new_scaled_product(a: Tensor, b: Tensor, *rest: Any) -> Tensor:
@@ -212,7 +251,7 @@ _matmul = define("matmul", "Tensor a, Tensor b", _new_product, _compute_matmul)
 _linear = define(
     "linear",
     "Tensor x, Tensor weight, Tensor? bias, str? activation, Tensor? residual",
-    _new_layer_output,
+    new_layer_output,
     _compute_linear,
 )
 _gated_linear = define(
@@ -220,6 +259,13 @@ _gated_linear = define(
     "Tensor x, Tensor weight, str? activation, Tensor? scale_x, Tensor? scale_weight, ScalarType out_dtype",
     _new_gated_output,
     _compute_gated_linear,
+)
+_gated_linear_quantize = define(
+    "gated_linear_quantize",
+    "Tensor x, Tensor weight, str? activation, Tensor? scale_x, Tensor? scale_weight, ScalarType dtype",
+    _new_quantized_output,
+    _compute_gated_linear,
+    results="(Tensor, Tensor)",
 )
 _scaled_mm = define(
     "scaled_mm",

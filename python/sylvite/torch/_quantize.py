@@ -54,17 +54,18 @@ def _new_values(x: Tensor, shape: torch.Size, dtype: torch.dtype) -> Tensor:
     return x.new_empty(*shape, dtype=dtype) if shape else x.new_empty((), dtype=dtype)
 
 
-def _new_quantized(x: Tensor, granularity: str, dtype: torch.dtype, *_: object) -> Quantized:
-    shape = x.shape
-    *leading, columns = shape or (1,)
+def new_scales(x: Tensor, granularity: str) -> Tensor:
+    *leading, columns = x.shape or (1,)
     rows, blocks = math.prod(leading), (columns + BLOCK - 1) // BLOCK
     if granularity == "1x128":
-        scales = x.new_empty_strided((rows, blocks), (1, rows), dtype=torch.float32)
-    elif granularity == "128x128":
-        scales = x.new_empty((rows + BLOCK - 1) // BLOCK, blocks, dtype=torch.float32)
-    else:
-        scales = x.new_empty(rows if granularity == "row" else 1, 1, dtype=torch.float32)
-    return _new_values(x, shape, dtype), scales
+        return x.new_empty_strided((rows, blocks), (1, rows), dtype=torch.float32)
+    if granularity == "128x128":
+        return x.new_empty((rows + BLOCK - 1) // BLOCK, blocks, dtype=torch.float32)
+    return x.new_empty(rows if granularity == "row" else 1, 1, dtype=torch.float32)
+
+
+def _new_quantized(x: Tensor, granularity: str, dtype: torch.dtype, *_: object) -> Quantized:
+    return _new_values(x, x.shape, dtype), new_scales(x, granularity)
 
 
 def _describe_results(out: Quantized, granularity: str) -> tuple[object, ...]:

@@ -1,7 +1,6 @@
 #include "abi/text.h"
-#include "tools/check/folds.h"
 #include "tools/check/operations/norm.h"
-#include "tools/check/scales.h"
+#include "tools/check/quantized.h"
 
 namespace sylvite::oracle {
 namespace {
@@ -20,24 +19,9 @@ struct WithScales : Base {
         return t.add("scales", role, SYLVITE_F32, axes(), {.transposed = scale == Scale::block_1x128, .align = 1});
     }
 
-    [[nodiscard]] Outputs quantized(Expected x) const {
-        constexpr double least_amax = 1e-30;
+    [[nodiscard]] Outputs quantized(const Expected &x) const {
         const std::vector<int64_t> sizes = this->shape(axes());
-        Values scales(sizes[0] * sizes[1], least_amax), slack(scales.size());
-        for_each_scaled(scale, this->rows, this->columns, [&](int64_t i, int64_t index) {
-            scales[index] = greater(scales[index], std::abs(x.values[i]));
-            slack[index] = std::max(slack[index], x.slack[i]);
-        });
-        for (size_t i = 0; i < scales.size(); i++) {
-            slack[i] = (slack[i] + approximation * scales[i]) / largest(this->other);
-            scales[i] /= largest(this->other);
-        }
-        for_each_scaled(scale, this->rows, this->columns, [&](int64_t i, int64_t index) {
-            x.values[i] /= scales[index];
-            const double size = std::abs(x.values[i]);
-            x.slack[i] = (x.slack[i] + size * slack[index]) / scales[index] + size * approximation;
-        });
-        return {{"out", x}, {"scales", {scales, slack}}};
+        return as_scaled_fp8(x, this->rows, this->columns, scale, sizes[0] * sizes[1], this->other);
     }
 };
 
