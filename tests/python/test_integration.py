@@ -31,6 +31,13 @@ def everything(x, weight, bias):
     return st.sum(st.log_softmax(st.gated_linear(y, weight)), 1), losses
 
 
+def narrow_layers(x, weight, bias):
+    y = st.linear_4bit(x, *st.quantize_4bit(weight, "mxfp4"), bias=bias, activation="gelu", residual=x)
+    hidden = st.gated_linear_4bit(y, *st.quantize_4bit(weight, group_size=64, zero_points=True), group_size=64)
+    values, scales = st.gated_linear_quantize(y, weight)
+    return hidden, values.float(), scales
+
+
 @pytest.fixture
 def inputs(whole):
     torch._dynamo.reset()
@@ -41,10 +48,11 @@ def assert_same(got, wanted):
     torch.testing.assert_close(got, wanted, rtol=0, atol=0)
 
 
-def test_opcheck(inputs):
+@pytest.mark.parametrize(("model", "count"), [(everything, 13), (narrow_layers, 4)])
+def test_opcheck(inputs, model, count):
     with Recorder() as recorder:
-        everything(*inputs)
-    assert len({operator for operator, _ in recorder.calls}) == 13
+        model(*inputs)
+    assert len({operator for operator, _ in recorder.calls}) == count
     for operator, arguments in recorder.calls:
         checks = ["test_schema", "test_autograd_registration", "test_faketensor", "test_aot_dispatch_dynamic"]
         if any(isinstance(x, torch.Tensor) and x.dtype == E4M3 for x in arguments):
@@ -54,12 +62,13 @@ def test_opcheck(inputs):
         torch.library.opcheck(operator, arguments, test_utils=checks)
 
 
-def test_compile_with_any_number_of_rows(inputs, whole, device):
-    compiled = torch.compile(everything, fullgraph=True, dynamic=True, backend=backend_for(device))
-    assert_same(compiled(*inputs), everything(*inputs))
+@pytest.mark.parametrize("model", [everything, narrow_layers])
+def test_compile_with_any_number_of_rows(inputs, whole, device, model):
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=backend_for(device))
+    assert_same(compiled(*inputs), model(*inputs))
     with torch.compiler.set_stance("fail_on_recompile"):
         inputs = whole(9, 132), *inputs[1:]
-        assert_same(compiled(*inputs), everything(*inputs))
+        assert_same(compiled(*inputs), model(*inputs))
 
 
 def backend_for(device):
@@ -94,15 +103,16 @@ def test_a_missing_gradient_is_an_error_of_the_backward_pass(inputs, is_compiled
 
 
 @needs_gpu
-def test_graphs_and_streams():
+@pytest.mark.parametrize("model", [everything, narrow_layers])
+def test_graphs_and_streams(model):
     x, weight, bias = (torch.randn(shape, device="cuda").bfloat16() for shape in ((5, 132), (132, 132), (132,)))
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     with torch.cuda.graph(graph):
-        out = everything(x, weight, bias)
+        out = model(x, weight, bias)
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         torch.cuda._sleep(10**7)  # A call on another stream would see the old x.
-        wanted = everything(x.mul_(-2), weight, bias)
+        wanted = model(x.mul_(-2), weight, bias)
         graph.replay()
     stream.synchronize()
     assert_same(out, wanted)

@@ -84,6 +84,27 @@ def test_gated_linear_in_fp8(whole, of_weight):
     check(st.gated_linear(x, weight, scale_x=scale_x, scale_weight=scale_weight), functional.silu(gate) * up)
 
 
+@pytest.mark.parametrize(("dtype", "largest", "precision"), [(E4M3, 448, 2**-4), (E5M2, 57344, 2**-3)])
+@pytest.mark.parametrize(("columns", "of_weight"), [(200, None), (200, (1, 1)), (256, (4, 2))])
+def test_gated_linear_quantize(whole, dtype, largest, precision, columns, of_weight):
+    operands = E4M3 if of_weight else torch.bfloat16
+    x, weight, given = whole(2, 7, 208, dtype=operands), whole(2 * columns, 208, dtype=operands), {}
+    exact_x, exact_weight = x.double().flatten(0, 1), weight.double()
+    if of_weight:
+        scale_x, scale_weight = (whole(*shape, dtype=torch.float32).exp2() for shape in ((14, 2), of_weight))
+        exact_x *= spread(scale_x, 14, 208)
+        exact_weight *= spread(scale_weight, 2 * columns, 208)
+        given = {"scale_x": scale_x, "scale_weight": scale_weight}
+    gate, up = (exact_x @ exact_weight.T).chunk(2, -1)
+    exact = functional.silu(gate) * up
+
+    values, scales = st.gated_linear_quantize(x, weight, "silu", dtype, **given)
+    assert (values.shape, values.dtype, scales.stride()) == ((2, 7, columns), dtype, (1, 14))
+    check(scales, torch.stack([block.abs().amax(1) for block in exact.split(128, 1)], 1) / largest, 1e-5)
+    wanted = exact / spread(scales, 14, columns)
+    torch.testing.assert_close(values.double().flatten(0, 1), wanted, rtol=precision, atol=2**-9)
+
+
 def test_one_row_of_block_scales_is_refused_for_two_halves(whole):
     x, weight = whole(7, 200, dtype=E4M3), whole(256, 200, dtype=E4M3)
     with pytest.raises(ValueError, match="scale_"):

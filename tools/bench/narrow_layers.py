@@ -1,0 +1,114 @@
+"""Times the layers with 4-bit weights, and gated_linear with an FP8 output, by the method in docs/performance.md."""
+
+import argparse
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from pytorch_peers import MLP_WIDTH, WIDTH, Sides, graph_microseconds, normal, report
+from torch import Tensor
+from torch.nn import functional
+
+import sylvite.torch as st
+
+Weight = tuple[Tensor, Tensor, Tensor | None]
+
+WEIGHTS = ((2 * MLP_WIDTH, WIDTH), (WIDTH, MLP_WIDTH))
+FORMATS: dict[str, dict[str, Any]] = {
+    "int4": {},
+    "int4 with zeros": {"zero_points": True},
+    "MXFP4": {"format": "mxfp4"},
+}
+GROUP_SIZE = 128
+
+
+def copies_to_rotate(size: int) -> int:
+    """Enough that none is still in L2 when its turn comes again."""
+    return math.ceil(4 * int(torch.cuda.get_device_properties().L2_cache_size) / size)
+
+
+def bytes_of(weight: Weight) -> int:
+    return sum(tensor.nbytes for tensor in weight if tensor is not None)
+
+
+def on_each(layer: Callable[..., object], x: Tensor, weights: Sequence[Sequence[object]]) -> Callable[[], object]:
+    return lambda: [layer(x, *weight) for weight in weights]
+
+
+def time_bandwidth() -> None:
+    source = normal(2**29)
+    copy = partial(torch.empty_like(source).copy_, source)
+    peak = 2 * source.nbytes / graph_microseconds({"copy": copy}, rounds=5)["copy"]
+    print(f"A copy moves {peak / 1e3:.0f} GB/s. Shares count the weight's bytes alone.")
+    for n, k in WEIGHTS:
+        dense = normal(n, k)
+        for name, options in FORMATS.items():
+            size = bytes_of(st.quantize_4bit(dense, **options))
+            weights = [st.quantize_4bit(dense, **options) for _ in range(copies_to_rotate(size))]
+            for layer in (st.linear_4bit, st.gated_linear_4bit) if n > k else (st.linear_4bit,):
+                sides = {f"M={m}": on_each(layer, normal(m, k), weights) for m in (1, 4, 8, 16)}
+                times = graph_microseconds(sides, calls=len(weights))
+                cells = (f"{rows} {taken:.1f} us ({size / taken / peak:.0%})" for rows, taken in times.items())
+                print(f"{layer.__name__}, {name}, {n}x{k}:", ", ".join(cells), flush=True)
+
+
+def for_pytorch(codes: Tensor, scales: Tensor, _: Tensor | None) -> tuple[Tensor, int, Tensor]:
+    """PyTorch takes the high nibble first, and an offset beside each scale."""
+    packed = torch._convert_weight_to_int4pack(codes << 4 | codes >> 4, 8)
+    return packed, GROUP_SIZE, torch.stack([scales.T, torch.zeros_like(scales.T)], -1).contiguous()
+
+
+def time_int4() -> None:
+    for n, k in WEIGHTS:
+        dense = [(normal(n, k),) for _ in range(copies_to_rotate(n * k // 2))]
+        ours = [st.quantize_4bit(*weight, group_size=GROUP_SIZE) for weight in dense]
+        theirs = [for_pytorch(*weight) for weight in ours]
+        for m in (2**i for i in range(14)):
+            x = normal(m, k)
+            torch.testing.assert_close(
+                st.linear_4bit(x, *ours[0]), torch._weight_int4pack_mm(x, *theirs[0]), rtol=0.02, atol=2
+            )
+            calls = len(ours) if m <= 256 else 1  # Beyond that, reading the weight is little of the time.
+            sides = {
+                "Sylvite": on_each(st.linear_4bit, x, ours[:calls]),
+                "PyTorch's int4": on_each(torch._weight_int4pack_mm, x, theirs[:calls]),
+                "PyTorch's BF16": on_each(functional.linear, x, dense[:calls]),
+            }
+            report(f"{m}x{n}x{k}", graph_microseconds(sides, calls, repeats=1, rounds=8 if m <= 256 else 4))
+
+
+def fp8_output_sides(m: int, is_fp8: bool) -> Sides:
+    x, weight, scales = normal(m, WIDTH), normal(2 * MLP_WIDTH, WIDTH) / WIDTH**0.5, {}
+    if is_fp8:
+        (x, scale_x), (weight, scale_weight) = st.quantize(x, "1x128"), st.quantize(weight, "128x128")
+        scales = {"scale_x": scale_x, "scale_weight": scale_weight}
+    bare = partial(st.gated_linear, x, weight, **scales)
+    return {
+        "FP8 output": partial(st.gated_linear_quantize, x, weight, **scales),
+        "BF16 output": bare,
+        "two calls": lambda: st.quantize(bare(), "1x128"),
+    }
+
+
+def time_fp8_output() -> None:
+    for name in "BF16", "FP8":
+        for m in 16, 128, 1024, 4096:
+            times = graph_microseconds(fp8_output_sides(m, name == "FP8"), rounds=8)
+            report(f"{name} operands, {m}x{2 * MLP_WIDTH}x{WIDTH}", times)
+
+
+def main() -> None:
+    timings = {"bandwidth": time_bandwidth, "int4": time_int4, "fp8-output": time_fp8_output}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", nargs="+", choices=timings)
+    wanted = parser.parse_args().what
+    if not torch.cuda.is_available():
+        parser.error("there is no GPU")
+    for what in wanted:
+        timings[what]()
+
+
+if __name__ == "__main__":
+    main()
