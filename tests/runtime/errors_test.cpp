@@ -90,7 +90,8 @@ TEST_CASE("a gated layer with an FP8 output refuses what it has no kernel for, a
                              const GatedLinearExtras &extras = {}) {
         CHECK_THROWS_WITH(gated_linear_quantize(x, w, w, SYLVITE_SILU, out, out_scales, extras),
                           ContainsSubstring(message));
-        CHECK(values_array.mismatch(Values(16, NAN)) + scales_array.mismatch(Values(4, NAN)) == "");
+        CHECK(values_array.mismatch(Values(16, NAN)).empty());
+        CHECK(scales_array.mismatch(Values(4, NAN)).empty());
     };
     refuses("x.type is bf16, but must be e4m3 or e5m2", wide.tensor(), values, scales);
     refuses("out.type is bf16, but must be e4m3 or e5m2", w, wide.tensor(), scales);

@@ -80,13 +80,13 @@ def time_int4() -> None:
 
 
 def fp8_output_sides(m: int, is_fp8: bool) -> Sides:
-    x, weight, scales = normal(m, WIDTH), normal(2 * MLP_WIDTH, WIDTH) / WIDTH**0.5, {}
+    x, weight = normal(m, WIDTH), normal(2 * MLP_WIDTH, WIDTH) / WIDTH**0.5
+    scale_x = scale_weight = None
     if is_fp8:
         (x, scale_x), (weight, scale_weight) = st.quantize(x, "1x128"), st.quantize(weight, "128x128")
-        scales = {"scale_x": scale_x, "scale_weight": scale_weight}
-    bare = partial(st.gated_linear, x, weight, **scales)
+    bare = partial(st.gated_linear, x, weight, scale_x=scale_x, scale_weight=scale_weight)
     return {
-        "FP8 output": partial(st.gated_linear_quantize, x, weight, **scales),
+        "FP8 output": partial(st.gated_linear_quantize, x, weight, scale_x=scale_x, scale_weight=scale_weight),
         "BF16 output": bare,
         "two calls": lambda: st.quantize(bare(), "1x128"),
     }
