@@ -46,7 +46,7 @@ public:
 
     void schedule() {
         const Schedule schedule(get_pipeline());
-        if (quantizes) return;
+        if (quantizes) return schedule_quantizing(schedule);
         std::vector<Expr> cases;
         if (variants == Variants::All) cases = {activation == SYLVITE_SILU};
         if (!is_scaled()) {
@@ -60,6 +60,17 @@ public:
     }
 
 private:
+    /// A tile must hold a whole block of each of the two sums.
+    void schedule_quantizing(Schedule schedule) {
+        const int k = is_scaled() ? 128 : 64;
+        const auto hopper = [&] { return schedule.on(Sm::Hopper).tensor_cores(out).if_legal(); };
+        for (const Expr &condition : {Expr(activation == SYLVITE_SILU && out_type == SYLVITE_E4M3), Internal::const_true()})
+            hopper().tile(is_scaled() ? 64 : 128, 256, k).cluster(2, 1).when(condition);
+        hopper().tile(64, 256, k).swap_operands().split_k(8);
+        hopper().tile(16, 256, k).swap_operands().split_k(64);
+        schedule.on(Sm::Ampere).tensor_cores(out).tile(is_scaled() ? 32 : 64, 256, k / 2).warps(1, 8).split_k(16);
+    }
+
     [[nodiscard]] bool is_scaled() const { return gate.type().bits() == 8; }
 
     Var n{"n"}, m{"m"};

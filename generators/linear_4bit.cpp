@@ -48,7 +48,7 @@ public:
             cast(out.type(), select(has_residual, activated(n, m) + cast<float>(residual(n, m)), activated(n, m)));
     }
 
-    void schedule() { const Schedule schedule(get_pipeline()); }
+    void schedule() { schedule_decoded_matmul(Schedule(get_pipeline()), out); }
 
 private:
     Var n{"n"}, m{"m"};
@@ -76,7 +76,7 @@ public:
         out(n, m) = cast(out.type(), opening(n, m) * project(up_product, up_codes, up_scales, up_zeros, up_bias));
     }
 
-    void schedule() { const Schedule schedule(get_pipeline()); }
+    void schedule() { schedule_decoded_matmul(Schedule(get_pipeline()), out); }
 
 private:
     Var n{"n"}, m{"m"};

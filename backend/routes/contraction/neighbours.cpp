@@ -40,10 +40,10 @@ std::optional<NearbyColumn> as_nearby_column(const Expr &coordinate, const std::
         const std::optional<int64_t> last = value_at(map, name, period - 1);
         if (!last || *last < 0) break;
         columns.push_back(*last);
-        if (std::ranges::max(columns) >= period) continue;
+        if (period == 1 || std::ranges::max(columns) >= period) continue;
         const Expr place = variable(axis::n) % period;
         const Neighbour neighbour{0, variable(axis::n) - place + substitute(name, place, map), period};
-        bool repeats = true;
+        bool repeats = value_at(map, name, period) == columns[0] + period;
         for (int i = 0; repeats && i < period; i++) repeats = value_at(map - run * period, name, run * period + i) == columns[i];
         if (repeats) return NearbyColumn{neighbour, holds && min % period == 0 && extent % period == 0};
         const bool permutes = std::set(columns.begin(), columns.end()).size() == columns.size() && !std::ranges::is_sorted(columns);
