@@ -21,7 +21,7 @@ struct Grouping {
             return cast<float>(cast<bfloat16_t>(decode_e2m1(nibble) * decode_e8m0(scales(k / 32, n))));
         // Halide finds no bounds for a shift by a variable.
         const Expr group = clamp((k / 32) >> shift, 0, scales.dim(0).extent() - 1);
-        const Expr zero = cast<float>(select(has_zeros, zeros(group, n), 8));
+        const Expr zero = cast<float>(select(has_zeros, zeros(group, n) & 15, 8));
         return cast<float>(cast(scales.type(), (cast<float>(nibble) - zero) * cast<float>(scales(group, n))));
     }
 };

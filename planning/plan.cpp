@@ -26,7 +26,8 @@ abi::StageParams stages_of(const Problem &problem, const abi::ContractionTraits 
     if (!t.narrows()) return {t.stages, 0, 0};
     const int a_line = t.tile_k * traits.a_bytes, b_line = t.tile_k * traits.b_bytes;
     const long long a_rows = plan.transposes_a(problem) ? t.tile_m : divide_up(problem.m, 8) * 8;
-    const int a_bytes = a_line * static_cast<int>(std::min<long long>(plan.tile_m(), a_rows));
+    // Each tile starts where the swizzle does.
+    const int a_bytes = round_up(a_line * static_cast<int>(std::min<long long>(plan.tile_m(), a_rows)), 1024);
     const int b_bytes = b_line * plan.tile_n(), pitch = a_bytes + b_bytes;
     // The last stage's instructions still read the whole of a's tile.
     const int read = a_line * plan.tile_m() + (t.swap_operands ? b_bytes : 0);

@@ -8,6 +8,8 @@ namespace sylvite::runtime {
 
 /// A launch goes in pieces, so that none of its few blocks of scratch memory passes this.
 constexpr long long most_scratch_block_bytes = 64LL << 20;
+/// Instead, for an operand that is computed. Each piece ends with a partial wave, and it is often the only way.
+constexpr long long most_packed_bytes = 256LL << 20;
 
 /// It takes from the caller's workspace, then from the caller's allocator, and otherwise from the context.
 /// What it has taken lasts until the work that the call puts on its stream is done.

@@ -48,8 +48,10 @@ private:
         const abi::ContractionTiling &tiling = plan_.tiling();
         ScratchNeed maps{tiling.device_maps ? static_cast<long long>(sizeof(abi::MapSet)) : 0};
         maps.grows_along[Piece::batch] = problem_.has_pointers;
-        const Piece largest = first_piece(all_, {a_.need(), b_.need(), maps}, cluster_rows(), cluster_columns(),
-                                          most_scratch_block_bytes);
+        const bool is_computed = problem_.a == planning::Layout::computed || problem_.b == planning::Layout::computed;
+        Piece largest = first_piece(all_, {a_.need(), b_.need(), maps}, cluster_rows(), cluster_columns(),
+                                    is_computed ? most_packed_bytes : most_scratch_block_bytes);
+        if (is_computed) fill_waves(largest);
         a_.allocate(call_, largest);
         b_.allocate(call_, largest);
         if (tiling.device_maps)
@@ -60,6 +62,21 @@ private:
             partials_ = static_cast<long long>(call_.scratch(sizeof(float) * tiling.tile_m * tiling.tile_n * tiles));
         }
         return largest;
+    }
+
+    /// Narrows a piece that cuts n to the width that takes the fewest waves in all.
+    void fill_waves(Piece &piece) const {
+        if (piece.extent[Piece::n] == problem_.n) return;
+        const Coverage cover = coverage_of(piece);
+        const long long room = planning::resident_clusters(call_.device(), plan_.cluster_blocks() * plan_.cluster_splits, plan_.kernel->blocks_per_sm);
+        const auto waves = [&](long long across) {
+            const auto of_piece = [&](long long columns) { return divide_up(columns * cover.cluster_tiles / cover.clusters_n, room); };
+            return cover_.clusters_n / across * of_piece(across) + of_piece(cover_.clusters_n % across);
+        };
+        long long best = cover.clusters_n;
+        for (long long across = best; across > cover.clusters_n / 2; across--)
+            if (waves(across) < waves(best)) best = across;
+        piece.extent[Piece::n] = best * cluster_columns();
     }
 
     [[nodiscard]] Coverage coverage_of(const Piece &piece) const {

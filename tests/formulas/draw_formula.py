@@ -136,9 +136,13 @@ def draw_schedule(f: Formula, operands: Operands) -> None:
     k = 128 if operands.is_eight_bit else 64
     # These lines must be legal, and wide tiles leave few registers for anything but the sums.
     widths = (128, 256) if operands.kind == "16_bit" else (128,)
+    drawn = draw_hopper_line(f, k)
+    # Hopper widens FP8 only along the instruction's rows, which rows that choose a weight can't give up.
+    widens_b = operands.kind == "mixed" and any(each.endswith(("*e4m3", "*e5m2")) for each in f.features)
+    swap = ".swap_operands()" * (widens_b and "weight_by_row" not in f.features)
     f.schedule = [
-        f"s.on(Sm::Hopper).tensor_cores(product).{draw_hopper_line(f, k)}.if_legal();",
-        f"s.on(Sm::Hopper).tensor_cores(product).tile(128, {f.pick(128, *widths)}, {k});",
+        f"s.on(Sm::Hopper).tensor_cores(product).tile(128, {f.pick(128, *widths)}, {k}){swap};",
+        f"s.on(Sm::Hopper).tensor_cores(product).{drawn}.if_legal();",
         f"s.on(Sm::Ampere).tensor_cores(product).tile(64, {f.pick(128, *widths)}, {k});",
     ]
 

@@ -1,8 +1,8 @@
-// The contraction for few rows, where reading b takes all the time. Each lane loads runs of b's rows a step ahead,
+// The contraction for few rows, where reading b takes all the time. Each lane fetches runs of b's rows some steps ahead,
 // decodes them in registers, and multiplies them there with mma.sync. That reorders k, and a is staged in the same order.
 #pragma once
 #include "contraction/parts.cuh"
-#include "instructions/mma.cuh"
+#include "tile/run_loader.cuh"
 #include "tile/run_stager.cuh"
 
 template <class Schedule, class Algorithm>
@@ -17,12 +17,18 @@ struct StreamedKernel {
     static constexpr int blocks = Schedule::tile_n / 16 / Schedule::warps;
     static constexpr bool has_scales = Parts::A::scales + Parts::B::scales > 0;
     using Stage = StagedRuns<terms, tile_m, slices, run_vectors>;
-    using Stager = RunStager<typename Algorithm::AReader, typename Algorithm::Args, tile_m, tile_k, threads>;
+    using Stager = RunStager<typename Algorithm::AReader, typename Algorithm::Args, Stage, tile_m, tile_k, threads>;
+    using Loader = RunLoader<Reader, slices * 2 * blocks, threads>;
+    static constexpr int ring_stages = Schedule::stages;
     using Sums = Accumulator<blocks, tile_m>;
 
+    struct Stages {
+        Stage of_a[2];
+        typename Loader::Stage of_b[ring_stages];
+    };
     struct Shared {
         union {
-            Stage stages[2];
+            Stages stages;
             typename Parts::AccumulatorTile accumulator;
         };
         typename Parts::Broadcasts broadcasts;
@@ -32,7 +38,7 @@ struct StreamedKernel {
     static INLINE void run(const ContractionParams &p, const Algorithm &algorithm) {
         const Parts parts{p, algorithm};
         if (parts.adds_partials()) return parts.add_partials();
-        Shared &shared = *reinterpret_cast<Shared *>(dynamic_shared);
+        Shared &shared = shared_memory_as<Shared>();
         let_next_kernel_start();
         wait_for_previous_kernel();
         parts.for_own_tiles([&](const TileCoord &coord, StepRange steps) INLINE_LAMBDA {
@@ -75,14 +81,21 @@ private:
 
         /// Calls `meanwhile` once the first loads are on their way.
         template <class Meanwhile>
-        INLINE void accumulate(Stage (&stages)[2], Sums &accumulator, Meanwhile meanwhile) {
-            EACH (slice, slices) load(slice, first_k);
+        INLINE void accumulate(Stages &stages, Sums &accumulator, Meanwhile meanwhile) {
             stager.load(first_k, end_k);
-            meanwhile();
-            int k = first_k, stage = 0;
+            load_elements(first_k);
 #pragma unroll 1
-            for (; k + tile_k < end_k; k += tile_k, stage ^= 1) step<false>(stages[stage], k, accumulator);
-            step<true>(stages[stage], k, accumulator);
+            for (int ahead = 0; ahead < ring_stages - 1; ahead++) copy_words(stages.of_b[ahead], first_k + ahead * tile_k);
+            meanwhile();
+            int k = first_k, of_a = 0, reading = 0, writing = ring_stages - 1;
+#pragma unroll 1
+            for (; k + tile_k < end_k; k += tile_k, of_a ^= 1) {
+                copy_words(stages.of_b[writing], k + (ring_stages - 1) * tile_k);
+                step<false>(stages.of_a[of_a], stages.of_b[reading], k, accumulator);
+                writing = reading;
+                reading = reading == ring_stages - 1 ? 0 : reading + 1;
+            }
+            step<true>(stages.of_a[of_a], stages.of_b[reading], k, accumulator);
         }
 
     private:
@@ -93,39 +106,62 @@ private:
         INLINE int loaded_k(int slice, int k) const { return min(own_k(slice, k), end_k - Reader::run); }
         INLINE int scale_step(int slice, int k) const { return min(k + slice * slice_k, end_k - 1) / u32(at_most(tile_k, scale_block_k)); }
 
-        INLINE void load(int slice, int k) {
-            EACH (i, 2 * blocks) Reader::load(args(), i / 2 % products, rows[i], loaded_k(slice, k), loaded[slice][i]);
-            if constexpr (has_scales) {
+        /// The loader's runs go by slice, and then by row.
+        INLINE auto runs_at(int k) const {
+            return [=, this](int run, auto fetcher) INLINE_LAMBDA {
+                const int i = run % (2 * blocks);
+                Reader::load(args(), i / 2 % products, rows[i], loaded_k(run / (2 * blocks), k), fetcher);
+            };
+        }
+
+        INLINE void copy_words(typename Loader::Stage &stage, int k) const {
+            if (k < end_k) Loader::copy_words(stage, runs_at(k));
+            commit_copies();
+        }
+
+        INLINE void load_elements(int k) {
+            loader.load_elements(runs_at(k));
+            EACH (slice, has_scales ? slices : 0) {
                 int row[2 * blocks], step[2 * blocks];
                 EACH (i, 2 * blocks) {
                     row[i] = i / 2 % products * part_size + row_of(i);
                     step[i] = scale_step(slice, k);
                 }
-                parts.scales(coord).template load<typename Parts::B>(row, step, row_scales[slice]);
+                parts.scales(coord).template load<typename Parts::B>(row, step, coming_scales[slice]);
             }
         }
 
+        /// The next step's loads come before the barrier, which keeps the assembler from putting them off.
         template <bool is_last>
-        INLINE void step(Stage &stage, int k, Sums &accumulator) {
-            stager.store(stage, k, end_k);
-            if (!is_last) stager.load(k + tile_k, end_k);
+        INLINE void step(Stage &of_a, const typename Loader::Stage &of_b, int k, Sums &accumulator) {
+            stager.store(of_a, k, end_k);
+            loader.advance();
+            EACH (slice, has_scales ? slices : 0)
+                EACH (i, 2 * blocks) row_scales[slice][i] = coming_scales[slice][i];
+            if (!is_last) {
+                stager.load(k + tile_k, end_k);
+                load_elements(k + tile_k);
+            }
+            wait_for_copies<is_last ? 0 : ring_stages - 1>();
             __syncthreads();
             EACH (slice, slices) {
                 if (is_last && k + slice * slice_k >= end_k) break;
                 Sums partial = {};
-                multiply<is_last>(stage, slice, k, Schedule::promotes ? partial : accumulator);
+                multiply<is_last>(of_a, of_b, slice, k, Schedule::promotes ? partial : accumulator);
                 if constexpr (Schedule::promotes) promote(partial, slice, k, accumulator);
-                if (!is_last) load(slice, k + tile_k);
             }
         }
 
         template <bool is_last>
-        INLINE void multiply(const Stage &stage, int slice, int k, Sums &sums) const {
+        INLINE void multiply(const Stage &stage, const typename Loader::Stage &of_b, int slice, int k, Sums &sums) const {
             using RowElement = typename Schedule::BFormats::Usual::Element;
             using ColumnElement = typename Schedule::AFormats::Usual::Element;
             u32 decoded[2 * blocks][terms][4 * run_vectors];
-            EACH (i, 2 * blocks)
-                Reader::decode(args(), i / 2 % products, rows[i], loaded_k(slice, k), loaded[slice][i], decoded[i]);
+            EACH (i, 2 * blocks) {
+                u32 loaded[Reader::loaded_words];
+                loader.read(of_b, slice * 2 * blocks + i, runs_at(k), loaded);
+                Reader::decode(args(), i / 2 % products, rows[i], loaded_k(slice, k), loaded, decoded[i]);
+            }
             const bool is_past_end = is_last && own_k(slice, k) >= end_k;
             EACH (v, run_vectors)
                 EACH (term, terms)
@@ -162,7 +198,7 @@ private:
         const int first_k, end_k;
         Stager stager;
         typename Reader::Row rows[2 * blocks];
-        u32 loaded[slices][2 * blocks][Reader::loaded_words];
-        float row_scales[slices][2 * blocks];
+        Loader loader;
+        float coming_scales[slices][2 * blocks], row_scales[slices][2 * blocks];
     };
 };

@@ -31,6 +31,7 @@ struct WgmmaKernel {
                                        WgmmaShape{.blocks = blocks,
                                                   .promotes = Schedule::promotes,
                                                   .hides_clearing = ping_pong || !persistent,
+                                                  .column_runs = Schedule::column_runs,
                                                   .pauses = Schedule::defers_outputs}>;
     using Sink = Either<transposes,
                         TransposingStore<Output, typename Producers::Maps,

@@ -63,11 +63,22 @@ INLINE void copy_async(u8 *to, const u8 *from, int bytes) {
                  : "memory");
 }
 
-INLINE void copy_async_or_clear(u8 *to, const u8 *from, bool clears) {
-    asm volatile("{.reg .pred clears; setp.ne.b32 clears, %2, 0;"
-                 " cp.async.cg.shared.global.L2::128B [%0], [%1], 16, clears;}" ::"r"(shared_address(to)),
-                 "l"(from), "r"(int(clears))
+/// To an address in shared memory.
+INLINE void copy_async_or_clear(u32 to, const void *from, bool clears, bool is_wanted) {
+    asm volatile("{.reg .pred clears, wanted; setp.ne.b32 clears, %2, 0; setp.ne.b32 wanted, %3, 0;"
+                 " @wanted cp.async.cg.shared.global.L2::128B [%0], [%1], 16, clears;}" ::"r"(to),
+                 "l"(from), "r"(int(clears)), "r"(int(is_wanted))
                  : "memory");
+}
+
+/// For a row that is read on and on: DRAM gives long pieces best.
+template <int bytes>
+INLINE void copy_ahead(void *to, const void *from) {
+    if constexpr (bytes == 16) {
+        asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
+    } else {
+        asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %2;" ::"r"(shared_address(to)), "l"(from), "n"(bytes) : "memory");
+    }
 }
 
 /// Arrives at an mbarrier once this thread's copies have ended.

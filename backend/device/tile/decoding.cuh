@@ -8,20 +8,29 @@
 /// An offset that stands for zeros.
 constexpr int padding_offset = -0x7fffffff - 1;
 
-/// What is read only once skips L1. Later runs of the row follow soon, and DRAM gives long pieces best.
-template <int bytes, bool is_read_once>
-INLINE void load_words(u32 *to, const void *from) {
-#define LOAD_VECTOR(hint)                                                                                              \
-    asm volatile("ld.global" hint ".L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"                                           \
-                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                                                  \
-                 : "l"(from))
-    if constexpr (bytes == 16 && is_read_once) LOAD_VECTOR(".L1::no_allocate");
-    if constexpr (bytes == 16 && !is_read_once) LOAD_VECTOR("");
-    if constexpr (bytes == 8) asm volatile("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(to[0]), "=r"(to[1]) : "l"(from));
-    if constexpr (bytes == 4) asm volatile("ld.global.u32 %0, [%1];" : "=r"(to[0]) : "l"(from));
-    if constexpr (bytes == 2) asm volatile("ld.global.u16 %0, [%1];" : "=r"(to[0]) : "l"(from));
-    if constexpr (bytes == 1) asm volatile("ld.global.u8 %0, [%1];" : "=r"(to[0]) : "l"(from));
+/// The same value, which the compiler must now keep instead of working it out again in each turn of a loop.
+template <class T>
+INLINE T opaque(T value) {
+    if constexpr (sizeof(T) == 8) asm("" : "+l"(value));
+    if constexpr (sizeof(T) == 4) asm("" : "+r"(value));
+    return value;
 }
+
+/// A reader's `load` calls one of these, or the like, for each vector or element, with the word that it belongs in.
+struct LoadIntoRegisters {
+    u32 *words;
+
+    template <int bytes>
+    INLINE void fetch(int word, const void *from) const {
+        u32 *to = words + word;
+        if constexpr (bytes == 16)
+            asm volatile("ld.global.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "l"(from));
+        if constexpr (bytes == 8) asm volatile("ld.global.L2::128B.v2.u32 {%0, %1}, [%2];" : "=r"(to[0]), "=r"(to[1]) : "l"(from));
+        if constexpr (bytes == 4) asm volatile("ld.global.L2::128B.u32 %0, [%1];" : "=r"(to[0]) : "l"(from));
+        if constexpr (bytes == 2) asm volatile("ld.global.L2::128B.u16 %0, [%1];" : "=r"(to[0]) : "l"(from));
+        if constexpr (bytes == 1) asm volatile("ld.global.L2::128B.u8 %0, [%1];" : "=r"(to[0]) : "l"(from));
+    }
+};
 
 /// (`word` & `mask`) ^ `bits`. Left to itself, the compiler takes an instruction for each constant.
 INLINE u32 mask_and_flip(u32 word, u32 mask, u32 bits) {

@@ -7,24 +7,26 @@
 template <int terms, int rows, int slices, int run_vectors>
 struct StagedRuns {
     // The padding keeps neighbouring vectors of a row on distinct banks.
-    uint4 planes[terms][slices * run_vectors][4 * rows + (run_vectors >= 4 ? 2 : 4)];
+    static constexpr int pitch = 4 * rows + (run_vectors >= 4 ? 2 : 4);
+    uint4 vectors[terms][slices * run_vectors * pitch];
 
     /// `vector` counts along the step.
-    INLINE uint4 &at(int term, int row, u32 vector) {
-        return planes[term][vector / (4 * run_vectors) * run_vectors + vector % run_vectors][4 * row + vector / run_vectors % 4];
+    static INLINE u32 place_of(int row, u32 vector) {
+        return (vector / (4 * run_vectors) * run_vectors + vector % run_vectors) * pitch + 4 * row + vector / run_vectors % 4;
     }
     /// This lane's, in the block of 8 rows.
     INLINE uint4 fragment(int term, int block, int slice, int vector) const {
-        return planes[term][slice * run_vectors + vector][32 * block + lane_index()];
+        return vectors[term][(slice * run_vectors + vector) * pitch + 32 * block + lane_index()];
     }
 };
 
-template <class Reader, class Arguments, int rows, int step_k, int threads>
+template <class Reader, class Arguments, class Stage, int rows, int step_k, int threads>
 class RunStager {
 public:
     /// Rows from `end_row` on are left as they are.
     INLINE RunStager(const Arguments &args, int first_row, int end_row, const Batch &batch)
         : args(args), used_rows(min(end_row - first_row, rows)) {
+        EACH (pass, passes) places[pass] = opaque(Stage::place_of(row(pass), run(pass) * vectors));
         EACH (pass, passes)
             if (has_run(pass)) sources[pass] = Reader::row(args, 0, first_row + row(pass), batch);
     }
@@ -32,11 +34,10 @@ public:
     INLINE void load(int first_k, int end_k) {
         EACH (pass, passes)
             if (has_run(pass) && k(first_k, pass) < end_k)
-                Reader::load(args, 0, sources[pass], k(first_k, pass), loaded[pass]);
+                Reader::load(args, 0, sources[pass], k(first_k, pass), LoadIntoRegisters{loaded[pass]});
     }
 
     /// What `load` fetched, and zeros from `end_k` on.
-    template <class Stage>
     INLINE void store(Stage &stage, int first_k, int end_k) const {
         EACH (pass, passes) {
             if (!has_run(pass)) continue;
@@ -45,7 +46,7 @@ public:
             EACH (term, Reader::terms)
                 EACH (v, vectors) {
                     const u32 *words = terms[term] + 4 * v;
-                    stage.at(term, row(pass), run(pass) * vectors + v) = {words[0], words[1], words[2], words[3]};
+                    stage.vectors[term][places[pass] + Stage::place_of(0, v)] = {words[0], words[1], words[2], words[3]};
                 }
         }
     }
@@ -61,6 +62,7 @@ private:
 
     const Arguments &args;
     const int used_rows;
+    u32 places[passes];
     typename Reader::Row sources[passes];
     u32 loaded[passes][Reader::loaded_words];
 };

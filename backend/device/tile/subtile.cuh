@@ -50,9 +50,15 @@ struct Subtile {
     }
 
     /// For an operand that is the same for each even column and the next.
-    template <class Operand, class T>
+    template <bool may_have_runs, class Operand, class T>
     INLINE void load_for_pairs(const Operand &operand, T (&to)[size]) const {
-        EACH (i, size) to[i] = run > 1 && i % 2 ? to[i - 1] : *operand.at(m(i), n(i));
+        if constexpr (may_have_runs && loads_runs && sizeof(T) == 4 && Layout::template loaded_run<u16> > run) {
+            u16 halves[size];
+            Layout::load_by_quads([&](int i, int across) { return operand.at(m(i), left(), across); }, halves);
+            EACH (i, size) to[i] = from_word<T>(halves[i & ~1] | u32(halves[i | 1]) << 16);
+        } else {
+            EACH (i, size) to[i] = run > 1 && i % 2 ? to[i - 1] : *operand.at(m(i), n(i));
+        }
     }
 
     /// A further output. Only one that does not hold vectors may have outputs that are not `wanted`.
@@ -80,8 +86,7 @@ struct Subtile {
     /// Each term becomes the fold of the aligned `columns` that it lies in, as far as those are outputs.
     template <class Fold, int columns>
     INLINE void fold_blocks(typename Fold::Value (&terms)[size]) const {
-        if (left() + Layout::n(size - 1) >= out.p.n)
-            EACH (i, size) terms[i] = left() + Layout::n(i) < out.p.n ? terms[i] : Fold::identity();
+        if (!is_usual) EACH (i, size) terms[i] = Layout::n(i) < out.p.n - left() ? terms[i] : Fold::identity();
         Layout::template fold_along_n<Fold, columns>(terms);
     }
     template <int columns>

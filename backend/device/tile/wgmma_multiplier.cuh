@@ -10,6 +10,7 @@ struct WgmmaShape {
     int blocks;                 // The warpgroup's runs of 64 rows.
     bool promotes = false;      // Each step's products are added to the accumulator in FP32.
     bool hides_clearing = true; // Something else runs while the accumulator is cleared.
+    int column_runs = 1;        // A tile that is promoted this many columns at a time has room for more of them.
     bool pauses = false;        // See `accumulate`.
 };
 
@@ -55,7 +56,7 @@ public:
 
 private:
     using Scales = FragmentScales<Stages, shape.blocks, 64>;
-    static constexpr int block_size = Columns::size / 2, slices = 4;
+    static constexpr int block_size = Columns::size / 2, run_size = block_size / shape.column_runs, slices = 4;
     static constexpr bool widens_rows = Rows::element_bytes < Columns::element_bytes;
 
     template <class Sums, class OnLastIssue, class InPause>
@@ -73,7 +74,7 @@ private:
             in_pause();
             return on_last_issue();
         }
-        float partial[block_size]; // One set for all the loops, or the assembler runs out of registers.
+        float partial[run_size]; // One set for all the loops, or the assembler runs out of registers.
         int done = 0, leg = shape.pauses ? min(steps_to_pause, steps) : steps;
 #pragma unroll 1
         do {
@@ -97,7 +98,7 @@ private:
         with_formats<Rows, Columns>(formats, [&]<class Row, class Column>(Row, Column) INLINE_LAMBDA {
             constexpr bool narrows = is_usual<Row, Rows> && is_usual<Column, Columns>;
             constexpr int step = Column::transposed ? 64 : Columns::Side::step;
-            constexpr int least = narrows ? divide_up(Columns::Side::narrowest, step) * step : Columns::size;
+            constexpr int least = narrows ? at_most(divide_up(Columns::Side::narrowest, step) * step, Columns::size) : Columns::size;
             with_width<Row, Column, least, Columns::size, step>(body);
         });
     }
@@ -128,8 +129,8 @@ private:
             : first_rows(stages.template tile<Rows>({}) + first_block * 8192),
               first_columns(stages.template tile<Columns>({})), pitch(u32(stages.pitch()) / 16) {}
         INLINE u64 rows(PipelineState at, int block) const { return first_rows.after(at.index * pitch).at(block, 0); }
-        INLINE u64 columns(PipelineState at, int slice = 0) const {
-            return first_columns.after(at.index * pitch).at(0, slice);
+        INLINE u64 columns(PipelineState at, int slice = 0, int first = 0) const {
+            return first_columns.after(at.index * pitch).at(first / 64, slice);
         }
     };
 
@@ -159,7 +160,7 @@ private:
 
     /// Each block of rows is waited for, while the other warpgroup keeps the tensor cores busy.
     template <class Loop>
-    INLINE void accumulate_by_blocks(Accumulator &accumulator, float (&partial)[block_size], int count) {
+    INLINE void accumulate_by_blocks(Accumulator &accumulator, float (&partial)[run_size], int count) {
         // What limits this loop is the time from one block's end to the next one's issue, so each step's wait and
         // scales are dealt with while the step before it runs.
         const Descriptors<Loop> descriptors(stages, first_block);
@@ -175,17 +176,19 @@ private:
             const Scales scales = next_scales;
             PipelineState next = state;
             next.advance();
-            EACH (block, shape.blocks) {
-                const bool is_last = block == shape.blocks - 1;
-                float (&target)[block_size] = shape.promotes ? partial : accumulator[block];
-                issue_block(target, descriptors, block, !shape.promotes);
+            EACH (turn, shape.blocks * shape.column_runs) {
+                constexpr int width = Loop::width / shape.column_runs;
+                const int block = turn / shape.column_runs, run = turn % shape.column_runs;
+                const bool is_last = turn == shape.blocks * shape.column_runs - 1;
+                float *sums = accumulator[block] + run * run_size, *target = shape.promotes ? partial : sums;
+                issue_block<width>(target, descriptors, block, run * width, !shape.promotes);
                 if (is_last && left > 0) prepare(next);
                 wgmma_wait<0>();
-                pin<Loop::width / 2>(target);
+                pin<width / 2>(target);
                 if (is_last && !Scales::per_column) release(state.index);
                 if constexpr (shape.promotes) {
-                    scales.template promote<Loop::width>(stages.scales(state), block, 0, partial, accumulator[block]);
-                    pin<Loop::width / 2>(accumulator[block]);
+                    scales.template promote<width>(stages.scales(state), block, run * width, partial, accumulator[block]);
+                    pin<width / 2>(sums);
                 }
                 if (is_last && Scales::per_column) release(state.index);
             }
@@ -193,8 +196,8 @@ private:
         } while (--left >= 0);
     }
 
-    template <class Loop>
-    INLINE void issue_block(float (&target)[block_size], const Descriptors<Loop> &descriptors, int block, bool keep) {
+    template <int width, class Loop>
+    INLINE void issue_block(float *target, const Descriptors<Loop> &descriptors, int block, int first_column, bool keep) {
         using Row = typename Loop::Row;
         using Column = typename Loop::Column;
         if constexpr (widens_rows) {
@@ -204,12 +207,11 @@ private:
                     fragments[slice], stages.template tile<Rows>(state), first_row + block * 64, slice * 16);
             wgmma_begin();
             EACH (slice, slices)
-                Wgmma<Loop::width>::template from_registers<Column>(
-                    target, fragments[slice], descriptors.columns(state, slice), keep || slice > 0);
+                Wgmma<width>::template from_registers<Column>(
+                    target, fragments[slice], descriptors.columns(state, slice, first_column), keep || slice > 0);
         } else {
             wgmma_begin();
-            Wgmma<Loop::width>::template from_shared<Row, Column>(target, descriptors.rows(state, block),
-                                                                  descriptors.columns(state), keep);
+            Wgmma<width>::template from_shared<Row, Column>(target, descriptors.rows(state, block), descriptors.columns(state, 0, first_column), keep);
         }
         wgmma_commit();
     }

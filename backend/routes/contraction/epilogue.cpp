@@ -50,7 +50,7 @@ std::optional<AuxOperand> as_aux_operand(Algorithm &algorithm, const Contraction
     const auto in_pair = [&](int lane) { return at_lane(algorithm, load, c.n.part(0), 2, lane); };
     // A pair of a nested axis may lie across its end, unless the kernel's neighbours rule that out.
     const bool has_whole_pairs = !c.n.is_nested() || std::ranges::any_of(c.neighbours, [](const Neighbour &each) { return each.period % 2 == 0; });
-    if (has_whole_pairs && graph_equal(in_pair(0), in_pair(1))) return AuxOperand{load, std::nullopt, const_false(), true};
+    if (has_whole_pairs && graph_equal(in_pair(0), in_pair(1))) return AuxOperand{load, std::nullopt, lies_in_vectors(algorithm, load, c.n, 8, 2), true};
     return std::nullopt;
 }
 

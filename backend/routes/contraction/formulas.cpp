@@ -173,7 +173,7 @@ private:
             if (!epilogue_.aux_operands[i].matrix) print_place(concat("aux_", i, "_at"), epilogue_.aux_operands[i].load);
         open_function("template <class Visit> INLINE void for_each_aux_operand(const Batch &batch, Visit visit) const");
         for (size_t i = 0; i < epilogue_.aux_operands.size(); i++)
-            if (!epilogue_.aux_operands[i].repeats) code_.line("visit(", aux_operand(i, "batch"), ");");
+            if (const AuxOperand &operand = epilogue_.aux_operands[i]; operand.matrix || !is_const_zero(operand.has_runs)) code_.line("visit(", aux_operand(i, "batch"), ");");
         code_.close();
     }
 
@@ -193,7 +193,7 @@ private:
                                                                 type_name((*broadcasts)[i].type()), ">(", i, ", i)"));
         for (size_t i = 0; i < epilogue_.aux_operands.size(); i++)
             printer.define_loader(epilogue_.aux_operands[i].load,
-                                  concat("subtile.", epilogue_.aux_operands[i].repeats ? "load_for_pairs(" : "load(", aux_operand(i, "subtile.coord.batch"), ", "));
+                                  concat("subtile.", !epilogue_.aux_operands[i].repeats ? "load(" : is_const_zero(epilogue_.aux_operands[i].has_runs) ? "template load_for_pairs<false>(" : "template load_for_pairs<true>(", aux_operand(i, "subtile.coord.batch"), ", "));
         return printer;
     }
 

@@ -39,6 +39,7 @@ public:
         std::vector<Expr> factors;
         for (const Sum &sum : sums_) factors.insert(factors.end(), sum.factors.varying.begin(), sum.factors.varying.end());
         sides_ = choose_sides(algorithm_, sinks_.domain, factors, reduced_names());
+        for (const DomainFold &fold : sinks_.folds) leave_unfolded_to_batch(fold);
         name_axes();
 
         std::vector<std::vector<Expr>> of_sums;
@@ -99,6 +100,25 @@ private:
         uses_.push_back(use);
     }
 
+    /// Codes and their scales may each clamp one loaded index to their own extent, but must then agree.
+    Expr with_one_clamp_for_each_index(const Expr &term) {
+        const auto is_clamp = [&](const Expr &e) {
+            const auto *lower = e.as<Max>();
+            const auto *upper = lower != nullptr ? lower->a.as<Min>() : nullptr;
+            return upper != nullptr && e.type() == Int(32) && has_access(upper->a) && !uses(upper->a, reduced_names()) &&
+                   is_known_to_host(upper->b) && is_known_to_host(lower->b);
+        };
+        ExprMap<Expr> same;
+        for (const Expr &own : find_outermost(term, is_clamp)) {
+            const Expr upper = children(own)[0], first = clamps_.emplace(children(upper)[0], own).first->second;
+            if (graph_equal(first, own)) continue;
+            same[own] = first;
+            c_.checks.emplace_back(children(own)[1] == children(first)[1] && children(upper)[1] == children(children(first)[0])[1],
+                                   concat("the index ", quoted(children(upper)[0]), " must be clamped to the same range for each buffer"));
+        }
+        return algorithm_.replace(term, same);
+    }
+
     void add_sum(const Expr &call) {
         const Reduction reduction = match_reduction(algorithm_, call);
         const std::string name = plain_name(reduction.func.name());
@@ -115,7 +135,7 @@ private:
         Bindings alike;
         for (size_t i = 0; i < reduced_.size(); i++)
             alike[reduction.domain[i].var] = offset_by(variable(reduced_[i].var), reduction.domain[i].min);
-        const Expr term = algorithm_.bind(remove_likelies(reduction.term), alike);
+        const Expr term = with_one_clamp_for_each_index(algorithm_.bind(remove_likelies(reduction.term), alike));
         const auto is_computed_here = [&](const Expr &e) {
             return algorithm_.is_inline_reduction(e) || (as_access(e) != nullptr && has_func(c_.written, e.as<Call>()->name));
         };
@@ -142,6 +162,19 @@ private:
         if (loads.empty()) return;
         const Expr main_load = std::ranges::max(loads, {}, count_in);
         std::ranges::stable_sort(reduced_, {}, [&](const DomainAxis &axis) { return place_in(main_load, axis); });
+    }
+
+    static bool fits_tile(const DomainFold &fold) {
+        const int64_t size = as_const_int(fold.first_extent).value_or(0);
+        return size >= 8 && size <= 128 && std::has_single_bit(static_cast<uint64_t>(size));
+    }
+
+    /// A fold of some of n's axes, which is too long for a block, takes whole rows once the others are batches.
+    void leave_unfolded_to_batch(const DomainFold &fold) {
+        if (fold.block > 0 || !fold.along.contains(sides_.n[0].var) || (fold.along.size() == 1 && fits_tile(fold))) return;
+        const auto unfolded = std::ranges::stable_partition(sides_.n, [&](const DomainAxis &axis) { return fold.along.contains(axis.var); });
+        sides_.batch.insert(sides_.batch.end(), unfolded.begin(), unfolded.end());
+        sides_.n.erase(unfolded.begin(), unfolded.end());
     }
 
     void name_list(AxisList &list, std::span<const DomainAxis> axes) {
@@ -203,10 +236,9 @@ private:
         const std::string remedy = "; give the sum compute_root(), and fold that in a row_kernel()";
         require(!uses_totals(fold.term, Cover::row), "`", given.name, "` needs a whole row's fold first", remedy);
         const int64_t size = as_const_int(given.first_extent).value_or(0);
-        const bool fits_tile = size >= 8 && size <= 128 && std::has_single_bit(static_cast<uint64_t>(size));
         if (given.block > 0 || given.along != along_n) {
             require(given.along == Names{sides_.n[0].var}, "`", given.name, "` folds other dimensions than the output's inner ones", remedy);
-            require(fits_tile && (c_.block_columns == 0 || c_.block_columns == size), "the blocks of `", given.name, "` have ",
+            require(fits_tile(given) && (c_.block_columns == 0 || c_.block_columns == size), "the blocks of `", given.name, "` have ",
                     quoted(given.first_extent), " columns, but must have 8, 16, 32, 64 or 128, like the kernel's other blocks", remedy);
             c_.block_columns = static_cast<int>(size);
             fold.cover = Cover::block;
@@ -242,7 +274,7 @@ private:
     std::vector<Use> uses_;
     Sides sides_;
     Bindings axes_;
-    ExprMap<Expr> values_;
+    ExprMap<Expr> values_, clamps_;
     Contraction c_;
 };
 

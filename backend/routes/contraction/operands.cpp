@@ -117,6 +117,10 @@ private:
         for (const std::vector<Expr> &factors : b_factors) {
             const Side b = take_scales(factors, takes_scales);
             sums.emplace_back(b, choose_terms(a.value, b.value, precision_));
+            // Hopper widens FP8 only along the instruction's rows, and groups must lie there.
+            auto &[of_a, of_b] = sums.back().second;
+            if (c_.is_grouped() && of_b.terms[0].type().bits() < of_a.terms[0].type().bits())
+                of_b = {{cast(of_a.terms[0].type(), b.value)}, of_a.formats};
             if (sums.back().second[0].terms.size() > 1 && !(a.scales.empty() && b.scales.empty())) return false;
         }
         add_part(c_.a, sums[0].second[0], a.scales, c_.m);

@@ -21,28 +21,51 @@ public:
         for (const OperandPart &part : operand.parts) terms.push_back(bundled(part.terms));
         all_ = bundled(terms);
         row_loads_ = find_outermost(all_, [&](const Expr &e) { return as_access(e) != nullptr && !uses(e, c.k.names()); });
+        for (const RunValues &run : reader.runs)
+            for (const RunLoad &load : run.loads) lines_.emplace(line_of(load), lines_.size());
     }
 
     void print(const char *name) {
         code_.open("struct ", name);
-        code_.constants("int", {{"element_bytes", operand_.bytes()}, {"terms", c_.terms()}, {"run", reader_.run()}, {"loaded_words", reader_.loaded_words()}});
+        code_.constants("int", {{"element_bytes", operand_.bytes()}, {"terms", c_.terms()}, {"run", reader_.run()}, {"loaded_words", reader_.loaded_words()}, {"whole_words", reader_.whole_words()}});
         print_row();
         const std::string words = concat(reader_.run() * operand_.bytes() / 4);
         for_each_part("void element", ", u32 (&to)[terms]", &ReaderPrinter::print_element);
-        for_each_part("void load", ", u32 (&to)[loaded_words]", &ReaderPrinter::print_load);
+        code_.line("template <class Fetcher>");
+        for_each_part("void load", ", Fetcher fetcher", &ReaderPrinter::print_load);
         for_each_part("void decode", ", const u32 (&from)[loaded_words], u32 (&to)[terms][" + words + "]", &ReaderPrinter::print_decode);
         if (operand_.is_gathered) {
             print_origin();
+            print_line_end();
             for_each_part("int offset", "", &ReaderPrinter::print_offset);
         }
         code_.close(";");
     }
 
 private:
+    [[nodiscard]] const AxisList &rows() const { return &operand_ == &c_.a ? c_.m : c_.n; }
+
+    /// Whether a coordinate is the same along the whole row.
+    [[nodiscard]] bool is_fixed(const Expr &coordinate) const { return !uses(coordinate, c_.k.names()) && !uses(coordinate, {run_index}); }
+
+    /// The load, with 0 for each coordinate that varies along the row.
+    [[nodiscard]] Expr line_of(const RunLoad &load) const {
+        const auto *access = load.first.as<Call>();
+        std::vector<Expr> fixed = access->args;
+        std::ranges::replace_if(fixed, [&](const Expr &coordinate) { return !is_fixed(coordinate); }, 0);
+        return Call::make(access->type, access->name, fixed, access->call_type, access->func, access->value_index, access->image, access->param);
+    }
+
     PointwisePrinter row_printer() {
         PointwisePrinter printer(algorithm_, arguments_, code_, "1", Int(64));
-        (&operand_ == &c_.a ? c_.m : c_.n).define(printer, arguments_, "row.at", false);
+        for (size_t i = 0; i < rows().extents.size(); i++) printer.define(variable(rows().part(i)), concat("row.at[", i, "]"));
         c_.define_batch(printer, arguments_, "row.batch");
+        return printer;
+    }
+
+    PointwisePrinter run_printer() {
+        PointwisePrinter printer = row_printer();
+        for (size_t i = 0; i < row_loads_.size(); i++) printer.define(row_loads_[i], concat("row.value_", i));
         return printer;
     }
 
@@ -51,18 +74,23 @@ private:
     /// What is the same for every k is loaded once.
     void print_row() {
         code_.open("struct Row");
-        code_.line("int at;");
+        code_.line("int at[", rows().extents.size(), "];");
         code_.line("Batch batch;");
         for (size_t i = 0; i < row_loads_.size(); i++) code_.line(type_name(row_loads_[i].type()), " value_", i, ";");
+        for (const auto &[line, index] : lines_) code_.line("const ", type_name(line.type()), " *line_", index, ";");
         code_.close(";");
         code_.open("static INLINE Row row(const Arguments &args, int, int at, const Batch &batch)");
-        code_.line("Row row = {at, batch};");
+        code_.line("Row row = {{}, batch};");
+        PointwisePrinter parts(algorithm_, arguments_, code_, "1");
+        rows().define(parts, arguments_, "at", false);
+        for (size_t i = 0; i < rows().extents.size(); i++) code_.line("row.at[", i, "] = opaque(", parts.value(variable(rows().part(i))), ");");
         for (size_t i = 0; i < row_loads_.size(); i++) {
             const Expr needed = is_needed_by(all_, row_loads_[i]);
             code_.open(is_const_one(needed) ? "" : "if (" + row_printer().value(needed) + ")");
             code_.line("row.value_", i, " = ", row_printer().value(row_loads_[i]), ";");
             code_.close();
         }
+        for (const auto &[line, index] : lines_) code_.line("row.line_", index, " = opaque(&", run_printer().element(line.as<Call>()), ");");
         code_.line("return row;");
         code_.close();
     }
@@ -72,9 +100,8 @@ private:
         for (size_t part = 0; part < operand_.parts.size(); part++) {
             if (part > 0) code_.open_else();
             if (part == 0 && operand_.parts.size() > 1) code_.open("if (part == 0)");
-            PointwisePrinter printer = row_printer();
+            PointwisePrinter printer = run_printer();
             c_.k.define(printer, arguments_, "k", false);
-            for (size_t i = 0; i < row_loads_.size(); i++) printer.define(row_loads_[i], concat("row.value_", i));
             printer.define(variable(run_index), concat("int(u32(", printer.value(variable(c_.k.part(0))), ") / run)"));
             (this->*print_body)(part, printer);
         }
@@ -90,18 +117,17 @@ private:
     void print_load(size_t part, PointwisePrinter &printer) {
         for (const RunLoad &load : reader_.runs[part].loads) {
             const auto *access = load.first.as<Call>();
-            std::string address;
-            if (load.vector_bytes == access->type.bytes()) {
-                address = "&" + printer.element(access);
-            } else {
-                std::vector<Expr> line = access->args;
-                const std::string along = printer.value(std::exchange(line[0], 0));
-                const Expr start = Call::make(access->type, access->name, line, access->call_type, access->func, access->value_index, access->image, access->param);
-                address = concat("&", printer.element(start.as<Call>()), " + ", along);
+            std::string address = concat("row.line_", lines_.at(line_of(load)));
+            for (int d = 0; d < std::ssize(access->args); d++) {
+                if (is_fixed(access->args[d])) continue;
+                const Expr stride = buffer_field(buffer_name(access), "stride", d);
+                address += concat(" + i64(", printer.value(access->args[d]), ")");
+                if (d > 0 || load.vector_bytes == access->type.bytes())
+                    address += " * " + arguments_.scalar(stride.as<Variable>()->name, cast<int64_t>(stride));
             }
             for (int done = 0; done < load.bytes; done += load.vector_bytes)
-                code_.line(guard(load.needed), "load_words<", load.vector_bytes, ", ", std::boolalpha, load.bytes == vector_bytes, ">(to + ",
-                           load.word + done / 4, ", ", address, " + ", done / access->type.bytes(), ");");
+                code_.line(guard(load.needed), "fetcher.template fetch<", load.vector_bytes, ">(", load.word + done / 4, ", ", address, " + ",
+                           done / access->type.bytes(), ");");
         }
     }
 
@@ -114,6 +140,16 @@ private:
         code_.line("static INLINE const void *origin(const Arguments &args, int part) { return part == 0 ? ", origins.front(), " : ", origins.back(), "; }");
     }
 
+    /// Where k's first axis next starts again.
+    void print_line_end() {
+        code_.open("static INLINE int line_end(const Arguments &args, int k)");
+        PointwisePrinter printer = row_printer();
+        c_.k.define(printer, arguments_, "k", false);
+        const std::string first = printer.value(variable(c_.k.part(0)));
+        code_.line("return k - ", first, " + ", arguments_.scalar("line_length", c_.k.extents[0]), ";");
+        code_.close();
+    }
+
     void print_offset(size_t part, PointwisePrinter &printer) {
         const GatheredPart &gathered = reader_.gathered[part];
         const auto *access = gathered.access.as<Call>();
@@ -122,7 +158,8 @@ private:
             offset += concat(" + ", printer.value(access->args[d]), " * ",
                              arguments_.scalar(concat(access->name, "_vectors_", d), cast<int>(stride_in_vectors(access, d))));
         const std::string inside = printer.value(gathered.inside);
-        code_.line("return ", inside, " ? ", offset, " : padding_offset;");
+        code_.line("const int offset = opaque(", offset, "); // Without a branch.");
+        code_.line("return ", inside, " ? offset : padding_offset;");
     }
 
     Algorithm &algorithm_;
@@ -133,6 +170,7 @@ private:
     Code &code_;
     Expr all_;
     std::vector<Expr> row_loads_;
+    ExprMap<size_t> lines_;
 };
 
 } // namespace
@@ -169,6 +207,10 @@ std::optional<GatheredPart> as_gathered(Algorithm &algorithm, const Contraction 
 
 int Reader::loaded_words() const {
     return std::max(std::ranges::max(runs, {}, &RunValues::words).words, 1);
+}
+
+int Reader::whole_words() const {
+    return std::ranges::max(runs, {}, &RunValues::whole_words).whole_words;
 }
 
 int Reader::stored_bits() const {

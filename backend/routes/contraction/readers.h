@@ -20,6 +20,7 @@ struct Reader {
 
     [[nodiscard]] int run() const { return runs.at(0).length; }
     [[nodiscard]] int loaded_words() const;
+    [[nodiscard]] int whole_words() const;
     /// For each element.
     [[nodiscard]] int stored_bits() const;
 };

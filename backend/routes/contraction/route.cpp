@@ -99,9 +99,9 @@ Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
                                                kernel.record.symbol);
         };
         print();
-        if (std::exchange(tiling.defers_outputs, false) && !kernels.compiles_fast(kernel)) print();
-        if (tiling.producer_registers > usual_registers.first && !tiling.gathers() && !kernels.compiles_fast(kernel)) {
-            std::tie(tiling.producer_registers, tiling.consumer_registers) = usual_registers;
+        for (const Tiling &leaner : leaner_tilings(tiling)) {
+            if (kernels.compiles_fast(kernel)) break;
+            tiling = leaner;
             print();
         }
         return kernel;

@@ -91,6 +91,8 @@ public:
             return varies(e) && e.type().bits() <= 32 && !contains(bundled(e.as<Call>()->args), varies);
         };
         for (const Line &line : lines_of(find_outermost(all_, can_lead))) add_line(line);
+        run_.whole_words = run_.words;
+        for (const Line &element : short_elements_) add_load(element, element.begin()->second.type().bytes());
 
         const std::vector<Expr> lanes = children(algorithm_.replace(all_, variables_));
         run_.lanes.resize(children(lanes[0]).size());
@@ -107,7 +109,10 @@ private:
         const int vector_bytes = std::gcd(bytes, 16);
         const Expr aligned = is_dense && vector_bytes >= 4 && vector_bytes > element_bytes ? starts_vector(first, vector_bytes) : const_false();
         if (is_const_zero(aligned)) {
-            for (const auto &entry : line) add_load({entry}, element_bytes);
+            for (const auto &entry : line) {
+                if (element_bytes == 4) add_load({entry}, element_bytes);
+                if (element_bytes < 4) short_elements_.push_back({entry});
+            }
             return;
         }
         add_load(line, vector_bytes);
@@ -130,6 +135,7 @@ private:
     const AxisList &k_;
     Expr all_;
     ExprMap<Expr> variables_;
+    std::vector<Line> short_elements_;
     RunValues run_;
 };
 
@@ -189,12 +195,12 @@ Expr starts_vector(const Expr &first, int bytes) {
     return holds;
 }
 
-Expr lies_in_vectors(Algorithm &algorithm, const Expr &access, const AxisList &axes, int length) {
+Expr lies_in_vectors(Algorithm &algorithm, const Expr &access, const AxisList &axes, int length, int repeats) {
     const Assumed inside = assume_inside(algorithm, access, axes);
     const Expr first = at_lane(algorithm, inside.value, axes.part(0), length, 0);
     for (int lane = 1; lane < length; lane++)
-        if (distance_between(first, at_lane(algorithm, inside.value, axes.part(0), length, lane)) != lane) return const_false();
-    const Expr aligned = starts_vector(first, std::min(length * access.type().bytes(), 16));
+        if (distance_between(first, at_lane(algorithm, inside.value, axes.part(0), length, lane)) != lane / repeats) return const_false();
+    const Expr aligned = starts_vector(first, std::min(length / repeats * access.type().bytes(), 16));
     if (is_const_zero(aligned)) return aligned;
     return inside.holds && aligned && (axes.is_nested() ? axes.extents[0] % length == 0 : const_true());
 }

@@ -21,7 +21,7 @@ void print_mma_shape(Code &code, const Tiling &t) {
 
 void print_warpgroup_roles(Code &code, const Tiling &t) {
     code.flags({{"ping_pong", t.ping_pong}, {"defers_outputs", t.defers_outputs}});
-    code.constants("int", {{"consumers", t.consumers},
+    code.constants("int", {{"consumers", t.consumers}, {"column_runs", t.column_runs},
                            {"producer_registers", t.producer_registers},
                            {"gather_registers", t.gather_registers},
                            {"consumer_registers", t.consumer_registers}});
@@ -86,10 +86,12 @@ std::string contraction_source(const Contraction &contraction, const Tiling &til
     if (tiling.main_loop == abi::MainLoop::wgmma) {
         const int columns = tiling.swap_operands ? tiling.tile_m : tiling.tile_n;
         for (int cut = 0; cut <= tiling.widest() - tiling.narrowest; cut += tiling.width_step)
-            print_wgmma(code, columns - cut, contraction.sum_type);
+            print_wgmma(code, (columns - cut) / tiling.column_runs, contraction.sum_type);
     }
+    if (tiling.saves_registers)
+        code.line("struct Rolled : Algorithm {\n    using Algorithm::Algorithm;\n    static constexpr bool is_light = false;\n};\n");
     code.kernel(symbol, tiling.threads, tiling.blocks_per_sm, "ContractionParams",
-                concat(kernel, "Kernel<Schedule, Algorithm>::run").c_str());
+                concat(kernel, "Kernel<Schedule, ", tiling.saves_registers ? "Rolled" : "Algorithm", ">::run").c_str());
     return code.text();
 }
 

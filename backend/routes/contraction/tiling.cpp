@@ -183,6 +183,25 @@ Tiling derive_tiling(const TensorCoreDirective &directive, const Contraction &co
     return Deriver(directive, contraction, epilogue, readers, architecture).derive();
 }
 
+std::vector<Tiling> leaner_tilings(Tiling t) {
+    std::vector<Tiling> all;
+    if (std::exchange(t.defers_outputs, false)) all.push_back(t);
+    if (t.producer_registers > usual_registers.first && t.main_loop == abi::MainLoop::wgmma && t.gather_warps != 4) {
+        std::tie(t.producer_registers, t.consumer_registers) = usual_registers;
+        all.push_back(t);
+        if (t.gathers()) std::tie(t.producer_registers, t.consumer_registers) = gathering_registers;
+    }
+    if (t.blocks_per_sm > 1 && !t.persistent) {
+        t.blocks_per_sm = t.blocks_per_sm * 3 / 4;
+        all.push_back(t);
+    }
+    if (t.persistent && t.main_loop == abi::MainLoop::wgmma && (t.unrolls_epilogue || t.subtile_width > 16)) {
+        std::tie(t.saves_registers, t.unrolls_epilogue, t.subtile_width, t.broadcasts_at_once) = std::tuple(true, false, 16, 1);
+        all.push_back(t);
+    }
+    return all;
+}
+
 std::string tiling_name(const Tiling &t) {
     std::string name = concat(t.tile_m, "x", t.tile_n, "x", t.tile_k);
     if (t.is_direct()) return name + "_direct";

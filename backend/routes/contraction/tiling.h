@@ -7,15 +7,16 @@
 namespace sylvite::backend {
 
 /// For each producer and each consumer, where two warpgroups of those need more than an even share.
-constexpr std::pair usual_registers(40, 232);
+constexpr std::pair usual_registers(40, 232), gathering_registers(72, 216);
 
 struct Tiling : abi::ContractionTiling {
     int threads = 0, shared_bytes = 0, blocks_per_sm = 1;
     int a_scale_span = 0, b_scale_span = 0;
     int warps_m = 1, warps_n = 1;
-    int gather_warps = 0;
+    int gather_warps = 0, column_runs = 1;
     int consumers = 1, producer_registers = 0, consumer_registers = 0, gather_registers = 0;
     bool is_untested = false, is_fast = false, full_rate_fp8 = false;
+    bool saves_registers = false; // Its epilogue is not unrolled, however light.
     int broadcasts_at_once = 4, epilogue_stages = 1;
     int subtile_width = 16, store_buffers = 1; // Outputs finished at once, and the buffers that send them.
     int store_round = 0;                       // How much of m a buffer holds, if the store transposes.
@@ -28,6 +29,9 @@ struct Tiling : abi::ContractionTiling {
 /// Refuses an illegal directive, saying what to change.
 Tiling derive_tiling(const TensorCoreDirective &directive, const Contraction &contraction, const Epilogue &epilogue,
                      const Readers &readers, abi::Architecture architecture);
+
+/// Slower forms of a variant, each with less to hold than the one before it, to try in turn if it spills.
+std::vector<Tiling> leaner_tilings(Tiling tiling);
 
 /// Such as "128x256x64_s4_c2x1".
 std::string tiling_name(const Tiling &tiling);

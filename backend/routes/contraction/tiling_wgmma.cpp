@@ -29,7 +29,8 @@ void Deriver::derive_wgmma() {
 
     t_.consumers = t_.ping_pong || rows % 128 == 0 ? 2 : 1;
     const int accumulator_registers = rows * columns / (t_.ping_pong ? 128 : 128 * t_.consumers);
-    const int registers = accumulator_registers + (t_.promotes ? columns / 2 : 0) + (row_bytes < column_bytes ? 16 : 0);
+    if (t_.promotes && columns == 256 && !t_.narrows() && !t_.swap_operands) t_.column_runs = 2;
+    const int registers = accumulator_registers + (t_.promotes ? columns / 2 / t_.column_runs : 0) + (row_bytes < column_bytes ? 16 : 0);
     require_registers(registers, 208);
     // The assembler must fit one instruction into an even share of the registers, which is 128 among four warpgroups.
     if (t_.gathers()) t_.gather_warps = t_.consumers == 2 && (columns > 192 || registers > 176) ? 2 : 4;
@@ -48,13 +49,13 @@ void Deriver::derive_wgmma() {
         t_.b_scale_span == 1 || (t_.b_scale_span > 0 && (products_ > 1 || out_bytes() == 1));
     if (t_.producer_registers > 0 && has_busy_producers && registers <= 192)
         std::tie(t_.producer_registers, t_.consumer_registers) = std::pair(56, 224);
-    if (t_.gather_warps == 2) std::tie(t_.producer_registers, t_.consumer_registers) = std::pair(72, 216);
-    if (t_.gather_warps == 4 && t_.consumers == 2 && registers > 64)
-        std::tie(t_.producer_registers, t_.gather_registers, t_.consumer_registers) = std::tuple(40, 56, 208);
+    if (t_.gather_warps == 2) std::tie(t_.producer_registers, t_.consumer_registers) = gathering_registers;
+    if (t_.gather_warps == 4 && t_.consumers == 2)
+        std::tie(t_.producer_registers, t_.gather_registers, t_.consumer_registers) = registers > 96 ? std::tuple(40, 56, 208) : std::tuple(56, 104, 176);
     t_.shared_bytes = wgmma_shared_bytes();
     if (t_.persistent) {
         require_room_for_splits(accumulator_registers);
-    } else {
+    } else if (t_.producer_registers == 0) {
         choose_blocks_per_sm(registers + 48);
     }
 }

@@ -1,0 +1,67 @@
+// Fetches each lane's runs of an operand ahead of their use. Registers could not hold enough to keep DRAM busy, so whole
+// words wait in shared memory, where only the lane that copied them reads them, and no barrier is needed.
+#pragma once
+#include "instructions/mma.cuh"
+#include "tile/decoding.cuh"
+
+/// A lane has `count` runs in each step.
+template <class Reader, int count, int threads>
+class RunLoader {
+public:
+    struct alignas(16) Stage {
+        u32 words[count][at_least(Reader::whole_words, 1)][threads];
+    };
+
+    /// `load(i, fetcher)` calls the reader's `load` for run i.
+    template <class Load>
+    static INLINE void copy_words(Stage &stage, Load load) {
+        EACH (i, count) load(i, CopyWords{stage.words[i]});
+    }
+
+    /// Elements of less than a word go to registers, and only a step ahead. They are few, so most come from the caches.
+    template <class Load>
+    INLINE void load_elements(Load load) {
+        EACH (i, count) load(i, LoadElements{{coming[i]}});
+    }
+
+    /// What `load_elements` last asked for becomes this step's.
+    INLINE void advance() {
+        EACH (i, count)
+            EACH (word, Reader::loaded_words) elements[i][word] = coming[i][word];
+    }
+
+    template <class Load>
+    INLINE void read(const Stage &stage, int i, Load load, u32 (&to)[Reader::loaded_words]) const {
+        EACH (word, Reader::loaded_words) to[word] = elements[i][word];
+        load(i, ReadWords{stage.words[i], to});
+    }
+
+private:
+    struct CopyWords {
+        u32 (*words)[threads];
+        template <int bytes>
+        INLINE void fetch(int word, const void *from) const {
+            if constexpr (bytes >= 4) copy_ahead<bytes>(words[word] + threadIdx.x * (bytes / 4), from);
+        }
+    };
+    struct ReadWords {
+        const u32 (*words)[threads];
+        u32 *to;
+        template <int bytes>
+        INLINE void fetch(int word, const void *) const {
+            if constexpr (bytes >= 4) {
+                const auto vector = reinterpret_cast<const Packed<4, bytes / 4> *>(words[word])[threadIdx.x];
+                EACH (i, bytes / 4) to[word + i] = vector.word[i];
+            }
+        }
+    };
+    struct LoadElements {
+        LoadIntoRegisters registers;
+        template <int bytes>
+        INLINE void fetch(int word, const void *from) const {
+            if constexpr (bytes < 4) registers.fetch<bytes>(word, from);
+        }
+    };
+
+    u32 coming[count][Reader::loaded_words] = {}, elements[count][Reader::loaded_words];
+};
