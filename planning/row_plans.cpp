@@ -131,6 +131,20 @@ private:
         return plan(threads_for(divide_up(wanted, splits), layout_.most_threads), splits);
     }
 
+    /// Threads take longer to meet over several words, so each is given more of the row, if the GPU stays full.
+    [[nodiscard]] long long threads_for_wide_totals(long long wanted) const {
+        constexpr long long most_rows_in_one_wave = 10; // On a multiprocessor. With more, the last wave matters little.
+        const long long sm_threads = 1LL * kernel_.blocks_per_sm * kernel_.threads;
+        const long long sm_rows = divide_up(problem_.rows, sms_);
+        if (sm_rows <= most_rows_in_one_wave) return threads_for(wanted, std::max(sm_threads / sm_rows / 32, 1LL) * 32);
+        // Fewer than four lanes on a row would ask L2 for single sectors.
+        const long long least = std::max(floor_to_power_of_two(std::min(vectors_ / 3, 4LL)), least_threads());
+        long long threads = threads_for(wanted, usual_block);
+        while (threads > least && vectors_ < (threads > 32 ? 24 : 16) * threads && sm_rows * threads >= 4 * sm_threads)
+            threads = floor_to_power_of_two(threads - 1);
+        return threads;
+    }
+
     [[nodiscard]] std::optional<RowPlan> best_streamed(long long wanted) const {
         const long long room = sms_ * threads_per_sm;
         long long threads = threads_for(wanted, problem_.rows <= sms_ ? layout_.most_threads : usual_block);
@@ -139,11 +153,7 @@ private:
         if (!takes_passes(traits_) && is_underused && threads <= 64 && threads / 2 >= std::max(least_threads(), 2LL) &&
             problem_.rows * threads >= 8 * room)
             threads /= 2;
-        // Threads that meet over several words take longer to, so each is given more of the row, if rows are many.
-        const bool meets_slowly = !traits_.writes_elements && traits_.reductions > traits_.levels;
-        while (meets_slowly && threads > std::max(least_threads(), 2LL) && vectors_ < 10 * threads &&
-               problem_.rows * threads >= 4 * room)
-            threads = floor_to_power_of_two(threads - 1);
+        if (!traits_.writes_elements && traits_.reductions > traits_.levels) threads = threads_for_wide_totals(wanted);
         const long long splits =
             vectors_ < least_split_vectors ? 1 : std::min(room / threads / problem_.rows, divide_up(wanted, threads));
         return plan(threads, std::clamp<long long>(splits, 1, layout_.most_blocks));

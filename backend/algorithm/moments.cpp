@@ -91,7 +91,7 @@ private:
         find_samples(step.value, samples);
         for (const Expr &sample : samples) {
             for (const Expr &start : starts) {
-                const RunningMean mean{component, sample, step.mask, cast<float>(start)};
+                RunningMean mean{component, sample, step.mask, cast<float>(start)};
                 if (steps_to(component, own + (sample - own) / count_after_step(mean), step.mask)) return mean;
             }
         }

@@ -54,7 +54,12 @@ struct PeeledChunk {
     /// Calls `visit` with the vector's first column, and a bit for each element that is inside.
     template <class Visit>
     INLINE void with_inside(int v, Visit visit) const {
-        visit(u_of(v), v == 0 ? (1u << end) - (1u << begin) : ~0u);
+        // Lanes that parted here would each wait for the other's code.
+        if (v == 0 && __any_sync(__activemask(), end - begin < size)) {
+            visit(u_of(v), (1u << end) - (1u << begin));
+        } else {
+            visit(u_of(v), ~0u);
+        }
     }
 
 private:

@@ -53,6 +53,12 @@ private:
         std::vector<const RowReduction *> folds, runs;
         std::vector<const RowOutput *> outputs;
         std::vector<Expr> values;
+
+        /// Whether only some rows need it.
+        [[nodiscard]] bool is_optional() const {
+            return outputs.empty() &&
+                   std::ranges::none_of(folds, [](const RowReduction *r) { return is_const(r->is_wanted); });
+        }
     };
 
     void open_function(const char *name, const char *more_parameters = "") {
@@ -248,9 +254,7 @@ private:
             code_.line(across_ ? "EACH (i, size) " : "", total_of(*r), across_ ? "[i]" : "", " = ", fold_name(*r),
                        "::identity();");
         }
-        const auto is_optional = [](const RowReduction *r) { return !is_const(r->is_wanted); };
-        if (pass.outputs.empty() && std::ranges::all_of(pass.folds, is_optional)) {
-            const ScopedValue held_outside(held_);
+        if (pass.is_optional()) {
             open_if_wanted(pass);
             print_walk(pass, level);
             code_.close();
@@ -277,7 +281,7 @@ private:
             if (is_tuple(*r) && !across_) code_.line(fold_name(*r), "::Running<size> ", running_of(*r), ";");
         if (stays_ && level == 0) code_.line("const Chunk chunk = walker.only_chunk();");
         if (!stays_) code_.open("if (walker.computes(", level, ")) walker.for_each_chunk([&](const Chunk &chunk)");
-        load_lines(pass);
+        if (!pass.is_optional()) load_lines(pass); // Its registers would cost every row.
         if (layout_.walk == abi::Walk::held && level == 0)
             code_.line("if (walker.prefetches_ahead()) prefetch(args, walker, walker.p.rows_ahead);");
         if (stays_ && level == 0) load_for_row_outputs();
