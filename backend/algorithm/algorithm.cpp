@@ -115,9 +115,7 @@ Expr Algorithm::replace(const Expr &e, const ExprMap<Expr> &replacements) {
 Expr Algorithm::bind(const Expr &e, const Bindings &variables) {
     return rewrite(e, [&](const Expr &node) {
         const auto *var = node.as<Variable>();
-        // A scalar input may have the name of a Var.
-        const bool is_bound = var != nullptr && !var->param.defined() && variables.contains(var->name);
-        return is_bound ? variables.at(var->name) : Expr();
+        return var != nullptr && variables.contains(var->name) ? variables.at(var->name) : Expr();
     });
 }
 

@@ -40,10 +40,15 @@ Expr relaxed(const Expr &e);
 
 Expr variable(const std::string &name, Type type = Int(32));
 
-/// A Var or RVar for a loop that Sylvite adds, whose name is unlike the user's own.
+/// A name for what Sylvite adds to a pipeline. Halide makes a Func's unique among Funcs, but not among inputs.
+inline std::string own_name(const std::string &name) {
+    return "sylvite_" + name;
+}
+
+/// A Var or RVar for a loop that Sylvite adds.
 template <class AnyVar = Var>
 AnyVar own_var(const std::string &name) {
-    return AnyVar("sylvite_" + name);
+    return AnyVar(own_name(name));
 }
 
 bool has_func(const std::vector<Function> &funcs, const std::string &name);

@@ -35,13 +35,13 @@ Expr has_few_columns(Algorithm &algorithm, const Function &sum, const Expr &row_
 /// Each output as a fold of its own, whose neighbours lie along m. The few columns are first made contiguous.
 Expr dot_products(Algorithm &algorithm, const Function &sum, const Expr &column_side, const Expr &row_side) {
     const ReductionVariable &k = sum.update(0).schedule().rvars()[0];
-    const RDom along(k.min, k.extent, "along");
+    const RDom along(k.min, k.extent, own_name("along"));
     const Var depth = own_var("depth");
     std::vector<Var> vars = Func(sum).args();
     std::swap(vars[0], vars[1]);
     std::vector<Var> of_column = vars;
     of_column[0] = depth;
-    Func columns("columns"), dots("dots");
+    Func columns(own_name("columns")), dots(own_name("dots"));
     columns(of_column) = graph_substitute(k.var, depth, column_side);
     const Expr row = graph_substitute(k.var, along.x, row_side);
     dots(vars) = 0.0F;
@@ -86,7 +86,7 @@ bool schedule_cpu_product(Algorithm &algorithm, Function function) {
     const Expr k = find_outermost(value, [&](const Expr &e) { return e.as<Variable>() && uses(e, {k_name}); })[0];
     const Var depth = own_var("depth"), panel_index = own_var("panel_index"), in_panel = own_var("in_panel"),
               rows = own_var("rows"), row = own_var("row");
-    std::array<Func, 2> staged = {Func("panel"), Func("row_values")};
+    std::array<Func, 2> staged = {Func(own_name("panel")), Func(own_name("row_values"))};
     Expr product;
     for (size_t side = 0; side < 2; side++) {
         std::vector<Var> own = {vars[side], depth};

@@ -22,14 +22,17 @@ std::string c_type(const Argument &argument) {
                                              : concat(type.is_int() ? "int" : "uint", type.bits(), "_t ");
 }
 
-/// A suffix keeps the generator's names from being keywords, or `options`.
-std::string parameter(const Argument &argument) {
-    return identifier(argument.name) + "_";
+/// A suffix keeps the generator's names from being keywords, or `options`. Two may be one identifier, as are an input
+/// `out_0` and the first buffer of a Tuple `out`: the later one is then numbered.
+std::string parameter(const std::vector<Argument> &arguments, const Argument &argument) {
+    const std::string stem = identifier(argument.name);
+    const auto first = std::ranges::find(arguments, stem, [](const Argument &other) { return identifier(other.name); });
+    return &*first == &argument ? stem + "_" : concat(stem, "_", &argument - arguments.data());
 }
 
 std::string signature(const std::string &name, const std::vector<Argument> &arguments) {
     std::string text = "sylvite_status " + name + "(";
-    for (const Argument &argument : arguments) text += c_type(argument) + parameter(argument) + ", ";
+    for (const Argument &argument : arguments) text += c_type(argument) + parameter(arguments, argument) + ", ";
     return text + "const sylvite_options *options)";
 }
 
@@ -70,7 +73,7 @@ std::string entry_source(const KernelBuild &build, const std::vector<Argument> &
         code.line("{\"", identifier(argument.name), "\", Direction::", direction, ", ", type_constant(argument.type),
                   ", ", static_cast<int>(argument.dimensions), ", ", std::boolalpha,
                   wide_buffers.contains(argument.name), "},");
-        pointers.push_back((argument.is_scalar() ? "&" : "") + parameter(argument));
+        pointers.push_back((argument.is_scalar() ? "&" : "") + parameter(arguments, argument));
     }
     code.close(";");
     code.open("static const VariantInfo variants[] =");

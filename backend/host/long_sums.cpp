@@ -7,7 +7,7 @@ namespace sylvite::backend {
 Func with_domain_of(const Function &f, const std::string &suffix, const Expr &initial,
                     const std::function<Expr(const Expr &)> &next) {
     const std::vector<Var> vars = Func(f).args();
-    Func fold(f.name() + suffix);
+    Func fold(own_name(f.name() + suffix));
     fold(vars) = initial;
     fold(vars) += make_one(initial.type());
     Definition &update = fold.function().update(0);
