@@ -1,4 +1,4 @@
-// Launches a printed loop nest for Halide's host code.
+// What Halide's host code calls for a printed loop nest: its launch, and the memory of its intermediates.
 #include "abi/narrow_indices.h"
 #include "abi/requests.h"
 #include "runtime/call.h"
@@ -9,6 +9,26 @@
 #include <cstring>
 
 namespace sylvite::runtime {
+
+extern "C" int sylvite_allocate_intermediate(void *user_context, halide_buffer_t *buffer);
+
+/// What a buffer was given in an earlier turn of a loop of the host. It starts as zeros.
+struct LastAllocation {
+    uint64_t address, bytes;
+};
+
+extern "C" int sylvite_reuse_intermediate(void *user_context, halide_buffer_t *buffer, LastAllocation *last) {
+    if (buffer->device != 0) return 0;
+    const uint64_t bytes = buffer->number_of_elements() > 0 ? buffer->size_in_bytes() : 0;
+    // A new allocation checks that the strides fit 32 bits.
+    if (last->address != 0 && bytes <= last->bytes && buffer->number_of_elements() <= INT32_MAX) {
+        buffer->device = last->address;
+        return 0;
+    }
+    const int failed = sylvite_allocate_intermediate(user_context, buffer);
+    *last = {buffer->device, bytes};
+    return failed;
+}
 
 /// Counts from coordinate 0 as well as from the first, since an index may do either.
 extern "C" int sylvite_has_narrow_indices(const halide_buffer_t *buffer) {

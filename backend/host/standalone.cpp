@@ -39,14 +39,40 @@ class Standalone : public IRMutator {
 public:
     explicit Standalone(std::map<std::string, int> ranks) : ranks_(std::move(ranks)) {}
 
+    using IRMutator::mutate;
+    Stmt mutate(const Stmt &s) override {
+        if (in_body_) return IRMutator::mutate(s);
+        const ScopedValue<bool> inside(in_body_, true);
+        Stmt body = IRMutator::mutate(s);
+        const Expr nothing = make_zero(Int(64));
+        for (const std::string &name : reused_)
+            body =
+                LetStmt::make(name, Call::make(Handle(), Call::make_struct, {nothing, nothing}, Call::Intrinsic), body);
+        return body;
+    }
+
 private:
     using IRMutator::visit;
+
+    Stmt visit(const For *op) override {
+        const ScopedValue<std::optional<bool>> loops(is_in_serial_loops_,
+                                                     is_in_serial_loops_.value_or(true) && !op->is_parallel());
+        return IRMutator::visit(op);
+    }
+
+    /// Each turn of a loop takes over the memory of the turn before, since none is freed until the call ends.
+    Expr allocation(const Expr &buffer) {
+        const auto *descriptor = buffer.as<Variable>();
+        if (!is_in_serial_loops_.value_or(false) || descriptor == nullptr)
+            return Call::make(Int(32), "sylvite_allocate_intermediate", {user_context(), buffer}, Call::Extern);
+        const Expr last = variable(*reused_.insert(descriptor->name + ".last_allocation").first, Handle());
+        return Call::make(Int(32), "sylvite_reuse_intermediate", {user_context(), buffer, last}, Call::Extern);
+    }
 
     Expr visit(const Call *op) override {
         constexpr std::string_view error_prefix = "halide_error_";
         if (op->name.starts_with(error_prefix)) return failure(op->name.substr(error_prefix.size()), op->args);
-        if (op->name == "halide_copy_to_device" || op->name == "halide_device_malloc")
-            return Call::make(Int(32), "sylvite_allocate_intermediate", {user_context(), op->args[0]}, Call::Extern);
+        if (op->name == "halide_copy_to_device" || op->name == "halide_device_malloc") return allocation(op->args[0]);
         if (op->name == "halide_cuda_device_interface") return make_zero(op->type);
         // Intermediates are freed together, when the call ends.
         if (op->name == "halide_device_free") return 0;
@@ -119,7 +145,7 @@ private:
             }
         }
         parts.emplace_back(rest);
-        const Expr plain = rejection(parts);
+        Expr plain = rejection(parts);
         if (kind != "access_out_of_bounds" || !args[0].as<StringImm>()->value.starts_with("Input")) return plain;
         parts.emplace_back("; to read before its first element, the generator must give it a boundary condition, or "
                            "declare its first index or the output's with set_min()");
@@ -128,7 +154,9 @@ private:
     }
 
     std::map<std::string, int> ranks_;
-    Names in_heap_;
+    Names in_heap_, reused_;
+    bool in_body_ = false;
+    std::optional<bool> is_in_serial_loops_; // Nothing, outside all loops.
 };
 
 } // namespace

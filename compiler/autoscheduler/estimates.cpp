@@ -64,7 +64,8 @@ void Estimates::bound_values(const Function &f) {
     Scope<Interval> anywhere;
     for (const std::string &arg : f.args()) anywhere.push(arg, Interval::everything());
     for (int i = 0; i < f.outputs(); i++) {
-        const Interval bounds = if_constant(bounds_of_expr_in_scope(Estimator().mutate(f.values()[i]), anywhere, values_));
+        const Interval bounds =
+            if_constant(bounds_of_expr_in_scope(Estimator().mutate(f.values()[i]), anywhere, values_));
         if (bounds.is_bounded()) values_[{f.name(), i}] = bounds;
     }
 }

@@ -48,8 +48,8 @@ void set_stencils_aside(Algorithm &algorithm, Reasons &reasons) {
 /// A resampler has few taps in each of its Funcs. Inlined, they are more than a row kernel has registers for.
 void set_resamplers_aside(Algorithm &algorithm, Reasons &reasons) {
     for (const Function &f : algorithm.funcs()) {
-        if (!algorithm.is_stored(f) || f.has_update_definition() || f.dimensions() == 0 ||
-            reasons.contains(f.name()) || !algorithm.reductions_within(f).empty())
+        if (!algorithm.is_stored(f) || f.has_update_definition() || f.dimensions() == 0 || reasons.contains(f.name()) ||
+            !algorithm.reductions_within(f).empty())
             continue;
         const Names variables(f.args().begin(), f.args().end());
         std::map<std::string, size_t> gathers;

@@ -65,8 +65,9 @@ void fit_threads(const Function &f) {
         };
         if (threads() <= most_threads) continue;
         while (threads() > usual_threads) {
-            Expr *side = length(sides[0]) >= 2 * warp ? sides[0]
-                                                      : *std::ranges::max_element(sides | std::views::drop(1), {}, length);
+            Expr *side = length(sides[0]) >= 2 * warp
+                             ? sides[0]
+                             : *std::ranges::max_element(sides | std::views::drop(1), {}, length);
             *side = static_cast<int>((length(side) + 1) / 2);
         }
     }

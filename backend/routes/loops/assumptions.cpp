@@ -68,6 +68,10 @@ class IndexNarrower : public KernelMutator {
         return Store::make(op->name, value, index_into(op->name, op->index), op->param, mutate(op->predicate),
                            op->alignment);
     }
+    /// An update is known by its load and its store having equal indices, so both must be narrowed alike.
+    Stmt visit(const Atomic *op) override {
+        return Atomic::make(op->producer_name, op->mutex_name, mutate(substitute_in_all_lets(op->body)));
+    }
     Stmt visit(const LetStmt *op) override { return with_narrow_twin<LetStmt>(KernelMutator::visit(op)); }
     Expr visit(const Let *op) override { return with_narrow_twin<Let>(KernelMutator::visit(op)); }
 
@@ -110,9 +114,9 @@ class IndexNarrower : public KernelMutator {
             narrowed_.insert(op->name);
             return variable(narrow_name(op->name), type);
         }
-        if (const Call *op = Call::as_intrinsic(e, {Call::widening_add, Call::widening_sub, Call::widening_mul,
-                                                    Call::widen_right_add, Call::widen_right_sub,
-                                                    Call::widen_right_mul}))
+        if (const Call *op =
+                Call::as_intrinsic(e, {Call::widening_add, Call::widening_sub, Call::widening_mul,
+                                       Call::widen_right_add, Call::widen_right_sub, Call::widen_right_mul}))
             return narrow(lower_intrinsic(op));
         return Cast::make(type, e);
     }

@@ -93,8 +93,27 @@ struct LoopVariant {
     Specialised specialised;
 };
 
+/// Such a kernel is slow to compile, and gains nothing from quicker accesses.
+bool is_mostly_arithmetic(const Stmt &loops) {
+    constexpr size_t long_kernel = 2000, nodes_for_each_access = 100;
+    struct Counter : IRGraphVisitor {
+        std::set<const IRNode *> nodes, accesses;
+        void include(const Expr &e) override {
+            (e.as<Load>() != nullptr ? accesses : nodes).insert(e.get());
+            IRGraphVisitor::include(e);
+        }
+        void include(const Stmt &s) override {
+            if (s.as<Store>() != nullptr) accesses.insert(s.get());
+            IRGraphVisitor::include(s);
+        }
+    } counter;
+    loops.accept(&counter);
+    return counter.nodes.size() > std::max(long_kernel, nodes_for_each_access * counter.accesses.size());
+}
+
 /// The quickest comes first, and the last assumes nothing.
 std::vector<LoopVariant> variants_of(const Stmt &loops) {
+    if (is_mostly_arithmetic(loops)) return {{"loops", "", {align_vectors(loops, false).loops, const_true()}}};
     std::vector<LoopVariant> variants;
     const auto add = [&](const std::string &name, const std::string &text, const Specialised &indexed) {
         const Specialised aligned = align_vectors(indexed.loops, true);

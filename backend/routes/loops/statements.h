@@ -5,7 +5,7 @@
 namespace sylvite::backend {
 
 struct LoopNest {
-    std::string source; // Defines `run_loops(null, args)`.
+    std::string source;                                    // Defines `run_loops(null, args)`.
     std::array<Expr, 3> blocks{1, 1, 1}, threads{1, 1, 1}; // In host code, as is the size of shared memory.
     Expr shared_bytes = 0;
 };
