@@ -137,6 +137,99 @@ public:
     }
 };
 
+/// Reads on both sides of each point. The generator may say where a tensor starts, in any of Halide's ways.
+class Slopes : public Generator<Slopes> {
+public:
+    GeneratorParam<std::string> declared{"declared", "nothing"};
+    Input<Buffer<int32_t, 2>> in{"in"};
+    Input<int> reach{"reach"};
+    Output<Buffer<int32_t, 2>> out{"out"};
+
+    void generate() {
+        out(x, y) = (in(x + reach, y + 1) - in(x - reach, y - 1)) / 3 + (x - 9) % 7 + y;
+        if (declared.value() == "input") in.dim(0).set_min(-reach).dim(1).set_min(-1);
+        if (declared.value() == "output") {
+            out.dim(0).set_min(reach);
+            out.bound(y, 1, in.dim(1).extent() - 2);
+        }
+        if (!using_autoscheduler()) out.gpu_tile(x, y, xo, yo, xi, yi, 32, 4, guarded);
+    }
+};
+
+/// Its levels are stored only on the GPU. Inlined, one point would take 4^10 reads.
+class Pyramid : public Generator<Pyramid> {
+public:
+    Input<Buffer<uint16_t, 2>> in{"in"};
+    Output<Buffer<uint32_t, 2>> out{"out"};
+
+    void generate() {
+        constexpr int levels = 5;
+        Func last("finest");
+        last(x, y) = cast<uint32_t>(BoundaryConditions::repeat_edge(in)(x, y));
+        for (int step = 0; step < 2 * levels; step++) {
+            const auto tap = [&](const Var &v, int i) { return step < levels ? 2 * v + i : (v + i) / 2; };
+            Func across("across"), next("level");
+            across(x, y) = last(tap(x, 0), y) + last(tap(x, 1), y);
+            next(x, y) = (across(x, tap(y, 0)) + across(x, tap(y, 1))) / 4;
+            if (get_target().has_gpu_feature() && step % 2 == 1 && step + 1 < 2 * levels)
+                next.compute_root().gpu_tile(x, y, xo, yo, xi, yi, 16, 8, guarded);
+            last = next;
+        }
+        out(x, y) = last(x, y);
+        if (get_target().has_gpu_feature()) out.gpu_tile(x, y, xo, yo, xi, yi, 16, 8, guarded);
+    }
+};
+
+/// The host loops over the rows. Each turn has an intermediate of its own, which the next kernel only reads.
+class RowByRow : public Generator<RowByRow> {
+public:
+    Input<Buffer<uint16_t, 2>> in{"in"};
+    Output<Buffer<uint32_t, 1>> out{"out"};
+
+    void generate() {
+        const RDom r(0, in.dim(1).extent());
+        Func tripled("tripled");
+        tripled(x, y) = cast<uint32_t>(in(x, y)) * 3;
+        out(x) = cast<uint32_t>(0);
+        out(x) += tripled(in.dim(0).extent() - 1 - x, r);
+        out.update().gpu_tile(x, xo, xi, 32, guarded).reorder(xi, xo, r);
+        tripled.compute_at(out, r).gpu_tile(x, xo, xi, 32, guarded);
+    }
+};
+
+/// On each route, names that are C++'s, or the printer's, or those of what the CPU variant and the header add.
+class AwkwardNames : public Generator<AwkwardNames> {
+public:
+    Input<Buffer<bfloat16_t, 2>> a{"panel"}, b{"row_values"};
+    Input<Buffer<int32_t, 1>> label{"out_0"};
+    Input<Buffer<float, 1>> bias{"args_in_double"};
+    Input<int> columns{"columns"}, shift{"size"};
+    Output<Buffer<>> out{"out", {Float(32), Int(32)}, 1};
+
+    void generate() {
+        const RDom k(0, a.dim(0).extent()), r(0, columns);
+        Func args("args"), logits("int"), picked("picked"), peak("i"), margin("picked_value");
+        args(x, y) += cast<float>(a(k, y)) * cast<float>(b(k, x));
+        logits(x, y) = args(x, y) + bias(x) + shift;
+        picked(y) = logits(clamp(label(y), 0, columns - 1), y);
+        peak(y) = -1e9F;
+        peak(y) = max(peak(y), logits(r, y));
+        margin(y) = peak(y) - picked(y);
+        out(y) = {margin(y), cast<int>(picked(y))};
+        logits_ = logits.compute_root();
+        margin_ = margin;
+    }
+
+    void schedule() {
+        sylvite::Schedule s(get_pipeline());
+        s.on(Sm::Ampere).tensor_cores(logits_).tile(64, 64, 64);
+        s.on(Sm::Ampere).row_kernel({margin_}).per_warp();
+    }
+
+private:
+    Func logits_, margin_;
+};
+
 /// A loop nest, a row kernel and a contraction, one after the other.
 class ThreeRoutes : public Generator<ThreeRoutes> {
 public:
@@ -173,4 +266,8 @@ HALIDE_REGISTER_GENERATOR(LaneSums, lane_sums)
 HALIDE_REGISTER_GENERATOR(ArgMax, arg_max)
 HALIDE_REGISTER_GENERATOR(RowScans, row_scans)
 HALIDE_REGISTER_GENERATOR(Noise, noise)
+HALIDE_REGISTER_GENERATOR(Slopes, slopes)
+HALIDE_REGISTER_GENERATOR(Pyramid, pyramid)
+HALIDE_REGISTER_GENERATOR(RowByRow, row_by_row)
+HALIDE_REGISTER_GENERATOR(AwkwardNames, awkward_names)
 HALIDE_REGISTER_GENERATOR(ThreeRoutes, three_routes)
