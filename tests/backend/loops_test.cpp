@@ -141,7 +141,7 @@ TEST_CASE("a grid over space and brightness gets the fallback's tiles, of sizes 
     }
     SECTION("whose depth is estimated") {
         bin(x, y) = clamp(cast<int>(brightness(x, y) * bins), 0, cast<int>(cast<uint8_t>(in(0, 0))));
-        for (Func f : {grid, smooth}) f.function().schedule().estimates().push_back({z.name(), -1, 12, {}, {}});
+        for (const Func &f : {grid, smooth}) f.function().schedule().estimates().push_back({z.name(), -1, 12, {}, {}});
     }
     const Expr px = 8 * x + cell.x, py = 8 * y + cell.y, depth = bin(x, y);
     grid(x, y, z, c) = 0.0F;

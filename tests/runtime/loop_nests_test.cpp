@@ -113,7 +113,7 @@ TEST_CASE("a loop nest assumes small buffers and aligned vectors only where they
                      out = memory.place(SYLVITE_BF16, {side, side}, {});
         return std::string(loops_chosen(transpose, in, out).variant);
     };
-    CHECK(variant(256, {}) == "sm_90a.loops_i32_aligned");
+    CHECK(variant(76, {}) == "sm_90a.loops_i32_aligned");
     CHECK(variant(256, {.offset = 1}) == "sm_90a.loops_i32");
     CHECK(variant(256, {.gap = 2}) == "sm_90a.loops_i32");
     CHECK(variant(65536, {}) == "sm_90a.loops_aligned");
@@ -121,13 +121,14 @@ TEST_CASE("a loop nest assumes small buffers and aligned vectors only where they
 }
 
 TEST_ON_BOTH(every_loop_variant, "each variant of a loop nest is right") {
-    Array in = integers(SYLVITE_BF16, {height, width}, memory, -100, 100);
+    constexpr int64_t rows = 76, columns = 204; // Whole vectors, but no whole tiles.
+    Array in = integers(SYLVITE_BF16, {rows, columns}, memory, -100, 100);
     const Values values = in.values();
     Values expected(values.size());
-    for (int64_t i = 0; i < height * width; i++) expected[i] = 2 * values[i % height * width + i / height];
+    for (int64_t i = 0; i < rows * columns; i++) expected[i] = 2 * values[i % rows * columns + i / rows];
     for (const std::string &variant : variants_for(transpose_pipeline(), memory)) {
         CAPTURE(variant);
-        Array out(SYLVITE_BF16, {width, height}, memory);
+        Array out(SYLVITE_BF16, {columns, rows}, memory);
         const Options options = forcing(variant);
         check(transpose(&in.tensor(), &out.tensor(), &options));
         CHECK_THAT(out.mismatch(expected), Equals(""));
