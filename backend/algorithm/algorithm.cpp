@@ -79,7 +79,7 @@ bool Algorithm::is_stored(const Function &f) const {
 
 bool Algorithm::is_inline_reduction(const Expr &e) const {
     const auto *call = e.as<Call>();
-    if (call == nullptr || call->call_type != Call::Halide) return false;
+    if (call == nullptr || !call->func.defined() || call->call_type != Call::Halide) return false;
     const Function f(call->func);
     return f.has_update_definition() && !is_stored(f);
 }
@@ -138,7 +138,8 @@ Expr Algorithm::expand(const Expr &e) {
             return is_first ? first_index(var->param, field->dimension) : Expr();
         }
         const auto *call = node.as<Call>();
-        if (call == nullptr || call->call_type != Call::Halide) return {};
+        // rfactor() leaves a Func's calls to itself with only its name.
+        if (call == nullptr || !call->func.defined() || call->call_type != Call::Halide) return {};
         const Function f(call->func);
         if (is_stored(f) || f.has_update_definition()) return {};
         Expr value = expand(call, f.definition());
