@@ -79,7 +79,7 @@ bool Algorithm::is_stored(const Function &f) const {
 
 bool Algorithm::is_inline_reduction(const Expr &e) const {
     const auto *call = e.as<Call>();
-    if (call == nullptr || call->call_type != Call::Halide) return false;
+    if (call == nullptr || !call->func.defined() || call->call_type != Call::Halide) return false;
     const Function f(call->func);
     return f.has_update_definition() && !is_stored(f);
 }
@@ -115,9 +115,7 @@ Expr Algorithm::replace(const Expr &e, const ExprMap<Expr> &replacements) {
 Expr Algorithm::bind(const Expr &e, const Bindings &variables) {
     return rewrite(e, [&](const Expr &node) {
         const auto *var = node.as<Variable>();
-        // A scalar input may have the name of a Var.
-        const bool is_bound = var != nullptr && !var->param.defined() && variables.contains(var->name);
-        return is_bound ? variables.at(var->name) : Expr();
+        return var != nullptr && variables.contains(var->name) ? variables.at(var->name) : Expr();
     });
 }
 
@@ -140,7 +138,8 @@ Expr Algorithm::expand(const Expr &e) {
             return is_first ? first_index(var->param, field->dimension) : Expr();
         }
         const auto *call = node.as<Call>();
-        if (call == nullptr || call->call_type != Call::Halide) return {};
+        // rfactor() leaves a Func's calls to itself with only its name.
+        if (call == nullptr || !call->func.defined() || call->call_type != Call::Halide) return {};
         const Function f(call->func);
         if (is_stored(f) || f.has_update_definition()) return {};
         Expr value = expand(call, f.definition());
