@@ -21,7 +21,7 @@ def output_of(*command: str) -> str:
 
 
 def expected_opcodes(variant: str, opcode: str) -> list[str]:
-    if variant.endswith("_direct"):
+    if variant.endswith("_direct") or "_streamed" in variant:
         return [opcode]
     if opcode.endswith("GMMA"):
         return [opcode, "UTMALDG"]

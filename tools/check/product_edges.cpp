@@ -86,6 +86,9 @@ Case Product::edge_case(CaseFinder &finder, int turn) const {
         while (depth <= 128) depth += 128;
         columns = std::max<int64_t>(columns, 2);
     }
+    // A streamed kernel takes whole runs of k, so its edges lie a run apart.
+    if (constexpr int64_t run = 32; variant.find("_streamed") != std::string::npos)
+        depth = (depth % run == run - 1 ? depth : depth + run - 1) / run * run;
     return finder.first_accepted(forced, [&](int) { return with_sizes(mode, rows, columns, depth, random); });
 }
 
