@@ -87,8 +87,8 @@ private:
     }
 
     [[nodiscard]] double streamed_time() const {
-        const double millions = 1e-6 * t_.tile_n * t_.tile_k * traits_.terms;
-        const double step = millions * (c_.million_streamed + t_.tile_m * c_.million_streamed_macs);
+        const double step = 1e-6 * t_.tile_n * t_.tile_k *
+                            (traits_.terms * (c_.million_streamed + t_.tile_m * c_.million_streamed_macs) + (traits_.terms > 1 ? c_.million_split : 0));
         const double together = waves(plan_.kernel->blocks_per_sm);
         const double megabytes = 1e-6 * batches_ * n_ * k_ / traits_.terms * traits_.b_stored_bits / 8;
         return bounded_by({std::ceil(blocks_ / device_.multiprocessors) * steps_ * step, together * steps_ * c_.streamed_latency,
@@ -104,7 +104,8 @@ private:
         const double scales = t_.width_is_m() ? c_.column_scales : c_.scales;
         const double extra =
             (t_.promotes ? c_.promotion : 0) + (traits_.has_scales ? scales : 0) + narrow_columns / columns();
-        return 1e-6 * plan_.tile_m() * plan_.tile_n() * t_.tile_k / rate * (1 + extra);
+        const double gathered = (t_.gathers_a ? rows_used() : 0) + (t_.gathers_b ? plan_.tile_n() : 0);
+        return 1e-6 * (plan_.tile_m() * plan_.tile_n() * (1 + extra) + gathered * c_.gathered_columns) * t_.tile_k / rate;
     }
 
     [[nodiscard]] double columns() const { return t_.swap_operands ? plan_.tile_m() : plan_.tile_n(); }
@@ -152,7 +153,7 @@ private:
                     (load.line_bytes % 32 != 0 ? load.overhang * c_.overhang / load.sharers : 0);
         }
         const double gathered = (t_.gathers_a ? a_.megabytes : 0) + (t_.gathers_b ? b_.megabytes : 0);
-        return std::max(time, 1e3 * gathered / 16 * c_.thousand_gathered_vectors);
+        return gathered > 0 ? std::max(time, c_.gathered_step + 1e3 * gathered / 16 * c_.thousand_gathered_vectors) : time;
     }
 
     [[nodiscard]] double power_time() const {

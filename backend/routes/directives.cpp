@@ -51,6 +51,7 @@ std::string source_of(const TensorCoreDirective &d, const FuncNamer &name) {
     if (d.device_maps) text += ".device_maps()";
     if (d.direct) text += ".direct()";
     if (d.streamed) text += ".streamed()";
+    if (d.repack) text += ".repack()";
     if (d.tf32) text += ".tf32()";
     return text;
 }
@@ -170,6 +171,11 @@ TensorCores &TensorCores::direct() {
 
 TensorCores &TensorCores::streamed() {
     directive_->streamed = true;
+    return *this;
+}
+
+TensorCores &TensorCores::repack() {
+    directive_->repack = true;
     return *this;
 }
 

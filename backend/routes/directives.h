@@ -25,7 +25,7 @@ struct TensorCoreDirective : Directive {
     std::optional<std::array<int, 2>> warps;
     int width_step = 16, cluster_m = 1, cluster_n = 1, max_splits = 1;
     bool cluster_shrinks = false, ping_pong = false, swap_operands = false, fast_accumulation = false,
-         full_rate_fp8 = false, device_maps = false, direct = false, streamed = false, tf32 = false;
+         full_rate_fp8 = false, device_maps = false, direct = false, streamed = false, repack = false, tf32 = false;
 };
 
 enum class RowSpread { warp, block, cluster, split, across, strips };

@@ -27,6 +27,10 @@ public:
                 if (m == 64) d.stages = 1536 / (m + n);
             }
         }
+        add_few_rows();
+    }
+
+    void add_few_rows() {
         for (const auto &[m, n, stages] :
              {std::tuple(16, 64, 10), {32, 64, 8}, {32, 128, 10}, {64, 128, 8}, {128, 128, 6}}) {
             TensorCoreDirective &d = add(m, n, n);
@@ -44,29 +48,44 @@ public:
         }
     }
 
-    /// For what the usual tiles leave out: gathered rows, which no cluster shares; groups, which end within a cluster's
-    /// rows; and epilogues that take 128 columns of each of two sums.
-    void add_unusual_wgmma() {
+    /// Gathering slows a step by as much whatever its tile's n, and clusters share only the other operand. With many
+    /// columns it is quicker to copy the rows first.
+    void add_gathering_wgmma() {
+        for (const auto &[m, n, narrowest] : {std::tuple(128, 256, 192), {256, 64, 64}, {256, 128, 96}}) shares_b(add(m, n, narrowest));
+        for (const int n : {64, 128}) shares_b(add(128, n, n)).ping_pong = true;
+        TensorCoreDirective &fitted = shares_b(add(128, 256, 256));
+        std::tie(fitted.swap_operands, fitted.narrowest) = std::pair(true, 80);
+        for (const auto &[m, n, narrowest] : {std::tuple(128, 128, 48), {64, 128, 32}}) add(m, n, narrowest).max_splits = splits_k_ ? 512 / m : 1;
+        add_few_rows();
+        const auto gathering = std::ssize(directives);
+        add_wgmma();
+        add_fitted_wgmma();
+        std::for_each(directives.begin() + gathering, directives.end(), [](TensorCoreDirective &d) { d.repack = true; });
+    }
+
+    /// A group ends within a cluster's rows, so its clusters lie along n.
+    void add_grouped_wgmma() {
         for (const int cluster : {1, 2}) {
             add(128, 256, 192).cluster_n = cluster;
             TensorCoreDirective &d = add(128, 128, 128);
             std::tie(d.ping_pong, d.cluster_n) = std::pair(true, cluster);
         }
+        add(64, 256, 256);
+    }
+
+    /// For an epilogue that takes 128 columns of each of two sums.
+    void add_wide_wgmma() {
         add(64, 256, 256).max_splits = splits_k_ ? 4 : 1;
         TensorCoreDirective &few_rows = add(32, 256, 256);
         std::tie(few_rows.swap_operands, few_rows.stages, few_rows.max_splits) = std::tuple(true, 5, 128);
-        TensorCoreDirective &thin = add(256, 64, 64);
-        std::tie(thin.swap_operands, thin.narrowest, thin.width_step, thin.ping_pong) = std::tuple(true, 192, 32, true);
     }
 
     /// `run` is how many elements of b a thread decodes at once.
     void add_streamed(int run) {
-        for (const auto &[m, slices] : {std::pair(8, 2), {16, 2}, {32, 2}, {32, 1}, {64, 1}}) {
-            for (const int n : {128, 256}) {
-                TensorCoreDirective &d = add(m, n, n);
-                d.tile = {m, n, 4 * run * slices};
-                std::tie(d.streamed, d.max_splits) = std::pair(true, splits_k_ ? 32 : 1);
-            }
+        for (const auto &[m, slices] : {std::pair(8, 2), {16, 2}, {8, 1}, {16, 1}, {32, 1}, {64, 1}}) {
+            TensorCoreDirective &d = add(m, 128, 128);
+            d.tile = {m, 128, 4 * run * slices};
+            std::tie(d.streamed, d.max_splits) = std::pair(true, splits_k_ ? 32 : 1);
         }
     }
 
@@ -88,6 +107,11 @@ public:
     std::vector<TensorCoreDirective> directives;
 
 private:
+    static TensorCoreDirective &shares_b(TensorCoreDirective &d) {
+        std::tie(d.cluster_shrinks, d.cluster_m) = std::pair(true, 2);
+        return d;
+    }
+
     TensorCoreDirective &add(int m, int n, int narrowest) {
         TensorCoreDirective &d = directives.emplace_back(blank_);
         d.tile = {m, n, k_};
@@ -114,9 +138,14 @@ std::vector<TensorCoreDirective> search_space(const Contraction &contraction, co
     case abi::MainLoop::mma:
     case abi::MainLoop::tma_mma: space.add_mma(); break;
     case abi::MainLoop::wgmma:
-        space.add_wgmma();
-        space.add_fitted_wgmma();
-        if (contraction.a.is_gathered || contraction.is_grouped() || contraction.column_granule() > 32) space.add_unusual_wgmma();
+        if (contraction.a.is_gathered || contraction.b.is_gathered) {
+            space.add_gathering_wgmma();
+        } else {
+            space.add_wgmma();
+            space.add_fitted_wgmma();
+        }
+        if (contraction.is_grouped()) space.add_grouped_wgmma();
+        if (contraction.column_granule() > 32) space.add_wide_wgmma();
         break;
     case abi::MainLoop::tcgen05: space.add_tcgen05(); break;
     }

@@ -135,7 +135,7 @@ def draw_schedule(f: Formula, operands: Operands) -> None:
         return
     k = 128 if operands.is_eight_bit else 64
     # These lines must be legal, and wide tiles leave few registers for anything but the sums.
-    widths = (128, 256) if operands.kind == "16_bit" else (128,)
+    widths = (128, 256) if operands.kind == "16_bit" and "width_128" not in f.features else (128,)
     drawn = draw_hopper_line(f, k)
     # Hopper widens FP8 only along the instruction's rows, which rows that choose a weight can't give up.
     widens_b = operands.kind == "mixed" and any(each.endswith(("*e4m3", "*e5m2")) for each in f.features)

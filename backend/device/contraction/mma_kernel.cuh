@@ -37,7 +37,7 @@ struct MmaKernel {
         shared.broadcasts.template compute<threads>(parts.output(), parts.algorithm, coord, threadIdx.x);
 
         Multiplier multiplier(threadIdx.x / 32);
-        with_formats<Rows, Columns>(parts.formats(), [&]<class RowFormat, class ColumnFormat>(RowFormat, ColumnFormat) {
+        with_formats<Rows, Columns>(parts.formats(), [&]<class RowFormat, class ColumnFormat>(RowFormat, ColumnFormat) INLINE_LAMBDA {
             accumulate<RowFormat, ColumnFormat>(parts, coord, steps, shared.stages, multiplier);
         });
 
@@ -62,7 +62,7 @@ struct MmaKernel {
     static INLINE void accumulate(const Parts &parts, const TileCoord &coord, StepRange steps, Stage *ring, Multiplier &multiplier) {
         auto rows = loader_of<Rows, RowFormat>(parts, coord, steps);
         auto columns = loader_of<Columns, ColumnFormat>(parts, coord, steps);
-        const auto load_next = [&]<bool is_whole>(Stage &stage) {
+        const auto load_next = [&]<bool is_whole>(Stage &stage) INLINE_LAMBDA {
             rows.template load_next<is_whole>(stage.rows);
             columns.template load_next<is_whole>(stage.columns);
         };

@@ -101,7 +101,7 @@ private:
     private:
         INLINE const auto &args() const { return parts.algorithm.args; }
         static INLINE int row_of(int i) { return first_row(i / 2) + i % 2 * 8 + lane_index() / 4; }
-        static INLINE int own_k(int slice, int k) { return k + slice * slice_k + lane_index() % 4 * Reader::run; }
+        INLINE int own_k(int slice, int k) const { return k + slice * slice_k + run_start; }
         /// Runs past the end repeat the last one.
         INLINE int loaded_k(int slice, int k) const { return min(own_k(slice, k), end_k - Reader::run); }
         INLINE int scale_step(int slice, int k) const { return min(k + slice * slice_k, end_k - 1) / u32(at_most(tile_k, scale_block_k)); }
@@ -115,7 +115,7 @@ private:
         }
 
         INLINE void copy_words(typename Loader::Stage &stage, int k) const {
-            if (k < end_k) Loader::copy_words(stage, runs_at(k));
+            if (k < end_k) loader.copy_words(stage, runs_at(k));
             commit_copies();
         }
 
@@ -166,7 +166,7 @@ private:
             EACH (v, run_vectors)
                 EACH (term, terms)
                     EACH (column, tile_m / 8) {
-                        const uint4 staged = stage.fragment(term, column, slice, v);
+                        const uint4 staged = stage.fragment(term, column, slice, v, lane);
                         EACH (half, 2)
                             EACH (block, blocks) {
                                 u32 fragment[4];
@@ -196,6 +196,8 @@ private:
         const Parts &parts;
         const TileCoord &coord;
         const int first_k, end_k;
+        const u32 lane = kept(lane_index());
+        const int run_start = kept(lane_index() % 4 * Reader::run);
         Stager stager;
         typename Reader::Row rows[2 * blocks];
         Loader loader;

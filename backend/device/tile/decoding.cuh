@@ -16,6 +16,11 @@ INLINE T opaque(T value) {
     return value;
 }
 
+/// Likewise for the assembler, which would otherwise read a special register again. The whole warp must call it.
+INLINE u32 kept(u32 value) {
+    return __shfl_sync(~0u, value, lane_index());
+}
+
 /// A reader's `load` calls one of these, or the like, for each vector or element, with the word that it belongs in.
 struct LoadIntoRegisters {
     u32 *words;

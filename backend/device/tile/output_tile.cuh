@@ -15,6 +15,7 @@ struct OutputTile {
     using Element = Bits<element_bytes>;
     /// With several axes along one side, it may be no strided matrix, and is likely none if it `scatters`.
     static constexpr bool is_nested = Formula::is_nested, scatters = Formula::scatters;
+    static constexpr int granule = Formula::granule; // Tiles start at multiples of it.
     static constexpr bool is_grouped = Formula::is_grouped;
     static constexpr Store usual_store = scatters ? Store::by_vector : Store::by_tma;
     const OutputParams &p;

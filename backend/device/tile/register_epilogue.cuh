@@ -15,7 +15,7 @@ public:
     INLINE void finish_tile(const AnyBroadcasts &broadcasts, const TileCoord &coord, Fill fill) {
         const auto subtile_at = [&]<bool is_unrolled>(u32 index) {
             Subtile<Layout, Output, AnyBroadcasts, Epilogue::sums, is_unrolled> subtile{
-                out, broadcasts, coord, sink.first_m(index * pieces), sink.first_n(index * pieces, Epilogue::aux_operands > 0)};
+                out, broadcasts, coord, sink.first_m(index * pieces), sink.first_n(index * pieces, Epilogue::aux_operands > 0 || Epilogue::granule > 1)};
             fill(subtile.accumulator, index, is_unrolled || Layout::columns > 64);
             return subtile;
         };
@@ -66,11 +66,14 @@ private:
     /// How many subtiles are computed before any is stored.
     static constexpr int subtiles_at_once() {
         if (Layout::columns > 32) return 1;
-        // An auxiliary operand comes from L2, and a group waits for that only once.
-        const int least = Epilogue::aux_operands > 0 && Layout::columns == 32 ? at_least(64 / Layout::size / at_least(Epilogue::aux_operands, 1), 1) : 1;
+        // An auxiliary operand comes from L2, and a group waits for that only once. Neighbours often load the same.
+        constexpr int of_granule = at_most(Epilogue::granule, 128) / Layout::columns;
+        constexpr int in_64_registers = 64 * 32 / at_least(Epilogue::aux_bits, 32) / Layout::size;
+        if (Epilogue::aux_operands > 1) return at_least(at_most(in_64_registers, 4), at_least(of_granule, 1));
+        const int least = Epilogue::aux_operands > 0 && Layout::columns == 32 ? 64 / Layout::size : 1;
         // A long epilogue has registers for all its results only while they are few.
         const bool has_room = Epilogue::is_brief || (is_alone && outputs * Epilogue::products <= 128);
-        if (!has_room || Epilogue::aux_operands > 1 || Epilogue::writes_more) return least;
+        if (!has_room || Epilogue::writes_more) return least;
         if (Output::M::narrows || Output::N::narrows) return at_least(64 / Layout::columns, least);
         const bool loads_much = Epilogue::n_broadcasts > 1 && outputs > 96;
         return at_least(loads_much ? 32 / Layout::size : subtiles, least);
@@ -96,7 +99,7 @@ private:
 
     /// Whether this tile can load every auxiliary operand by whole runs, with no test of its edges.
     INLINE bool operands_hold_runs(const TileCoord &coord) const {
-        bool all = Epilogue::aux_operands + Epilogue::more_outputs + Epilogue::fold_columns == 0 || coord.n + sink.reach_n() <= out.p.n;
+        bool all = (Epilogue::aux_operands + Epilogue::more_outputs == 0 && Epilogue::granule == 1) || coord.n + sink.reach_n() <= out.p.n;
         all &= epilogue.more_outputs_have_runs();
         epilogue.for_each_aux_operand(coord.batch, [&]<class Operand>(Operand operand) {
             constexpr int run = Layout::template loaded_run<typename Operand::Element>;

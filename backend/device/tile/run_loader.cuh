@@ -14,8 +14,8 @@ public:
 
     /// `load(i, fetcher)` calls the reader's `load` for run i.
     template <class Load>
-    static INLINE void copy_words(Stage &stage, Load load) {
-        EACH (i, count) load(i, CopyWords{stage.words[i]});
+    INLINE void copy_words(Stage &stage, Load load) const {
+        EACH (i, count) load(i, CopyWords{stage.words[i], thread});
     }
 
     /// Elements of less than a word go to registers, and only a step ahead. They are few, so most come from the caches.
@@ -33,24 +33,25 @@ public:
     template <class Load>
     INLINE void read(const Stage &stage, int i, Load load, u32 (&to)[Reader::loaded_words]) const {
         EACH (word, Reader::loaded_words) to[word] = elements[i][word];
-        load(i, ReadWords{stage.words[i], to});
+        load(i, ReadWords{stage.words[i], thread, to});
     }
 
 private:
     struct CopyWords {
         u32 (*words)[threads];
+        u32 thread;
         template <int bytes>
         INLINE void fetch(int word, const void *from) const {
-            if constexpr (bytes >= 4) copy_ahead<bytes>(words[word] + threadIdx.x * (bytes / 4), from);
+            if constexpr (bytes >= 4) copy_ahead<bytes>(words[word] + thread * (bytes / 4), from);
         }
     };
     struct ReadWords {
         const u32 (*words)[threads];
-        u32 *to;
+        u32 thread, *to;
         template <int bytes>
         INLINE void fetch(int word, const void *) const {
             if constexpr (bytes >= 4) {
-                const auto vector = reinterpret_cast<const Packed<4, bytes / 4> *>(words[word])[threadIdx.x];
+                const auto vector = reinterpret_cast<const Packed<4, bytes / 4> *>(words[word])[thread];
                 EACH (i, bytes / 4) to[word + i] = vector.word[i];
             }
         }
@@ -63,5 +64,6 @@ private:
         }
     };
 
+    const u32 thread = kept(threadIdx.x);
     u32 coming[count][Reader::loaded_words] = {}, elements[count][Reader::loaded_words];
 };

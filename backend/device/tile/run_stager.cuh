@@ -15,8 +15,8 @@ struct StagedRuns {
         return (vector / (4 * run_vectors) * run_vectors + vector % run_vectors) * pitch + 4 * row + vector / run_vectors % 4;
     }
     /// This lane's, in the block of 8 rows.
-    INLINE uint4 fragment(int term, int block, int slice, int vector) const {
-        return vectors[term][(slice * run_vectors + vector) * pitch + 32 * block + lane_index()];
+    INLINE uint4 fragment(int term, int block, int slice, int vector, u32 lane) const {
+        return vectors[term][(slice * run_vectors + vector) * pitch + 32 * block + lane];
     }
 };
 
@@ -25,8 +25,11 @@ class RunStager {
 public:
     /// Rows from `end_row` on are left as they are.
     INLINE RunStager(const Arguments &args, int first_row, int end_row, const Batch &batch)
-        : args(args), used_rows(min(end_row - first_row, rows)) {
-        EACH (pass, passes) places[pass] = opaque(Stage::place_of(row(pass), run(pass) * vectors));
+        : args(args), runs_left(kept(min(end_row - first_row, rows) * row_runs - threadIdx.x)) {
+        EACH (pass, passes) {
+            places[pass] = kept(Stage::place_of(row(pass), run(pass) * vectors));
+            run_starts[pass] = threads % row_runs == 0 && pass > 0 ? run_starts[0] : kept(run(pass) * Reader::run);
+        }
         EACH (pass, passes)
             if (has_run(pass)) sources[pass] = Reader::row(args, 0, first_row + row(pass), batch);
     }
@@ -57,12 +60,13 @@ private:
 
     static INLINE int row(int pass) { return (pass * threads + threadIdx.x) / row_runs; }
     static INLINE int run(int pass) { return (pass * threads + threadIdx.x) % row_runs; }
-    static INLINE int k(int first_k, int pass) { return first_k + run(pass) * Reader::run; }
-    INLINE bool has_run(int pass) const { return row(pass) < used_rows; }
+    INLINE int k(int first_k, int pass) const { return first_k + run_starts[pass]; }
+    INLINE bool has_run(int pass) const { return pass * threads < runs_left; }
 
     const Arguments &args;
-    const int used_rows;
+    const int runs_left; // From this thread's first on.
     u32 places[passes];
+    int run_starts[passes];
     typename Reader::Row sources[passes];
     u32 loaded[passes][Reader::loaded_words];
 };

@@ -24,7 +24,11 @@ struct Subtile {
     }
     // Outputs past the edge are computed, from the last row or column, and dropped.
     INLINE int m(int i) const { return min(coord.m + first_m + Layout::m(i), out.p.m - 1); }
-    INLINE int n(int i) const { return min(coord.n + first_n + Layout::n(i), out.p.n - 1); }
+    INLINE int n(int i) const {
+        // The usual tile of an epilogue that takes columns together is whole.
+        if (is_usual && Output::granule > 1) return left() + Layout::n(i);
+        return min(coord.n + first_n + Layout::n(i), out.p.n - 1);
+    }
 
     template <class T>
     INLINE T m_broadcast(int which, int i) const {
@@ -111,7 +115,8 @@ private:
         T value[run];
     };
 
-    INLINE int left() const { return coord.n + first_n; }
+    /// The mask tells the compiler where each column lies in its granule, and so which of them load the same.
+    INLINE int left() const { return (coord.n & -(Output::granule & -Output::granule)) + first_n; }
     template <class Operand>
     INLINE bool takes_runs(const Operand &operand) const {
         return loads_runs || (operand.template holds_vectors<run>() && left() + Layout::n(size - 1) < out.p.n);

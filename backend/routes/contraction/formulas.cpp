@@ -43,11 +43,13 @@ private:
         const auto count = [](const auto &all) { return static_cast<int>(std::size(all)); };
         const auto loads = [](const auto &entry) { return has_access(entry.second.value); };
         const ContractionOutput *out = c_.main_output();
+        int aux_bits = 0; // For each output.
+        for (const AuxOperand &operand : epilogue_.aux_operands) aux_bits += operand.load.type().bits() / (operand.repeats ? 2 : 1);
         code_.line("using Sum = ", type_name(c_.sum_type), ";");
         code_.constants("int", {{"products", count(c_.b.parts)}, {"sums", count(c_.b.parts) + count(c_.neighbours)},
-                                {"batch_dims", count(c_.batch)}, {"out_bytes", c_.out_bytes()}, {"fold_columns", c_.fold_columns()}});
+                                {"batch_dims", count(c_.batch)}, {"out_bytes", c_.out_bytes()}, {"fold_columns", c_.fold_columns()}, {"granule", c_.column_granule()}});
         code_.constants("int", {{"m_broadcasts", count(epilogue_.m_broadcasts)}, {"n_broadcasts", count(epilogue_.n_broadcasts)},
-                                {"aux_operands", count(epilogue_.aux_operands)}, {"more_outputs", count(more_outputs_)}});
+                                {"aux_operands", count(epilogue_.aux_operands)}, {"aux_bits", aux_bits}, {"more_outputs", count(more_outputs_)}});
         code_.flags({{"has_maximum", c_.maximum.has_value()}, {"is_light", epilogue_.is_light}, {"is_brief", epilogue_.is_brief}});
         code_.flags({{"has_output", out != nullptr}, {"writes_more", out == nullptr || c_.outputs.size() > 1},
                      {"is_nested", out != nullptr && has_nested_output(c_)}, {"scatters", out != nullptr && is_scattered(c_, out->access)}});

@@ -35,6 +35,26 @@ std::optional<int64_t> distance_between(const Expr &first, const Expr &access) {
     return as_const_int(simplify(b->args[0] - a->args[0]));
 }
 
+/// Takes a lane's place in its run out of each quotient and remainder that it can't change, which Halide's simplifier
+/// does only for some divisors.
+struct SeparateLane : IRMutator {
+    using IRMutator::visit;
+
+    /// An aligned part, and what is left.
+    std::pair<Expr, int> split(const Expr &given, const Expr &divisor) {
+        const Expr e = simplify(mutate(given));
+        const ModulusRemainder known = modulus_remainder(e);
+        const int64_t step = std::gcd(known.modulus, as_const_int(divisor).value_or(1));
+        const int rest = is_positive_const(divisor) && e.type() == Int(32) ? static_cast<int>((known.remainder % step + step) % step) : 0;
+        return {rest == 0 ? e : simplify(e - rest), rest};
+    }
+    Expr visit(const Div *op) override { return Div::make(split(op->a, op->b).first, mutate(op->b)); }
+    Expr visit(const Mod *op) override {
+        const auto [aligned, rest] = split(op->a, op->b);
+        return Mod::make(aligned, mutate(op->b)) + rest;
+    }
+};
+
 /// Loads that lie at known distances from each other.
 using Line = std::map<int64_t, Expr>;
 
@@ -178,7 +198,7 @@ Expr at_lane(Algorithm &algorithm, const Expr &e, const std::string &name, int l
     };
     ExprMap<Expr> coordinates;
     for (const Expr &coordinate : find_outermost(e, is_coordinate))
-        coordinates[coordinate] = substitute_in_all_lets(simplify(substitute(name, variable(run_index) * length + lane, coordinate)));
+        coordinates[coordinate] = substitute_in_all_lets(simplify(SeparateLane().mutate(substitute(name, variable(run_index) * length + lane, coordinate))));
     return algorithm.replace(e, coordinates);
 }
 

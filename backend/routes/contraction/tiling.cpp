@@ -35,8 +35,9 @@ Tiling Deriver::derive() {
     require(!d_.direct || !d_.streamed, "direct() and streamed() are different kernels; remove either");
     t_.main_loop = d_.direct ? abi::MainLoop::direct : d_.streamed ? abi::MainLoop::streamed : family_.main_loop;
     const bool can_gather = t_.main_loop == abi::MainLoop::mma || t_.main_loop == abi::MainLoop::wgmma;
-    t_.gathers_a = can_gather && c_.a.is_gathered && !d_.device_maps;
-    t_.gathers_b = can_gather && c_.b.is_gathered && !d_.device_maps;
+    t_.repacks = d_.repack && (c_.a.is_gathered || c_.b.is_gathered);
+    t_.gathers_a = can_gather && c_.a.is_gathered && !d_.device_maps && !d_.repack;
+    t_.gathers_b = can_gather && c_.b.is_gathered && !d_.device_maps && !d_.repack;
     t_.splits_in_cluster = !t_.multiplies_by_warp() || (d_.streamed && family_.has_clusters);
     require(!c_.is_grouped() || (d_.max_splits == 1 && !d_.swap_operands && (can_gather || d_.streamed)),
             "a weight that each row chooses needs Sm::Hopper or Sm::Ampere, and no split_k(), swap_operands() or direct()");
@@ -186,10 +187,9 @@ Tiling derive_tiling(const TensorCoreDirective &directive, const Contraction &co
 std::vector<Tiling> leaner_tilings(Tiling t) {
     std::vector<Tiling> all;
     if (std::exchange(t.defers_outputs, false)) all.push_back(t);
-    if (t.producer_registers > usual_registers.first && t.main_loop == abi::MainLoop::wgmma && t.gather_warps != 4) {
+    if (t.producer_registers > usual_registers.first && t.main_loop == abi::MainLoop::wgmma && !t.gathers()) {
         std::tie(t.producer_registers, t.consumer_registers) = usual_registers;
         all.push_back(t);
-        if (t.gathers()) std::tie(t.producer_registers, t.consumer_registers) = gathering_registers;
     }
     if (t.blocks_per_sm > 1 && !t.persistent) {
         t.blocks_per_sm = t.blocks_per_sm * 3 / 4;
@@ -212,8 +212,9 @@ std::string tiling_name(const Tiling &t) {
     if (t.cluster_m * t.cluster_n > 1)
         name += concat(t.cluster_shrinks ? "_upto" : "_c", t.cluster_m, "x", t.cluster_n);
     if (t.ping_pong) name += "_pingpong";
-    if (t.swap_operands) name += "_swap";
+    if (t.swap_operands && !t.is_streamed()) name += "_swap";
     if (t.max_splits > 1) name += concat("_split", t.max_splits);
+    if (t.repacks) name += "_repack";
     if (t.device_maps) name += "_devicemaps";
     if (t.full_rate_fp8) name += "_fullrate";
     if (t.is_fast) name += "_fast";
