@@ -16,8 +16,8 @@ struct ReadOnlyMemory {
 };
 
 /// A read-only load could also move above the wait, so every address depends on a value that is read after it.
+/// The next kernel is not let in early: its waiting blocks made chains of loop nests up to 20% slower.
 INLINE ReadOnlyMemory follow_previous_kernel(const u8 *null, [[maybe_unused]] u32 zero) {
-    let_next_kernel_start();
     wait_for_previous_kernel();
 #if __CUDA_ARCH__ >= 900
     u32 cycles;
