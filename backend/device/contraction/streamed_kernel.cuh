@@ -1,4 +1,4 @@
-// The contraction for few rows, where reading b takes all the time. Each lane fetches runs of b's rows some steps ahead,
+// The contraction for few rows, where reading b takes all the time. Each lane fetches runs of b's rows some slices ahead,
 // decodes them in registers, and multiplies them there with mma.sync. That reorders k, and a is staged in the same order.
 #pragma once
 #include "contraction/parts.cuh"
@@ -18,7 +18,7 @@ struct StreamedKernel {
     static constexpr bool has_scales = Parts::A::scales + Parts::B::scales > 0;
     using Stage = StagedRuns<terms, tile_m, slices, run_vectors>;
     using Stager = RunStager<typename Algorithm::AReader, typename Algorithm::Args, Stage, tile_m, tile_k, threads>;
-    using Loader = RunLoader<Reader, slices * 2 * blocks, threads>;
+    using Loader = RunLoader<Reader, 2 * blocks, threads>;
     static constexpr int ring_stages = Schedule::stages;
     using Sums = Accumulator<blocks, tile_m>;
 
@@ -39,7 +39,6 @@ struct StreamedKernel {
         const Parts parts{p, algorithm};
         if (parts.adds_partials()) return parts.add_partials();
         Shared &shared = shared_memory_as<Shared>();
-        let_next_kernel_start();
         wait_for_previous_kernel();
         parts.for_own_tiles([&](const TileCoord &coord, StepRange steps) INLINE_LAMBDA {
             Sums accumulator = {};
@@ -51,6 +50,9 @@ struct StreamedKernel {
             } else {
                 compute_broadcasts();
             }
+            // Any sooner, and the next kernel's blocks would crowd onto the multiprocessors that have room.
+            let_next_kernel_start();
+            wait_for_copies<0>();
             __syncthreads(); // The accumulator takes the stages' place.
             EACH (block, blocks) shared.accumulator.put(accumulator[block], block % products * part_size + first_row(block), 0);
             if (parts.cluster().splits_k()) {
@@ -82,87 +84,100 @@ private:
         /// Calls `meanwhile` once the first loads are on their way.
         template <class Meanwhile>
         INLINE void accumulate(Stages &stages, Sums &accumulator, Meanwhile meanwhile) {
+            EACH (slice, ahead) copy_words<true>(stages.of_b[slice], first_k + slice * slice_k);
             stager.load(first_k, end_k);
-            load_elements(first_k);
-#pragma unroll 1
-            for (int ahead = 0; ahead < ring_stages - 1; ahead++) copy_words(stages.of_b[ahead], first_k + ahead * tile_k);
+            load_elements<true>(first_k);
             meanwhile();
-            int k = first_k, of_a = 0, reading = 0, writing = ring_stages - 1;
+            int k = first_k;
 #pragma unroll 1
-            for (; k + tile_k < end_k; k += tile_k, of_a ^= 1) {
-                copy_words(stages.of_b[writing], k + (ring_stages - 1) * tile_k);
-                step<false>(stages.of_a[of_a], stages.of_b[reading], k, accumulator);
-                writing = reading;
-                reading = reading == ring_stages - 1 ? 0 : reading + 1;
-            }
-            step<true>(stages.of_a[of_a], stages.of_b[reading], k, accumulator);
+            for (; k + tile_k + ahead * slice_k <= end_k; k += tile_k) step<false>(stages, k, accumulator);
+#pragma unroll 1
+            for (; k < end_k; k += tile_k) step<true>(stages, k, accumulator);
         }
 
     private:
+        static constexpr int ahead = ring_stages - 1;
+
         INLINE const auto &args() const { return parts.algorithm.args; }
         static INLINE int row_of(int i) { return first_row(i / 2) + i % 2 * 8 + lane_index() / 4; }
-        INLINE int own_k(int slice, int k) const { return k + slice * slice_k + run_start; }
-        /// Runs past the end repeat the last one.
-        INLINE int loaded_k(int slice, int k) const { return min(own_k(slice, k), end_k - Reader::run); }
-        INLINE int scale_step(int slice, int k) const { return min(k + slice * slice_k, end_k - 1) / u32(at_most(tile_k, scale_block_k)); }
 
-        /// The loader's runs go by slice, and then by row.
+        /// This lane's, in the slice that starts at `k`. Runs past the end repeat the last one.
+        template <bool nears_end>
+        INLINE int own_k(int k) const {
+            return nears_end ? min(k + run_start, end_k - Reader::run) : k + run_start;
+        }
+        INLINE int scale_step(int k) const { return min(k, end_k - 1) / u32(at_most(tile_k, scale_block_k)); }
+
+        template <bool nears_end>
         INLINE auto runs_at(int k) const {
-            return [=, this](int run, auto fetcher) INLINE_LAMBDA {
-                const int i = run % (2 * blocks);
-                Reader::load(args(), i / 2 % products, rows[i], loaded_k(run / (2 * blocks), k), fetcher);
-            };
+            return [=, this](int i, auto fetcher) INLINE_LAMBDA { Reader::load(args(), i / 2 % products, rows[i], own_k<nears_end>(k), fetcher); };
         }
 
+        template <bool nears_end>
         INLINE void copy_words(typename Loader::Stage &stage, int k) const {
-            if (k < end_k) loader.copy_words(stage, runs_at(k));
+            if (!nears_end || k < end_k) loader.copy_words(stage, runs_at<nears_end>(k));
             commit_copies();
         }
 
+        template <bool nears_end>
         INLINE void load_elements(int k) {
-            loader.load_elements(runs_at(k));
-            EACH (slice, has_scales ? slices : 0) {
+            loader.load_elements(runs_at<nears_end>(k));
+            if constexpr (has_scales) {
                 int row[2 * blocks], step[2 * blocks];
                 EACH (i, 2 * blocks) {
                     row[i] = i / 2 % products * part_size + row_of(i);
-                    step[i] = scale_step(slice, k);
+                    step[i] = scale_step(k);
                 }
-                parts.scales(coord).template load<typename Parts::B>(row, step, coming_scales[slice]);
+                parts.scales(coord).template load<typename Parts::B>(row, step, coming_scales);
             }
         }
 
-        /// The next step's loads come before the barrier, which keeps the assembler from putting them off.
-        template <bool is_last>
-        INLINE void step(Stage &of_a, const typename Loader::Stage &of_b, int k, Sums &accumulator) {
-            stager.store(of_a, k, end_k);
-            loader.advance();
-            EACH (slice, has_scales ? slices : 0)
-                EACH (i, 2 * blocks) row_scales[slice][i] = coming_scales[slice][i];
-            if (!is_last) {
-                stager.load(k + tile_k, end_k);
-                load_elements(k + tile_k);
-            }
-            wait_for_copies<is_last ? 0 : ring_stages - 1>();
+        /// The warps meet only here, for a's sake. Each then runs through the step's slices on its own.
+        template <bool nears_end>
+        INLINE void step(Stages &stages, int step_k, Sums &accumulator) {
+            Stage &of_a = stages.of_a[a_stage];
+            a_stage ^= 1;
+            stager.store(of_a, step_k, end_k);
+            stager.load(step_k + tile_k, end_k);
             __syncthreads();
+            int last_slice = -1; // One that k ends within. Masking costs too much to be in the others' code.
             EACH (slice, slices) {
-                if (is_last && k + slice * slice_k >= end_k) break;
+                const int k = step_k + slice * slice_k;
+                if (nears_end && k >= end_k) break;
+                copy_words<nears_end>(stages.of_b[(b_stage + slice + ahead) % ring_stages], k + ahead * slice_k);
+                loader.advance();
+                EACH (i, 2 * blocks) row_scales[i] = coming_scales[i];
+                load_elements<nears_end>(k + slice_k);
+                wait_for_copies<ahead>();
                 Sums partial = {};
-                multiply<is_last>(of_a, of_b, slice, k, Schedule::promotes ? partial : accumulator);
-                if constexpr (Schedule::promotes) promote(partial, slice, k, accumulator);
+                const auto &of_b = stages.of_b[(b_stage + slice) % ring_stages];
+                if (nears_end && k + slice_k > end_k) {
+                    last_slice = slice;
+                    break;
+                }
+                multiply<false>(of_a, of_b, slice, k, Schedule::promotes ? partial : accumulator);
+                if constexpr (Schedule::promotes) promote(partial, k, accumulator);
             }
+            if (nears_end && last_slice >= 0) {
+                const int k = step_k + last_slice * slice_k;
+                Sums partial = {};
+                multiply<true>(of_a, stages.of_b[(b_stage + last_slice) % ring_stages], last_slice, k, Schedule::promotes ? partial : accumulator);
+                if constexpr (Schedule::promotes) promote(partial, k, accumulator);
+            }
+            b_stage = slices % ring_stages == 0 ? 0 : (b_stage + slices) % ring_stages;
         }
 
-        template <bool is_last>
+        template <bool is_partial>
         INLINE void multiply(const Stage &stage, const typename Loader::Stage &of_b, int slice, int k, Sums &sums) const {
             using RowElement = typename Schedule::BFormats::Usual::Element;
             using ColumnElement = typename Schedule::AFormats::Usual::Element;
             u32 decoded[2 * blocks][terms][4 * run_vectors];
             EACH (i, 2 * blocks) {
                 u32 loaded[Reader::loaded_words];
-                loader.read(of_b, slice * 2 * blocks + i, runs_at(k), loaded);
-                Reader::decode(args(), i / 2 % products, rows[i], loaded_k(slice, k), loaded, decoded[i]);
+                loader.read(of_b, i, runs_at<is_partial>(k), loaded);
+                Reader::decode(args(), i / 2 % products, rows[i], own_k<is_partial>(k), loaded, decoded[i]);
             }
-            const bool is_past_end = is_last && own_k(slice, k) >= end_k;
+            const bool is_past_end = is_partial && k + run_start >= end_k;
             EACH (v, run_vectors)
                 EACH (term, terms)
                     EACH (column, tile_m / 8) {
@@ -177,18 +192,18 @@ private:
                     }
         }
 
-        INLINE void promote(const Sums &partial, int slice, int k, Sums &accumulator) const {
+        INLINE void promote(const Sums &partial, int k, Sums &accumulator) const {
             using Layout = Fragment<tile_m>;
             int column[tile_m / 4], step[tile_m / 4];
             float column_scales[tile_m / 4];
             EACH (i, tile_m / 4) {
                 column[i] = i / 2 * 8 + Layout::lane_column() + i % 2;
-                step[i] = scale_step(slice, k);
+                step[i] = scale_step(k);
             }
             parts.scales(coord).template load<typename Parts::A>(column, step, column_scales);
             EACH (block, blocks)
                 EACH (i, Layout::size) {
-                    const float scale = has_scales ? row_scales[slice][2 * block + i / 2 % 2] * column_scales[i / 4 * 2 + i % 2] : 1.0f;
+                    const float scale = has_scales ? row_scales[2 * block + i / 2 % 2] * column_scales[i / 4 * 2 + i % 2] : 1.0f;
                     accumulator[block][i] = fmaf(partial[block][i], scale, accumulator[block][i]);
                 }
         }
@@ -197,10 +212,11 @@ private:
         const TileCoord &coord;
         const int first_k, end_k;
         const u32 lane = kept(lane_index());
-        const int run_start = kept(lane_index() % 4 * Reader::run);
+        const int run_start = kept(lane_index() % 4) % 4 * Reader::run;
         Stager stager;
         typename Reader::Row rows[2 * blocks];
         Loader loader;
-        float coming_scales[slices][2 * blocks], row_scales[slices][2 * blocks];
+        float coming_scales[2 * blocks] = {}, row_scales[2 * blocks];
+        u32 a_stage = 0, b_stage = 0;
     };
 };

@@ -4,7 +4,7 @@
 #include "instructions/mma.cuh"
 #include "tile/decoding.cuh"
 
-/// A lane has `count` runs in each step.
+/// A lane has `count` runs in each slice of k.
 template <class Reader, int count, int threads>
 class RunLoader {
 public:
@@ -18,13 +18,13 @@ public:
         EACH (i, count) load(i, CopyWords{stage.words[i], thread});
     }
 
-    /// Elements of less than a word go to registers, and only a step ahead. They are few, so most come from the caches.
+    /// Elements of less than a word go to registers, and only a slice ahead. They are few, so most come from the caches.
     template <class Load>
     INLINE void load_elements(Load load) {
         EACH (i, count) load(i, LoadElements{{coming[i]}});
     }
 
-    /// What `load_elements` last asked for becomes this step's.
+    /// What `load_elements` last asked for becomes this slice's.
     INLINE void advance() {
         EACH (i, count)
             EACH (word, Reader::loaded_words) elements[i][word] = coming[i][word];

@@ -15,8 +15,9 @@ constexpr int registers_per_sm = 65536, reserved_shared_bytes = 1024, most_stage
 Tiling Deriver::derive() {
     if (!d_.tile) refuse("it has no tile; add .tile(m, n, k)");
     std::tie(t_.tile_m, t_.tile_n, t_.tile_k) = std::tuple_cat(*d_.tile);
-    require(std::ranges::all_of(*d_.tile, [](int size) { return size >= 8 && size <= 512; }),
-            "each side of the tile must be from 8 to 512");
+    const int longest = d_.streamed ? 2048 : 512;
+    require(std::ranges::all_of(*d_.tile, [&](int size) { return size >= 8 && size <= longest; }),
+            "each side of the tile must be from 8 to ", longest);
     require(d_.max_splits >= 1 && d_.max_splits <= most_splits, "split_k(", d_.max_splits, ") must be from 1 to ",
             most_splits);
     t_.max_splits = d_.max_splits;

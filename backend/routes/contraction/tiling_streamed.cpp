@@ -23,12 +23,12 @@ void Deriver::derive_streamed() {
 
     const int blocks = t_.tile_n / 16 / t_.warps_n, slices = t_.tile_k / (4 * b->run()), run_vectors = b->run() * c_.b.bytes() / 16;
     const int stage = c_.terms() * slices * run_vectors * 16 * (4 * t_.tile_m + 4);
-    const int of_b = 4 * t_.threads * 2 * blocks * slices * std::max(b->whole_words(), 1);
+    const int of_b = 4 * t_.threads * 2 * blocks * std::max(b->whole_words(), 1);
     const auto shared_bytes = [&] { return std::max(2 * stage + t_.stages * of_b, 4 * t_.tile_m * (t_.tile_n + 4)) + broadcast_bytes(); };
-    choose_stages(4, std::min(t_.threads * 440, planning::portable_shared_bytes(family_)), shared_bytes); // Room for 16 warps.
+    choose_stages(4, planning::portable_shared_bytes(family_), shared_bytes);
     t_.shared_bytes = shared_bytes();
     const int staged_runs = static_cast<int>(planning::divide_up(t_.tile_m * t_.tile_k / a->run(), t_.threads));
-    const int held = blocks * (t_.tile_m / 2 * (t_.promotes ? 2 : 1) + 2 * b->loaded_words() + 4 * slices * (b->loaded_words() - b->whole_words())) + staged_runs * a->loaded_words();
+    const int held = blocks * (t_.tile_m / 2 * (t_.promotes ? 2 : 1) + 2 * b->loaded_words() + 4 * (b->loaded_words() - b->whole_words())) + staged_runs * a->loaded_words();
     require_registers(held, 176);
     choose_blocks_per_sm(round_up(held + 64, 32));
 }
