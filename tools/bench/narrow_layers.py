@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import statistics
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -37,10 +38,23 @@ def on_each(layer: Callable[..., object], x: Tensor, weights: Sequence[Sequence[
     return lambda: [layer(x, *weight) for weight in weights]
 
 
-def time_bandwidth() -> None:
+def copy_bandwidth() -> float:
+    """In bytes a microsecond. It is timed outside a graph, where a copy is much faster than in one."""
     source = normal(2**29)
-    copy = partial(torch.empty_like(source).copy_, source)
-    peak = 2 * source.nbytes / graph_microseconds({"copy": copy}, rounds=5)["copy"]
+    target, times = torch.empty_like(source), []
+    for _ in range(8):
+        start, end = (torch.Event("cuda", enable_timing=True) for _ in range(2))
+        target.copy_(source)  # So that the GPU is busy, and the next launch costs nothing.
+        start.record()
+        target.copy_(source)
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end) * 1000)
+    return 2 * source.nbytes / statistics.median(times)
+
+
+def time_bandwidth() -> None:
+    peak = copy_bandwidth()
     print(f"A copy moves {peak / 1e3:.0f} GB/s. Shares count the weight's bytes alone.")
     for n, k in WEIGHTS:
         dense = normal(n, k)
