@@ -30,7 +30,8 @@ LibraryOptions parse_options(std::span<char *> arguments) {
         {"--objcopy", into(options.objcopy)},
         {"--cpu-features", into(options.cpu_features)},
         {"--autoscheduler", into(options.autoscheduler.name)},
-        {"--require-tensor-cores", [&](const std::string &value) { options.kernels.requires_tensor_cores = value == "true"; }},
+        {"--require-tensor-cores",
+         [&](const std::string &value) { options.kernels.requires_tensor_cores = value == "true"; }},
         {"--plugin", [](const std::string &path) { load_plugin(path); }},
         {"--sm", [&](const std::string &value) { options.kernels.add_architecture(value); }},
     };

@@ -36,7 +36,8 @@ void schedule(const Pipeline &given, const Target &target, const AutoschedulerPa
     for (std::string sm; std::getline(sms, sm, ',');) kernels.add_architecture(sm);
     require(!kernels.architectures.empty(), "autoscheduler.sms is empty, but must list SMs, such as 80,90a");
     const std::string requires_them = take(rest, "require_tensor_cores", "false");
-    require(requires_them == "true" || requires_them == "false", "autoscheduler.require_tensor_cores is `", requires_them, "`, but must be true or false");
+    require(requires_them == "true" || requires_them == "false", "autoscheduler.require_tensor_cores is `",
+            requires_them, "`, but must be true or false");
     kernels.requires_tensor_cores = requires_them == "true";
     kernels.toolchain.fatbinary = take(rest, "fatbinary", find_fatbinary());
     kernels.toolchain.kernel_directory = take(rest, "kernel_directory", "");

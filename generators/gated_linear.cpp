@@ -64,7 +64,8 @@ private:
     void schedule_quantizing(Schedule schedule) {
         const int k = is_scaled() ? 128 : 64;
         const auto hopper = [&] { return schedule.on(Sm::Hopper).tensor_cores(out).if_legal(); };
-        for (const Expr &condition : {Expr(activation == SYLVITE_SILU && out_type == SYLVITE_E4M3), Internal::const_true()})
+        for (const Expr &condition :
+             {Expr(activation == SYLVITE_SILU && out_type == SYLVITE_E4M3), Internal::const_true()})
             hopper().tile(128, 256, k).cluster(2, 1).when(condition);
         hopper().tile(64, 256, k).swap_operands().split_k(8);
         hopper().tile(16, 256, k).swap_operands().split_k(64);

@@ -30,15 +30,16 @@ public:
           steps_(static_cast<double>(cover_.steps_per_split)),
           blocks_(static_cast<double>(cover_.cluster_tiles) * plan.cluster_blocks() * plan.cluster_splits *
                   plan.global_splits),
-          a_(load_of(problem.m, plan.tile_m(), traits.a_bytes, t_.gathers_a ? 1 : plan.cluster_n, plan.transposes_a(problem),
-                     plan.repacks_a(problem))),
+          a_(load_of(problem.m, plan.tile_m(), traits.a_bytes, t_.gathers_a ? 1 : plan.cluster_n,
+                     plan.transposes_a(problem), plan.repacks_a(problem))),
           b_(load_of(problem.n * traits.products, plan.tile_n(), traits.b_bytes, t_.gathers_b ? 1 : plan.cluster_m,
                      plan.transposes_b(problem), plan.repacks_b(problem))) {}
 
     [[nodiscard]] double total() const {
         if (t_.is_direct()) return c_.launch + direct_time() + repack_time();
         if (t_.is_streamed())
-            return c_.launch + (cluster_size() > 1 ? c_.cluster : 0) + streamed_time() + exchange_time() + global_split_time();
+            return c_.launch + (cluster_size() > 1 ? c_.cluster : 0) + streamed_time() + exchange_time() +
+                   global_split_time();
         return c_.launch * (t_.device_maps ? 2 : 1) + (cluster_size() > 1 ? c_.cluster : 0) +
                (t_.width_is_m() ? c_.transposed_launch : 0) + tiles_time() + global_split_time() + repack_time();
     }
@@ -88,24 +89,28 @@ private:
 
     [[nodiscard]] double streamed_time() const {
         const double step = 1e-6 * t_.tile_n * t_.tile_k *
-                            (traits_.terms * (c_.million_streamed + t_.tile_m * c_.million_streamed_macs) + (traits_.terms > 1 ? c_.million_split : 0));
+                            (traits_.terms * (c_.million_streamed + t_.tile_m * c_.million_streamed_macs) +
+                             (traits_.terms > 1 ? c_.million_split : 0));
         const double together = waves(plan_.kernel->blocks_per_sm);
         const double megabytes = 1e-6 * batches_ * n_ * k_ / traits_.terms * traits_.b_stored_bits / 8;
-        return bounded_by({std::ceil(blocks_ / device_.multiprocessors) * steps_ * step, together * steps_ * c_.streamed_latency,
-                           c_.dram * megabytes / megabytes_per_microsecond_,
+        return bounded_by({std::ceil(blocks_ / device_.multiprocessors) * steps_ * step,
+                           together * steps_ * c_.streamed_latency, c_.dram * megabytes / megabytes_per_microsecond_,
                            megabytes * static_cast<double>(cover_.clusters_m) * 3 * c_.l2_megabyte}) +
                together * c_.streamed_tile;
     }
 
     /// In 16-bit terms. The untested instructions are taken at their makers' word, as twice as fast.
     [[nodiscard]] double million_macs(double narrow_columns) const {
-        const double rate =
-            (t_.native_fp8 ? 2 : traits_.a_bytes == 4 ? 0.5 : 1) * (t_.multiplies_by_warp() ? 0.5 : 1) * (plan_.kernel->is_untested ? 2 : 1);
+        const double rate = (t_.native_fp8          ? 2
+                             : traits_.a_bytes == 4 ? 0.5
+                                                    : 1) *
+                            (t_.multiplies_by_warp() ? 0.5 : 1) * (plan_.kernel->is_untested ? 2 : 1);
         const double scales = t_.width_is_m() ? c_.column_scales : c_.scales;
         const double extra =
             (t_.promotes ? c_.promotion : 0) + (traits_.has_scales ? scales : 0) + narrow_columns / columns();
         const double gathered = (t_.gathers_a ? rows_used() : 0) + (t_.gathers_b ? plan_.tile_n() : 0);
-        return 1e-6 * (plan_.tile_m() * plan_.tile_n() * (1 + extra) + gathered * c_.gathered_columns) * t_.tile_k / rate;
+        return 1e-6 * (plan_.tile_m() * plan_.tile_n() * (1 + extra) + gathered * c_.gathered_columns) * t_.tile_k /
+               rate;
     }
 
     [[nodiscard]] double columns() const { return t_.swap_operands ? plan_.tile_m() : plan_.tile_n(); }
@@ -153,7 +158,8 @@ private:
                     (load.line_bytes % 32 != 0 ? load.overhang * c_.overhang / load.sharers : 0);
         }
         const double gathered = (t_.gathers_a ? a_.megabytes : 0) + (t_.gathers_b ? b_.megabytes : 0);
-        return gathered > 0 ? std::max(time, c_.gathered_step + 1e3 * gathered / 16 * c_.thousand_gathered_vectors) : time;
+        return gathered > 0 ? std::max(time, c_.gathered_step + 1e3 * gathered / 16 * c_.thousand_gathered_vectors)
+                            : time;
     }
 
     [[nodiscard]] double power_time() const {
@@ -230,11 +236,16 @@ private:
                    1e-6 * static_cast<double>(rows * problem_.k * bytes) *
                        (is_transposed ? c_.transposed_megabyte : c_.repacked_megabyte);
         };
-        const auto slowness = [&](Layout layout, bool takes_runs) { return layout == Layout::computed && !takes_runs ? c_.by_elements : 1; };
+        const auto slowness = [&](Layout layout, bool takes_runs) {
+            return layout == Layout::computed && !takes_runs ? c_.by_elements : 1;
+        };
         const double time =
-            (plan_.repacks_a(problem_) ? time_for(problem_.m, traits_.a_bytes, problem_.a_runs_along_m) * slowness(problem_.a, problem_.a_takes_runs) : 0) +
+            (plan_.repacks_a(problem_) ? time_for(problem_.m, traits_.a_bytes, problem_.a_runs_along_m) *
+                                             slowness(problem_.a, problem_.a_takes_runs)
+                                       : 0) +
             (plan_.repacks_b(problem_)
-                 ? time_for(problem_.n * traits_.products, traits_.b_bytes, problem_.b_runs_along_n) * slowness(problem_.b, problem_.b_takes_runs)
+                 ? time_for(problem_.n * traits_.products, traits_.b_bytes, problem_.b_runs_along_n) *
+                       slowness(problem_.b, problem_.b_takes_runs)
                  : 0);
         return time > 0 ? c_.repack + batches_ * time : 0;
     }

@@ -77,12 +77,12 @@ struct Costs {
     double direct_line = 3.58e-05;
     double thousand_direct = 0.111;
     double direct_latency = 0.642; // Of a step.
-    double gathered_columns = 34;           // A gathered row takes as long as if the tile had this many more.
-    double gathered_step = 0.12;            // These two are the least time for a block to gather a step.
+    double gathered_columns = 34;  // A gathered row takes as long as if the tile had this many more.
+    double gathered_step = 0.12;   // These two are the least time for a block to gather a step.
     double thousand_gathered_vectors = 0.2;
-    double by_elements = 6;                 // Scales packing, if a formula can't load by vectors.
-    double million_streamed = 14;           // Elements of b that one multiprocessor decodes, for each term.
-    double million_split = 130;             // More, if it splits them into terms.
+    double by_elements = 6;       // Scales packing, if a formula can't load by vectors.
+    double million_streamed = 14; // Elements of b that one multiprocessor decodes, for each term.
+    double million_split = 130;   // More, if it splits them into terms.
     double million_streamed_macs = 0.7;
     double streamed_latency = 0.7; // Of a step.
     double streamed_tile = 0.8;

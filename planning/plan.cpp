@@ -38,9 +38,11 @@ abi::StageParams stages_of(const Problem &problem, const abi::ContractionTraits 
 }
 
 Coverage::Coverage(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan)
-    : clusters_m(divide_up(divide_up(problem.m, plan.tile_m()), plan.cluster_m) + (traits.is_grouped ? likely_partial_tiles : 0)),
+    : clusters_m(divide_up(divide_up(problem.m, plan.tile_m()), plan.cluster_m) +
+                 (traits.is_grouped ? likely_partial_tiles : 0)),
       clusters_n(divide_up(divide_up(problem.n, plan.tile_n() / traits.products), plan.cluster_n)),
-      cluster_tiles(clusters_m * clusters_n * problem.batches), steps(divide_up(problem.k / (plan.tiling().is_streamed() ? traits.terms : 1), plan.tiling().tile_k)),
+      cluster_tiles(clusters_m * clusters_n * problem.batches),
+      steps(divide_up(problem.k / (plan.tiling().is_streamed() ? traits.terms : 1), plan.tiling().tile_k)),
       steps_per_split(divide_up(divide_up(steps, plan.cluster_splits), plan.global_splits)) {}
 
 abi::SchedulerParams dense_tiles(const Coverage &cover, const abi::ContractionTraits &traits, const Plan &plan) {
@@ -52,7 +54,8 @@ abi::SchedulerParams dense_tiles(const Coverage &cover, const abi::ContractionTr
     p.clusters_m = static_cast<int>(cover.clusters_m);
     p.clusters_n = static_cast<int>(cover.clusters_n);
     p.cluster_tiles = static_cast<int>(cover.cluster_tiles);
-    const int band = std::clamp(band_rows / (traits.is_grouped ? 2 : 1) / (plan.tile_m() * plan.cluster_m), 1, p.clusters_m);
+    const int band =
+        std::clamp(band_rows / (traits.is_grouped ? 2 : 1) / (plan.tile_m() * plan.cluster_m), 1, p.clusters_m);
     p.per_batch = abi::Divisor::of(p.clusters_m * p.clusters_n);
     p.per_band = abi::Divisor::of(band * p.clusters_n);
     p.band = abi::Divisor::of(band);

@@ -18,8 +18,12 @@ struct Plan {
     [[nodiscard]] int tile_m() const { return tiling().width_is_m() ? width : tiling().tile_m; }
     [[nodiscard]] int tile_n() const { return tiling().width_is_m() ? tiling().tile_n : width; }
     [[nodiscard]] int cluster_blocks() const { return cluster_m * cluster_n; }
-    [[nodiscard]] bool repacks_a(const Problem &problem) const { return tiling().gathers_a ? !problem.a_gathers && problem.k > 0 : repacks(problem.a, tiling().a_transposable); }
-    [[nodiscard]] bool repacks_b(const Problem &problem) const { return tiling().gathers_b ? !problem.b_gathers && problem.k > 0 : repacks(problem.b, tiling().b_transposable); }
+    [[nodiscard]] bool repacks_a(const Problem &problem) const {
+        return tiling().gathers_a ? !problem.a_gathers && problem.k > 0 : repacks(problem.a, tiling().a_transposable);
+    }
+    [[nodiscard]] bool repacks_b(const Problem &problem) const {
+        return tiling().gathers_b ? !problem.b_gathers && problem.k > 0 : repacks(problem.b, tiling().b_transposable);
+    }
     [[nodiscard]] bool transposes_a(const Problem &problem) const {
         return problem.a == Layout::transposed && !tiling().gathers_a && !repacks_a(problem);
     }

@@ -197,7 +197,8 @@ private:
         if (const auto format = encoded_format(e_))
             return concat("narrow<", *format, ">(", operand_(op->args[0]), ").bits");
         if (op->name == erf_builtin) return function("erff");
-        if (op->name == e2m1_builtin || op->name == e8m0_builtin) return operand_(substitute_in_all_lets(expand_builtin(e_)));
+        if (op->name == e2m1_builtin || op->name == e8m0_builtin)
+            return operand_(substitute_in_all_lets(expand_builtin(e_)));
 
         static const std::map<std::string, std::string> renamed = {{"is_nan", "isnan"},
                                                                    {"is_inf", "isinf"},

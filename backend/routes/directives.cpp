@@ -14,9 +14,12 @@ Directives &Directives::of(Pipeline pipeline) {
 }
 
 Stmt Directives::mutate(const Stmt &statement) {
-    require(taken, "this pipeline has a sylvite::Schedule, which Halide alone can't compile, ahead of time or by JIT; put it in a "
-                   "generator and build that with sylvite_add_library(), or leave the schedule to AUTOSCHEDULER Sylvite::TensorCores. "
-                   "To try the algorithm by realize(), leave the sylvite::Schedule out");
+    require(
+        taken,
+        "this pipeline has a sylvite::Schedule, which Halide alone can't compile, ahead of time or by JIT; put it in a "
+        "generator and build that with sylvite_add_library(), or leave the schedule to AUTOSCHEDULER "
+        "Sylvite::TensorCores. "
+        "To try the algorithm by realize(), leave the sylvite::Schedule out");
     return statement;
 }
 

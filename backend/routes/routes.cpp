@@ -35,7 +35,8 @@ std::vector<Scheduled> group_by_output(Algorithm &algorithm, const Directives &d
     std::map<std::string, Function> outputs;
     for (const TensorCoreDirective &directive : directives.tensor_cores) {
         if (!outputs.contains(directive.func.name()))
-            outputs[directive.func.name()] = naming_directive(directive, [&] { return contraction_output(algorithm, directive.func); });
+            outputs[directive.func.name()] =
+                naming_directive(directive, [&] { return contraction_output(algorithm, directive.func); });
         const Function &output = outputs.at(directive.func.name());
         auto known = std::ranges::find_if(groups, [&](const Scheduled &group) { return group.first.same_as(output); });
         if (known == groups.end()) known = groups.insert(known, {output, {}});
@@ -50,19 +51,22 @@ std::vector<Launch> route_contractions(Algorithm &algorithm, const Directives &d
     const std::vector<Scheduled> groups = group_by_output(algorithm, directives);
     const auto has_no_schedule = [&](const Function &f) {
         const auto lists_it = [&](const RowDirective &directive) { return has_func(directive.outputs, f.name()); };
-        return (algorithm.is_output(f) || is_computed_at_root(f)) && !has_loop_schedule(f) && std::ranges::none_of(directives.row_kernels, lists_it) &&
+        return (algorithm.is_output(f) || is_computed_at_root(f)) && !has_loop_schedule(f) &&
+               std::ranges::none_of(directives.row_kernels, lists_it) &&
                std::ranges::none_of(groups, [&](const Scheduled &group) { return group.first.same_as(f); });
     };
     std::vector<Launch> launches;
     Names computed;
     for (const auto &[output, variants] : groups) {
         const Precision precision = variants[0].tf32 ? Precision::tf32 : Precision::exact;
-        const Contraction alone = naming_directive(variants[0], [&] { return match_contraction(algorithm, output, {precision, {}}); });
+        const Contraction alone =
+            naming_directive(variants[0], [&] { return match_contraction(algorithm, output, {precision, {}}); });
         Contraction contraction = match_contraction(algorithm, output, {precision, has_no_schedule});
         // A schedule that has no room for the Funcs that follow leaves them to kernels of their own.
         try {
             KernelBuild trial = build;
-            if (contraction.written.size() > alone.written.size()) compile_contraction(algorithm, contraction, variants, trial);
+            if (contraction.written.size() > alone.written.size())
+                compile_contraction(algorithm, contraction, variants, trial);
         } catch (const BuildError &error) {
             std::cerr << build.library << ": note: `" << plain_name(contraction.written.back().name())
                       << "` gets a kernel of its own, since with it " << error.what() << '\n';

@@ -39,8 +39,11 @@ void schedule_row_kernel(Algorithm &algorithm, const Schedule &schedule, const s
 Sm family_for(const Contraction &c, abi::Architecture architecture) {
     const abi::MainLoop main_loop = planning::family_of(architecture.sm).main_loop;
     const bool gathers = c.a.is_gathered || c.b.is_gathered || c.is_grouped();
-    const bool is_plain = !gathers && !may_stream(c) && c.column_granule() == 1 && c.sum_type.is_float() && c.a.bytes() <= 2;
-    return (main_loop == abi::MainLoop::tcgen05 && !is_plain) || (main_loop == abi::MainLoop::tma_mma && gathers) ? Sm::Ampere : family_of(architecture);
+    const bool is_plain =
+        !gathers && !may_stream(c) && c.column_granule() == 1 && c.sum_type.is_float() && c.a.bytes() <= 2;
+    return (main_loop == abi::MainLoop::tcgen05 && !is_plain) || (main_loop == abi::MainLoop::tma_mma && gathers)
+               ? Sm::Ampere
+               : family_of(architecture);
 }
 
 /// Its kernels are named as they will be in the library, so each is compiled only once.
@@ -68,8 +71,9 @@ std::vector<TensorCoreDirective> choose_variants(Algorithm &algorithm, const Est
                 return false;
             }
         };
-        std::ranges::copy(cover_shapes(algorithm, contraction, estimates, architecture, chosen_family, options, compiles_fast),
-                          std::back_inserter(all));
+        std::ranges::copy(
+            cover_shapes(algorithm, contraction, estimates, architecture, chosen_family, options, compiles_fast),
+            std::back_inserter(all));
     }
     build.sites.insert(concat(build.sites.size()));
     return all;
@@ -161,12 +165,16 @@ std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOpt
     KernelBuild trials = build;
     const auto has_no_kernel = [&](const Function &f) {
         return !has_func(parts.contractions, f.name()) &&
-               std::ranges::none_of(parts.row_kernels, [&](const std::vector<Function> &outputs) { return has_func(outputs, f.name()); }) &&
-               std::ranges::none_of(parts.leftovers, [&](const Leftover &leftover) { return leftover.func.same_as(f); });
+               std::ranges::none_of(
+                   parts.row_kernels,
+                   [&](const std::vector<Function> &outputs) { return has_func(outputs, f.name()); }) &&
+               std::ranges::none_of(parts.leftovers,
+                                    [&](const Leftover &leftover) { return leftover.func.same_as(f); });
     };
     const MatchOptions matching{options.cover.tf32 ? Precision::tf32 : Precision::exact, has_no_kernel};
     for (const Function &output : parts.contractions)
-        std::ranges::copy(choose_variants(algorithm, estimates, match_contraction(algorithm, output, matching), options.cover, trials),
+        std::ranges::copy(choose_variants(algorithm, estimates, match_contraction(algorithm, output, matching),
+                                          options.cover, trials),
                           std::back_inserter(directives.tensor_cores));
     for (const std::vector<Function> &outputs : parts.row_kernels) schedule_row_kernel(algorithm, schedule, outputs);
 

@@ -36,15 +36,20 @@ std::vector<Sample> likely_problems(const Contraction &c, const Epilogue &epilog
                                 .k = estimates.value_of(c.k.size()).value_or(usual_side),
                                 .batches = 1,
                                 .a = likely_layout(c, c.a),
-                                .b = likely_layout(c, c.b), .a_gathers = c.a.is_gathered, .b_gathers = c.b.is_gathered, .a_takes_runs = true, .b_takes_runs = true, .streams = true};
+                                .b = likely_layout(c, c.b),
+                                .a_gathers = c.a.is_gathered,
+                                .b_gathers = c.b.is_gathered,
+                                .a_takes_runs = true,
+                                .b_takes_runs = true,
+                                .streams = true};
     for (const AxisList &dimension : c.batch)
         estimated.batches *= std::max<int64_t>(estimates.value_of(dimension.size()).value_or(1), 1);
     for (long long *side : {&estimated.m, &estimated.n, &estimated.k}) *side = std::max(*side, 1LL);
     estimated.epilogue_cost = static_cast<int>(estimates.value_of(epilogue.cost).value_or(8));
 
     std::vector rows = {1, 16, 32, 64, 128, 192, 256, 512, 1024, 2048, 4096, 8192};
-    std::vector<std::array<int, 2>> layers = {
-        {1024, 1024}, {2304, 768}, {4096, 4096}, {6144, 4096}, {4096, 14336}, {28672, 4096}, {256, 16384}};
+    std::vector<std::array<int, 2>> layers = {{1024, 1024},  {2304, 768},   {4096, 4096}, {6144, 4096},
+                                              {4096, 14336}, {28672, 4096}, {256, 16384}};
     // A window that slides over several axes makes tall products of few columns.
     if (c.a.is_gathered && c.m.is_nested() && c.k.is_nested()) {
         rows = {800, 3000, 6000, 12000, 25000, 50000, 200000, 800000};
@@ -70,8 +75,9 @@ struct Candidate {
     std::vector<double> times; // Their logarithms, for each sample.
 };
 
-std::vector<Candidate> legal_candidates(const Contraction &c, const Epilogue &epilogue, const Readers &readers, abi::Architecture architecture, Sm family,
-                                        const CoverOptions &options, const std::vector<Sample> &samples) {
+std::vector<Candidate> legal_candidates(const Contraction &c, const Epilogue &epilogue, const Readers &readers,
+                                        abi::Architecture architecture, Sm family, const CoverOptions &options,
+                                        const std::vector<Sample> &samples) {
     const abi::ContractionTraits traits = traits_of(c, readers);
     const Device device = planning::typical_device(architecture.sm);
     const bool may_be_fast = c.a.is_fp8() && c.b.is_fp8() && c.a.scales.empty() && c.b.scales.empty();
@@ -96,18 +102,20 @@ std::vector<Candidate> legal_candidates(const Contraction &c, const Epilogue &ep
 
 } // namespace
 
-std::vector<TensorCoreDirective> cover_shapes(Algorithm &algorithm, const Contraction &contraction, const Estimates &estimates,
-                                              abi::Architecture architecture, Sm family, const CoverOptions &options,
-                                              const CompilesFast &compiles_fast) {
+std::vector<TensorCoreDirective> cover_shapes(Algorithm &algorithm, const Contraction &contraction,
+                                              const Estimates &estimates, abi::Architecture architecture, Sm family,
+                                              const CoverOptions &options, const CompilesFast &compiles_fast) {
     constexpr double never = 100;
     const Epilogue epilogue = analyse_epilogue(algorithm, contraction);
     const Readers readers = readers_of(algorithm, contraction, may_stream(contraction));
     const std::vector<Sample> samples = likely_problems(contraction, epilogue, estimates);
-    std::vector<Candidate> candidates = legal_candidates(contraction, epilogue, readers, architecture, family, options, samples);
+    std::vector<Candidate> candidates =
+        legal_candidates(contraction, epilogue, readers, architecture, family, options, samples);
     std::vector<double> best(samples.size(), never);
     std::vector<TensorCoreDirective> chosen;
     const auto gain = [&](const Candidate &candidate) {
-        if (chosen.empty() && candidate.directive.streamed) return 0.0; // The first must take operands of any alignment.
+        if (chosen.empty() && candidate.directive.streamed)
+            return 0.0; // The first must take operands of any alignment.
         double total = 0;
         for (size_t i = 0; i < samples.size(); i++)
             total += samples[i].weight * std::max(best[i] - candidate.times[i], 0.0);

@@ -7,7 +7,7 @@
 namespace sylvite::backend {
 
 struct CoverOptions {
-    size_t most_variants = 10;      // For each family.
+    size_t most_variants = 10; // For each family.
     bool tf32 = false;
     bool fast_accumulation = false; // Where the algorithm allows it.
 };
@@ -16,8 +16,8 @@ struct CoverOptions {
 using CompilesFast = std::function<bool(const TensorCoreDirective &)>;
 
 /// The most useful comes first. It ranks by the cost model that the runtime chooses with.
-std::vector<TensorCoreDirective> cover_shapes(Algorithm &algorithm, const Contraction &contraction, const Estimates &estimates,
-                                              abi::Architecture architecture, Sm family, const CoverOptions &options,
-                                              const CompilesFast &compiles_fast);
+std::vector<TensorCoreDirective> cover_shapes(Algorithm &algorithm, const Contraction &contraction,
+                                              const Estimates &estimates, abi::Architecture architecture, Sm family,
+                                              const CoverOptions &options, const CompilesFast &compiles_fast);
 
 } // namespace sylvite::backend

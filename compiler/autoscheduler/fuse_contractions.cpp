@@ -62,17 +62,22 @@ private:
         return true;
     }
 
-    /// The kernel that would write `output`. Other reductions in its epilogue are stored, but not the product's folds if
-    /// it `takes_folds`.
-    std::optional<Contraction> try_output(const Function &sum, const Function &output, bool takes_folds, TrialStorage &storage) {
+    /// The kernel that would write `output`. Other reductions in its epilogue are stored, but not the product's folds
+    /// if it `takes_folds`.
+    std::optional<Contraction> try_output(const Function &sum, const Function &output, bool takes_folds,
+                                          TrialStorage &storage) {
         storage.add(output);
         for (const Function &other : outermost_reductions(algorithm_, output))
-            if (!sums_.contains(other.name()) && !(takes_folds && algorithm_.reductions_within(other).contains(sum.name()))) storage.add(other);
+            if (!sums_.contains(other.name()) &&
+                !(takes_folds && algorithm_.reductions_within(other).contains(sum.name())))
+                storage.add(other);
         try {
             if (!contraction_output(algorithm_, sum).same_as(output)) return std::nullopt;
             const Contraction c = match_contraction(algorithm_, output);
             const auto is_set_aside = [&](const Function &f) { return reasons_.contains(f.name()); };
-            return !c.repeats_work && c.inlined.contains(sum.name()) && std::ranges::none_of(c.written, is_set_aside) ? std::optional(c) : std::nullopt;
+            return !c.repeats_work && c.inlined.contains(sum.name()) && std::ranges::none_of(c.written, is_set_aside)
+                       ? std::optional(c)
+                       : std::nullopt;
         } catch (const BuildError &) {
             return std::nullopt;
         }
@@ -85,7 +90,8 @@ private:
         for (const Function &f : algorithm_.funcs()) {
             const bool is_stored = algorithm_.is_stored(f);
             const bool is_pointwise = !f.has_update_definition() && f.dimensions() == sum.dimensions();
-            if (f.same_as(sum) || !(is_stored || is_pointwise) || reasons_.contains(f.name()) || !algorithm_.reductions_within(f).contains(sum.name()))
+            if (f.same_as(sum) || !(is_stored || is_pointwise) || reasons_.contains(f.name()) ||
+                !algorithm_.reductions_within(f).contains(sum.name()))
                 continue;
             for (const bool takes_folds : {false, true}) {
                 TrialStorage storage(algorithm_);

@@ -17,9 +17,12 @@ public:
 
     std::vector<std::vector<Function>> run(const std::vector<Function> &contractions) {
         Names written;
-        const auto is_free = [&](const Function &f) { return !reasons_.contains(f.name()) && !has_func(contractions, f.name()); };
+        const auto is_free = [&](const Function &f) {
+            return !reasons_.contains(f.name()) && !has_func(contractions, f.name());
+        };
         for (const Function &output : contractions)
-            for (const Function &f : match_contraction(algorithm_, output, {Precision::exact, is_free}).written) written.insert(f.name());
+            for (const Function &f : match_contraction(algorithm_, output, {Precision::exact, is_free}).written)
+                written.insert(f.name());
         // Consumers come first, since they decide which reductions are stored.
         for (const Function &f : std::views::reverse(algorithm_.funcs()))
             if (algorithm_.is_stored(f) && !written.contains(f.name())) settle(f);

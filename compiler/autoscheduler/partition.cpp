@@ -22,7 +22,9 @@ std::vector<Function> stencil_inputs(const Function &f) {
                 std::ranges::for_each(call->args, collect);
                 if (!call->func.defined() || call->value_index != 0) continue;
                 // A product's epilogue takes its columns' neighbours in a pair or a head.
-                const auto is_nearby = [&](const Expr &coordinate) { return as_nearby_column(coordinate, f.args()[0], 0, 0).has_value(); };
+                const auto is_nearby = [&](const Expr &coordinate) {
+                    return as_nearby_column(coordinate, f.args()[0], 0, 0).has_value();
+                };
                 if (f.dimensions() > 0 && std::ranges::any_of(call->args, is_nearby)) continue;
                 if (taps[call->name].insert(access).second && taps[call->name].size() == most_taps + 1)
                     found.emplace_back(call->func);

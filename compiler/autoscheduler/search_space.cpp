@@ -51,16 +51,19 @@ public:
     /// Gathering slows a step by as much whatever its tile's n, and clusters share only the other operand. With many
     /// columns it is quicker to copy the rows first.
     void add_gathering_wgmma() {
-        for (const auto &[m, n, narrowest] : {std::tuple(128, 256, 192), {256, 64, 64}, {256, 128, 96}}) shares_b(add(m, n, narrowest));
+        for (const auto &[m, n, narrowest] : {std::tuple(128, 256, 192), {256, 64, 64}, {256, 128, 96}})
+            shares_b(add(m, n, narrowest));
         for (const int n : {64, 128}) shares_b(add(128, n, n)).ping_pong = true;
         TensorCoreDirective &fitted = shares_b(add(128, 256, 256));
         std::tie(fitted.swap_operands, fitted.narrowest) = std::pair(true, 80);
-        for (const auto &[m, n, narrowest] : {std::tuple(128, 128, 48), {64, 128, 32}}) add(m, n, narrowest).max_splits = splits_k_ ? 512 / m : 1;
+        for (const auto &[m, n, narrowest] : {std::tuple(128, 128, 48), {64, 128, 32}})
+            add(m, n, narrowest).max_splits = splits_k_ ? 512 / m : 1;
         add_few_rows();
         const auto gathering = std::ssize(directives);
         add_wgmma();
         add_fitted_wgmma();
-        std::for_each(directives.begin() + gathering, directives.end(), [](TensorCoreDirective &d) { d.repack = true; });
+        std::for_each(directives.begin() + gathering, directives.end(),
+                      [](TensorCoreDirective &d) { d.repack = true; });
     }
 
     /// A group ends within a cluster's rows, so its clusters lie along n.
@@ -95,7 +98,8 @@ public:
     }
 
     void add_mma() {
-        for (const auto &[m, n] : {std::pair(128, 256), {128, 128}, {128, 64}, {64, 64}, {32, 64}, {16, 64}, {64, 128}, {32, 256}}) {
+        for (const auto &[m, n] :
+             {std::pair(128, 256), {128, 128}, {128, 64}, {64, 64}, {32, 64}, {16, 64}, {64, 128}, {32, 256}}) {
             for (const int k : {k_, k_ / 2}) {
                 TensorCoreDirective &d = add(m, n, n);
                 d.tile = {m, n, k};

@@ -99,11 +99,11 @@ private:
     [[nodiscard]] std::vector<Plan> all_plans() const {
         const long long conditions = problem_.conditions & (problem_.batch_invariant ? table_.sizeless_conditions : -1);
         const auto kernels =
-            candidates(table_, abi::Role::variant, call_.device(), conditions,
-                       [&](const abi::KernelRecord &kernel) {
-                           // Whether it streams would depend on how a batch's rows are aligned.
-                           return Plan::whole(kernel).can_address(problem_) && !(problem_.batch_invariant && kernel.contraction.is_streamed());
-                       });
+            candidates(table_, abi::Role::variant, call_.device(), conditions, [&](const abi::KernelRecord &kernel) {
+                // Whether it streams would depend on how a batch's rows are aligned.
+                return Plan::whole(kernel).can_address(problem_) &&
+                       !(problem_.batch_invariant && kernel.contraction.is_streamed());
+            });
         std::vector<Plan> plans;
         for (const abi::KernelRecord *kernel : kernels)
             if (!problem_.batch_invariant || round_alike(*kernel, *kernels[0]))
@@ -129,7 +129,8 @@ private:
         const abi::ContractionTiling &t = kernel.contraction;
         Plan plan = quickest(plans_of(kernel));
         require(plan.can_address(problem_), "the variant ", kernel.name,
-                t.is_streamed() ? " takes only aligned, contiguous operands, and whole runs of k" : " can't take batches by pointers");
+                t.is_streamed() ? " takes only aligned, contiguous operands, and whole runs of k"
+                                : " can't take batches by pointers");
         plan.width = named.width.value_or(plan.width);
         if (named.cluster) {
             std::tie(plan.cluster_m, plan.cluster_n) = std::tuple_cat(*named.cluster);
@@ -144,7 +145,8 @@ private:
         }
         require(has_legal_split(plan), "the split is ", plan.cluster_splits, "x", plan.global_splits, ", but ",
                 kernel.name,
-                " takes CxG: C splits in a cluster of at most 8 blocks (1 unless on Hopper, or streamed), times G (1 on Hopper, "
+                " takes CxG: C splits in a cluster of at most 8 blocks (1 unless on Hopper, or streamed), times G (1 "
+                "on Hopper, "
                 "unless it swaps and does not narrow), at most ",
                 t.max_splits, " in all");
         require(has_legal_width(plan, problem_), "the width is ", plan.width, ", but for these operands ", kernel.name,

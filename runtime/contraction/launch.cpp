@@ -22,14 +22,18 @@ public:
     Launcher(Call &call, const abi::KernelTable &table, const abi::ContractionRequest &request, const Problem &problem)
         : call_(call), table_(table), traits_(table.contraction), request_(request), problem_(problem),
           plan_(choose_plan(call, table, problem)), cover_(problem, traits_, plan_), all_(Piece::whole(request)),
-          a_(request, traits_, Piece::m, plan_.repacks_a(problem)), b_(request, traits_, Piece::n, plan_.repacks_b(problem)) {}
+          a_(request, traits_, Piece::m, plan_.repacks_a(problem)),
+          b_(request, traits_, Piece::n, plan_.repacks_b(problem)) {}
 
     void launch(const abi::FoldParams &folds, const void *arguments) {
-        const long long tiles = traits_.is_grouped ? problem_.m * cover_.clusters_n * problem_.batches : cover_.cluster_tiles;
+        const long long tiles =
+            traits_.is_grouped ? problem_.m * cover_.clusters_n * problem_.batches : cover_.cluster_tiles;
         if (tiles > INT32_MAX / 16)
-            fail(SYLVITE_UNSUPPORTED, "the output ", traits_.is_grouped ? "may have " : "has ", tiles, " tiles, but the limit is ", INT32_MAX / 16);
+            fail(SYLVITE_UNSUPPORTED, "the output ", traits_.is_grouped ? "may have " : "has ", tiles,
+                 " tiles, but the limit is ", INT32_MAX / 16);
         if (problem_.k > INT32_MAX)
-            fail(SYLVITE_UNSUPPORTED, "the sum takes ", problem_.k, " products on the tensor cores, but the limit is ", INT32_MAX);
+            fail(SYLVITE_UNSUPPORTED, "the sum takes ", problem_.k, " products on the tensor cores, but the limit is ",
+                 INT32_MAX);
         call_.load(*plan_.kernel);
         const Piece largest = allocate();
         Piece piece = largest;
@@ -56,7 +60,8 @@ private:
         b_.allocate(call_, largest);
         if (tiling.device_maps)
             device_maps_ = static_cast<long long>(call_.scratch(static_cast<size_t>(maps.bytes_for(largest))));
-        if (traits_.is_grouped) row_tiles_ = static_cast<long long>(call_.scratch(sizeof(int) * (largest.extent[Piece::m] + 2)));
+        if (traits_.is_grouped)
+            row_tiles_ = static_cast<long long>(call_.scratch(sizeof(int) * (largest.extent[Piece::m] + 2)));
         if (plan_.global_splits > 1) {
             const long long tiles = coverage_of(largest).cluster_tiles * plan_.cluster_blocks() * plan_.global_splits;
             partials_ = static_cast<long long>(call_.scratch(sizeof(float) * tiling.tile_m * tiling.tile_n * tiles));
@@ -68,9 +73,12 @@ private:
     void fill_waves(Piece &piece) const {
         if (piece.extent[Piece::n] == problem_.n) return;
         const Coverage cover = coverage_of(piece);
-        const long long room = planning::resident_clusters(call_.device(), plan_.cluster_blocks() * plan_.cluster_splits, plan_.kernel->blocks_per_sm);
+        const long long room = planning::resident_clusters(
+            call_.device(), plan_.cluster_blocks() * plan_.cluster_splits, plan_.kernel->blocks_per_sm);
         const auto waves = [&](long long across) {
-            const auto of_piece = [&](long long columns) { return divide_up(columns * cover.cluster_tiles / cover.clusters_n, room); };
+            const auto of_piece = [&](long long columns) {
+                return divide_up(columns * cover.cluster_tiles / cover.clusters_n, room);
+            };
             return cover_.clusters_n / across * of_piece(across) + of_piece(cover_.clusters_n % across);
         };
         long long best = cover.clusters_n;
@@ -98,7 +106,8 @@ private:
         long long clusters = params.scheduler.cluster_tiles;
         if (traits_.is_grouped) clusters = piece.extent[Piece::m] * params.scheduler.clusters_n * piece.batches();
         if (plan_.is_persistent() || traits_.is_grouped)
-            clusters = std::min(clusters, planning::resident_clusters(call_.device(), blocks, plan_.kernel->blocks_per_sm));
+            clusters =
+                std::min(clusters, planning::resident_clusters(call_.device(), blocks, plan_.kernel->blocks_per_sm));
         if (plan_.tiling().is_direct())
             clusters = std::min(divide_up(clusters, plan_.kernel->threads / 32),
                                 planning::resident_clusters(call_.device(), 1, plan_.kernel->blocks_per_sm));
@@ -137,7 +146,8 @@ private:
 
     void find_groups(const Piece &piece, const void *arguments) {
         const auto first = static_cast<int>(piece.first[Piece::m]);
-        const abi::FindGroupsParams params{row_tiles_, first, first + static_cast<int>(piece.extent[Piece::m]), cluster_rows()};
+        const abi::FindGroupsParams params{row_tiles_, first, first + static_cast<int>(piece.extent[Piece::m]),
+                                           cluster_rows()};
         const abi::KernelRecord &kernel = *candidates(table_, abi::Role::find_groups, call_.device())[0];
         call_.launch(kernel, {{1, 1, 1}, {kernel.threads, 1, 1}}, &params, arguments);
     }
@@ -157,8 +167,8 @@ private:
         out.tile = tile_size();
         const bool cuts_boxes = tiling.persistent && out.tile.n % tiling.chunk_n != 0 && out.tile.n < problem_.n;
         // TMA writes whole groups of 16 bytes, even at a row's end.
-        const bool suits_tma =
-            tiling.persistent && traits_.has_output && request_.scatter == 0 && problem_.n * traits_.out_bytes % 16 == 0 && (!cuts_boxes || tiling.has_window);
+        const bool suits_tma = tiling.persistent && traits_.has_output && request_.scatter == 0 &&
+                               problem_.n * traits_.out_bytes % 16 == 0 && (!cuts_boxes || tiling.has_window);
         out.store = suits_tma ? abi::Store::by_tma : abi::Store::by_vector;
         if (!problem_.out_is_aligned) out.store = abi::Store::by_element;
         out.uses_window = cuts_boxes && out.store == abi::Store::by_tma;
@@ -226,10 +236,12 @@ private:
 };
 
 abi::FoldParams allocate_folds(Call &call, const abi::ContractionRequest &request, const Problem &problem, int folds) {
-    abi::FoldParams params{0, 0, static_cast<int>(problem.m), static_cast<int>(divide_up(problem.n, abi::fold_run_columns)), {}};
+    abi::FoldParams params{
+        0, 0, static_cast<int>(problem.m), static_cast<int>(divide_up(problem.n, abi::fold_run_columns)), {}};
     for (size_t d = 0; d < abi::max_batch_dims; d++) params.batch[d] = static_cast<int>(request.batch[d]);
     params.per_fold = problem.batches * params.runs * params.m;
-    if (params.per_fold > 0) params.partials = static_cast<long long>(call.scratch(sizeof(int) * folds * params.per_fold));
+    if (params.per_fold > 0)
+        params.partials = static_cast<long long>(call.scratch(sizeof(int) * folds * params.per_fold));
     return params;
 }
 
@@ -245,9 +257,12 @@ extern "C" int sylvite_launch_contraction(void *user_context, const abi::KernelT
                 matrix->pointers = std::exchange(matrix->data, 16);
         Problem problem = planning::normalise(request, table->contraction);
         problem.batch_invariant = call.is_batch_invariant();
-        const bool has_rows = problem.m > 0 && problem.batches > 0, has_folds = has_rows && table->contraction.row_folds > 0;
-        const abi::FoldParams folds = has_folds ? allocate_folds(call, request, problem, table->contraction.row_folds) : abi::FoldParams{};
-        const abi::KernelRecord *finish = has_folds ? candidates(*table, abi::Role::finish_folds, call.device())[0] : nullptr;
+        const bool has_rows = problem.m > 0 && problem.batches > 0,
+                   has_folds = has_rows && table->contraction.row_folds > 0;
+        const abi::FoldParams folds =
+            has_folds ? allocate_folds(call, request, problem, table->contraction.row_folds) : abi::FoldParams{};
+        const abi::KernelRecord *finish =
+            has_folds ? candidates(*table, abi::Role::finish_folds, call.device())[0] : nullptr;
         if (has_folds) call.load(*finish);
         if (has_rows && problem.n > 0) {
             Launcher(call, *table, request, problem).launch(folds, arguments);
@@ -255,7 +270,10 @@ extern "C" int sylvite_launch_contraction(void *user_context, const abi::KernelT
             call.fill_word(request.maximum, static_cast<unsigned>(request.maximum_initial_bits));
         }
         if (has_folds)
-            call.launch(*finish, {{divide_up(problem.m, abi::finish_folds_rows) * problem.batches, 1, 1}, {finish->threads, 1, 1}}, &folds, arguments);
+            call.launch(
+                *finish,
+                {{divide_up(problem.m, abi::finish_folds_rows) * problem.batches, 1, 1}, {finish->threads, 1, 1}},
+                &folds, arguments);
     });
 }
 

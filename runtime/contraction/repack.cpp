@@ -25,7 +25,8 @@ void RepackJobs::launch(Call &call, const abi::KernelTable &table, const void *a
     call.launch(kernel, {{tiles, count_, 1}, {kernel.threads, 1, 1}, {1, 1, 1}, shared_bytes_}, &params_, arguments);
 }
 
-OperandSource::OperandSource(const abi::ContractionRequest &request, const abi::ContractionTraits &traits, Piece::Axis rows, bool is_repacked)
+OperandSource::OperandSource(const abi::ContractionRequest &request, const abi::ContractionTraits &traits,
+                             Piece::Axis rows, bool is_repacked)
     : parts_(rows == Piece::m ? std::span(&request.a, 1) : std::span<const abi::Matrix>(request.b, traits.products)),
       reads_(rows == Piece::m ? request.a_reads : request.b_reads), rows_(rows), k_(request.k),
       element_bytes_(rows == Piece::m ? traits.a_bytes : traits.b_bytes), terms_(traits.terms),
@@ -35,8 +36,10 @@ OperandSource::OperandSource(const abi::ContractionRequest &request, const abi::
     need_.grows_along[rows] = true;
     // Batches that share the operand share its copy.
     for (size_t d = 0; d < abi::max_batch_dims; d++)
-        need_.grows_along[Piece::batch + d] = reads_.index_extent[d] == 0 && std::ranges::any_of(
-            parts_, [&](const abi::Matrix &part) { return part.batch_stride[d] != 0 || part.pointers != 0; });
+        need_.grows_along[Piece::batch + d] =
+            reads_.index_extent[d] == 0 && std::ranges::any_of(parts_, [&](const abi::Matrix &part) {
+                return part.batch_stride[d] != 0 || part.pointers != 0;
+            });
     for (const long long extent : reads_.index_extent) need_.unit_bytes *= std::max(extent, 1LL);
 }
 
@@ -47,7 +50,9 @@ long long OperandSource::term_stride() const {
 
 Piece OperandSource::own_piece(Piece piece) const {
     for (size_t d = 0; d < abi::max_batch_dims; d++)
-        if (reads_.index_extent[d] > 0) std::tie(piece.first[Piece::batch + d], piece.extent[Piece::batch + d]) = std::pair(0, reads_.index_extent[d]);
+        if (reads_.index_extent[d] > 0)
+            std::tie(piece.first[Piece::batch + d], piece.extent[Piece::batch + d]) =
+                std::pair(0, reads_.index_extent[d]);
     return piece;
 }
 
@@ -56,7 +61,8 @@ void OperandSource::allocate(Call &call, const Piece &largest) {
         scratch_ = static_cast<long long>(call.scratch(static_cast<size_t>(need_.bytes_for(largest))));
 }
 
-Piece OperandSource::describe(const Piece &piece, const Piece &all, abi::OperandParams &operand, RepackJobs &copies, RepackJobs &formulas) {
+Piece OperandSource::describe(const Piece &piece, const Piece &all, abi::OperandParams &operand, RepackJobs &copies,
+                              RepackJobs &formulas) {
     if (need_.unit_bytes == 0) {
         std::ranges::copy(parts_, operand.view);
         operand.gathered_vectors = static_cast<int>(reads_.gathered_vectors);

@@ -22,13 +22,15 @@ private:
 class OperandSource {
 public:
     /// Its rows lie along the axis `rows`.
-    OperandSource(const abi::ContractionRequest &request, const abi::ContractionTraits &traits, Piece::Axis rows, bool is_repacked);
+    OperandSource(const abi::ContractionRequest &request, const abi::ContractionTraits &traits, Piece::Axis rows,
+                  bool is_repacked);
 
     /// For all its parts together: it has a matrix for each product that it has a part in.
     [[nodiscard]] const ScratchNeed &need() const { return need_; }
     void allocate(Call &call, const Piece &largest);
     /// Sets the operand's views for `piece`, adds the work that they need, and gives the piece that they hold.
-    Piece describe(const Piece &piece, const Piece &all, abi::OperandParams &operand, RepackJobs &copies, RepackJobs &formulas);
+    Piece describe(const Piece &piece, const Piece &all, abi::OperandParams &operand, RepackJobs &copies,
+                   RepackJobs &formulas);
 
 private:
     /// With the whole range of each of the operand's indices in the place of a batch dimension.

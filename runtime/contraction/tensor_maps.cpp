@@ -141,9 +141,13 @@ abi::MapSetOf<abi::MapFields> describe_maps(abi::ContractionParams &p, const Hel
     const Describer describer(p, traits, t);
     abi::MapSetOf<abi::MapFields> set{};
     if (p.k > 0) {
-        if (!t.gathers_a) describer.describe_operand(p.a, set.a, held.a, {Piece::m, traits.a_bytes, plan.tile_m(), 1, plan.cluster_n});
-        if (!t.gathers_b) describer.describe_operand(
-            p.b, set.b, held.b, {Piece::n, traits.b_bytes, plan.tile_n(), traits.products, plan.cluster_m, t.pairs()});
+        if (!t.gathers_a)
+            describer.describe_operand(p.a, set.a, held.a,
+                                       {Piece::m, traits.a_bytes, plan.tile_m(), 1, plan.cluster_n});
+        if (!t.gathers_b)
+            describer.describe_operand(
+                p.b, set.b, held.b,
+                {Piece::n, traits.b_bytes, plan.tile_n(), traits.products, plan.cluster_m, t.pairs()});
     }
     const abi::OutputParams &out = p.out;
     const auto map_of_output = [&](long long length, long long slides) {

@@ -26,7 +26,8 @@ struct RowTotals {
         __syncthreads();
         of_warp[threadIdx.x / 32][lane_index()] = value;
         __syncthreads();
-        if (writes()) EACH (other, warps - 1) value = Fold::of(value, of_warp[other + 1][lane_index()]);
+        if (writes())
+            EACH (other, warps - 1) value = Fold::of(value, of_warp[other + 1][lane_index()]);
         return value;
     }
 
@@ -38,7 +39,7 @@ INLINE void run_finish_folds(const FoldParams &p, const Algorithm &algorithm) {
     const u32 blocks = (p.m - 1) / finish_folds_rows + 1;
     let_next_kernel_start();
     wait_for_previous_kernel();
-    algorithm.finish_rows(RowTotals<Algorithm::batch_dims>{p,
-        unflatten_batch<Algorithm::batch_dims>(blockIdx.x / blocks, p.batch),
-        int(blockIdx.x % blocks * finish_folds_rows + lane_index())});
+    algorithm.finish_rows(
+        RowTotals<Algorithm::batch_dims>{p, unflatten_batch<Algorithm::batch_dims>(blockIdx.x / blocks, p.batch),
+                                         int(blockIdx.x % blocks * finish_folds_rows + lane_index())});
 }

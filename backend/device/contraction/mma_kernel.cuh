@@ -30,16 +30,18 @@ struct MmaKernel {
         if (parts.adds_partials()) return parts.add_partials();
         Shared &shared = *reinterpret_cast<Shared *>(dynamic_shared);
         wait_for_previous_kernel();
-        parts.for_own_tiles([&](const TileCoord &coord, StepRange steps) INLINE_LAMBDA { run_tile(parts, shared, coord, steps); });
+        parts.for_own_tiles([&](const TileCoord &coord, StepRange steps)
+                                INLINE_LAMBDA { run_tile(parts, shared, coord, steps); });
     }
 
     static INLINE void run_tile(const Parts &parts, Shared &shared, const TileCoord &coord, StepRange steps) {
         shared.broadcasts.template compute<threads>(parts.output(), parts.algorithm, coord, threadIdx.x);
 
         Multiplier multiplier(threadIdx.x / 32);
-        with_formats<Rows, Columns>(parts.formats(), [&]<class RowFormat, class ColumnFormat>(RowFormat, ColumnFormat) INLINE_LAMBDA {
-            accumulate<RowFormat, ColumnFormat>(parts, coord, steps, shared.stages, multiplier);
-        });
+        with_formats<Rows, Columns>(
+            parts.formats(), [&]<class RowFormat, class ColumnFormat>(RowFormat, ColumnFormat) INLINE_LAMBDA {
+                accumulate<RowFormat, ColumnFormat>(parts, coord, steps, shared.stages, multiplier);
+            });
 
         wait_for_copies<0>();
         __syncthreads(); // The accumulator takes the stages' place.
@@ -54,12 +56,14 @@ struct MmaKernel {
         if constexpr (Parts::template gathers<Tile>) {
             return parts.template gather_loader<Tile, threads / 32>(coord, steps, warp_index());
         } else {
-            return AsyncLoader<Tile, Format, threads>(parts.template operand<Tile>(), parts.p.k, parts.template coord_in<Tile>(coord), steps);
+            return AsyncLoader<Tile, Format, threads>(parts.template operand<Tile>(), parts.p.k,
+                                                      parts.template coord_in<Tile>(coord), steps);
         }
     }
 
     template <class RowFormat, class ColumnFormat>
-    static INLINE void accumulate(const Parts &parts, const TileCoord &coord, StepRange steps, Stage *ring, Multiplier &multiplier) {
+    static INLINE void accumulate(const Parts &parts, const TileCoord &coord, StepRange steps, Stage *ring,
+                                  Multiplier &multiplier) {
         auto rows = loader_of<Rows, RowFormat>(parts, coord, steps);
         auto columns = loader_of<Columns, ColumnFormat>(parts, coord, steps);
         const auto load_next = [&]<bool is_whole>(Stage &stage) INLINE_LAMBDA {

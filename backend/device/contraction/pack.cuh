@@ -36,7 +36,8 @@ INLINE void pack_tile(const RepackJob &p, const Arguments &args) {
             for (int i = 0; i < Reader::run; i++) {
                 u32 terms[Reader::terms] = {};
                 if (k + i < p.k) Reader::element(args, p.part, source, k + i, terms);
-                EACH (term, Reader::terms) reinterpret_cast<Bits<bytes> *>(&tile[term][row][run * vectors])[i] = terms[term];
+                EACH (term, Reader::terms)
+                    reinterpret_cast<Bits<bytes> *>(&tile[term][row][run * vectors])[i] = terms[term];
             }
         }
     }

@@ -70,8 +70,8 @@ struct ContractionParts {
     INLINE auto gather_loader(const TileCoord &coord, StepRange steps, int warp) const {
         constexpr bool is_a = Tile::axis == Axis::m;
         using Reader = Either<is_a, typename Algorithm::AReader, typename Algorithm::BReader>;
-        const int rows = is_a ? min(output().end_m(coord) - coord.m, M::size)
-                              : min(output().end_n(coord) - coord.n, OutputN::size);
+        const int rows =
+            is_a ? min(output().end_m(coord) - coord.m, M::size) : min(output().end_n(coord) - coord.n, OutputN::size);
         return GatherLoader<Tile, Reader, typename Algorithm::Args, warps>(algorithm.args, operand<Tile>(), p.k,
                                                                            coord_in<Tile>(coord), steps, rows, warp);
     }

@@ -43,7 +43,8 @@ struct Producers {
     /// whole warp.
     INLINE void init(int stage_releases, int epilogue_warps, int other_writers = 0) const {
         if (threadIdx.x == 128) {
-            storage.control.ring.init_full(2 - gathered + 32 * gather_warps + (Stages::has_scales ? 32 : 0) + other_writers);
+            storage.control.ring.init_full(2 - gathered + 32 * gather_warps + (Stages::has_scales ? 32 : 0) +
+                                           other_writers);
             publish_barriers();
         }
         if (threadIdx.x == 64) {

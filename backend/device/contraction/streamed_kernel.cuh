@@ -1,5 +1,6 @@
-// The contraction for few rows, where reading b takes all the time. Each lane fetches runs of b's rows some slices ahead,
-// decodes them in registers, and multiplies them there with mma.sync. That reorders k, and a is staged in the same order.
+// The contraction for few rows, where reading b takes all the time. Each lane fetches runs of b's rows some slices
+// ahead, decodes them in registers, and multiplies them there with mma.sync. That reorders k, and a is staged in the
+// same order.
 #pragma once
 #include "contraction/parts.cuh"
 #include "tile/run_loader.cuh"
@@ -54,7 +55,8 @@ struct StreamedKernel {
             let_next_kernel_start();
             wait_for_copies<0>();
             __syncthreads(); // The accumulator takes the stages' place.
-            EACH (block, blocks) shared.accumulator.put(accumulator[block], block % products * part_size + first_row(block), 0);
+            EACH (block, blocks)
+                shared.accumulator.put(accumulator[block], block % products * part_size + first_row(block), 0);
             if (parts.cluster().splits_k()) {
                 share_with_cluster();
             } else {
@@ -110,7 +112,8 @@ private:
 
         template <bool nears_end>
         INLINE auto runs_at(int k) const {
-            return [=, this](int i, auto fetcher) INLINE_LAMBDA { Reader::load(args(), i / 2 % products, rows[i], own_k<nears_end>(k), fetcher); };
+            return [=, this](int i, auto fetcher)
+                       INLINE_LAMBDA { Reader::load(args(), i / 2 % products, rows[i], own_k<nears_end>(k), fetcher); };
         }
 
         template <bool nears_end>
@@ -161,14 +164,16 @@ private:
             if (nears_end && last_slice >= 0) {
                 const int k = step_k + last_slice * slice_k;
                 Sums partial = {};
-                multiply<true>(of_a, stages.of_b[(b_stage + last_slice) % ring_stages], last_slice, k, Schedule::promotes ? partial : accumulator);
+                multiply<true>(of_a, stages.of_b[(b_stage + last_slice) % ring_stages], last_slice, k,
+                               Schedule::promotes ? partial : accumulator);
                 if constexpr (Schedule::promotes) promote(partial, k, accumulator);
             }
             b_stage = slices % ring_stages == 0 ? 0 : (b_stage + slices) % ring_stages;
         }
 
         template <bool is_partial>
-        INLINE void multiply(const Stage &stage, const typename Loader::Stage &of_b, int slice, int k, Sums &sums) const {
+        INLINE void multiply(const Stage &stage, const typename Loader::Stage &of_b, int slice, int k,
+                             Sums &sums) const {
             using RowElement = typename Schedule::BFormats::Usual::Element;
             using ColumnElement = typename Schedule::AFormats::Usual::Element;
             u32 decoded[2 * blocks][terms][4 * run_vectors];
@@ -185,9 +190,12 @@ private:
                         EACH (half, 2)
                             EACH (block, blocks) {
                                 u32 fragment[4];
-                                EACH (i, 4) fragment[i] = is_past_end ? 0 : decoded[2 * block + i % 2][term][4 * v + 2 * half + i / 2];
+                                EACH (i, 4)
+                                    fragment[i] =
+                                        is_past_end ? 0 : decoded[2 * block + i % 2][term][4 * v + 2 * half + i / 2];
                                 mma<RowElement, ColumnElement, false>(sums[block] + 4 * column, fragment,
-                                    half ? staged.z : staged.x, half ? staged.w : staged.y);
+                                                                      half ? staged.z : staged.x,
+                                                                      half ? staged.w : staged.y);
                             }
                     }
         }
@@ -203,7 +211,8 @@ private:
             parts.scales(coord).template load<typename Parts::A>(column, step, column_scales);
             EACH (block, blocks)
                 EACH (i, Layout::size) {
-                    const float scale = has_scales ? row_scales[2 * block + i / 2 % 2] * column_scales[i / 4 * 2 + i % 2] : 1.0f;
+                    const float scale =
+                        has_scales ? row_scales[2 * block + i / 2 % 2] * column_scales[i / 4 * 2 + i % 2] : 1.0f;
                     accumulator[block][i] = fmaf(partial[block][i], scale, accumulator[block][i]);
                 }
         }

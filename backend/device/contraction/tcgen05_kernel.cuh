@@ -98,7 +98,9 @@ struct Tcgen05Kernel {
             if constexpr (Schedule::promotes) {
                 Accumulator<2, Schedule::tile_n> total = {};
                 reader.promote_steps(producers.stages(), stage, steps, total);
-                finish([&](auto &to, int subtile, bool is_constant) { pick_columns<Algorithm>(to, total, subtile, is_constant); });
+                finish([&](auto &to, int subtile, bool is_constant) {
+                    pick_columns<Algorithm>(to, total, subtile, is_constant);
+                });
             } else {
                 if (steps > 0) reader.wait();
                 finish([&](auto &to, int subtile, bool) {

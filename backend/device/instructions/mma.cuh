@@ -75,9 +75,12 @@ INLINE void copy_async_or_clear(u32 to, const void *from, bool clears, bool is_w
 template <int bytes>
 INLINE void copy_ahead(void *to, const void *from) {
     if constexpr (bytes == 16) {
-        asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
+        asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
+                     : "memory");
     } else {
-        asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %2;" ::"r"(shared_address(to)), "l"(from), "n"(bytes) : "memory");
+        asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %2;" ::"r"(shared_address(to)), "l"(from),
+                     "n"(bytes)
+                     : "memory");
     }
 }
 

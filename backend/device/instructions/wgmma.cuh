@@ -32,11 +32,10 @@ struct Wgmma;
 
 // One statement for all four slices compiles several times faster than one for each.
 #define WGMMA_NEXT_SLICE(head, row_step, column_step, flags)                                                           \
-    " add.u64 rows, rows, " row_step "; add.u64 columns, columns, " column_step ";" head                               \
-    ", rows, columns, 1" flags ";"
+    " add.u64 rows, rows, " row_step "; add.u64 columns, columns, " column_step ";" head ", rows, columns, 1" flags ";"
 #define WGMMA_FROM_SHARED(head, flags, in0, in1, in2, in3, in4, ...)                                                   \
     asm volatile("{.reg .pred keep; .reg .b64 rows, columns; setp.ne.b32 keep, " in0 ", 0;"                            \
-                 " mov.b64 rows, " in1 "; mov.b64 columns, " in2 ";" head ", rows, columns, keep" flags          \
+                 " mov.b64 rows, " in1 "; mov.b64 columns, " in2 ";" head ", rows, columns, keep" flags                \
                  ";" WGMMA_NEXT_SLICE(head, in3, in4, flags) WGMMA_NEXT_SLICE(head, in3, in4, flags)                   \
                      WGMMA_NEXT_SLICE(head, in3, in4, flags) "}"                                                       \
                  : __VA_ARGS__                                                                                         \
@@ -45,12 +44,11 @@ struct Wgmma;
                    "n"(int(ColumnFormat::transposed)))
 #define WGMMA_16_BIT(type, width, list, in0, in1, in2, in3, in4, in5, in6, ...)                                        \
     if constexpr (same<typename RowFormat::Element, type>)                                                             \
-        WGMMA_FROM_SHARED(WGMMA_OPCODE(width, "k16.f32." #type "." #type) list, ", 1, 1, " in5 ", " in6, in0, in1, in2, in3, \
-                          in4, __VA_ARGS__);
-#define WGMMA_K_MAJOR(row, column, types, flags, width, list, in0, in1, in2, in3, in4, in5, in6, ...)                                    \
+        WGMMA_FROM_SHARED(WGMMA_OPCODE(width, "k16.f32." #type "." #type) list, ", 1, 1, " in5 ", " in6, in0, in1,     \
+                          in2, in3, in4, __VA_ARGS__);
+#define WGMMA_K_MAJOR(row, column, types, flags, width, list, in0, in1, in2, in3, in4, in5, in6, ...)                  \
     if constexpr (same<typename RowFormat::Element, row> && same<typename ColumnFormat::Element, column>)              \
-        WGMMA_FROM_SHARED(WGMMA_OPCODE(width, types) list, flags, in0, in1, in2, in3, in4,          \
-                          __VA_ARGS__);
+        WGMMA_FROM_SHARED(WGMMA_OPCODE(width, types) list, flags, in0, in1, in2, in3, in4, __VA_ARGS__);
 #define WGMMA_FP8(row, column, ...) WGMMA_K_MAJOR(row, column, "k32.f32." #row "." #column, ", 1, 1", __VA_ARGS__)
 #define WGMMA_FROM_REGISTERS(type, width, list, in0, in1, in2, in3, in4, in5, in6, ...)                                \
     if constexpr (same<typename ColumnFormat::Element, type>)                                                          \
@@ -65,22 +63,22 @@ struct Wgmma;
 #define DEFINE_WGMMA(width, ...)                                                                                       \
     template <>                                                                                                        \
     struct Wgmma<width> {                                                                                              \
-        template <class RowFormat, class ColumnFormat, class Sum> \
-        static INLINE void from_shared(Sum *d, u64 rows, u64 columns, bool keep) {                                   \
+        template <class RowFormat, class ColumnFormat, class Sum>                                                      \
+        static INLINE void from_shared(Sum *d, u64 rows, u64 columns, bool keep) {                                     \
             WGMMA_16_BIT(bf16, width, __VA_ARGS__)                                                                     \
             WGMMA_16_BIT(f16, width, __VA_ARGS__)                                                                      \
-            WGMMA_K_MAJOR(tf32, tf32, "k8.f32.tf32.tf32", ", 1, 1", width, __VA_ARGS__) \
-            WGMMA_K_MAJOR(i8, i8, "k32.s32.s8.s8", "", width, __VA_ARGS__) \
-            WGMMA_K_MAJOR(i8, u8, "k32.s32.s8.u8", "", width, __VA_ARGS__) \
-            WGMMA_K_MAJOR(u8, i8, "k32.s32.u8.s8", "", width, __VA_ARGS__) \
-            WGMMA_K_MAJOR(u8, u8, "k32.s32.u8.u8", "", width, __VA_ARGS__) \
+            WGMMA_K_MAJOR(tf32, tf32, "k8.f32.tf32.tf32", ", 1, 1", width, __VA_ARGS__)                                \
+            WGMMA_K_MAJOR(i8, i8, "k32.s32.s8.s8", "", width, __VA_ARGS__)                                             \
+            WGMMA_K_MAJOR(i8, u8, "k32.s32.s8.u8", "", width, __VA_ARGS__)                                             \
+            WGMMA_K_MAJOR(u8, i8, "k32.s32.u8.s8", "", width, __VA_ARGS__)                                             \
+            WGMMA_K_MAJOR(u8, u8, "k32.s32.u8.u8", "", width, __VA_ARGS__)                                             \
             WGMMA_FP8(e4m3, e4m3, width, __VA_ARGS__)                                                                  \
             WGMMA_FP8(e4m3, e5m2, width, __VA_ARGS__)                                                                  \
             WGMMA_FP8(e5m2, e4m3, width, __VA_ARGS__)                                                                  \
             WGMMA_FP8(e5m2, e5m2, width, __VA_ARGS__)                                                                  \
         }                                                                                                              \
-        template <class ColumnFormat, class Sum> \
-        static INLINE void from_registers(Sum *d, const u32 (&rows)[4], u64 columns, bool keep) {                    \
+        template <class ColumnFormat, class Sum>                                                                       \
+        static INLINE void from_registers(Sum *d, const u32 (&rows)[4], u64 columns, bool keep) {                      \
             WGMMA_FROM_REGISTERS(bf16, width, __VA_ARGS__)                                                             \
             WGMMA_FROM_REGISTERS(f16, width, __VA_ARGS__)                                                              \
         }                                                                                                              \

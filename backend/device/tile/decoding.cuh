@@ -29,8 +29,11 @@ struct LoadIntoRegisters {
     INLINE void fetch(int word, const void *from) const {
         u32 *to = words + word;
         if constexpr (bytes == 16)
-            asm volatile("ld.global.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "l"(from));
-        if constexpr (bytes == 8) asm volatile("ld.global.L2::128B.v2.u32 {%0, %1}, [%2];" : "=r"(to[0]), "=r"(to[1]) : "l"(from));
+            asm volatile("ld.global.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                         : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                         : "l"(from));
+        if constexpr (bytes == 8)
+            asm volatile("ld.global.L2::128B.v2.u32 {%0, %1}, [%2];" : "=r"(to[0]), "=r"(to[1]) : "l"(from));
         if constexpr (bytes == 4) asm volatile("ld.global.L2::128B.u32 %0, [%1];" : "=r"(to[0]) : "l"(from));
         if constexpr (bytes == 2) asm volatile("ld.global.L2::128B.u16 %0, [%1];" : "=r"(to[0]) : "l"(from));
         if constexpr (bytes == 1) asm volatile("ld.global.L2::128B.u8 %0, [%1];" : "=r"(to[0]) : "l"(from));

@@ -15,7 +15,8 @@ public:
     INLINE DirectLoader(const OperandParams &operand, const TileCoord &coord)
         : stride(4 * operand.view[0].inner_stride) {
         const Matrix &view = operand.view[0];
-        const u16 *first = batch_data<Tile::batch_dims, const u16>(view, Tile::batch_in_view(operand, coord)) + lane_k() * view.inner_stride;
+        const u16 *first = batch_data<Tile::batch_dims, const u16>(view, Tile::batch_in_view(operand, coord)) +
+                           lane_k() * view.inner_stride;
         EACH (i, 2 * blocks) {
             const int row = coord.along(Tile::axis) + i * 8 + Fragment<16>::lane_row();
             from[i] = first + (min(row, operand.rows - 1) - operand.corner.row) * view.outer_stride;

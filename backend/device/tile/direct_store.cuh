@@ -29,8 +29,7 @@ public:
         Element *first = out.at(coord.batch, m, n);
         EACH (i, Layout::size)
             if (m + Layout::m(i) < out.p.m && n + Layout::n(i) < out.p.n)
-                *out.near(first, coord.batch, m, n, Layout::m(i), Layout::n(i)) =
-                    results.template get<Element>(i);
+                *out.near(first, coord.batch, m, n, Layout::m(i), Layout::n(i)) = results.template get<Element>(i);
     }
 
     INLINE void close() {}

@@ -11,9 +11,8 @@ public:
     /// `coord` has the operand's own batch. Rows from `used_rows` on are left as they are.
     INLINE GatherLoader(const Arguments &args, const OperandParams &operand, int k, const TileCoord &coord,
                         StepRange steps, int used_rows, int warp)
-        : args(args), operand(operand), first_row(warp * warp_rows),
-          rows(min(used_rows - first_row, warp_rows)), next_k(steps.first * Tile::k),
-          end_k(min(k, (steps.first + steps.count) * Tile::k)) {
+        : args(args), operand(operand), first_row(warp * warp_rows), rows(min(used_rows - first_row, warp_rows)),
+          next_k(steps.first * Tile::k), end_k(min(k, (steps.first + steps.count) * Tile::k)) {
         if (next_k >= end_k || rows <= 0) return;
         // The lanes that copy a row together hold the offsets of all their rows, one each.
         const u32 vectors = reads_views() ? row_vectors : min(operand.gathered_vectors, row_vectors);
@@ -21,10 +20,12 @@ public:
             const Matrix &view = operand.view[part];
             origin[part] = Reader::origin(args, part);
             if (reads_views())
-                origin[part] = batch_data<Tile::batch_dims, const Bits<bytes>>(view, Tile::batch_in_view(operand, coord)) +
-                               (Tile::first_in_view(operand, coord) + first_row) * view.outer_stride;
+                origin[part] =
+                    batch_data<Tile::batch_dims, const Bits<bytes>>(view, Tile::batch_in_view(operand, coord)) +
+                    (Tile::first_in_view(operand, coord) + first_row) * view.outer_stride;
             EACH (pass, passes) {
-                const int row = min(int(pass * 32 + lane_index() % vectors * (32 / vectors) + lane_index() / vectors), rows - 1);
+                const int row =
+                    min(int(pass * 32 + lane_index() % vectors * (32 / vectors) + lane_index() / vectors), rows - 1);
                 sources[part][pass] = Reader::row(args, part, coord.along(Tile::axis) + first_row + row, coord.batch);
                 offsets[part][pass] = row * int(view.outer_stride / per_vector);
             }
@@ -53,7 +54,8 @@ public:
 
 private:
     static constexpr int bytes = Tile::element_bytes, per_vector = 16 / bytes, row_vectors = Tile::row_bytes / 16;
-    static constexpr int warp_rows = divide_up(divide_up(Tile::part_size, warps), 8) * 8, passes = divide_up(warp_rows, 32);
+    static constexpr int warp_rows = divide_up(divide_up(Tile::part_size, warps), 8) * 8,
+                         passes = divide_up(warp_rows, 32);
 
     /// The operand was packed, since its vectors were not whole or not aligned.
     INLINE bool reads_views() const { return operand.gathered_vectors == 0; }
@@ -106,8 +108,9 @@ private:
                 EACH (i, vectors) {
                     const int row = pass * 32 + i * rows_at_once;
                     if (i < copies)
-                        copy_async_or_clear(places[row / 4 % 2] + (part * Tile::part_size + row / 8 * 8) * Tile::row_bytes, from + at[i],
-                                            is_past_end || at[i] == padding_offset, row < rows_left);
+                        copy_async_or_clear(places[row / 4 % 2] +
+                                                (part * Tile::part_size + row / 8 * 8) * Tile::row_bytes,
+                                            from + at[i], is_past_end || at[i] == padding_offset, row < rows_left);
                 }
             }
         }

@@ -35,7 +35,8 @@ private:
         } else {
 #pragma unroll 1
             for (int i = lane_index(); i < rows * width; i += 32)
-                if (i % width < columns) *out.at(batch, m + i / width, n + i % width) = element_at(i / width, i % width);
+                if (i % width < columns)
+                    *out.at(batch, m + i / width, n + i % width) = element_at(i / width, i % width);
         }
     }
 

@@ -15,7 +15,8 @@ public:
     INLINE void finish_tile(const AnyBroadcasts &broadcasts, const TileCoord &coord, Fill fill) {
         const auto subtile_at = [&]<bool is_unrolled>(u32 index) {
             Subtile<Layout, Output, AnyBroadcasts, Epilogue::sums, is_unrolled> subtile{
-                out, broadcasts, coord, sink.first_m(index * pieces), sink.first_n(index * pieces, Epilogue::aux_operands > 0 || Epilogue::granule > 1)};
+                out, broadcasts, coord, sink.first_m(index * pieces),
+                sink.first_n(index * pieces, Epilogue::aux_operands > 0 || Epilogue::granule > 1)};
             fill(subtile.accumulator, index, is_unrolled || Layout::columns > 64);
             return subtile;
         };
@@ -28,14 +29,16 @@ public:
         }
         if constexpr (Epilogue::is_light && Sink::has_tma) {
             // The unrolled code has only the usual way of storing, since jumps over others miss the instruction cache.
-            if ((!Epilogue::has_output || out.p.store == Output::usual_store) && operands_hold_runs(coord)) return finish_unrolled(coord, unrolled);
+            if ((!Epilogue::has_output || out.p.store == Output::usual_store) && operands_hold_runs(coord))
+                return finish_unrolled(coord, unrolled);
         }
         // There are no registers for a copy of a wide subtile.
 #pragma unroll(Layout::columns > 64 ? subtiles : 1)
         for (u32 index = 0; index < subtiles; index++) {
             Results results = {};
             if (uses(index)) epilogue.finish(rolled(index), results);
-            for_each_piece(index, results, [&](u32 own, const auto &piece) { sink.template put<false>(coord, own, piece); });
+            for_each_piece(index, results,
+                           [&](u32 own, const auto &piece) { sink.template put<false>(coord, own, piece); });
         }
     }
 
@@ -90,16 +93,20 @@ private:
             EACH (i, at_once) is_used |= i < count && uses(first + i);
             if (is_used) {
                 EACH (i, at_once)
-                    if (i < count && (!Epilogue::writes_more || uses(first + i))) epilogue.finish(subtile_at(first + i), results[i]);
+                    if (i < count && (!Epilogue::writes_more || uses(first + i)))
+                        epilogue.finish(subtile_at(first + i), results[i]);
             }
             EACH (i, at_once)
-                if (i < count) for_each_piece(first + i, results[i], [&](u32 own, const auto &piece) { sink.put_or_hold(coord, own, piece); });
+                if (i < count)
+                    for_each_piece(first + i, results[i],
+                                   [&](u32 own, const auto &piece) { sink.put_or_hold(coord, own, piece); });
         }
     }
 
     /// Whether this tile can load every auxiliary operand by whole runs, with no test of its edges.
     INLINE bool operands_hold_runs(const TileCoord &coord) const {
-        bool all = (Epilogue::aux_operands + Epilogue::more_outputs == 0 && Epilogue::granule == 1) || coord.n + sink.reach_n() <= out.p.n;
+        bool all = (Epilogue::aux_operands + Epilogue::more_outputs == 0 && Epilogue::granule == 1) ||
+                   coord.n + sink.reach_n() <= out.p.n;
         all &= epilogue.more_outputs_have_runs();
         epilogue.for_each_aux_operand(coord.batch, [&]<class Operand>(Operand operand) {
             constexpr int run = Layout::template loaded_run<typename Operand::Element>;

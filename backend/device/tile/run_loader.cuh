@@ -1,5 +1,5 @@
-// Fetches each lane's runs of an operand ahead of their use. Registers could not hold enough to keep DRAM busy, so whole
-// words wait in shared memory, where only the lane that copied them reads them, and no barrier is needed.
+// Fetches each lane's runs of an operand ahead of their use. Registers could not hold enough to keep DRAM busy, so
+// whole words wait in shared memory, where only the lane that copied them reads them, and no barrier is needed.
 #pragma once
 #include "instructions/mma.cuh"
 #include "tile/decoding.cuh"
@@ -18,7 +18,8 @@ public:
         EACH (i, count) load(i, CopyWords{stage.words[i], thread});
     }
 
-    /// Elements of less than a word go to registers, and only a slice ahead. They are few, so most come from the caches.
+    /// Elements of less than a word go to registers, and only a slice ahead. They are few, so most come from the
+    /// caches.
     template <class Load>
     INLINE void load_elements(Load load) {
         EACH (i, count) load(i, LoadElements{{coming[i]}});

@@ -12,11 +12,12 @@ struct StagedRuns {
 
     /// `vector` counts along the step.
     static INLINE u32 place_of(int row, u32 vector) {
-        return (vector / (4 * run_vectors) * run_vectors + vector % run_vectors) * pitch + 4 * row + vector / run_vectors % 4;
+        return (vector / (4 * run_vectors) * run_vectors + vector % run_vectors) * pitch + 4 * row +
+               vector / run_vectors % 4;
     }
     /// This lane's, in the block of 8 rows.
     INLINE uint4 fragment(int term, int block, int slice, int vector, u32 lane) const {
-        return vectors[term][(slice * run_vectors + vector) * pitch + 32 * block + lane];
+        return (vectors[term] + lane)[(slice * run_vectors + vector) * pitch + 32 * block];
     }
 };
 
@@ -49,7 +50,8 @@ public:
             EACH (term, Reader::terms)
                 EACH (v, vectors) {
                     const u32 *words = terms[term] + 4 * v;
-                    stage.vectors[term][places[pass] + Stage::place_of(0, v)] = {words[0], words[1], words[2], words[3]};
+                    stage.vectors[term][places[pass] + Stage::place_of(0, v)] = {words[0], words[1], words[2],
+                                                                                 words[3]};
                 }
         }
     }

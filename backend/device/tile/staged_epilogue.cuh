@@ -67,7 +67,8 @@ INLINE float4 add_up(int count, Load load) {
         EACH (i, in_flight)
             if (done + i < count) parts[i] = load(done + i);
         EACH (i, in_flight)
-            total = {add_sums<Sum>(total.x, parts[i].x), add_sums<Sum>(total.y, parts[i].y), add_sums<Sum>(total.z, parts[i].z), add_sums<Sum>(total.w, parts[i].w)};
+            total = {add_sums<Sum>(total.x, parts[i].x), add_sums<Sum>(total.y, parts[i].y),
+                     add_sums<Sum>(total.z, parts[i].z), add_sums<Sum>(total.w, parts[i].w)};
     }
     return total;
 }
@@ -86,7 +87,8 @@ struct StagedEpilogue {
         finish_runs<threads, Epilogue::is_light && !splits_k ? 4 : 1>(thread, [&](int row, int column) {
             float4 *local = &tile.run_at(row, column);
             if (!cluster.splits_k()) return *local;
-            return add_up<Sum, 4>(cluster.splits(), [&](int other) { return *in_block(local, cluster.peer_in(other)); });
+            return add_up<Sum, 4>(cluster.splits(),
+                                  [&](int other) { return *in_block(local, cluster.peer_in(other)); });
         });
     }
 

@@ -45,7 +45,8 @@ struct Subtile {
             Layout::load_by_quads([&](int i, int across) { return operand.at(m(i), left(), across); }, to);
         } else if (takes_runs(operand)) {
             EACH (r, size / run) {
-                const Run<T> loaded = *reinterpret_cast<const Run<T> *>(operand.at(m(r * run), left(), Layout::n(r * run)));
+                const Run<T> loaded =
+                    *reinterpret_cast<const Run<T> *>(operand.at(m(r * run), left(), Layout::n(r * run)));
                 EACH (i, run) to[r * run + i] = loaded.value[i];
             }
         } else {
@@ -90,7 +91,8 @@ struct Subtile {
     /// Each term becomes the fold of the aligned `columns` that it lies in, as far as those are outputs.
     template <class Fold, int columns>
     INLINE void fold_blocks(typename Fold::Value (&terms)[size]) const {
-        if (!is_usual) EACH (i, size) terms[i] = Layout::n(i) < out.p.n - left() ? terms[i] : Fold::identity();
+        if (!is_usual)
+            EACH (i, size) terms[i] = Layout::n(i) < out.p.n - left() ? terms[i] : Fold::identity();
         Layout::template fold_along_n<Fold, columns>(terms);
     }
     template <int columns>

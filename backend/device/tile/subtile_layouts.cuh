@@ -55,7 +55,9 @@ struct RowsAlongM : Fragment<width> {
     static INLINE void fold_along_n(typename Fold::Value (&values)[width / 2]) {
         EACH (block, width / columns)
             EACH (half, 2) {
-                const auto own = [&](int i) -> auto & { return values[block * columns / 2 + i / 2 * 4 + half * 2 + i % 2]; };
+                const auto own = [&](int i) -> auto & {
+                    return values[block * columns / 2 + i / 2 * 4 + half * 2 + i % 2];
+                };
                 auto total = own(0);
                 EACH (i, columns / 4 - 1) total = Fold::of(total, own(i + 1));
                 total = fold_lanes<Fold>(total, 4);

@@ -107,9 +107,9 @@ private:
             for (int i = warp; i < strips * across; i += 4) {
                 const int column = first_column + i / across * 8, left = n + i % across * shape.chunk_n;
                 if (range.holds(column) && left < out.p.n)
-                    buffers[current][i / across][i % across].copy_out(
-                        out, coord.batch, coord.m + column, left, min(8, range.end - column),
-                        min(shape.chunk_n, out.p.n - left));
+                    buffers[current][i / across][i % across].copy_out(out, coord.batch, coord.m + column, left,
+                                                                      min(8, range.end - column),
+                                                                      min(shape.chunk_n, out.p.n - left));
             }
             __syncwarp();
         }

@@ -98,7 +98,8 @@ private:
         with_formats<Rows, Columns>(formats, [&]<class Row, class Column>(Row, Column) INLINE_LAMBDA {
             constexpr bool narrows = is_usual<Row, Rows> && is_usual<Column, Columns>;
             constexpr int step = Column::transposed ? 64 : Columns::Side::step;
-            constexpr int least = narrows ? at_most(divide_up(Columns::Side::narrowest, step) * step, Columns::size) : Columns::size;
+            constexpr int least =
+                narrows ? at_most(divide_up(Columns::Side::narrowest, step) * step, Columns::size) : Columns::size;
             with_width<Row, Column, least, Columns::size, step>(body);
         });
     }
@@ -187,7 +188,8 @@ private:
                 pin<width / 2>(target);
                 if (is_last && !Scales::per_column) release(state.index);
                 if constexpr (shape.promotes) {
-                    scales.template promote<width>(stages.scales(state), block, run * width, partial, accumulator[block]);
+                    scales.template promote<width>(stages.scales(state), block, run * width, partial,
+                                                   accumulator[block]);
                     pin<width / 2>(sums);
                 }
                 if (is_last && Scales::per_column) release(state.index);
@@ -197,7 +199,8 @@ private:
     }
 
     template <int width, class Loop>
-    INLINE void issue_block(float *target, const Descriptors<Loop> &descriptors, int block, int first_column, bool keep) {
+    INLINE void issue_block(float *target, const Descriptors<Loop> &descriptors, int block, int first_column,
+                            bool keep) {
         using Row = typename Loop::Row;
         using Column = typename Loop::Column;
         if constexpr (widens_rows) {
@@ -211,7 +214,8 @@ private:
                     target, fragments[slice], descriptors.columns(state, slice, first_column), keep || slice > 0);
         } else {
             wgmma_begin();
-            Wgmma<width>::template from_shared<Row, Column>(target, descriptors.rows(state, block), descriptors.columns(state, 0, first_column), keep);
+            Wgmma<width>::template from_shared<Row, Column>(target, descriptors.rows(state, block),
+                                                            descriptors.columns(state, 0, first_column), keep);
         }
         wgmma_commit();
     }

@@ -51,8 +51,8 @@ public:
     /// Each warp takes tiles of its own, and reads 16-bit operands of any strides with no copy in between. For products
     /// that are tiny, or thin and unaligned.
     TensorCores &direct();
-    /// For few rows of m: each thread decodes its part of the operand along n in registers, so that a computed one never
-    /// passes through memory. Offered only for aligned operands, so give it another variant for the rest.
+    /// For few rows of m: each thread decodes its part of the operand along n in registers, so that a computed one
+    /// never passes through memory. Offered only for aligned operands, so give it another variant for the rest.
     TensorCores &streamed();
     /// An operand that would be gathered is first copied into a matrix, which pays if many tiles read each row.
     TensorCores &repack();

@@ -64,9 +64,11 @@ void AxisList::define(PointwisePrinter &printer, Arguments &arguments, const std
             const std::string stem = part(i).substr(name.find('.') + 1);
             const Expr extent = simplify(extents[i]);
             const bool is_constant = is_positive_const(extent);
-            rest = is_constant ? concat("int(u32(", rest, ") / ", extent, ")")
-                               : concat("quotient(", rest, ", ", arguments.scalar(stem + "_divisor", as_divisor(extent)), ")");
-            own = concat("(", own, " - ", rest, " * ", is_constant ? concat(extent) : arguments.scalar(stem + "_extent", extent), ")");
+            rest = is_constant
+                       ? concat("int(u32(", rest, ") / ", extent, ")")
+                       : concat("quotient(", rest, ", ", arguments.scalar(stem + "_divisor", as_divisor(extent)), ")");
+            own = concat("(", own, " - ", rest, " * ",
+                         is_constant ? concat(extent) : arguments.scalar(stem + "_extent", extent), ")");
         }
         if (varies) {
             printer.define_varying(variable(part(i)), own);
@@ -80,7 +82,8 @@ FlatStride flatten_strides(const LinearAccess &access, const AxisList &axes) {
     const auto stride_of = [&](size_t i) { return access.strides.at(axes.part(i)); };
     // An axis of one element may have any stride.
     FlatStride flat{stride_of(axes.extents.size() - 1), const_true()};
-    for (size_t i = axes.extents.size() - 1; i-- > 0;) flat.stride = select(axes.extents[i] == 1, flat.stride, stride_of(i));
+    for (size_t i = axes.extents.size() - 1; i-- > 0;)
+        flat.stride = select(axes.extents[i] == 1, flat.stride, stride_of(i));
     Expr expected = flat.stride;
     for (size_t i = 1; i < axes.extents.size(); i++) {
         expected *= cast<int64_t>(axes.extents[i - 1]);

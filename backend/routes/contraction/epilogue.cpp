@@ -36,21 +36,28 @@ Expr worst_case(const Expr &cost) {
 
 /// `e` as the unrolled epilogue has it, which runs only while every output is whole.
 Expr while_whole(Algorithm &algorithm, const Expr &e) {
-    const auto tests_it = [](const Expr &node) { return node.as<Select>() != nullptr && uses(node.as<Select>()->condition, {axis::is_whole}); };
+    const auto tests_it = [](const Expr &node) {
+        return node.as<Select>() != nullptr && uses(node.as<Select>()->condition, {axis::is_whole});
+    };
     ExprMap<Expr> arms;
-    for (const Expr &choice : find_outermost(e, [&](const Expr &node) { return tests_it(node) && !has_access(node.as<Select>()->condition); }))
+    for (const Expr &choice : find_outermost(
+             e, [&](const Expr &node) { return tests_it(node) && !has_access(node.as<Select>()->condition); }))
         arms[choice] = while_whole(algorithm, choice.as<Select>()->true_value);
     return algorithm.replace(e, arms);
 }
 
 std::optional<AuxOperand> as_aux_operand(Algorithm &algorithm, const Contraction &c, const Expr &load) {
-    if (const auto matrix = as_linear_access(load, c.output_axes()); matrix && !has_nested_output(c)) return AuxOperand{load, matrix, {}};
+    if (const auto matrix = as_linear_access(load, c.output_axes()); matrix && !has_nested_output(c))
+        return AuxOperand{load, matrix, {}};
     const Expr has_runs = lies_in_vectors(algorithm, load, c.n, 8);
     if (!is_const_zero(has_runs)) return AuxOperand{load, std::nullopt, has_runs};
     const auto in_pair = [&](int lane) { return at_lane(algorithm, load, c.n.part(0), 2, lane); };
     // A pair of a nested axis may lie across its end, unless the kernel's neighbours rule that out.
-    const bool has_whole_pairs = !c.n.is_nested() || std::ranges::any_of(c.neighbours, [](const Neighbour &each) { return each.period % 2 == 0; });
-    if (has_whole_pairs && graph_equal(in_pair(0), in_pair(1))) return AuxOperand{load, std::nullopt, lies_in_vectors(algorithm, load, c.n, 8, 2), true};
+    const bool has_whole_pairs = !c.n.is_nested() || std::ranges::any_of(c.neighbours, [](const Neighbour &each) {
+        return each.period % 2 == 0;
+    });
+    if (has_whole_pairs && graph_equal(in_pair(0), in_pair(1)))
+        return AuxOperand{load, std::nullopt, lies_in_vectors(algorithm, load, c.n, 8, 2), true};
     return std::nullopt;
 }
 
@@ -69,15 +76,18 @@ Epilogue analyse_epilogue(Algorithm &algorithm, const Contraction &c) {
     Names computed = sum_variables(c), varying = computed;
     for (const ProductFold &fold : c.folds) computed.insert(fold.total.as<Variable>()->name);
     const auto is_broadcast = [&](const Expr &e) {
-        return e.type().bits() <= 32 && has_access(e) && !uses(e, computed) && !(uses(e, c.m.names()) && uses(e, c.n.names())) &&
-               Call::as_intrinsic(e, {Call::bundle}) == nullptr;
+        return e.type().bits() <= 32 && has_access(e) && !uses(e, computed) &&
+               !(uses(e, c.m.names()) && uses(e, c.n.names())) && Call::as_intrinsic(e, {Call::bundle}) == nullptr;
     };
-    const auto is_load = [&](const Expr &e) { return e.type().bits() <= 32 && as_access(e) != nullptr && !uses(e, computed); };
+    const auto is_load = [&](const Expr &e) {
+        return e.type().bits() <= 32 && as_access(e) != nullptr && !uses(e, computed);
+    };
 
     Epilogue epilogue;
     ExprSet seen;
     const std::function<void(const Expr &)> sort_leaves = [&](const Expr &within) {
-        for (const Expr &e : find_outermost(within, [&](const Expr &node) { return is_broadcast(node) || is_load(node); })) {
+        for (const Expr &e :
+             find_outermost(within, [&](const Expr &node) { return is_broadcast(node) || is_load(node); })) {
             if (!seen.insert(e).second) continue;
             if (is_broadcast(e)) {
                 (uses(e, c.n.names()) ? epilogue.n_broadcasts : epilogue.m_broadcasts).push_back(e);
@@ -91,7 +101,8 @@ Epilogue analyse_epilogue(Algorithm &algorithm, const Contraction &c) {
     sort_leaves(all_values(c));
     varying.merge(c.m.names());
     varying.merge(c.n.names());
-    epilogue.cost = instruction_estimate(while_whole(algorithm, all_values(c)), [&](const Expr &e) { return is_broadcast(e) || !uses(e, varying); });
+    epilogue.cost = instruction_estimate(while_whole(algorithm, all_values(c)),
+                                         [&](const Expr &e) { return is_broadcast(e) || !uses(e, varying); });
     // Neighbours share much of their work, and what picks among them is settled by unrolling.
     const int shares = static_cast<int>(c.products()) + (c.neighbours.empty() && c.block_columns == 0 ? 0 : 1);
     epilogue.is_light = can_prove(worst_case(epilogue.cost) <= light_cost * shares);

@@ -29,7 +29,8 @@ IntegerRange hull(std::initializer_list<double> values) {
 std::vector<Expr> chosen_among(const Expr &e) {
     if (const auto *choice = e.as<Select>()) return {choice->true_value, choice->false_value};
     if (const auto *negation = e.as<Sub>(); negation != nullptr && is_const_zero(negation->a)) return {negation->b};
-    const bool passes_on = e.as<Min>() != nullptr || e.as<Max>() != nullptr || Call::as_intrinsic(e, {Call::abs}) != nullptr;
+    const bool passes_on =
+        e.as<Min>() != nullptr || e.as<Max>() != nullptr || Call::as_intrinsic(e, {Call::abs}) != nullptr;
     return passes_on ? children(e) : std::vector<Expr>();
 }
 
@@ -51,13 +52,15 @@ public:
         if (const auto found = known_.find(e); found != known_.end()) return found->second;
         const IntegerRange all = range_of_type(e.type());
         std::optional<IntegerRange> range = unwrapped(relaxed(e));
-        if (!range || !range->is_within(all.least, all.most)) range = e.type().is_float() ? std::nullopt : std::optional(all);
+        if (!range || !range->is_within(all.least, all.most))
+            range = e.type().is_float() ? std::nullopt : std::optional(all);
         return known_[e] = range;
     }
 
 private:
     std::optional<IntegerRange> unwrapped(const Expr &e) {
-        if (const auto value = as_const_float(e)) return *value == std::floor(*value) ? std::optional(hull({*value})) : std::nullopt;
+        if (const auto value = as_const_float(e))
+            return *value == std::floor(*value) ? std::optional(hull({*value})) : std::nullopt;
         if (const auto value = as_const_int(e)) return hull({static_cast<double>(*value)});
         if (const auto value = as_const_uint(e)) return hull({static_cast<double>(*value)});
         if (const auto *conversion = e.as<Cast>()) return of(conversion->value);
@@ -69,13 +72,15 @@ private:
         switch (e.node_type()) {
         case IRNodeType::Add: return hull({a->least + b->least, a->most + b->most});
         case IRNodeType::Sub: return hull({a->least - b->most, a->most - b->least});
-        case IRNodeType::Mul: return hull({a->least * b->least, a->least * b->most, a->most * b->least, a->most * b->most});
+        case IRNodeType::Mul:
+            return hull({a->least * b->least, a->least * b->most, a->most * b->least, a->most * b->most});
         case IRNodeType::Min: return hull({std::min(a->least, b->least), std::min(a->most, b->most)});
         case IRNodeType::Max: return hull({std::max(a->least, b->least), std::max(a->most, b->most)});
         case IRNodeType::Select: return hull({a->least, a->most, b->least, b->most});
         case IRNodeType::Mod: return divides ? std::optional(hull({0, b->most - 1})) : std::nullopt;
         case IRNodeType::Div:
-            return divides ? std::optional(hull({std::floor(a->least / b->least), std::floor(a->most / b->least), 0})) : std::nullopt;
+            return divides ? std::optional(hull({std::floor(a->least / b->least), std::floor(a->most / b->least), 0}))
+                           : std::nullopt;
         case IRNodeType::Call: return range_of_bit_operation(e.as<Call>(), *a, *b);
         default: return std::nullopt;
         }
@@ -103,7 +108,8 @@ int bits_of_operation(const Expr &e) {
         const int a = significant_bits(product->a), b = significant_bits(product->b);
         return a == 1 || b == 1 ? a + b - 1 : a + b;
     }
-    if (const auto *quotient = e.as<Div>(); quotient != nullptr && is_const(quotient->b) && significant_bits(quotient->b) == 1)
+    if (const auto *quotient = e.as<Div>();
+        quotient != nullptr && is_const(quotient->b) && significant_bits(quotient->b) == 1)
         return significant_bits(quotient->a);
     int most = 0;
     for (const Expr &choice : chosen_among(e)) most = std::max(most, significant_bits(choice));
@@ -123,14 +129,18 @@ int significant_bits(const Expr &e) {
 bool is_exact_in(Type half, const Expr &given) {
     const Expr e = relaxed(given);
     if (e.type() == half) return true;
-    if (const auto range = integer_range(e); range && range->is_within(range_of_type(half).least, range_of_type(half).most))
+    if (const auto range = integer_range(e);
+        range && range->is_within(range_of_type(half).least, range_of_type(half).most))
         return true;
     if (const auto value = as_const_float(e)) return as_const_float(make_const(half, *value)) == value;
-    if (decoded_format(e) || is_builtin(e, e2m1_builtin) || (half.is_bfloat() && is_builtin(e, e8m0_builtin))) return true;
+    if (decoded_format(e) || is_builtin(e, e2m1_builtin) || (half.is_bfloat() && is_builtin(e, e8m0_builtin)))
+        return true;
     if (const auto *conversion = e.as<Cast>())
-        return conversion->value.type().is_float() && is_exact_in(half, conversion->value) && (e.type().bits() > 16 || is_exact_in(e.type(), conversion->value));
+        return conversion->value.type().is_float() && is_exact_in(half, conversion->value) &&
+               (e.type().bits() > 16 || is_exact_in(e.type(), conversion->value));
     const std::vector<Expr> choices = chosen_among(e);
-    return !choices.empty() && std::ranges::all_of(choices, [&](const Expr &choice) { return is_exact_in(half, choice); });
+    return !choices.empty() &&
+           std::ranges::all_of(choices, [&](const Expr &choice) { return is_exact_in(half, choice); });
 }
 
 } // namespace sylvite::backend

@@ -14,7 +14,9 @@ std::vector<Expr> factors_of_narrow_product(const Expr &e) {
     if (!widens && (inner.same_as(e) || inner.as<Mul>() == nullptr || inner.type().is_float())) return {};
     const std::vector<Expr> parts = children(inner), wide = {cast(e.type(), parts[0]), cast(e.type(), parts[1])};
     const auto exact = integer_range(Mul::make(cast<int64_t>(parts[0]), cast<int64_t>(parts[1])));
-    const auto holds = [&](double value) { return std::abs(value) < 0x1p24 && inner.type().can_represent(static_cast<int64_t>(value)); };
+    const auto holds = [&](double value) {
+        return std::abs(value) < 0x1p24 && inner.type().can_represent(static_cast<int64_t>(value));
+    };
     return widens || (exact && holds(exact->least) && holds(exact->most)) ? wide : std::vector<Expr>();
 }
 
@@ -80,10 +82,12 @@ int constant_span(const Expr &scale, const AxisList &rows) {
 
 Expr find_index(const Expr &e, const Names &chosen, const Names &others) {
     const auto is_index = [&](const Expr &part) {
-        const bool is_linear = part.as<Variable>() != nullptr || part.as<Add>() != nullptr || part.as<Sub>() != nullptr || part.as<Mul>() != nullptr;
+        const bool is_linear = part.as<Variable>() != nullptr || part.as<Add>() != nullptr ||
+                               part.as<Sub>() != nullptr || part.as<Mul>() != nullptr;
         return part.type() == Int(32) && !is_linear && uses(part, chosen) && !uses(part, others);
     };
-    for (const Expr &access : find_outermost(e, [&](const Expr &node) { return as_access(node) != nullptr && uses(node, others); }))
+    for (const Expr &access :
+         find_outermost(e, [&](const Expr &node) { return as_access(node) != nullptr && uses(node, others); }))
         for (const Expr &coordinate : access.as<Call>()->args)
             if (const std::vector<Expr> found = find_outermost(coordinate, is_index); !found.empty()) return found[0];
     return {};
@@ -99,11 +103,13 @@ bool is_like_a_product(Algorithm &algorithm, const Function &f) {
     // A weight that a row chooses serves the row's neighbours too, if they choose the same.
     const auto serves_many = [&](const Expr &weight, const Expr &other, bool may_be_chosen) {
         return std::ranges::any_of(f.args(), [&](const std::string &var) {
-            return uses(other, {var}) && (!uses(weight, {var}) || (may_be_chosen && find_index(weight, {var}, reduced).defined()));
+            return uses(other, {var}) &&
+                   (!uses(weight, {var}) || (may_be_chosen && find_index(weight, {var}, reduced).defined()));
         });
     };
     return std::ranges::any_of(reads, [&](const Expr &a) {
-        return std::ranges::any_of(reads, [&](const Expr &b) { return serves_many(a, b, false) && serves_many(b, a, true); });
+        return std::ranges::any_of(reads,
+                                   [&](const Expr &b) { return serves_many(a, b, false) && serves_many(b, a, true); });
     });
 }
 

@@ -44,22 +44,38 @@ private:
         const auto loads = [](const auto &entry) { return has_access(entry.second.value); };
         const ContractionOutput *out = c_.main_output();
         int aux_bits = 0; // For each output.
-        for (const AuxOperand &operand : epilogue_.aux_operands) aux_bits += operand.load.type().bits() / (operand.repeats ? 2 : 1);
+        for (const AuxOperand &operand : epilogue_.aux_operands)
+            aux_bits += operand.load.type().bits() / (operand.repeats ? 2 : 1);
         code_.line("using Sum = ", type_name(c_.sum_type), ";");
-        code_.constants("int", {{"products", count(c_.b.parts)}, {"sums", count(c_.b.parts) + count(c_.neighbours)},
-                                {"batch_dims", count(c_.batch)}, {"out_bytes", c_.out_bytes()}, {"fold_columns", c_.fold_columns()}, {"granule", c_.column_granule()}});
-        code_.constants("int", {{"m_broadcasts", count(epilogue_.m_broadcasts)}, {"n_broadcasts", count(epilogue_.n_broadcasts)},
-                                {"aux_operands", count(epilogue_.aux_operands)}, {"aux_bits", aux_bits}, {"more_outputs", count(more_outputs_)}});
-        code_.flags({{"has_maximum", c_.maximum.has_value()}, {"is_light", epilogue_.is_light}, {"is_brief", epilogue_.is_brief}});
-        code_.flags({{"has_output", out != nullptr}, {"writes_more", out == nullptr || c_.outputs.size() > 1},
-                     {"is_nested", out != nullptr && has_nested_output(c_)}, {"scatters", out != nullptr && is_scattered(c_, out->access)}});
-        code_.flags({{"computes_a", !c_.a.is_matrix}, {"computes_b", !c_.b.is_matrix}, {"is_grouped", c_.is_grouped()},
-                     {"loads_indices", c_.is_grouped() || std::ranges::any_of(c_.a.indices, loads) || std::ranges::any_of(c_.b.indices, loads)}});
+        code_.constants("int", {{"products", count(c_.b.parts)},
+                                {"sums", count(c_.b.parts) + count(c_.neighbours)},
+                                {"batch_dims", count(c_.batch)},
+                                {"out_bytes", c_.out_bytes()},
+                                {"fold_columns", c_.fold_columns()},
+                                {"granule", c_.column_granule()}});
+        code_.constants("int", {{"m_broadcasts", count(epilogue_.m_broadcasts)},
+                                {"n_broadcasts", count(epilogue_.n_broadcasts)},
+                                {"aux_operands", count(epilogue_.aux_operands)},
+                                {"aux_bits", aux_bits},
+                                {"more_outputs", count(more_outputs_)}});
+        code_.flags({{"has_maximum", c_.maximum.has_value()},
+                     {"is_light", epilogue_.is_light},
+                     {"is_brief", epilogue_.is_brief}});
+        code_.flags({{"has_output", out != nullptr},
+                     {"writes_more", out == nullptr || c_.outputs.size() > 1},
+                     {"is_nested", out != nullptr && has_nested_output(c_)},
+                     {"scatters", out != nullptr && is_scattered(c_, out->access)}});
+        code_.flags({{"computes_a", !c_.a.is_matrix},
+                     {"computes_b", !c_.b.is_matrix},
+                     {"is_grouped", c_.is_grouped()},
+                     {"loads_indices", c_.is_grouped() || std::ranges::any_of(c_.a.indices, loads) ||
+                                           std::ranges::any_of(c_.b.indices, loads)}});
     }
 
     /// For a function of `size` outputs at once, or of one if `m` and `n` are no arrays.
     PointwisePrinter printer_at(const std::string &m, const std::string &n, const std::string &batch, bool varies) {
-        PointwisePrinter printer(algorithm_, arguments_, code_, "size", has_nested_output(c_) || c_.outputs.size() > 1 ? Int(64) : Int(32));
+        PointwisePrinter printer(algorithm_, arguments_, code_, "size",
+                                 has_nested_output(c_) || c_.outputs.size() > 1 ? Int(64) : Int(32));
         c_.m.define(printer, arguments_, m, varies);
         c_.n.define(printer, arguments_, n, varies);
         c_.define_batch(printer, arguments_, batch);
@@ -74,16 +90,18 @@ private:
         code_.open(head...);
     }
 
-    void print_operand(const char *name, const Operand &operand, const AxisList &rows, const std::optional<Reader> &reader, const char *type) {
+    void print_operand(const char *name, const Operand &operand, const AxisList &rows,
+                       const std::optional<Reader> &reader, const char *type) {
         open_function("INLINE Batch ", name, "_batch(const TileCoord &coord) const");
         code_.line("Batch own = coord.batch;");
         for (const auto &[d, index] : operand.indices)
-            code_.line("own.at[", d, "] = ", printer_at("(coord.end_m - 1)", "0", "coord.batch", false).value(index.value), ";");
+            code_.line("own.at[", d,
+                       "] = ", printer_at("(coord.end_m - 1)", "0", "coord.batch", false).value(index.value), ";");
         code_.line("return own;");
         code_.close();
 
-        open_function("template <int size> INLINE void ", name, "_scales(const int *part, const int *", &rows == &c_.m ? "m" : "n",
-                      ", const int *k_block, const Batch &batch, float (&to)[size]) const");
+        open_function("template <int size> INLINE void ", name, "_scales(const int *part, const int *",
+                      &rows == &c_.m ? "m" : "n", ", const int *k_block, const Batch &batch, float (&to)[size]) const");
         PointwisePrinter printer = printer_at("m[i]", "n[i]", "batch", true);
         printer.define_varying(variable(axis::k_block), "k_block[i]");
         std::string value = "1.0f";
@@ -127,7 +145,8 @@ private:
         for (size_t i = 0; i < c_.neighbours.size(); i++) {
             PointwisePrinter printer(algorithm_, arguments_, code_, "1");
             printer.define(variable(axis::n), "column");
-            const std::string is_it = concat("sum == ", c_.products() + i), column = printer.value(c_.neighbours[i].column);
+            const std::string is_it = concat("sum == ", c_.products() + i),
+                              column = printer.value(c_.neighbours[i].column);
             code_.line("if (", is_it, ") return ", column, ";");
             product = concat(is_it, " ? ", c_.neighbours[i].product, " : ", product);
         }
@@ -143,7 +162,8 @@ private:
     }
 
     std::string mapped(const std::string &place, const Expr &access, const Expr &has_runs, const std::string &batch) {
-        return concat("mapped<", type_name(access.type()), ">([&](int m, int n) { return ", place, "(", batch, ", m, n); }, ",
+        return concat("mapped<", type_name(access.type()), ">([&](int m, int n) { return ", place, "(", batch,
+                      ", m, n); }, ",
                       is_const_zero(has_runs) ? "false" : arguments_.scalar(place + "_has_runs", has_runs), ")");
     }
 
@@ -152,14 +172,19 @@ private:
         if (!operand.matrix) return mapped(concat("aux_", index, "_at"), operand.load, operand.has_runs, batch);
         const std::string name = concat(identifier(operand.load.as<Call>()->name), "_aux_", index);
         const auto stride = [&](const std::string &along) {
-            return arguments_.scalar(name + "_stride_" + along.substr(along.find('.') + 1), operand.matrix->strides.at(along));
+            return arguments_.scalar(name + "_stride_" + along.substr(along.find('.') + 1),
+                                     operand.matrix->strides.at(along));
         };
         std::string data = arguments_.pointer(name, operand.load.type(), operand.matrix->address);
-        for (size_t d = 0; d < c_.batch.size(); d++) data += concat(" + ", batch, ".at[", d, "] * ", stride(axis::batch(d)));
-        return concat("AuxOperand<", type_name(operand.load.type()), ">{", data, ", ", stride(axis::m), ", ", stride(axis::n), "}");
+        for (size_t d = 0; d < c_.batch.size(); d++)
+            data += concat(" + ", batch, ".at[", d, "] * ", stride(axis::batch(d)));
+        return concat("AuxOperand<", type_name(operand.load.type()), ">{", data, ", ", stride(axis::m), ", ",
+                      stride(axis::n), "}");
     }
 
-    Expr has_runs(const ContractionOutput &output) { return c_.is_whole && lies_in_vectors(algorithm_, output.access, c_.n, 8); }
+    Expr has_runs(const ContractionOutput &output) {
+        return c_.is_whole && lies_in_vectors(algorithm_, output.access, c_.n, 8);
+    }
 
     /// Where the outputs and the auxiliary operands lie.
     void print_places() {
@@ -170,12 +195,16 @@ private:
             all_have_runs = all_have_runs && has_runs(*more_outputs_[i]);
         }
         code_.line("INLINE bool more_outputs_have_runs() const { return ",
-                   is_const(all_have_runs) ? "true" : arguments_.scalar("more_outputs_have_runs", all_have_runs), "; }");
+                   is_const(all_have_runs) ? "true" : arguments_.scalar("more_outputs_have_runs", all_have_runs),
+                   "; }");
         for (size_t i = 0; i < epilogue_.aux_operands.size(); i++)
-            if (!epilogue_.aux_operands[i].matrix) print_place(concat("aux_", i, "_at"), epilogue_.aux_operands[i].load);
+            if (!epilogue_.aux_operands[i].matrix)
+                print_place(concat("aux_", i, "_at"), epilogue_.aux_operands[i].load);
         open_function("template <class Visit> INLINE void for_each_aux_operand(const Batch &batch, Visit visit) const");
         for (size_t i = 0; i < epilogue_.aux_operands.size(); i++)
-            if (const AuxOperand &operand = epilogue_.aux_operands[i]; operand.matrix || !is_const_zero(operand.has_runs)) code_.line("visit(", aux_operand(i, "batch"), ");");
+            if (const AuxOperand &operand = epilogue_.aux_operands[i];
+                operand.matrix || !is_const_zero(operand.has_runs))
+                code_.line("visit(", aux_operand(i, "batch"), ");");
         code_.close();
     }
 
@@ -184,18 +213,25 @@ private:
         open_function("template <class Subtile> INLINE void ", name, "(const Subtile &subtile, ", result, ") const");
         code_.line("[[maybe_unused]] constexpr int size = Subtile::size;");
         PointwisePrinter printer = printer_at("subtile.m(i)", "subtile.n(i)", "subtile.coord.batch", true);
-        if (!is_const(c_.is_whole)) printer.define(variable(axis::is_whole, Bool()), "(Subtile::is_usual || " + is_whole() + ")");
+        if (!is_const(c_.is_whole))
+            printer.define(variable(axis::is_whole, Bool()), "(Subtile::is_usual || " + is_whole() + ")");
         for (size_t i = 0; i < c_.products() + c_.neighbours.size(); i++) {
             const std::string sum = concat("subtile.accumulator[", i, "][i]");
             printer.define_varying(c_.sum(i), c_.sum_type.is_float() ? sum : "reinterpret<Sum>(" + sum + ")");
         }
-        for (const auto &[along, broadcasts] : {std::pair("m", &epilogue_.m_broadcasts), std::pair("n", &epilogue_.n_broadcasts)})
+        for (const auto &[along, broadcasts] :
+             {std::pair("m", &epilogue_.m_broadcasts), std::pair("n", &epilogue_.n_broadcasts)})
             for (size_t i = 0; i < broadcasts->size(); i++)
                 printer.define_varying((*broadcasts)[i], concat("subtile.template ", along, "_broadcast<",
                                                                 type_name((*broadcasts)[i].type()), ">(", i, ", i)"));
         for (size_t i = 0; i < epilogue_.aux_operands.size(); i++)
             printer.define_loader(epilogue_.aux_operands[i].load,
-                                  concat("subtile.", !epilogue_.aux_operands[i].repeats ? "load(" : is_const_zero(epilogue_.aux_operands[i].has_runs) ? "template load_for_pairs<false>(" : "template load_for_pairs<true>(", aux_operand(i, "subtile.coord.batch"), ", "));
+                                  concat("subtile.",
+                                         !epilogue_.aux_operands[i].repeats ? "load("
+                                         : is_const_zero(epilogue_.aux_operands[i].has_runs)
+                                             ? "template load_for_pairs<false>("
+                                             : "template load_for_pairs<true>(",
+                                         aux_operand(i, "subtile.coord.batch"), ", "));
         return printer;
     }
 
@@ -228,8 +264,9 @@ private:
             code_.line("Packed<", output.value.type().bytes(), ", size> ", packed, ";");
             printer.pack(output.value, packed);
             const std::string wanted = printer.array(output.inside);
-            code_.line("subtile.store(", mapped(concat("output_", i, "_at"), output.access, has_runs(output), "subtile.coord.batch"), ", ",
-                       packed, ", ", wanted, ");");
+            code_.line("subtile.store(",
+                       mapped(concat("output_", i, "_at"), output.access, has_runs(output), "subtile.coord.batch"),
+                       ", ", packed, ", ", wanted, ");");
         }
         if (c_.main_output() != nullptr) printer.pack(c_.main_output()->value, "out");
         code_.close();
@@ -237,8 +274,10 @@ private:
 
     void print_block_output(const ContractionOutput &output, PointwisePrinter &printer) {
         const std::string value = printer.value(output.value), place = printer.element(output.access.as<Call>());
-        const std::string inside = printer.value(is_const(c_.is_whole) ? const_true() : variable(axis::is_whole, Bool()) || output.inside);
-        code_.line("EACH (i, size) if (subtile.template starts_block<", c_.block_columns, ">(i) && ", inside, ") ", place, " = ", value, ";");
+        const std::string inside =
+            printer.value(is_const(c_.is_whole) ? const_true() : variable(axis::is_whole, Bool()) || output.inside);
+        code_.line("EACH (i, size) if (subtile.template starts_block<", c_.block_columns, ">(i) && ", inside, ") ",
+                   place, " = ", value, ";");
     }
 
     void print_maximum() {
@@ -257,7 +296,8 @@ private:
         std::vector<Expr> totals;
         for (const ProductFold &fold : c_.folds) {
             if (fold.cover != Cover::row) continue;
-            code_.line("const auto total_", totals.size(), " = row.template total<", fold_type(fold), ">(", totals.size(), ");");
+            code_.line("const auto total_", totals.size(), " = row.template total<", fold_type(fold), ">(",
+                       totals.size(), ");");
             totals.push_back(fold.total);
         }
         for (const ContractionOutput &output : c_.outputs) {

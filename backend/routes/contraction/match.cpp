@@ -37,7 +37,8 @@ public:
                 " reductions; a kernel computes one sum, or two that share an operand");
         c_.repeats_work = sums_.size() == 2 && overlap(sums_[0].call.as<Call>(), sums_[1].call.as<Call>());
         std::vector<Expr> factors;
-        for (const Sum &sum : sums_) factors.insert(factors.end(), sum.factors.varying.begin(), sum.factors.varying.end());
+        for (const Sum &sum : sums_)
+            factors.insert(factors.end(), sum.factors.varying.begin(), sum.factors.varying.end());
         sides_ = choose_sides(algorithm_, sinks_.domain, factors, reduced_names());
         for (const DomainFold &fold : sinks_.folds) leave_unfolded_to_batch(fold);
         name_axes();
@@ -50,7 +51,8 @@ public:
         for (const ContractionOutput &output : sinks_.outputs) take_output(output);
         c_.maximum = sinks_.maximum;
         if (c_.maximum) c_.maximum->term = from_sums(c_.maximum->term);
-        require(!c_.maximum || c_.folds.empty(), "a kernel that takes the maximum of the whole product takes no other fold");
+        require(!c_.maximum || c_.folds.empty(),
+                "a kernel that takes the maximum of the whole product takes no other fold");
         return c_;
     }
 
@@ -67,7 +69,9 @@ private:
         std::optional<NearbyColumn> nearby;
     };
 
-    [[nodiscard]] std::vector<Expr> reductions_in(const Expr &e) const { return reductions_to_compute(algorithm_, c_.written, e); }
+    [[nodiscard]] std::vector<Expr> reductions_in(const Expr &e) const {
+        return reductions_to_compute(algorithm_, c_.written, e);
+    }
 
     [[nodiscard]] Names reduced_names() const {
         Names names;
@@ -80,9 +84,11 @@ private:
         Bindings next;
         for (const DomainAxis &axis : sinks_.domain) next[axis.var] = variable(axis.var) + 1;
         return a->name == b->name && std::ranges::equal(a->args, b->args, [&](const Expr &own, const Expr &other) {
-            const auto distance = as_const_int(simplify(other - own)), step = as_const_int(simplify(substitute(next, own) - own));
-            return distance == 0 || (distance && step.value_or(0) != 0 && *distance % *step == 0 && std::abs(*distance) < nearby);
-        });
+                   const auto distance = as_const_int(simplify(other - own)),
+                              step = as_const_int(simplify(substitute(next, own) - own));
+                   return distance == 0 ||
+                          (distance && step.value_or(0) != 0 && *distance % *step == 0 && std::abs(*distance) < nearby);
+               });
     }
 
     void add_use(const Expr &call) {
@@ -92,10 +98,12 @@ private:
         std::vector<Expr> own = access->args;
         if (std::ranges::count_if(own, [&](const Expr &e) { return uses(e, {column.var}); }) == 1)
             for (Expr &coordinate : own)
-                if (!use.nearby && uses(coordinate, {column.var}) && (use.nearby = as_nearby_column(coordinate, column.var, column.min, column.extent)))
+                if (!use.nearby && uses(coordinate, {column.var}) &&
+                    (use.nearby = as_nearby_column(coordinate, column.var, column.min, column.extent)))
                     coordinate = variable(column.var);
         const Expr plain = Call::make(Function(access->func), own, access->value_index);
-        use.sum = std::ranges::find_if(sums_, [&](const Sum &sum) { return graph_equal(sum.call, plain); }) - sums_.begin();
+        use.sum =
+            std::ranges::find_if(sums_, [&](const Sum &sum) { return graph_equal(sum.call, plain); }) - sums_.begin();
         if (use.sum == sums_.size()) add_sum(plain);
         uses_.push_back(use);
     }
@@ -105,16 +113,17 @@ private:
         const auto is_clamp = [&](const Expr &e) {
             const auto *lower = e.as<Max>();
             const auto *upper = lower != nullptr ? lower->a.as<Min>() : nullptr;
-            return upper != nullptr && e.type() == Int(32) && has_access(upper->a) && !uses(upper->a, reduced_names()) &&
-                   is_known_to_host(upper->b) && is_known_to_host(lower->b);
+            return upper != nullptr && e.type() == Int(32) && has_access(upper->a) &&
+                   !uses(upper->a, reduced_names()) && is_known_to_host(upper->b) && is_known_to_host(lower->b);
         };
         ExprMap<Expr> same;
         for (const Expr &own : find_outermost(term, is_clamp)) {
             const Expr upper = children(own)[0], first = clamps_.emplace(children(upper)[0], own).first->second;
             if (graph_equal(first, own)) continue;
             same[own] = first;
-            c_.checks.emplace_back(children(own)[1] == children(first)[1] && children(upper)[1] == children(children(first)[0])[1],
-                                   concat("the index ", quoted(children(upper)[0]), " must be clamped to the same range for each buffer"));
+            c_.checks.emplace_back(
+                children(own)[1] == children(first)[1] && children(upper)[1] == children(children(first)[0])[1],
+                concat("the index ", quoted(children(upper)[0]), " must be clamped to the same range for each buffer"));
         }
         return algorithm_.replace(term, same);
     }
@@ -129,29 +138,37 @@ private:
             c_.sum_type = call.type();
             for (const ReductionVariable &r : reduction.domain) reduced_.push_back({r.var, r.min, r.extent});
         }
-        require(call.type() == c_.sum_type && std::ranges::equal(reduction.domain, reduced_, [](const auto &own, const auto &first) {
-                    return can_prove(own.extent == first.extent);
-                }), "`", name, "` has another type or number of terms than the other sum; use one RDom for both");
+        require(call.type() == c_.sum_type && std::ranges::equal(reduction.domain, reduced_,
+                                                                 [](const auto &own, const auto &first) {
+                                                                     return can_prove(own.extent == first.extent);
+                                                                 }),
+                "`", name, "` has another type or number of terms than the other sum; use one RDom for both");
         Bindings alike;
         for (size_t i = 0; i < reduced_.size(); i++)
             alike[reduction.domain[i].var] = offset_by(variable(reduced_[i].var), reduction.domain[i].min);
         const Expr term = with_one_clamp_for_each_index(algorithm_.bind(remove_likelies(reduction.term), alike));
         const auto is_computed_here = [&](const Expr &e) {
-            return algorithm_.is_inline_reduction(e) || (as_access(e) != nullptr && has_func(c_.written, e.as<Call>()->name));
+            return algorithm_.is_inline_reduction(e) ||
+                   (as_access(e) != nullptr && has_func(c_.written, e.as<Call>()->name));
         };
-        if (const std::vector<Expr> nested = find_outermost(bundled({term, reduction.initial}), is_computed_here); !nested.empty())
-            refuse("the term of `", name, "` holds the reduction ", quoted(nested[0]), "; give that Func compute_root()");
+        if (const std::vector<Expr> nested = find_outermost(bundled({term, reduction.initial}), is_computed_here);
+            !nested.empty())
+            refuse("the term of `", name, "` holds the reduction ", quoted(nested[0]),
+                   "; give that Func compute_root()");
         c_.inlined.insert(reduction.func.name());
         sums_.push_back({call, split_factors(term, reduced_names())});
-        require(sums_.back().factors.varying.size() >= 2, "the term ", quoted(term), " has ", sums_.back().factors.varying.size(),
-                " operands that vary along the RDom; tensor cores need a product of 2, each cast before it is multiplied, with any select inside it");
+        require(sums_.back().factors.varying.size() >= 2, "the term ", quoted(term), " has ",
+                sums_.back().factors.varying.size(),
+                " operands that vary along the RDom; tensor cores need a product of 2, each cast before it is "
+                "multiplied, with any select inside it");
     }
 
     /// The reduced axes take the order in which a's main load has them.
     void order_reduced_axes() {
         const auto place_in = [](const Expr &access, const DomainAxis &axis) {
             const std::vector<Expr> &coordinates = access.as<Call>()->args;
-            return std::ranges::find_if(coordinates, [&](const Expr &e) { return uses(e, {axis.var}); }) - coordinates.begin();
+            return std::ranges::find_if(coordinates, [&](const Expr &e) { return uses(e, {axis.var}); }) -
+                   coordinates.begin();
         };
         const auto count_in = [&](const Expr &access) {
             return std::ranges::count_if(reduced_, [&](const DomainAxis &axis) { return uses(access, {axis.var}); });
@@ -171,8 +188,10 @@ private:
 
     /// A fold of some of n's axes, which is too long for a block, takes whole rows once the others are batches.
     void leave_unfolded_to_batch(const DomainFold &fold) {
-        if (fold.block > 0 || !fold.along.contains(sides_.n[0].var) || (fold.along.size() == 1 && fits_tile(fold))) return;
-        const auto unfolded = std::ranges::stable_partition(sides_.n, [&](const DomainAxis &axis) { return fold.along.contains(axis.var); });
+        if (fold.block > 0 || !fold.along.contains(sides_.n[0].var) || (fold.along.size() == 1 && fits_tile(fold)))
+            return;
+        const auto unfolded = std::ranges::stable_partition(
+            sides_.n, [&](const DomainAxis &axis) { return fold.along.contains(axis.var); });
         sides_.batch.insert(sides_.batch.end(), unfolded.begin(), unfolded.end());
         sides_.n.erase(unfolded.begin(), unfolded.end());
     }
@@ -181,8 +200,9 @@ private:
         for (const DomainAxis &axis : axes) list.extents.push_back(axis.extent);
         for (size_t i = 0; i < axes.size(); i++) axes_[axes[i].var] = offset_by(variable(list.part(i)), axes[i].min);
         if (list.is_nested())
-            c_.checks.emplace_back(list.size() <= INT32_MAX, concat("the dimensions that `", plain_name(c_.output.name()),
-                                                                    "` multiplies as one may have at most ", INT32_MAX, " elements together"));
+            c_.checks.emplace_back(list.size() <= INT32_MAX,
+                                   concat("the dimensions that `", plain_name(c_.output.name()),
+                                          "` multiplies as one may have at most ", INT32_MAX, " elements together"));
     }
 
     void name_axes() {
@@ -194,7 +214,8 @@ private:
         // The last batch dimension takes all that are left. A group needs one for itself.
         const size_t most = abi::max_batch_dims - (sides_.group.defined() ? 1 : 0);
         for (size_t d = 0; d < std::min(sides_.batch.size(), most); d++)
-            name_list(c_.batch.emplace_back(AxisList{axis::batch(d), {}}), std::span(sides_.batch).subspan(d, d + 1 < most ? 1 : std::dynamic_extent));
+            name_list(c_.batch.emplace_back(AxisList{axis::batch(d), {}}),
+                      std::span(sides_.batch).subspan(d, d + 1 < most ? 1 : std::dynamic_extent));
     }
 
     Expr to_axes(const Expr &e) { return algorithm_.bind(e, axes_); }
@@ -205,12 +226,14 @@ private:
         size_t index = use.sum;
         if (use.nearby) {
             const std::string name = plain_name(use.call.as<Call>()->name);
-            require(sides_.n[0].var == sinks_.domain[0].var, "`", name, "` is used at other coordinates of a dimension that both operands have; give it compute_root()");
+            require(sides_.n[0].var == sinks_.domain[0].var, "`", name,
+                    "` is used at other coordinates of a dimension that both operands have; give it compute_root()");
             index = sums_.size() + c_.neighbours.size();
             c_.neighbours.push_back(use.nearby->neighbour);
             c_.neighbours.back().product = use.sum;
-            c_.checks.emplace_back(use.nearby->holds, concat("`", plain_name(c_.output.name()), "` must cover whole runs of the ",
-                                                             use.nearby->neighbour.period, " columns that `", name, "` is read within"));
+            c_.checks.emplace_back(use.nearby->holds,
+                                   concat("`", plain_name(c_.output.name()), "` must cover whole runs of the ",
+                                          use.nearby->neighbour.period, " columns that `", name, "` is read within"));
         }
         const Reduction reduction = match_reduction(algorithm_, use.call);
         Names reduced;
@@ -237,15 +260,18 @@ private:
         require(!uses_totals(fold.term, Cover::row), "`", given.name, "` needs a whole row's fold first", remedy);
         const int64_t size = as_const_int(given.first_extent).value_or(0);
         if (given.block > 0 || given.along != along_n) {
-            require(given.along == Names{sides_.n[0].var}, "`", given.name, "` folds other dimensions than the output's inner ones", remedy);
-            require(fits_tile(given) && (c_.block_columns == 0 || c_.block_columns == size), "the blocks of `", given.name, "` have ",
-                    quoted(given.first_extent), " columns, but must have 8, 16, 32, 64 or 128, like the kernel's other blocks", remedy);
+            require(given.along == Names{sides_.n[0].var}, "`", given.name,
+                    "` folds other dimensions than the output's inner ones", remedy);
+            require(fits_tile(given) && (c_.block_columns == 0 || c_.block_columns == size), "the blocks of `",
+                    given.name, "` have ", quoted(given.first_extent),
+                    " columns, but must have 8, 16, 32, 64 or 128, like the kernel's other blocks", remedy);
             c_.block_columns = static_cast<int>(size);
             fold.cover = Cover::block;
             const Expr columns = c_.n.extents[0];
             if (c_.n.is_nested())
                 c_.checks.emplace_back(given.block > 0 ? columns % c_.block_columns == 0 : columns == c_.block_columns,
-                                       concat("the blocks of `", given.name, "` must end where `", plain_name(c_.output.name()), "` does"));
+                                       concat("the blocks of `", given.name, "` must end where `",
+                                              plain_name(c_.output.name()), "` does"));
         }
         c_.folds.push_back(fold);
     }
@@ -259,10 +285,15 @@ private:
         Names sums;
         for (size_t i = 0; i < sums_.size() + c_.neighbours.size(); i++) sums.insert(axis::sum(i));
         require(output.cover == Cover::row ? !uses_totals(output.value, Cover::block) && !uses(output.value, sums)
-                                           : !uses_totals(output.value, Cover::row) && (output.cover == Cover::element || c_.block_columns > 0),
-                "`", name, "` needs a whole row's fold for each of its columns; give the sum compute_root(), and fold that in a row_kernel()");
-        require(output.cover != Cover::element || output.value.type().bits() <= 32, "`", name, "` must have at most 32 bits, not ", output.value.type().bits());
-        require(reductions_in(output.value).empty(), "the epilogue ", quoted(output.value), " holds another reduction; give that Func compute_root()");
+                                           : !uses_totals(output.value, Cover::row) &&
+                                                 (output.cover == Cover::element || c_.block_columns > 0),
+                "`", name,
+                "` needs a whole row's fold for each of its columns; give the sum compute_root(), and fold that in a "
+                "row_kernel()");
+        require(output.cover != Cover::element || output.value.type().bits() <= 32, "`", name,
+                "` must have at most 32 bits, not ", output.value.type().bits());
+        require(reductions_in(output.value).empty(), "the epilogue ", quoted(output.value),
+                " holds another reduction; give that Func compute_root()");
         c_.outputs.push_back(output);
     }
 
@@ -312,11 +343,14 @@ Function contraction_output(Algorithm &algorithm, const Function &sum) {
     const Names sums = sums_within(algorithm, sum);
     require(!sums.empty(), "`", name, "` holds no sum; name the Func with the `+=`, or one that calls sum()");
     const std::vector<Function> users = users_of(algorithm, sums);
-    if (users.empty()) refuse("no stored Func is pointwise in `", name, "`; give it, or a Func after it, compute_root()");
+    if (users.empty())
+        refuse("no stored Func is pointwise in `", name, "`; give it, or a Func after it, compute_root()");
     // One that has a value for each of the product's comes before one that folds it.
     return std::ranges::max(users, {}, [&](const Function &f) {
         const std::vector<Expr> calls = reductions_to_compute(algorithm, {}, bundled(algorithm.expand_all(f)));
-        const auto is_sum = [&](const Expr &call) { return !folds_a_reduction(algorithm, Function(call.as<Call>()->func)); };
+        const auto is_sum = [&](const Expr &call) {
+            return !folds_a_reduction(algorithm, Function(call.as<Call>()->func));
+        };
         return std::pair(!f.has_update_definition() && std::ranges::any_of(calls, is_sum), f.dimensions());
     });
 }

@@ -1,7 +1,7 @@
 // Says why a product is not on the tensor cores.
 #pragma once
-#include "backend/cuda/kernel_set.h"
 #include "backend/algorithm/algorithm.h"
+#include "backend/cuda/kernel_set.h"
 
 namespace sylvite::backend {
 

@@ -44,9 +44,11 @@ std::optional<NearbyColumn> as_nearby_column(const Expr &coordinate, const std::
         const Expr place = variable(axis::n) % period;
         const Neighbour neighbour{0, variable(axis::n) - place + substitute(name, place, map), period};
         bool repeats = value_at(map, name, period) == columns[0] + period;
-        for (int i = 0; repeats && i < period; i++) repeats = value_at(map - run * period, name, run * period + i) == columns[i];
+        for (int i = 0; repeats && i < period; i++)
+            repeats = value_at(map - run * period, name, run * period + i) == columns[i];
         if (repeats) return NearbyColumn{neighbour, holds && min % period == 0 && extent % period == 0};
-        const bool permutes = std::set(columns.begin(), columns.end()).size() == columns.size() && !std::ranges::is_sorted(columns);
+        const bool permutes =
+            std::set(columns.begin(), columns.end()).size() == columns.size() && !std::ranges::is_sorted(columns);
         if (permutes && !of_one_run) of_one_run = NearbyColumn{neighbour, holds && min == 0 && extent == period};
     }
     return of_one_run;
@@ -57,7 +59,8 @@ bool lies_in_same_lane(const Neighbour &neighbour) {
     for (int column = 0; column < std::lcm(neighbour.period, 8); column++) {
         const int lane_column = column % 8 / 2 * 2;
         const int64_t of_first_lane = value_at(neighbour.column, axis::n, column - lane_column).value_or(2);
-        if (of_first_lane % 8 >= 2 || value_at(neighbour.column, axis::n, column) != of_first_lane + lane_column) return false;
+        if (of_first_lane % 8 >= 2 || value_at(neighbour.column, axis::n, column) != of_first_lane + lane_column)
+            return false;
     }
     return true;
 }

@@ -19,7 +19,8 @@ Expr all_of(const SideFactors &side) {
 
 class OperandMaker {
 public:
-    OperandMaker(Algorithm &algorithm, Contraction &c, Precision precision) : algorithm_(algorithm), c_(c), precision_(precision) {}
+    OperandMaker(Algorithm &algorithm, Contraction &c, Precision precision)
+        : algorithm_(algorithm), c_(c), precision_(precision) {}
 
     void make(const std::vector<std::vector<Expr>> &sums, const Expr &group) {
         SideFactors a, b;
@@ -30,12 +31,14 @@ public:
             require(!a.back().empty() && !b.back().empty(), "the operands of ", quoted(product_of(factors)),
                     " do not lie along the same variables as those of the other sum");
             require(graph_equal(product_of(a[0]), product_of(a.back())),
-                    "two sums in one kernel must share the operand along the output's outer dimension, with its scales, but they use ",
+                    "two sums in one kernel must share the operand along the output's outer dimension, with its "
+                    "scales, but they use ",
                     quoted(product_of(a[0])), " and ", quoted(product_of(a.back())));
         }
         a.resize(1);
-        require(!group.defined() || add_index(c_.b, b, group), "the index that chooses each row's matrix must be bounded, and leave one of the ",
-                abi::max_batch_dims, " batch dimensions free; clamp() it");
+        require(!group.defined() || add_index(c_.b, b, group),
+                "the index that chooses each row's matrix must be bounded, and leave one of the ", abi::max_batch_dims,
+                " batch dimensions free; clamp() it");
         add_batch_indices(c_.a, a, c_.m);
         add_batch_indices(c_.b, b, c_.n);
         // Scales go with whole steps of k, which the terms of a wide operand would not keep apart.
@@ -64,7 +67,8 @@ private:
             const auto *call = access.as<Call>();
             for (int d = 0; d < std::ssize(call->args); d++)
                 if (graph_equal(call->args[d], index))
-                    range.max = min(range.max, buffer_field(buffer_name(call), "min", d) + buffer_field(buffer_name(call), "extent", d) - 1);
+                    range.max = min(range.max, buffer_field(buffer_name(call), "min", d) +
+                                                   buffer_field(buffer_name(call), "extent", d) - 1);
         }
         return range;
     }
@@ -83,7 +87,8 @@ private:
         const Expr least = substitute_in_all_lets(simplify(range.min)), own = variable(axis::index(d));
         operand.indices[d] = {is_const_zero(least) ? index : index - least, max(range.max - least + 1, 1)};
         for (std::vector<Expr> &factors : side)
-            for (Expr &factor : factors) factor = algorithm_.replace(factor, {{index, is_const_zero(least) ? own : own + least}});
+            for (Expr &factor : factors)
+                factor = algorithm_.replace(factor, {{index, is_const_zero(least) ? own : own + least}});
         return true;
     }
 
@@ -126,9 +131,11 @@ private:
         add_part(c_.a, sums[0].second[0], a.scales, c_.m);
         for (const auto &[b, typed] : sums) {
             const auto &[first_b, first] = sums[0];
-            require(graph_equal(bundled(typed[0].terms), bundled(first[0].terms)) && typed[1].formats == first[1].formats &&
-                        graph_equal(typed[1].format_index, first[1].format_index) && b.scales.empty() == first_b.scales.empty(),
-                    "the two sums must have operands of the same type, scaled alike, but ", quoted(b.value), " differs");
+            require(
+                graph_equal(bundled(typed[0].terms), bundled(first[0].terms)) && typed[1].formats == first[1].formats &&
+                    graph_equal(typed[1].format_index, first[1].format_index) &&
+                    b.scales.empty() == first_b.scales.empty(),
+                "the two sums must have operands of the same type, scaled alike, but ", quoted(b.value), " differs");
             add_part(c_.b, typed[1], b.scales, c_.n);
         }
         return true;
@@ -137,7 +144,8 @@ private:
     void add_part(Operand &operand, const TypedOperand &typed, const std::vector<Expr> &scales, const AxisList &rows) {
         operand.formats = typed.formats;
         operand.format_index = typed.format_index;
-        operand.parts.push_back({typed.terms, typed.terms.size() == 1 ? as_linear_access(typed.terms[0], c_.all_axes()) : std::nullopt});
+        operand.parts.push_back(
+            {typed.terms, typed.terms.size() == 1 ? as_linear_access(typed.terms[0], c_.all_axes()) : std::nullopt});
         if (scales.empty()) return;
         operand.scales.push_back(product_of(scales));
         operand.scale_span = std::gcd(operand.scale_span, constant_span(operand.scales.back(), rows));
@@ -150,9 +158,13 @@ private:
         const bool is_linear = all_parts([](const OperandPart &part) { return part.matrix.has_value(); });
         operand.is_matrix = is_linear && std::ranges::none_of(lists, &AxisList::is_nested);
         const bool likely_flattens = is_linear && all_parts([&](const OperandPart &part) {
-            return std::ranges::all_of(lists, [&](const AxisList &list) { return flattens_if_dense(part.terms[0], list); });
+                                         return std::ranges::all_of(lists, [&](const AxisList &list) {
+                                             return flattens_if_dense(part.terms[0], list);
+                                         });
+                                     });
+        operand.is_gathered = !likely_flattens && all_parts([&](const OperandPart &part) {
+            return as_gathered(algorithm_, c_, part).has_value();
         });
-        operand.is_gathered = !likely_flattens && all_parts([&](const OperandPart &part) { return as_gathered(algorithm_, c_, part).has_value(); });
     }
 
     Algorithm &algorithm_;

@@ -16,7 +16,9 @@ struct BitField {
     int64_t bias = 0;
 
     [[nodiscard]] uint32_t mask() const { return (1U << width) - 1; }
-    [[nodiscard]] bool is_like(const BitField &other) const { return width == other.width && flip == other.flip && bias == other.bias; }
+    [[nodiscard]] bool is_like(const BitField &other) const {
+        return width == other.width && flip == other.flip && bias == other.bias;
+    }
 };
 
 class FieldFinder {
@@ -51,7 +53,9 @@ private:
 
     static bool keeps_value(const Expr &e, const std::optional<IntegerRange> &range) {
         const auto holds = [&](double value) {
-            return e.type().is_float() ? std::abs(value) <= (e.type().bits() > 16 ? 0x1p24 : 256) : std::abs(value) < 0x1p62 && e.type().can_represent(static_cast<int64_t>(value));
+            return e.type().is_float()
+                       ? std::abs(value) <= (e.type().bits() > 16 ? 0x1p24 : 256)
+                       : std::abs(value) < 0x1p62 && e.type().can_represent(static_cast<int64_t>(value));
         };
         return range && holds(range->least) && holds(range->most);
     }
@@ -73,16 +77,20 @@ private:
         }
         const std::vector<Expr> parts = children(e);
         if (!e.type().is_int_or_uint() || parts.empty() || as_access(e) != nullptr) return {};
-        if (e.as<Cast>() != nullptr || e.as<Reinterpret>() != nullptr) return moved(bits_of(parts[0]), 0, count, parts[0].type().is_int());
-        const auto range = parts.size() == 2 && is_const(simplify(parts[1])) ? integer_range(simplify(parts[1])) : std::nullopt;
+        if (e.as<Cast>() != nullptr || e.as<Reinterpret>() != nullptr)
+            return moved(bits_of(parts[0]), 0, count, parts[0].type().is_int());
+        const auto range =
+            parts.size() == 2 && is_const(simplify(parts[1])) ? integer_range(simplify(parts[1])) : std::nullopt;
         if (!range || range->most < 0 || range->most > UINT32_MAX) return {};
         const auto constant = static_cast<int64_t>(range->most);
         const std::optional<int> power = is_const_power_of_two_integer(simplify(parts[1]));
         Bits bits = bits_of(parts[0]);
-        if (Call::as_intrinsic(e, {Call::shift_right}) != nullptr) return moved(bits, constant, count, e.type().is_int());
+        if (Call::as_intrinsic(e, {Call::shift_right}) != nullptr)
+            return moved(bits, constant, count, e.type().is_int());
         if (Call::as_intrinsic(e, {Call::shift_left}) != nullptr) return moved(bits, -constant, count, false);
         if (e.as<Div>() != nullptr && power) return moved(bits, *power, count, e.type().is_int());
-        const bool flips = Call::as_intrinsic(e, {Call::bitwise_xor}) != nullptr, is_remainder = e.as<Mod>() != nullptr && power;
+        const bool flips = Call::as_intrinsic(e, {Call::bitwise_xor}) != nullptr,
+                   is_remainder = e.as<Mod>() != nullptr && power;
         if (!flips && !is_remainder && Call::as_intrinsic(e, {Call::bitwise_and}) == nullptr) return {};
         for (size_t i = 0; i < bits.size(); i++) {
             const bool is_set = ((is_remainder ? constant - 1 : constant) >> i & 1) != 0;
@@ -95,11 +103,13 @@ private:
         constexpr int widest = 16;
         if (bits.empty() || bits[0].source < 0) return std::nullopt;
         BitField field{bits[0].source / 32, bits[0].source % 32, 0};
-        for (; field.width < std::ssize(bits) && bits[field.width].source == bits[0].source + field.width; field.width++)
+        for (; field.width < std::ssize(bits) && bits[field.width].source == bits[0].source + field.width;
+             field.width++)
             field.flip |= (bits[field.width].is_flipped ? 1U : 0U) << field.width;
         const bool has_sign = is_signed && bits.back() != Bit{};
         const Bit above = has_sign ? bits[field.width - 1] : Bit{};
-        if (field.width > widest || std::any_of(bits.begin() + field.width, bits.end(), [&](Bit bit) { return bit != above; }))
+        if (field.width > widest ||
+            std::any_of(bits.begin() + field.width, bits.end(), [&](Bit bit) { return bit != above; }))
             return std::nullopt;
         if (has_sign) {
             field.flip ^= 1U << (field.width - 1);
@@ -116,7 +126,8 @@ public:
     WordPrinter(const RunValues &run, PointwisePrinter &printer, Code &code)
         : run_(run), printer_(printer), code_(code), fields_(run.held) {
         for (const auto &[held, bits] : run.held)
-            printer.define(held, concat("from_word<", type_name(held.type()), ">(", shifted(bits.word, bits.offset), ")"));
+            printer.define(held,
+                           concat("from_word<", type_name(held.type()), ">(", shifted(bits.word, bits.offset), ")"));
     }
 
     void print() {
@@ -126,7 +137,8 @@ public:
             const int per_word = 4 / type_.bytes();
             for (int word = 0; word < run_.length / per_word; word++) {
                 const int low = word / 4 * 8 + word % 4;
-                const std::string text = per_word == 2 ? pair(lanes[low], lanes[low + 4]) : packed(lanes, word * per_word, per_word);
+                const std::string text =
+                    per_word == 2 ? pair(lanes[low], lanes[low + 4]) : packed(lanes, word * per_word, per_word);
                 code_.line("to[", term, "][", word, "] = ", text, ";");
             }
         }
@@ -141,7 +153,8 @@ private:
     static std::string aligned(HeldBits low, HeldBits high) {
         if (low.word == high.word && high.offset == low.offset + 16) return shifted(low.word, low.offset);
         const int selector = low.offset / 8 * 0x11 + 0x10 + (high.offset / 8 * 0x11 + 0x54) * 0x100;
-        return concat("__byte_perm(", shifted(low.word, low.offset % 8), ", ", shifted(high.word, high.offset % 8), ", ", selector & 0x7777, ")");
+        return concat("__byte_perm(", shifted(low.word, low.offset % 8), ", ", shifted(high.word, high.offset % 8),
+                      ", ", selector & 0x7777, ")");
     }
 
     /// A conversion from an integer runs at a quarter of the rate, so a field goes into a float's own digits instead.
@@ -154,8 +167,9 @@ private:
             const int place = field.offset - dropped, unit = 1 << std::max(fraction_bits - place, 0);
             if (place + field.width > fraction_bits || std::abs(field.bias) > 1 << fraction_bits) continue;
             const uint32_t exponent = (127 + fraction_bits - place) << fraction_bits;
-            printer_.define(conversion, concat("(__uint_as_float(mask_and_flip(", shifted(field.word, dropped), ", ", field.mask() << place, ", ",
-                                               exponent | field.flip << place, ")) - ", unit - field.bias, ".0f)"));
+            printer_.define(conversion, concat("(__uint_as_float(mask_and_flip(", shifted(field.word, dropped), ", ",
+                                               field.mask() << place, ", ", exponent | field.flip << place, ")) - ",
+                                               unit - field.bias, ".0f)"));
         }
         return printer_.value(e);
     }
@@ -170,7 +184,8 @@ private:
             if (!is_loaded_word) break;
         }
         if (is_loaded_word) return shifted(run_.held.at(lanes[first]).word, 0);
-        for (int i = 0; i < count; i++) parts.push_back(concat("to_word(", scalar(lanes[first + i]), ") << ", i * 32 / count));
+        for (int i = 0; i < count; i++)
+            parts.push_back(concat("to_word(", scalar(lanes[first + i]), ") << ", i * 32 / count));
         return join(parts, " | ");
     }
 
@@ -205,7 +220,8 @@ private:
         // Any other 16-bit type would round in between.
         if (low.type().is_float() && low.type().bits() == 16 && low.type() != type_) return std::nullopt;
         if (low.as<Cast>() != nullptr)
-            return low.type().is_float() && (lows[0].type() == Float(32) || is_exact(lows[0])) ? std::optional(part(0)) : std::nullopt;
+            return low.type().is_float() && (lows[0].type() == Float(32) || is_exact(lows[0])) ? std::optional(part(0))
+                                                                                               : std::nullopt;
         if (low.as<Select>() != nullptr && graph_equal(lows[0], highs[0])) {
             const std::string condition = scalar(lows[0]), if_true = part(1), if_false = part(2);
             return concat(condition, " ? ", if_true, " : ", if_false);
@@ -213,7 +229,8 @@ private:
         if (is_builtin(low, e2m1_builtin)) return e2m1_pair(lows[0], highs[0]);
 
         const bool is_arithmetic = low.as<Mul>() != nullptr || low.as<Add>() != nullptr || low.as<Sub>() != nullptr;
-        if (!is_arithmetic || !std::ranges::all_of(lows, is_exact) || !std::ranges::all_of(highs, is_exact)) return std::nullopt;
+        if (!is_arithmetic || !std::ranges::all_of(lows, is_exact) || !std::ranges::all_of(highs, is_exact))
+            return std::nullopt;
         if (!low.type().is_float() && (low.type().is_uint() || !is_exact(low))) return std::nullopt;
         if (low.as<Sub>() != nullptr && graph_equal(lows[1], highs[1]))
             if (const std::optional<std::string> fields = fields_less(lows[0], highs[0], lows[1])) return fields;
@@ -232,8 +249,10 @@ private:
         const Expr addend = simplify(Expr(static_cast<float>(first->bias - unit)) - cast<float>(subtracted));
         if (!integer_range(subtracted) || !is_exact_in(type_, addend)) return std::nullopt;
         const uint32_t power = type_.is_bfloat() ? 0x4300 : 0x6400;
-        return call("add_pair", concat("mask_and_flip(", aligned({first->word, first->offset}, {second->word, second->offset}), ", ",
-                                       first->mask() * 0x10001, ", ", (power | first->flip) * 0x10001, ")"), pair(addend, addend));
+        return call("add_pair",
+                    concat("mask_and_flip(", aligned({first->word, first->offset}, {second->word, second->offset}),
+                           ", ", first->mask() * 0x10001, ", ", (power | first->flip) * 0x10001, ")"),
+                    pair(addend, addend));
     }
 
     /// The decoder reads only the last 4 bits of its argument.

@@ -9,7 +9,8 @@ namespace {
 constexpr int longest_run = 32, vector_bytes = 16;
 
 Expr stride_in_vectors(const Call *access, int dimension) {
-    return cast<int64_t>(buffer_field(buffer_name(access), "stride", dimension)) / (vector_bytes / access->type.bytes());
+    return cast<int64_t>(buffer_field(buffer_name(access), "stride", dimension)) /
+           (vector_bytes / access->type.bytes());
 }
 
 class ReaderPrinter {
@@ -20,20 +21,26 @@ public:
         std::vector<Expr> terms;
         for (const OperandPart &part : operand.parts) terms.push_back(bundled(part.terms));
         all_ = bundled(terms);
-        row_loads_ = find_outermost(all_, [&](const Expr &e) { return as_access(e) != nullptr && !uses(e, c.k.names()); });
+        row_loads_ =
+            find_outermost(all_, [&](const Expr &e) { return as_access(e) != nullptr && !uses(e, c.k.names()); });
         for (const RunValues &run : reader.runs)
             for (const RunLoad &load : run.loads) lines_.emplace(line_of(load), lines_.size());
     }
 
     void print(const char *name) {
         code_.open("struct ", name);
-        code_.constants("int", {{"element_bytes", operand_.bytes()}, {"terms", c_.terms()}, {"run", reader_.run()}, {"loaded_words", reader_.loaded_words()}, {"whole_words", reader_.whole_words()}});
+        code_.constants("int", {{"element_bytes", operand_.bytes()},
+                                {"terms", c_.terms()},
+                                {"run", reader_.run()},
+                                {"loaded_words", reader_.loaded_words()},
+                                {"whole_words", reader_.whole_words()}});
         print_row();
         const std::string words = concat(reader_.run() * operand_.bytes() / 4);
         for_each_part("void element", ", u32 (&to)[terms]", &ReaderPrinter::print_element);
         code_.line("template <class Fetcher>");
         for_each_part("void load", ", Fetcher fetcher", &ReaderPrinter::print_load);
-        for_each_part("void decode", ", const u32 (&from)[loaded_words], u32 (&to)[terms][" + words + "]", &ReaderPrinter::print_decode);
+        for_each_part("void decode", ", const u32 (&from)[loaded_words], u32 (&to)[terms][" + words + "]",
+                      &ReaderPrinter::print_decode);
         if (operand_.is_gathered) {
             print_origin();
             print_line_end();
@@ -46,19 +53,23 @@ private:
     [[nodiscard]] const AxisList &rows() const { return &operand_ == &c_.a ? c_.m : c_.n; }
 
     /// Whether a coordinate is the same along the whole row.
-    [[nodiscard]] bool is_fixed(const Expr &coordinate) const { return !uses(coordinate, c_.k.names()) && !uses(coordinate, {run_index}); }
+    [[nodiscard]] bool is_fixed(const Expr &coordinate) const {
+        return !uses(coordinate, c_.k.names()) && !uses(coordinate, {run_index});
+    }
 
     /// The load, with 0 for each coordinate that varies along the row.
     [[nodiscard]] Expr line_of(const RunLoad &load) const {
         const auto *access = load.first.as<Call>();
         std::vector<Expr> fixed = access->args;
         std::ranges::replace_if(fixed, [&](const Expr &coordinate) { return !is_fixed(coordinate); }, 0);
-        return Call::make(access->type, access->name, fixed, access->call_type, access->func, access->value_index, access->image, access->param);
+        return Call::make(access->type, access->name, fixed, access->call_type, access->func, access->value_index,
+                          access->image, access->param);
     }
 
     PointwisePrinter row_printer() {
         PointwisePrinter printer(algorithm_, arguments_, code_, "1", Int(64));
-        for (size_t i = 0; i < rows().extents.size(); i++) printer.define(variable(rows().part(i)), concat("row.at[", i, "]"));
+        for (size_t i = 0; i < rows().extents.size(); i++)
+            printer.define(variable(rows().part(i)), concat("row.at[", i, "]"));
         c_.define_batch(printer, arguments_, "row.batch");
         return printer;
     }
@@ -69,7 +80,9 @@ private:
         return printer;
     }
 
-    std::string guard(const Expr &needed) { return is_const_one(needed) ? "" : "if (" + row_printer().value(needed) + ") "; }
+    std::string guard(const Expr &needed) {
+        return is_const_one(needed) ? "" : "if (" + row_printer().value(needed) + ") ";
+    }
 
     /// What is the same for every k is loaded once.
     void print_row() {
@@ -83,20 +96,24 @@ private:
         code_.line("Row row = {{}, batch};");
         PointwisePrinter parts(algorithm_, arguments_, code_, "1");
         rows().define(parts, arguments_, "at", false);
-        for (size_t i = 0; i < rows().extents.size(); i++) code_.line("row.at[", i, "] = opaque(", parts.value(variable(rows().part(i))), ");");
+        for (size_t i = 0; i < rows().extents.size(); i++)
+            code_.line("row.at[", i, "] = opaque(", parts.value(variable(rows().part(i))), ");");
         for (size_t i = 0; i < row_loads_.size(); i++) {
             const Expr needed = is_needed_by(all_, row_loads_[i]);
             code_.open(is_const_one(needed) ? "" : "if (" + row_printer().value(needed) + ")");
             code_.line("row.value_", i, " = ", row_printer().value(row_loads_[i]), ";");
             code_.close();
         }
-        for (const auto &[line, index] : lines_) code_.line("row.line_", index, " = opaque(&", run_printer().element(line.as<Call>()), ");");
+        for (const auto &[line, index] : lines_)
+            code_.line("row.line_", index, " = opaque(&", run_printer().element(line.as<Call>()), ");");
         code_.line("return row;");
         code_.close();
     }
 
-    void for_each_part(const char *function, const std::string &parameters, void (ReaderPrinter::*print_body)(size_t, PointwisePrinter &)) {
-        code_.open("static INLINE ", function, "(const Arguments &args, int part, const Row &row, int k", parameters, ")");
+    void for_each_part(const char *function, const std::string &parameters,
+                       void (ReaderPrinter::*print_body)(size_t, PointwisePrinter &)) {
+        code_.open("static INLINE ", function, "(const Arguments &args, int part, const Row &row, int k", parameters,
+                   ")");
         for (size_t part = 0; part < operand_.parts.size(); part++) {
             if (part > 0) code_.open_else();
             if (part == 0 && operand_.parts.size() > 1) code_.open("if (part == 0)");
@@ -126,18 +143,22 @@ private:
                     address += " * " + arguments_.scalar(stride.as<Variable>()->name, cast<int64_t>(stride));
             }
             for (int done = 0; done < load.bytes; done += load.vector_bytes)
-                code_.line(guard(load.needed), "fetcher.template fetch<", load.vector_bytes, ">(", load.word + done / 4, ", ", address, " + ",
-                           done / access->type.bytes(), ");");
+                code_.line(guard(load.needed), "fetcher.template fetch<", load.vector_bytes, ">(", load.word + done / 4,
+                           ", ", address, " + ", done / access->type.bytes(), ");");
         }
     }
 
-    void print_decode(size_t part, PointwisePrinter &printer) { print_decoded_words(reader_.runs[part], printer, code_); }
+    void print_decode(size_t part, PointwisePrinter &printer) {
+        print_decoded_words(reader_.runs[part], printer, code_);
+    }
 
     void print_origin() {
         std::vector<std::string> origins;
         for (const GatheredPart &part : reader_.gathered)
-            origins.push_back(arguments_.pointer(buffer_name(part.access.as<Call>()), part.access.type(), origin_address(part.access.as<Call>())));
-        code_.line("static INLINE const void *origin(const Arguments &args, int part) { return part == 0 ? ", origins.front(), " : ", origins.back(), "; }");
+            origins.push_back(arguments_.pointer(buffer_name(part.access.as<Call>()), part.access.type(),
+                                                 origin_address(part.access.as<Call>())));
+        code_.line("static INLINE const void *origin(const Arguments &args, int part) { return part == 0 ? ",
+                   origins.front(), " : ", origins.back(), "; }");
     }
 
     /// Where k's first axis next starts again.
@@ -155,8 +176,9 @@ private:
         const auto *access = gathered.access.as<Call>();
         std::string offset = printer.value(access->args[0] / (vector_bytes / access->type.bytes()));
         for (int d = 1; d < std::ssize(access->args); d++)
-            offset += concat(" + ", printer.value(access->args[d]), " * ",
-                             arguments_.scalar(concat(access->name, "_vectors_", d), cast<int>(stride_in_vectors(access, d))));
+            offset += concat(
+                " + ", printer.value(access->args[d]), " * ",
+                arguments_.scalar(concat(access->name, "_vectors_", d), cast<int>(stride_in_vectors(access, d))));
         const std::string inside = printer.value(gathered.inside);
         code_.line("const int offset = opaque(", offset, "); // Without a branch.");
         code_.line("return ", inside, " ? offset : padding_offset;");
@@ -198,10 +220,12 @@ std::optional<GatheredPart> as_gathered(Algorithm &algorithm, const Contraction 
     const std::string buffer = buffer_name(access);
     Expr reach = make_zero(Float(64));
     for (int d = 0; d < std::ssize(rest); d++) {
-        const Expr farthest = abs(cast<double>(buffer_field(buffer, "min", d))) + cast<double>(buffer_field(buffer, "extent", d)) - 1;
+        const Expr farthest =
+            abs(cast<double>(buffer_field(buffer, "min", d))) + cast<double>(buffer_field(buffer, "extent", d)) - 1;
         reach += farthest * abs(cast<double>(cast<int64_t>(buffer_field(buffer, "stride", d)))) / per_vector;
     }
-    gathered.holds = gathered.holds && in_vectors && c.k.extents[0] % per_vector == 0 && reach < Expr(double{INT32_MAX});
+    gathered.holds =
+        gathered.holds && in_vectors && c.k.extents[0] % per_vector == 0 && reach < Expr(double{INT32_MAX});
     return gathered;
 }
 
@@ -226,13 +250,15 @@ Reader analyse_reader(Algorithm &algorithm, const Contraction &c, const Operand 
     const int64_t inner_extent = c.k.is_nested() ? as_const_int(simplify(c.k.extents[0])).value_or(0) : 0;
     for (int length = shortest;; length *= 2) {
         reader.runs.clear();
-        for (const OperandPart &part : operand.parts) reader.runs.push_back(analyse_runs(algorithm, part.terms, c.k, length));
+        for (const OperandPart &part : operand.parts)
+            reader.runs.push_back(analyse_runs(algorithm, part.terms, c.k, length));
         int bytes = 0;
         for (const RunLoad &load : reader.runs[0].loads) bytes += load.bytes;
         if (bytes >= vector_bytes || length == longest_run || inner_extent % (2 * length) != 0) break;
     }
     for (const OperandPart &part : operand.parts)
-        if (const auto gathered = operand.is_gathered ? as_gathered(algorithm, c, part) : std::nullopt) reader.gathered.push_back(*gathered);
+        if (const auto gathered = operand.is_gathered ? as_gathered(algorithm, c, part) : std::nullopt)
+            reader.gathered.push_back(*gathered);
     return reader;
 }
 

@@ -4,8 +4,8 @@ namespace sylvite::backend {
 namespace {
 
 /// Clears `holds` where the access is no such matrix.
-abi::MatrixOf<Expr> as_matrix(const Contraction &c, const LinearAccess &access, const AxisList &outer, const AxisList &inner,
-                              const std::map<size_t, OperandIndex> &indices, Expr &holds) {
+abi::MatrixOf<Expr> as_matrix(const Contraction &c, const LinearAccess &access, const AxisList &outer,
+                              const AxisList &inner, const std::map<size_t, OperandIndex> &indices, Expr &holds) {
     const auto stride = [&](const AxisList &axes) {
         const FlatStride flat = flatten_strides(access, axes);
         holds = holds && flat.holds;
@@ -24,12 +24,13 @@ Expr lanes_cross_rows(const Contraction &c, const AxisList &rows, const Reader &
     Expr crosses = const_false();
     for (int d = 0; d < std::ssize(access->args); d++)
         if (uses(access->args[d], {rows.part(0)}))
-            crosses = crosses || (cast<int64_t>(buffer_field(buffer_name(access), "stride", d)) == 1 && c.k.extents[0] > 1);
+            crosses =
+                crosses || (cast<int64_t>(buffer_field(buffer_name(access), "stride", d)) == 1 && c.k.extents[0] > 1);
     return crosses;
 }
 
-void describe_operand(const Contraction &c, const Operand &operand, const AxisList &rows, const std::optional<Reader> &reader,
-                      abi::MatrixOf<Expr> *matrices, abi::ReadsOf<Expr> &reads) {
+void describe_operand(const Contraction &c, const Operand &operand, const AxisList &rows,
+                      const std::optional<Reader> &reader, abi::MatrixOf<Expr> *matrices, abi::ReadsOf<Expr> &reads) {
     Expr is_matrix = const_true();
     for (size_t i = 0; i < operand.parts.size(); i++) {
         const std::optional<LinearAccess> &access = operand.parts[i].matrix;
@@ -55,7 +56,8 @@ void describe_operand(const Contraction &c, const Operand &operand, const AxisLi
     if (reader->gathered.empty()) return;
     const Expr vectors = c.k.extents[0] / (16 / operand.bytes());
     reads.gathered_vectors = c.k.is_nested() ? min(vectors & -vectors, 8) : 8;
-    for (const GatheredPart &part : reader->gathered) reads.gathered_vectors = select(part.holds, reads.gathered_vectors, 0);
+    for (const GatheredPart &part : reader->gathered)
+        reads.gathered_vectors = select(part.holds, reads.gathered_vectors, 0);
 }
 
 } // namespace
@@ -95,10 +97,12 @@ abi::ContractionRequestOf<Expr> request_for(Algorithm &algorithm, const Contract
     request.b_format = c.b.format_index;
     if (const ContractionOutput *out = c.main_output()) {
         Expr is_matrix = const_true();
-        request.out = as_matrix(c, as_linear_access(out->access, c.output_axes()).value_or(LinearAccess{}), c.m, c.n, {}, is_matrix);
+        request.out = as_matrix(c, as_linear_access(out->access, c.output_axes()).value_or(LinearAccess{}), c.m, c.n,
+                                {}, is_matrix);
         const auto code = [](abi::Store store) { return 1 + static_cast<int>(store); };
         if (has_nested_output(c))
-            request.scatter = select(is_matrix && !is_scattered(c, out->access), 0, lies_in_vectors(algorithm, out->access, c.n, 16 / c.out_bytes()),
+            request.scatter = select(is_matrix && !is_scattered(c, out->access), 0,
+                                     lies_in_vectors(algorithm, out->access, c.n, 16 / c.out_bytes()),
                                      code(abi::Store::by_vector), code(abi::Store::by_element));
     }
     if (c.maximum) {

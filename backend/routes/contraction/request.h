@@ -11,6 +11,7 @@ Readers readers_of(Algorithm &algorithm, const Contraction &contraction, bool is
 
 abi::ContractionTraits traits_of(const Contraction &contraction, const Readers &readers);
 
-abi::ContractionRequestOf<Expr> request_for(Algorithm &algorithm, const Contraction &contraction, const Readers &readers);
+abi::ContractionRequestOf<Expr> request_for(Algorithm &algorithm, const Contraction &contraction,
+                                            const Readers &readers);
 
 } // namespace sylvite::backend

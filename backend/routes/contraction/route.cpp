@@ -7,7 +7,10 @@ namespace {
 
 /// The SASS opcode that does the variant's multiplying.
 std::string instruction_of(const Contraction &c, const Tiling &tiling) {
-    return concat(tiling.main_loop == abi::MainLoop::tcgen05 ? "UTC" : "", !c.sum_type.is_float() ? "I" : tiling.native_fp8 ? "Q" : "H",
+    return concat(tiling.main_loop == abi::MainLoop::tcgen05 ? "UTC" : "",
+                  !c.sum_type.is_float() ? "I"
+                  : tiling.native_fp8    ? "Q"
+                                         : "H",
                   tiling.main_loop == abi::MainLoop::wgmma ? "GMMA" : "MMA");
 }
 
@@ -15,7 +18,8 @@ std::string instruction_of(const Contraction &c, const Tiling &tiling) {
 void add_helpers(KernelSet &kernels, const KernelBuild &build, const Contraction &c, const std::string &algorithm,
                  const std::vector<TensorCoreDirective> &directives) {
     for (const abi::Architecture architecture : build.architectures_for_portable_code()) {
-        const auto add = [&](abi::Role role, const char *name, const char *params, int threads, const std::string &formulas) {
+        const auto add = [&](abi::Role role, const char *name, const char *params, int threads,
+                             const std::string &formulas) {
             Kernel helper = kernels.named(architecture, name);
             std::tie(helper.record.role, helper.record.threads) = std::pair(role, threads);
             // With one name in every library, it is compiled once.
@@ -25,10 +29,14 @@ void add_helpers(KernelSet &kernels, const KernelBuild &build, const Contraction
             helper.options.may_fuse = helper.options.must_be_fast = formulas.empty();
             kernels.add(helper);
         };
-        if (c.a.parts[0].matrix || c.b.parts[0].matrix) add(abi::Role::repack, "repack", "RepackParams", abi::repack_threads, "");
-        if (!c.a.is_matrix || !c.b.is_matrix) add(abi::Role::pack, "pack", "RepackParams", abi::repack_threads, algorithm);
-        if (c.is_grouped()) add(abi::Role::find_groups, "find_groups", "FindGroupsParams", abi::find_groups_threads, algorithm);
-        if (c.row_folds() > 0) add(abi::Role::finish_folds, "finish_folds", "FoldParams", abi::finish_folds_threads, algorithm);
+        if (c.a.parts[0].matrix || c.b.parts[0].matrix)
+            add(abi::Role::repack, "repack", "RepackParams", abi::repack_threads, "");
+        if (!c.a.is_matrix || !c.b.is_matrix)
+            add(abi::Role::pack, "pack", "RepackParams", abi::repack_threads, algorithm);
+        if (c.is_grouped())
+            add(abi::Role::find_groups, "find_groups", "FindGroupsParams", abi::find_groups_threads, algorithm);
+        if (c.row_folds() > 0)
+            add(abi::Role::finish_folds, "finish_folds", "FoldParams", abi::finish_folds_threads, algorithm);
         const auto needs_maps = [&](const TensorCoreDirective &d) {
             return d.device_maps && d.family == family_of(architecture);
         };
@@ -82,7 +90,8 @@ void describe_kernel(const Tiling &tiling, abi::KernelRecord &record) {
 Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
                            const std::vector<TensorCoreDirective> &directives, KernelBuild &build) {
     Arguments arguments;
-    const Readers readers = readers_of(algorithm, contraction, std::ranges::any_of(directives, &TensorCoreDirective::streamed));
+    const Readers readers =
+        readers_of(algorithm, contraction, std::ranges::any_of(directives, &TensorCoreDirective::streamed));
     const ExprMap<Specialisation> specialisations = specialise(algorithm, contraction, readers, directives, arguments);
 
     KernelSet kernels(build, contraction.output.name());
@@ -90,19 +99,20 @@ Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
     kernels.add_variants(directives, [&](const TensorCoreDirective &directive, abi::Architecture architecture) {
         const Specialisation &special = specialisations.at(directive.condition);
         Tiling tiling = derive_tiling(directive, special.contraction, special.epilogue, readers, architecture);
-        Kernel kernel = kernels.named(architecture, tiling_name(tiling) + special.suffix);
-        kernel.instruction = instruction_of(contraction, tiling);
-        kernel.options.may_fuse = false;
         const auto print = [&] {
+            Kernel kernel = kernels.named(architecture, tiling_name(tiling) + special.suffix);
+            kernel.instruction = instruction_of(contraction, tiling);
+            kernel.options.may_fuse = false;
             describe_kernel(tiling, kernel.record);
             kernel.source = contraction_source(contraction, tiling, arguments.declaration() + "\n" + special.functions,
                                                kernel.record.symbol);
+            return kernel;
         };
-        print();
+        Kernel kernel = print();
         for (const Tiling &leaner : leaner_tilings(tiling)) {
             if (kernels.compiles_fast(kernel)) break;
             tiling = leaner;
-            print();
+            kernel = print();
         }
         return kernel;
     });
@@ -112,8 +122,8 @@ Launch compile_contraction(Algorithm &algorithm, const Contraction &contraction,
     abi::ContractionRequestOf<Expr> request = request_for(algorithm, contraction, readers);
     request.conditions = kernels.conditions();
     request.epilogue_cost = general.epilogue.cost;
-    Launch launch{contraction.written,
-        call_runtime("sylvite_launch_contraction", {kernels.embed(), pack_request(request), arguments.pack()})};
+    Launch launch{contraction.written, call_runtime("sylvite_launch_contraction",
+                                                    {kernels.embed(), pack_request(request), arguments.pack()})};
     for (const auto &[condition, rule] : contraction.checks)
         launch.statement = Block::make(check_at_launch(condition, rule), launch.statement);
     return launch;

@@ -18,7 +18,8 @@ Expr is_multiple(const Expr &e, int of) {
     if (known.modulus % of == 0) return make_bool(known.remainder % of == 0);
     const auto is_of_launch = [](const Expr &node) {
         const auto *var = node.as<Variable>();
-        return as_access(node) != nullptr || (var != nullptr && !var->param.defined() && !parse_buffer_field(var->name));
+        return as_access(node) != nullptr ||
+               (var != nullptr && !var->param.defined() && !parse_buffer_field(var->name));
     };
     if (!contains(e, is_of_launch)) return e % of == 0;
     if (const auto *product = e.as<Mul>()) return simplify(is_multiple(product->a, of) || is_multiple(product->b, of));
@@ -45,7 +46,9 @@ struct SeparateLane : IRMutator {
         const Expr e = simplify(mutate(given));
         const ModulusRemainder known = modulus_remainder(e);
         const int64_t step = std::gcd(known.modulus, as_const_int(divisor).value_or(1));
-        const int rest = is_positive_const(divisor) && e.type() == Int(32) ? static_cast<int>((known.remainder % step + step) % step) : 0;
+        const int rest = is_positive_const(divisor) && e.type() == Int(32)
+                             ? static_cast<int>((known.remainder % step + step) % step)
+                             : 0;
         return {rest == 0 ? e : simplify(e - rest), rest};
     }
     Expr visit(const Div *op) override { return Div::make(split(op->a, op->b).first, mutate(op->b)); }
@@ -76,7 +79,8 @@ Assumed assume_small_offsets(Algorithm &algorithm, const Assumed &given) {
     const auto offsets_code = [&](const Expr &e) {
         if (e.type() != Int(32) || (e.as<Add>() == nullptr && e.as<Sub>() == nullptr)) return false;
         const Expr code = children(e)[0], offset = children(e)[1];
-        const std::optional<IntegerRange> range = has_access(code) && is_known_to_host(offset) ? integer_range(code) : std::nullopt;
+        const std::optional<IntegerRange> range =
+            has_access(code) && is_known_to_host(offset) ? integer_range(code) : std::nullopt;
         return range && range->is_within(-largest, largest) && offset.as<Variable>() != nullptr;
     };
     Assumed result = given;
@@ -98,7 +102,8 @@ public:
         run_.length = length;
         run_.holds = k.is_nested() ? inside.holds && k.extents[0] % length == 0 : inside.holds;
         std::vector<Expr> lanes;
-        for (int lane = 0; lane < length; lane++) lanes.push_back(at_lane(algorithm, inside.value, k.part(0), length, lane));
+        for (int lane = 0; lane < length; lane++)
+            lanes.push_back(at_lane(algorithm, inside.value, k.part(0), length, lane));
         all_ = bundled(lanes);
     }
 
@@ -127,7 +132,9 @@ private:
         const int element_bytes = first.type().bytes(), bytes = static_cast<int>(line.size()) * element_bytes;
         const bool is_dense = line.rbegin()->first - line.begin()->first + 1 == std::ssize(line);
         const int vector_bytes = std::gcd(bytes, 16);
-        const Expr aligned = is_dense && vector_bytes >= 4 && vector_bytes > element_bytes ? starts_vector(first, vector_bytes) : const_false();
+        const Expr aligned = is_dense && vector_bytes >= 4 && vector_bytes > element_bytes
+                                 ? starts_vector(first, vector_bytes)
+                                 : const_false();
         if (is_const_zero(aligned)) {
             for (const auto &entry : line) {
                 if (element_bytes == 4) add_load({entry}, element_bytes);
@@ -142,7 +149,8 @@ private:
     void add_load(const Line &line, int vector_bytes) {
         RunLoad load{line.begin()->second, 0, vector_bytes, run_.words, const_false()};
         for (const auto &[place, access] : line) {
-            const Expr held = variables_[access] = variable(concat("contraction.held_", run_.held.size()), access.type());
+            const Expr held = variables_[access] =
+                variable(concat("contraction.held_", run_.held.size()), access.type());
             run_.held[held] = {load.word + load.bytes / 4, load.bytes % 4 * 8};
             load.bytes += access.type().bytes();
             if (!is_const_one(load.needed)) load.needed = simplify(load.needed || is_needed_by(all_, access));
@@ -182,7 +190,8 @@ Assumed assume_inside(Algorithm &algorithm, const Expr &e, const AxisList &axes)
         for (const Expr &bound : bounds) {
             const Expr unclamped = children(bound)[uses(children(bound)[0], {name}) ? 0 : 1];
             const Expr assumed = replacements[bound] = bound.type().is_bool() ? substitute(name, 0, bound) : unclamped;
-            for (const Expr &end : {Expr(0), axes.extents[0] - 1}) result.holds = result.holds && substitute(name, end, bound == assumed);
+            for (const Expr &end : {Expr(0), axes.extents[0] - 1})
+                result.holds = result.holds && substitute(name, end, bound == assumed);
         }
         result.value = algorithm.replace(result.value, replacements);
     }
@@ -193,12 +202,14 @@ Expr at_lane(Algorithm &algorithm, const Expr &e, const std::string &name, int l
     // Only coordinates are simplified, since that would reorder the arithmetic of floats.
     const auto is_coordinate = [&](const Expr &node) {
         return uses(node, {name}) && !contains(node, [](const Expr &part) {
-            return as_access(part) != nullptr || part.type().is_float() || Call::as_intrinsic(part, {Call::bundle}) != nullptr;
-        });
+                   return as_access(part) != nullptr || part.type().is_float() ||
+                          Call::as_intrinsic(part, {Call::bundle}) != nullptr;
+               });
     };
     ExprMap<Expr> coordinates;
     for (const Expr &coordinate : find_outermost(e, is_coordinate))
-        coordinates[coordinate] = substitute_in_all_lets(simplify(SeparateLane().mutate(substitute(name, variable(run_index) * length + lane, coordinate))));
+        coordinates[coordinate] = substitute_in_all_lets(
+            simplify(SeparateLane().mutate(substitute(name, variable(run_index) * length + lane, coordinate))));
     return algorithm.replace(e, coordinates);
 }
 
@@ -211,7 +222,8 @@ Expr starts_vector(const Expr &first, int bytes) {
     const auto stride = [&](int d) { return cast<int64_t>(buffer_field(buffer, "stride", d)); };
     Expr holds = coordinate_fits && stride(0) == 1 && origin_address(access) % bytes == 0;
     for (int d = 1; d < std::ssize(access->args); d++)
-        holds = holds && (stride(d) % length == 0 || (buffer_field(buffer, "extent", d) == 1 && buffer_field(buffer, "min", d) == 0));
+        holds = holds && (stride(d) % length == 0 ||
+                          (buffer_field(buffer, "extent", d) == 1 && buffer_field(buffer, "min", d) == 0));
     return holds;
 }
 
@@ -219,7 +231,8 @@ Expr lies_in_vectors(Algorithm &algorithm, const Expr &access, const AxisList &a
     const Assumed inside = assume_inside(algorithm, access, axes);
     const Expr first = at_lane(algorithm, inside.value, axes.part(0), length, 0);
     for (int lane = 1; lane < length; lane++)
-        if (distance_between(first, at_lane(algorithm, inside.value, axes.part(0), length, lane)) != lane / repeats) return const_false();
+        if (distance_between(first, at_lane(algorithm, inside.value, axes.part(0), length, lane)) != lane / repeats)
+            return const_false();
     const Expr aligned = starts_vector(first, std::min(length / repeats * access.type().bytes(), 16));
     if (is_const_zero(aligned)) return aligned;
     return inside.holds && aligned && (axes.is_nested() ? axes.extents[0] % length == 0 : const_true());
@@ -231,7 +244,8 @@ Expr is_needed_by(const Expr &root, const Expr &part) {
         if (graph_equal(e, part)) return const_true();
         if (const auto found = known.find(e); found != known.end()) return found->second;
         if (const auto *choice = e.as<Select>(); choice != nullptr && is_known_to_host(choice->condition))
-            return known[e] = simplify(select(choice->condition, needs(choice->true_value), needs(choice->false_value)));
+            return known[e] =
+                       simplify(select(choice->condition, needs(choice->true_value), needs(choice->false_value)));
         Expr condition = const_false();
         for (const Expr &child : children(e)) {
             const Expr by_child = needs(child);

@@ -21,8 +21,8 @@ Expr at_lane(Algorithm &algorithm, const Expr &e, const std::string &name, int l
 /// On the host: whether `first`, which is `at_lane` 0, always starts `bytes` that are contiguous and so aligned.
 Expr starts_vector(const Expr &first, int bytes);
 
-/// On the host: whether each run of `length` along `axes` is an aligned vector of `access`, which may have one element for
-/// several `repeats`.
+/// On the host: whether each run of `length` along `axes` is an aligned vector of `access`, which may have one element
+/// for several `repeats`.
 Expr lies_in_vectors(Algorithm &algorithm, const Expr &access, const AxisList &axes, int length, int repeats = 1);
 
 /// Neighbouring elements of one buffer.

@@ -32,7 +32,8 @@ Sides choose_sides(Algorithm &algorithm, const std::vector<DomainAxis> &domain, 
                    const Names &reduced) {
     // n starts with the innermost variable that leaves one for m.
     for (const DomainAxis &first : domain)
-        if (const Split split(factors, first.var); split.a.defined() && !split.sides(domain).m.empty()) return split.sides(domain);
+        if (const Split split(factors, first.var); split.a.defined() && !split.sides(domain).m.empty())
+            return split.sides(domain);
 
     for (const DomainAxis &first : domain) {
         Split split(factors, first.var);
@@ -46,12 +47,15 @@ Sides choose_sides(Algorithm &algorithm, const std::vector<DomainAxis> &domain, 
         split.b = algorithm.replace(split.b, {{group, 0}});
         Sides sides = split.sides(domain);
         sides.group = group;
-        if (std::ranges::none_of(domain, [&](const DomainAxis &axis) { return uses(group, {axis.var}) && uses(split.b, {axis.var}); }))
+        if (std::ranges::none_of(
+                domain, [&](const DomainAxis &axis) { return uses(group, {axis.var}) && uses(split.b, {axis.var}); }))
             return sides;
     }
     refuse("the term ", quoted(product_of(factors)),
-           " is no product of two operands that each use a variable of the output which the other lacks, or uses only to choose a "
-           "matrix; cast each operand before it is multiplied, put a select inside the operand that it masks, and split a scale into one factor for each");
+           " is no product of two operands that each use a variable of the output which the other lacks, or uses only "
+           "to choose a "
+           "matrix; cast each operand before it is multiplied, put a select inside the operand that it masks, and "
+           "split a scale into one factor for each");
 }
 
 } // namespace sylvite::backend

@@ -15,9 +15,11 @@ bool unify(const Expr &pattern, const Expr &target, const Names &unknown, Bindin
     if (const auto *var = pattern.as<Variable>(); var != nullptr && unknown.contains(var->name))
         return target.as<Variable>() != nullptr && equal(found.emplace(var->name, target).first->second, target);
     if (!uses(pattern, unknown)) return graph_equal(pattern, target);
-    if (pattern.node_type() != target.node_type() || (pattern.as<Call>() != nullptr && pattern.as<Call>()->name != target.as<Call>()->name))
+    if (pattern.node_type() != target.node_type() ||
+        (pattern.as<Call>() != nullptr && pattern.as<Call>()->name != target.as<Call>()->name))
         return false;
-    return std::ranges::equal(children(pattern), children(target), [&](const Expr &a, const Expr &b) { return unify(a, b, unknown, found); });
+    return std::ranges::equal(children(pattern), children(target),
+                              [&](const Expr &a, const Expr &b) { return unify(a, b, unknown, found); });
 }
 
 /// A term that reads at `block * size + r`.
@@ -26,7 +28,8 @@ struct BlockTerm {
     std::vector<Expr> ends; // What it was clamped to, from above.
 };
 
-std::optional<BlockTerm> as_block_term(Algorithm &algorithm, const Expr &term, const ReductionVariable &r, const Expr &block, const Expr &column) {
+std::optional<BlockTerm> as_block_term(Algorithm &algorithm, const Expr &term, const ReductionVariable &r,
+                                       const Expr &block, const Expr &column) {
     if (!is_const_zero(r.min) || !is_positive_const(simplify(r.extent))) return std::nullopt;
     const auto is_index = [&](const Expr &e) {
         return e.as<Add>() != nullptr && e.type() == Int(32) && uses(e, {r.var}) && !has_access(e) &&
@@ -51,7 +54,8 @@ std::optional<BlockTerm> as_block_term(Algorithm &algorithm, const Expr &term, c
 
 class SinkMatcher {
 public:
-    SinkMatcher(Algorithm &algorithm, const std::vector<Function> &written) : algorithm_(algorithm), written_(written) {}
+    SinkMatcher(Algorithm &algorithm, const std::vector<Function> &written)
+        : algorithm_(algorithm), written_(written) {}
 
     Sinks match() {
         choose_domain();
@@ -66,17 +70,21 @@ private:
     /// A range of each of some axes.
     using Ranges = std::map<std::string, Interval>;
 
-    [[nodiscard]] std::vector<Expr> reductions_in(const Expr &e) const { return reductions_to_compute(algorithm_, written_, e); }
+    [[nodiscard]] std::vector<Expr> reductions_in(const Expr &e) const {
+        return reductions_to_compute(algorithm_, written_, e);
+    }
 
     /// The kernel's outputs are not in memory yet, so they are worked out wherever they are used.
     Expr inline_written(const Expr &e) {
         const auto is_pure_output = [&](const Expr &node) {
             const Call *call = as_access(node);
-            return call != nullptr && call->func.defined() && has_func(written_, call->name) && !Function(call->func).has_update_definition();
+            return call != nullptr && call->func.defined() && has_func(written_, call->name) &&
+                   !Function(call->func).has_update_definition();
         };
         ExprMap<Expr> values;
         for (const Expr &access : find_outermost(e, is_pure_output))
-            values[access] = inline_written(algorithm_.expand(access.as<Call>(), Function(access.as<Call>()->func).definition()));
+            values[access] =
+                inline_written(algorithm_.expand(access.as<Call>(), Function(access.as<Call>()->func).definition()));
         return algorithm_.replace(e, values);
     }
 
@@ -90,10 +98,12 @@ private:
     /// Nothing if it is a product's sum.
     std::optional<Reduction> as_fold(const Expr &call) {
         const Function f(call.as<Call>()->func);
-        require(f.outputs() == 1, "`", plain_name(f.name()), "` folds a Tuple; store the product, and fold that in a row_kernel()");
+        require(f.outputs() == 1, "`", plain_name(f.name()),
+                "` folds a Tuple; store the product, and fold that in a row_kernel()");
         Reduction reduction = match_reduction(algorithm_, call);
         reduction.term = inline_written(reduction.term);
-        return reductions_in(reduction.term).empty() || is_like_a_product(algorithm_, f) ? std::nullopt : std::optional(reduction);
+        return reductions_in(reduction.term).empty() || is_like_a_product(algorithm_, f) ? std::nullopt
+                                                                                         : std::optional(reduction);
     }
 
     std::vector<Expr> products_in(const Expr &e) {
@@ -115,7 +125,8 @@ private:
                 renamed[r.var] = variable(sinks_.domain.back().var);
             }
             value = algorithm_.bind(fold.term, renamed);
-            require(!products_in(value).empty(), "`", plain_name(fold.func.name()), "` is a fold of folds; give the inner one compute_root()");
+            require(!products_in(value).empty(), "`", plain_name(fold.func.name()),
+                    "` is a fold of folds; give the inner one compute_root()");
         }
         for (int d = 0; d < f.dimensions(); d++)
             sinks_.domain.push_back({f.args()[d], algorithm_.min_of(f, d), Algorithm::extent_of(f, d)});
@@ -125,7 +136,8 @@ private:
 
     [[nodiscard]] const DomainAxis &axis_of(const Expr &var) const {
         const auto found = std::ranges::find(sinks_.domain, var.as<Variable>()->name, &DomainAxis::var);
-        require(found != sinks_.domain.end(), quoted(var), " is no dimension of `", plain_name(written_[0].name()), "`");
+        require(found != sinks_.domain.end(), quoted(var), " is no dimension of `", plain_name(written_[0].name()),
+                "`");
         return *found;
     }
 
@@ -138,8 +150,10 @@ private:
             if (!fold) continue;
             std::map<std::string, Expr> blocks;
             for (const std::string &name : unknown) {
-                const auto by_blocks = as_block_term(algorithm_, fold->term, fold->domain[0], variable(name), variable(name));
-                if (by_blocks) std::tie(fold->term, blocks[name]) = std::pair(by_blocks->term, simplify(fold->domain[0].extent));
+                const auto by_blocks =
+                    as_block_term(algorithm_, fold->term, fold->domain[0], variable(name), variable(name));
+                if (by_blocks)
+                    std::tie(fold->term, blocks[name]) = std::pair(by_blocks->term, simplify(fold->domain[0].extent));
             }
             Names within = unknown;
             for (const ReductionVariable &r : fold->domain) within.insert(r.var);
@@ -158,19 +172,24 @@ private:
         Expr inside = const_true(), fits = const_true(), is_empty = const_false();
         Ranges ranges;
         for (int d = 0; !is_first && d < f.dimensions(); d++) {
-            require(coordinates.contains(f.args()[d]), "`", name, "` uses the same sum as `", first, "`, but its `", plain_name(f.args()[d]),
-                    "` is none of that Func's dimensions; give the sum compute_root()");
-            const Expr at = coordinates.at(f.args()[d]), min = algorithm_.min_of(f, d), max = min + Algorithm::extent_of(f, d) - 1;
+            require(coordinates.contains(f.args()[d]), "`", name, "` uses the same sum as `", first, "`, but its `",
+                    plain_name(f.args()[d]), "` is none of that Func's dimensions; give the sum compute_root()");
+            const Expr at = coordinates.at(f.args()[d]), min = algorithm_.min_of(f, d),
+                       max = min + Algorithm::extent_of(f, d) - 1;
             const auto *block = at.as<Div>();
             const DomainAxis &axis = axis_of(block != nullptr ? block->a : at);
-            const Expr least = substitute(axis.var, axis.min, at), most = substitute(axis.var, axis.min + axis.extent - 1, at);
+            const Expr least = substitute(axis.var, axis.min, at),
+                       most = substitute(axis.var, axis.min + axis.extent - 1, at);
             inside = inside && at >= min && at <= max;
             fits = fits && min >= least && max <= most;
             is_empty = is_empty || max < min;
             sinks_.is_whole = sinks_.is_whole && min == least && max == most;
-            ranges[axis.var] = block != nullptr ? Interval(min * block->b, (max + 1) * block->b - 1) : Interval(min, max);
+            ranges[axis.var] =
+                block != nullptr ? Interval(min * block->b, (max + 1) * block->b - 1) : Interval(min, max);
         }
-        if (!is_first) sinks_.checks.emplace_back(fits || is_empty, concat("`", name, "` must cover no more of the product than `", first, "` does"));
+        if (!is_first)
+            sinks_.checks.emplace_back(
+                fits || is_empty, concat("`", name, "` must cover no more of the product than `", first, "` does"));
         require(!reductions_in(values_of(f)).empty(), "`", name, "` uses no sum");
         for (int i = 0; i < f.outputs(); i++) {
             const Expr access = algorithm_.bind(call_at_own_args(f, i), coordinates);
@@ -192,7 +211,8 @@ private:
         for (const Expr &load : ranges.empty() ? std::vector<Expr>() : find_outermost(e, as_access)) {
             const auto is_it = [&](const Expr &other) { return graph_equal(other, load); };
             if (std::ranges::none_of(sums, is_it) && !contains(own_loads_, is_it))
-                loads[load] = select(variable(axis::is_whole, Bool()), load, select(has_any, algorithm_.bind(load, clamped), make_zero(load.type())));
+                loads[load] = select(variable(axis::is_whole, Bool()), load,
+                                     select(has_any, algorithm_.bind(load, clamped), make_zero(load.type())));
         }
         return algorithm_.replace(e, loads);
     }
@@ -200,7 +220,8 @@ private:
     /// `e` with each fold replaced by its total.
     Expr resolve(const Expr &e, const Ranges &ranges) {
         for (const Expr &call : reductions_in(e))
-            if (const std::optional<Reduction> fold = totals_.contains(call) ? std::nullopt : as_fold(call)) add_fold(call, *fold, ranges);
+            if (const std::optional<Reduction> fold = totals_.contains(call) ? std::nullopt : as_fold(call))
+                add_fold(call, *fold, ranges);
         return algorithm_.replace(e, totals_);
     }
 
@@ -210,9 +231,11 @@ private:
         Expr term = term_of_blocks(reduction, fold), counts = const_true();
         if (!term.defined()) term = term_of_axes(reduction, fold, ranges, counts);
         term = within(resolve(term, ranges), ranges);
-        if (!is_const(counts)) term = select(variable(axis::is_whole, Bool()) || counts, term, identity_of(reduction.fold, call.type()));
+        if (!is_const(counts))
+            term = select(variable(axis::is_whole, Bool()) || counts, term, identity_of(reduction.fold, call.type()));
 
-        const Expr initial = within(resolve(inline_written(reduction.initial), ranges), fold.block > 0 ? ranges : Ranges());
+        const Expr initial =
+            within(resolve(inline_written(reduction.initial), ranges), fold.block > 0 ? ranges : Ranges());
         const Expr total = variable(concat("contraction.total_", sinks_.folds.size()), call.type());
         fold.fold = {total, reduction.fold, term, Cover::row};
         sinks_.folds.push_back(fold);
@@ -228,14 +251,16 @@ private:
         const Expr size = fold.first_extent;
         for (const DomainAxis &axis : reduction.domain.size() == 1 ? sinks_.domain : std::vector<DomainAxis>()) {
             const Expr column = variable(axis.var), last = axis.extent - 1;
-            const std::optional<BlockTerm> by_blocks = as_block_term(algorithm_, reduction.term, reduction.domain[0], column / size, column);
+            const std::optional<BlockTerm> by_blocks =
+                as_block_term(algorithm_, reduction.term, reduction.domain[0], column / size, column);
             if (!by_blocks) continue;
             Expr holds = axis.min == 0;
             for (const Expr &end : by_blocks->ends) {
                 const Expr is_whole = axis.extent % size == 0 && (end.defined() ? end >= last : const_true());
                 holds = holds && (end.defined() && reduction.fold != Fold::sum ? is_whole || end == last : is_whole);
             }
-            sinks_.checks.emplace_back(holds, concat("the blocks of `", fold.name, "` must end where `", plain_name(written_[0].name()), "` does"));
+            sinks_.checks.emplace_back(holds, concat("the blocks of `", fold.name, "` must end where `",
+                                                     plain_name(written_[0].name()), "` does"));
             fold.along = {axis.var};
             fold.block = static_cast<int>(as_const_int(size).value_or(0));
             return by_blocks->term;
@@ -250,15 +275,18 @@ private:
         locate(reduction.term, unknown, coordinates);
         for (const ReductionVariable &r : reduction.domain) {
             require(coordinates.contains(r.var) && coordinates.at(r.var).as<Variable>() != nullptr, "`", fold.name,
-                    "` folds neither whole dimensions of the product, nor aligned blocks, read at `block * size + r`; give the sum compute_root()");
+                    "` folds neither whole dimensions of the product, nor aligned blocks, read at `block * size + r`; "
+                    "give the sum compute_root()");
             const Expr at = coordinates.at(r.var);
             const DomainAxis &axis = axis_of(at);
             fold.along.insert(axis.var);
             const Expr is_whole = r.min == axis.min && r.extent == axis.extent;
             if (can_prove(is_whole)) continue;
             sinks_.is_whole = sinks_.is_whole && is_whole;
-            sinks_.checks.emplace_back(r.extent <= 0 || (r.min >= axis.min && r.min + r.extent <= axis.min + axis.extent),
-                                       concat("`", fold.name, "` must fold no more of the product than `", plain_name(written_[0].name()), "` covers"));
+            sinks_.checks.emplace_back(r.extent <= 0 ||
+                                           (r.min >= axis.min && r.min + r.extent <= axis.min + axis.extent),
+                                       concat("`", fold.name, "` must fold no more of the product than `",
+                                              plain_name(written_[0].name()), "` covers"));
             ranges[axis.var] = Interval(r.min, r.min + r.extent - 1);
             counts = counts && at >= r.min && at < r.min + r.extent;
         }
@@ -269,12 +297,12 @@ private:
     bool add_overall_maximum(const Function &f) {
         const Function &first = written_[0];
         const Expr call = children(values_of(f))[0];
-        if (f.same_as(first) || sinks_.maximum || f.outputs() != 1 || call.type() != Float(32) || reductions_in(call).empty() ||
-            !reductions_in(call)[0].same_as(call))
+        if (f.same_as(first) || sinks_.maximum || f.outputs() != 1 || call.type() != Float(32) ||
+            reductions_in(call).empty() || !reductions_in(call)[0].same_as(call))
             return false;
         const std::optional<Reduction> fold = as_fold(call);
-        if (!fold || fold->fold != Fold::maximum || fold->domain.size() != sinks_.domain.size() || !is_const(simplify(fold->initial)) ||
-            uses(fold->term, {f.args().begin(), f.args().end()}))
+        if (!fold || fold->fold != Fold::maximum || fold->domain.size() != sinks_.domain.size() ||
+            !is_const(simplify(fold->initial)) || uses(fold->term, {f.args().begin(), f.args().end()}))
             return false;
         Bindings coordinates;
         Expr covers = const_true(), elements = 1;
@@ -284,8 +312,10 @@ private:
             covers = covers && fold->domain[d].min == axis.min && fold->domain[d].extent == axis.extent;
         }
         for (int d = 0; d < f.dimensions(); d++) elements *= Algorithm::extent_of(f, d);
-        sinks_.checks.emplace_back(covers && elements <= 1, concat("`", plain_name(f.name()), "` must have at most one element, and its RDom must cover `",
-                                                                   plain_name(first.name()), "` exactly"));
+        sinks_.checks.emplace_back(covers && elements <= 1,
+                                   concat("`", plain_name(f.name()),
+                                          "` must have at most one element, and its RDom must cover `",
+                                          plain_name(first.name()), "` exactly"));
         sinks_.maximum = {resolve(algorithm_.bind(fold->term, coordinates), {}), simplify(fold->initial),
                           select(elements > 0, device_address(f.name()), 0)};
         sinks_.inlined.insert(fold->func.name());
@@ -302,11 +332,13 @@ private:
 
 } // namespace
 
-std::vector<Expr> reductions_to_compute(const Algorithm &algorithm, const std::vector<Function> &written, const Expr &e) {
+std::vector<Expr> reductions_to_compute(const Algorithm &algorithm, const std::vector<Function> &written,
+                                        const Expr &e) {
     return find_outermost(e, [&](const Expr &node) {
         const Call *call = as_access(node);
         return algorithm.is_inline_reduction(node) ||
-               (call != nullptr && call->func.defined() && has_func(written, call->name) && Function(call->func).has_update_definition());
+               (call != nullptr && call->func.defined() && has_func(written, call->name) &&
+                Function(call->func).has_update_definition());
     });
 }
 

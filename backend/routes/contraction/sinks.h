@@ -15,7 +15,7 @@ struct DomainFold {
     std::string name;
     ProductFold fold;
     Names along;
-    int block = 0;   // It takes aligned runs of this many, of its one axis.
+    int block = 0;     // It takes aligned runs of this many, of its one axis.
     Expr first_extent; // Of its RDom.
 };
 
@@ -37,6 +37,7 @@ bool folds_a_reduction(Algorithm &algorithm, const Function &f);
 Sinks match_sinks(Algorithm &algorithm, const std::vector<Function> &written);
 
 /// The calls in `e` to reductions that a kernel which writes those Funcs must compute.
-std::vector<Expr> reductions_to_compute(const Algorithm &algorithm, const std::vector<Function> &written, const Expr &e);
+std::vector<Expr> reductions_to_compute(const Algorithm &algorithm, const std::vector<Function> &written,
+                                        const Expr &e);
 
 } // namespace sylvite::backend

@@ -21,7 +21,8 @@ void print_mma_shape(Code &code, const Tiling &t) {
 
 void print_warpgroup_roles(Code &code, const Tiling &t) {
     code.flags({{"ping_pong", t.ping_pong}, {"defers_outputs", t.defers_outputs}});
-    code.constants("int", {{"consumers", t.consumers}, {"column_runs", t.column_runs},
+    code.constants("int", {{"consumers", t.consumers},
+                           {"column_runs", t.column_runs},
                            {"producer_registers", t.producer_registers},
                            {"gather_registers", t.gather_registers},
                            {"consumer_registers", t.consumer_registers}});
@@ -75,8 +76,12 @@ void print_wgmma(Code &code, int width, Type sum_type) {
 
 std::string contraction_source(const Contraction &contraction, const Tiling &tiling, const std::string &algorithm,
                                const std::string &symbol) {
-    constexpr std::array<std::pair<const char *, const char *>, 6> kernels = {
-        {{"mma", "Mma"}, {"tma_mma", "TmaMma"}, {"wgmma", "Wgmma"}, {"tcgen05", "Tcgen05"}, {"direct", "Direct"}, {"streamed", "Streamed"}}};
+    constexpr std::array<std::pair<const char *, const char *>, 6> kernels = {{{"mma", "Mma"},
+                                                                               {"tma_mma", "TmaMma"},
+                                                                               {"wgmma", "Wgmma"},
+                                                                               {"tcgen05", "Tcgen05"},
+                                                                               {"direct", "Direct"},
+                                                                               {"streamed", "Streamed"}}};
     const auto [header, kernel] = kernels.at(static_cast<size_t>(tiling.main_loop));
     Code code;
     code.line("#include \"contraction/", header, "_kernel.cuh\"\n");
@@ -89,13 +94,15 @@ std::string contraction_source(const Contraction &contraction, const Tiling &til
             print_wgmma(code, (columns - cut) / tiling.column_runs, contraction.sum_type);
     }
     if (tiling.saves_registers)
-        code.line("struct Rolled : Algorithm {\n    using Algorithm::Algorithm;\n    static constexpr bool is_light = false;\n};\n");
+        code.line("struct Rolled : Algorithm {\n    using Algorithm::Algorithm;\n    static constexpr bool is_light = "
+                  "false;\n};\n");
     code.kernel(symbol, tiling.threads, tiling.blocks_per_sm, "ContractionParams",
                 concat(kernel, "Kernel<Schedule, ", tiling.saves_registers ? "Rolled" : "Algorithm", ">::run").c_str());
     return code.text();
 }
 
-std::string helper_source(const std::string &name, const char *params, const abi::KernelRecord &record, const std::string &algorithm) {
+std::string helper_source(const std::string &name, const char *params, const abi::KernelRecord &record,
+                          const std::string &algorithm) {
     Code code;
     code.line("#include \"contraction/", name, ".cuh\"\n");
     if (!algorithm.empty()) {

@@ -9,6 +9,7 @@ std::string contraction_source(const Contraction &contraction, const Tiling &til
                                const std::string &symbol);
 
 /// A kernel that is the same for every algorithm, from the header and the function of that name.
-std::string helper_source(const std::string &name, const char *params, const abi::KernelRecord &record, const std::string &algorithm);
+std::string helper_source(const std::string &name, const char *params, const abi::KernelRecord &record,
+                          const std::string &algorithm);
 
 } // namespace sylvite::backend

@@ -20,14 +20,17 @@ std::optional<TypedOperand> as_stored(const Expr &e) {
     if (const auto *conversion = e.as<Cast>(); conversion != nullptr && e.type().is_float()) {
         // Any float holds FP8 exactly, but one 16-bit float does not hold the other.
         std::optional<TypedOperand> operand = as_stored(conversion->value);
-        if (operand && (e.type().bits() > 16 || operand->terms[0].type().bits() == 8 || operand->terms[0].type() == e.type()))
+        if (operand &&
+            (e.type().bits() > 16 || operand->terms[0].type().bits() == 8 || operand->terms[0].type() == e.type()))
             return operand;
     }
     if (const auto *choice = e.as<Select>()) {
         std::optional<TypedOperand> yes = as_stored(choice->true_value), no = as_stored(choice->false_value);
         const bool pads_true = is_const_zero(simplify(choice->true_value)) && no;
-        if (std::optional<TypedOperand> &kept = pads_true ? no : yes; kept && (pads_true || is_const_zero(simplify(choice->false_value)))) {
-            kept->terms[0] = Select::make(pads_true ? !choice->condition : choice->condition, kept->terms[0], make_zero(kept->terms[0].type()));
+        if (std::optional<TypedOperand> &kept = pads_true ? no : yes;
+            kept && (pads_true || is_const_zero(simplify(choice->false_value)))) {
+            kept->terms[0] = Select::make(pads_true ? !choice->condition : choice->condition, kept->terms[0],
+                                          make_zero(kept->terms[0].type()));
             return kept;
         }
         if (yes && no && yes->formats.size() + no->formats.size() == 2 && graph_equal(yes->terms[0], no->terms[0]) &&

@@ -40,8 +40,9 @@ Tiling Deriver::derive() {
     t_.gathers_a = can_gather && c_.a.is_gathered && !d_.device_maps && !d_.repack;
     t_.gathers_b = can_gather && c_.b.is_gathered && !d_.device_maps && !d_.repack;
     t_.splits_in_cluster = !t_.multiplies_by_warp() || (d_.streamed && family_.has_clusters);
-    require(!c_.is_grouped() || (d_.max_splits == 1 && !d_.swap_operands && (can_gather || d_.streamed)),
-            "a weight that each row chooses needs Sm::Hopper or Sm::Ampere, and no split_k(), swap_operands() or direct()");
+    require(
+        !c_.is_grouped() || (d_.max_splits == 1 && !d_.swap_operands && (can_gather || d_.streamed)),
+        "a weight that each row chooses needs Sm::Hopper or Sm::Ampere, and no split_k(), swap_operands() or direct()");
     require(!d_.cluster_shrinks || t_.main_loop == abi::MainLoop::wgmma, "cluster_up_to() needs Sm::Hopper; remove it");
     derive_widths();
     derive_scale_spans();
@@ -74,12 +75,14 @@ void Deriver::derive_layouts() {
 /// The columns that a fold or a neighbour takes together must lie in one tile, and in reach of one thread or warp.
 void Deriver::require_whole_granules() const {
     const int granule = c_.column_granule();
-    require(out_tile_n() % granule == 0, "the tile has ", out_tile_n(), " columns of each sum, but the epilogue takes ", granule,
-            " together; make it a multiple of that");
-    require(granule == 1 || !t_.width_is_m(), "the epilogue takes columns together, so swap_operands() can't narrow_to(); remove either");
+    require(out_tile_n() % granule == 0, "the tile has ", out_tile_n(), " columns of each sum, but the epilogue takes ",
+            granule, " together; make it a multiple of that");
+    require(granule == 1 || !t_.width_is_m(),
+            "the epilogue takes columns together, so swap_operands() can't narrow_to(); remove either");
     const bool finishes_in_registers = t_.persistent || t_.is_direct();
     require(!finishes_in_registers || std::ranges::all_of(c_.neighbours, lies_in_same_lane),
-            "a neighbouring column is held by another thread; it must be the other of a pair, or a multiple of 8 away, or add swap_operands()");
+            "a neighbouring column is held by another thread; it must be the other of a pair, or a multiple of 8 away, "
+            "or add swap_operands()");
 }
 
 int Deriver::scale_span(const Operand &operand, int rows) {
@@ -109,8 +112,10 @@ void Deriver::derive_widths() {
     // Where runs of columns share a scale, a thread holds one for each step, and large tiles have no room.
     const bool has_run_scales = scale_span(c_.b, 32) > 1;
     const int granule = c_.column_granule();
-    t_.width_step = std::max({t_.width_step, 16 / out_bytes(), has_run_scales || d_.cluster_m == 4 ? 32 : 0, 32 % granule == 0 ? granule : 0});
-    if (products_ == 1 && t_.width_step % granule == 0 && widest % t_.width_step == 0 && (!has_run_scales || t_.tile_m * t_.tile_n <= 128 * 128))
+    t_.width_step = std::max({t_.width_step, 16 / out_bytes(), has_run_scales || d_.cluster_m == 4 ? 32 : 0,
+                              32 % granule == 0 ? granule : 0});
+    if (products_ == 1 && t_.width_step % granule == 0 && widest % t_.width_step == 0 &&
+        (!has_run_scales || t_.tile_m * t_.tile_n <= 128 * 128))
         t_.narrowest = round_up(*d_.narrowest, t_.width_step);
 }
 
@@ -172,7 +177,9 @@ void Deriver::choose_stages(int preferred, int budget, const std::function<int()
 void Deriver::choose_blocks_per_sm(int registers_per_thread) {
     const int by_memory = (shared_limit_ + reserved_shared_bytes) / (t_.shared_bytes + reserved_shared_bytes);
     t_.blocks_per_sm = std::clamp(std::min(by_memory, registers_per_sm / (t_.threads * registers_per_thread)), 1,
-                                  t_.is_streamed() ? 8 : t_.main_loop == abi::MainLoop::wgmma ? 3 : 2);
+                                  t_.is_streamed()                       ? 8
+                                  : t_.main_loop == abi::MainLoop::wgmma ? 3
+                                                                         : 2);
 }
 
 void Deriver::require_registers(int needed, int limit) const {
@@ -196,8 +203,13 @@ std::vector<Tiling> leaner_tilings(Tiling t) {
         t.blocks_per_sm = t.blocks_per_sm * 3 / 4;
         all.push_back(t);
     }
+    if (t.may_double_warps) {
+        std::tie(t.warps_n, t.threads) = std::pair(2 * t.warps_n, 2 * t.threads);
+        all.push_back(t);
+    }
     if (t.persistent && t.main_loop == abi::MainLoop::wgmma && (t.unrolls_epilogue || t.subtile_width > 16)) {
-        std::tie(t.saves_registers, t.unrolls_epilogue, t.subtile_width, t.broadcasts_at_once) = std::tuple(true, false, 16, 1);
+        std::tie(t.saves_registers, t.unrolls_epilogue, t.subtile_width, t.broadcasts_at_once) =
+            std::tuple(true, false, 16, 1);
         all.push_back(t);
     }
     return all;

@@ -30,7 +30,8 @@ void Deriver::derive_wgmma() {
     t_.consumers = t_.ping_pong || rows % 128 == 0 ? 2 : 1;
     const int accumulator_registers = rows * columns / (t_.ping_pong ? 128 : 128 * t_.consumers);
     if (t_.promotes && columns == 256 && !t_.narrows() && !t_.swap_operands) t_.column_runs = 2;
-    const int registers = accumulator_registers + (t_.promotes ? columns / 2 / t_.column_runs : 0) + (row_bytes < column_bytes ? 16 : 0);
+    const int registers =
+        accumulator_registers + (t_.promotes ? columns / 2 / t_.column_runs : 0) + (row_bytes < column_bytes ? 16 : 0);
     require_registers(registers, 208);
     // The assembler must fit one instruction into an even share of the registers, which is 128 among four warpgroups.
     if (t_.gathers()) t_.gather_warps = t_.consumers == 2 && (columns > 192 || registers > 176) ? 2 : 4;
@@ -51,7 +52,8 @@ void Deriver::derive_wgmma() {
         std::tie(t_.producer_registers, t_.consumer_registers) = std::pair(56, 224);
     if (t_.gather_warps == 2) std::tie(t_.producer_registers, t_.consumer_registers) = gathering_registers;
     if (t_.gather_warps == 4 && t_.consumers == 2)
-        std::tie(t_.producer_registers, t_.gather_registers, t_.consumer_registers) = registers > 96 ? std::tuple(40, 56, 208) : std::tuple(56, 104, 176);
+        std::tie(t_.producer_registers, t_.gather_registers, t_.consumer_registers) =
+            registers > 96 ? std::tuple(40, 56, 208) : std::tuple(56, 104, 176);
     t_.shared_bytes = wgmma_shared_bytes();
     if (t_.persistent) {
         require_room_for_splits(accumulator_registers);
@@ -131,8 +133,9 @@ int Deriver::fit_chunks(int accumulator_registers, int registers) {
     t_.store_buffers = t_.ping_pong ? 4 : chunks;
     while (wgmma_shared_bytes() > shared_limit_ && t_.store_buffers > 1) t_.store_buffers--;
     const int left = chunks - t_.store_buffers, held_registers = left * t_.chunk_n * out_bytes() / 8;
-    t_.defers_outputs = !t_.ping_pong && c_.main_output() != nullptr && t_.consumers == 2 && epilogue_.is_light && left > 0 &&
-                        left <= t_.store_buffers && registers + held_registers <= (t_.gathers() ? 176 : 224);
+    t_.defers_outputs = !t_.ping_pong && c_.main_output() != nullptr && t_.consumers == 2 && epilogue_.is_light &&
+                        left > 0 && left <= t_.store_buffers &&
+                        registers + held_registers <= (t_.gathers() ? 176 : 224);
     return left <= 0 || t_.defers_outputs ? 0 : 1;
 }
 
