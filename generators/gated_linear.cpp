@@ -64,9 +64,9 @@ private:
     void schedule_quantizing(Schedule schedule) {
         const int k = is_scaled() ? 128 : 64;
         const auto hopper = [&] { return schedule.on(Sm::Hopper).tensor_cores(out).if_legal(); };
-        for (const Expr &condition :
-             {Expr(activation == SYLVITE_SILU && out_type == SYLVITE_E4M3), Internal::const_true()})
-            hopper().tile(128, 256, k).cluster(2, 1).when(condition);
+        const auto large = [&] { return hopper().tile(128, 256, k).cluster_up_to(2, 1); };
+        large().when(activation == SYLVITE_SILU && out_type == SYLVITE_E4M3);
+        large();
         hopper().tile(64, 256, k).swap_operands().split_k(8);
         hopper().tile(16, 256, k).swap_operands().split_k(64);
         schedule.on(Sm::Ampere).tensor_cores(out).tile(is_scaled() ? 32 : 64, 256, k / 2).warps(1, 8).split_k(16);

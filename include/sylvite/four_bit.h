@@ -14,7 +14,7 @@ typedef struct sylvite_4bit_weight {
     size_t struct_size;
     const sylvite_tensor *codes;  /* U8 [N, K / 2]. A byte's low 4 bits come first. */
     const sylvite_tensor *scales; /* [N, K / group_size] */
-    const sylvite_tensor *zeros;  /* U8, from 0 to 15, shaped as `scales`; or NULL, for 8. Only int4 has them. */
+    const sylvite_tensor *zeros;  /* For int4: U8, shaped as `scales`, whose low 4 bits count. NULL means 8. */
     int64_t group_size;           /* For MXFP4, 32. For int4, a power of two from 32, or else at least K. */
 } sylvite_4bit_weight;
 

@@ -68,7 +68,7 @@ Values FourBitFormat::decoded(InputValues &inputs, const std::string &name, int6
             const int64_t group = row * groups_in(columns) + column / group_size();
             double value = NAN;
             if (!is_mxfp4()) {
-                value = (code - (zeros.empty() ? 8 : zeros[group])) * scales[group];
+                value = (code - (zeros.empty() ? 8 : std::fmod(zeros[group], 16))) * scales[group];
             } else if (scales[group] != e8m0_nan) {
                 value = (code < 8 ? 1 : -1) * e2m1_values.at(code % 8) * std::exp2(scales[group] - e8m0_bias);
             }

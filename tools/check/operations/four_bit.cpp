@@ -68,7 +68,7 @@ private:
         const int64_t groups = groups_in(k);
         for (int64_t i = 0; i < n * extent('h'); i++) in[name + "_codes"].push_back(random.between(0, 255));
         for (int64_t i = 0; i < n * groups && format == FourBits::int4_with_zeros; i++)
-            in[name + "_zeros"].push_back(random.between(0, 15));
+            in[name + "_zeros"].push_back(random.between(0, 255));
         Values &scales = in[name + "_scales"];
         for (int64_t row = 0; row < n && groups > 0; row++) {
             const int exponent = data == Data::mixed ? random.between(-reach(), reach()) : 0;
