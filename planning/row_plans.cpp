@@ -131,29 +131,29 @@ private:
         return plan(threads_for(divide_up(wanted, splits), layout_.most_threads), splits);
     }
 
-    /// Threads take longer to meet over several words, so each is given more of the row, if the GPU stays full.
-    [[nodiscard]] long long threads_for_wide_totals(long long wanted) const {
-        constexpr long long most_rows_in_one_wave = 10; // On a multiprocessor. With more, the last wave matters little.
-        const long long sm_threads = 1LL * kernel_.blocks_per_sm * kernel_.threads;
-        const long long sm_rows = divide_up(problem_.rows, sms_);
-        if (sm_rows <= most_rows_in_one_wave) return threads_for(wanted, std::max(sm_threads / sm_rows / 32, 1LL) * 32);
+    /// Threads take longer to meet over totals of several words, so each is given more of the row.
+    [[nodiscard]] std::optional<RowPlan> best_for_wide_totals(long long threads, long long room) const {
+        // A last wave of whole long rows would leave DRAM idle, so they are cut into four waves of small blocks.
+        const bool is_cut = problem_.rows * usual_block <= 2 * room && vectors_ >= 4 * least_split_vectors;
         // Fewer than four lanes on a row would ask L2 for single sectors.
-        const long long least = std::max(floor_to_power_of_two(std::min(vectors_ / 3, 4LL)), least_threads());
-        long long threads = threads_for(wanted, usual_block);
-        while (threads > least && vectors_ < (threads > 32 ? 24 : 16) * threads && sm_rows * threads >= 4 * sm_threads)
+        const long long least = std::max(vectors_ >= 12 ? 4LL : 2LL, least_threads());
+        while (threads > least && vectors_ < (threads > 32 ? 24 : 16) * threads && problem_.rows * threads >= 4 * room)
             threads = floor_to_power_of_two(threads - 1);
-        return threads;
+        if (is_cut) threads = usual_block / 2;
+        const long long splits = is_cut ? divide_up(4 * room, problem_.rows * threads) : 1;
+        return plan(threads, std::min<long long>(splits, layout_.most_blocks));
     }
 
     [[nodiscard]] std::optional<RowPlan> best_streamed(long long wanted) const {
         const long long room = sms_ * threads_per_sm;
         long long threads = threads_for(wanted, problem_.rows <= sms_ ? layout_.most_threads : usual_block);
+        const bool has_wide_totals = !traits_.writes_elements && traits_.reductions > traits_.levels;
+        if (has_wide_totals && problem_.rows > 2 * sms_) return best_for_wide_totals(threads, room);
         // A block's start takes as long as a round of loads, so a second round beats one that is half empty.
         const bool is_underused = 8 * vectors_ < 7 * threads * thread_vectors_;
         if (!takes_passes(traits_) && is_underused && threads <= 64 && threads / 2 >= std::max(least_threads(), 2LL) &&
             problem_.rows * threads >= 8 * room)
             threads /= 2;
-        if (!traits_.writes_elements && traits_.reductions > traits_.levels) threads = threads_for_wide_totals(wanted);
         const long long splits =
             vectors_ < least_split_vectors ? 1 : std::min(room / threads / problem_.rows, divide_up(wanted, threads));
         return plan(threads, std::clamp<long long>(splits, 1, layout_.most_blocks));
