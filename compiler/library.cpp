@@ -1,5 +1,6 @@
 #include "compiler/library.h"
 
+#include "backend/algorithm/tuple_hazards.h"
 #include "backend/host/cpu_variant.h"
 #include "backend/host/entry_point.h"
 #include "backend/host/first_indices.h"
@@ -67,6 +68,7 @@ public:
         Names wide;
         for (const Parameter &buffer : buffers_) wide.insert(buffer.name());
         add_first_indices_pass(pipeline, buffers_);
+        expose_tuple_hazards(pipeline);
         add_wide_strides_pass(pipeline, wide);
         add_standalone_pass(pipeline, ranks);
         const std::filesystem::path object = options_.directory / (function + ".o");

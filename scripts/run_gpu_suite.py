@@ -7,6 +7,7 @@ parts:
   sweep      the sweep of every sm_90a variant
   endurance  random calls, and a context made again
   runtime    the runtime's tests
+  folds      the tests of folds over tuples
   alone      the tests that need the card to themselves, one at a time
   blackwell  Blackwell's kernels, on Hopper; it needs NVRTC, and runs only if it is named
 """
@@ -29,7 +30,7 @@ from pathlib import Path
 from typing import TextIO
 from xml.etree import ElementTree
 
-USUAL_PARTS = ["python", "ptx", "sweep", "endurance", "runtime", "alone"]
+USUAL_PARTS = ["python", "ptx", "sweep", "endurance", "runtime", "folds", "alone"]
 # What a machine with one GPU, no network and no toolkit can't test.
 EXPECTED_SKIPS = ["the model can't be downloaded", "there is no cuBLAS", "two GPUs"]
 # Those of pytest's tests whose device is the CPU need no GPU, and scripts/test.sh runs them.
@@ -224,7 +225,7 @@ def run_all(suite: Suite, jobs: list[Job], limit: float, log: TextIO) -> list[Re
             return run(job)
 
         long_results = long_lane.map(run_long, of("python", "ptx", "sweep", "blackwell"))
-        short_results = short_lane.map(run, of("endurance", "runtime"))
+        short_results = short_lane.map(run, of("endurance", "runtime", "folds"))
         return [*results, *long_results, *short_results]
 
 

@@ -10,6 +10,7 @@ find_package(Python 3 REQUIRED COMPONENTS Interpreter)
 
 add_subdirectory(pipelines)
 add_subdirectory(blackwell)
+add_subdirectory(folds)
 
 set(runs_alone OFF)
 

@@ -34,6 +34,15 @@ class KeepNans : public IRMutator {
     }
 
     Expr visit(const Call *op) override {
+        // On x86, Halide computes a <= b as !(a > b), which holds for NaN.
+        if (op->is_intrinsic(Call::strict_le)) {
+            return with_name(mutate(op->args[0]), [&](const Expr &a) {
+                return with_name(mutate(op->args[1]), [&](const Expr &b) {
+                    return Call::make(op->type, Call::strict_lt, {a, b}, op->call_type) ||
+                           Call::make(op->type, Call::strict_eq, {a, b}, op->call_type);
+                });
+            });
+        }
         if (op->type.element_of() != Float(32)) return IRMutator::visit(op);
         const auto call_with = [&](const std::vector<Expr> &args) {
             return Call::make(op->type, op->name, args, op->call_type);

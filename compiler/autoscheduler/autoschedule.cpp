@@ -28,8 +28,11 @@ void schedule_row_kernel(Algorithm &algorithm, const Schedule &schedule, const s
     const Rows rows = is_strided ? Rows::AnyStride : Rows::Contiguous;
     if (!chain.has(Span::row)) {
         schedule_blocks(schedule, as_funcs(outputs));
-    } else if (chain.levels == 1 && !streams.traits.writes_elements) {
+    } else if (chain.usual_levels() == 1 && !streams.traits.writes_elements) {
         schedule_row_totals(schedule, as_funcs(outputs), {}, rows);
+        // A total of several words leaves short rows no time for peeling.
+        if (streams.traits.reductions > 1)
+            Schedule(schedule).on(Sm::Ampere).row_kernel(as_funcs(outputs)).aligned().split(1024).if_legal();
     } else {
         schedule_rows(schedule, as_funcs(outputs), {}, rows);
     }
