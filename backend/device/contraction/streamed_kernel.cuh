@@ -19,7 +19,7 @@ struct StreamedKernel {
     static constexpr bool has_scales = Parts::A::scales + Parts::B::scales > 0;
     using Stage = StagedRuns<terms, tile_m, slices, run_vectors>;
     using Stager = RunStager<typename Algorithm::AReader, typename Algorithm::Args, Stage, tile_m, tile_k, threads>;
-    using Loader = RunLoader<Reader, 2 * blocks, threads>;
+    using Loader = RunLoader<Reader, slices, 2 * blocks, threads>;
     static constexpr int ring_stages = Schedule::stages;
     using Sums = Accumulator<blocks, tile_m>;
 
@@ -87,12 +87,12 @@ private:
         template <class Meanwhile>
         INLINE void accumulate(Stages &stages, Sums &accumulator, Meanwhile meanwhile) {
             EACH (slice, ahead) copy_words<true>(stages.of_b[slice], first_k + slice * slice_k);
-            stager.load(first_k, end_k);
-            load_elements<true>(first_k);
+            load_step<true>(first_k);
             meanwhile();
             int k = first_k;
 #pragma unroll 1
-            for (; k + tile_k + ahead * slice_k <= end_k; k += tile_k) step<false>(stages, k, accumulator);
+            for (; k + tile_k + at_least(tile_k, ahead * slice_k) <= end_k; k += tile_k)
+                step<false>(stages, k, accumulator);
 #pragma unroll 1
             for (; k < end_k; k += tile_k) step<true>(stages, k, accumulator);
         }
@@ -122,16 +122,21 @@ private:
             commit_copies();
         }
 
+        /// All of a step's loads into registers leave together, since a wait for one of them is a wait for most.
         template <bool nears_end>
-        INLINE void load_elements(int k) {
-            loader.load_elements(runs_at<nears_end>(k));
-            if constexpr (has_scales) {
-                int row[2 * blocks], step[2 * blocks];
-                EACH (i, 2 * blocks) {
-                    row[i] = i / 2 % products * part_size + row_of(i);
-                    step[i] = scale_step(k);
+        INLINE void load_step(int step_k) {
+            stager.load(step_k, end_k);
+            EACH (slice, slices) {
+                const int k = step_k + slice * slice_k;
+                loader.load_elements(slice, runs_at<nears_end>(k));
+                if constexpr (has_scales) {
+                    int row[2 * blocks], step[2 * blocks];
+                    EACH (i, 2 * blocks) {
+                        row[i] = i / 2 % products * part_size + row_of(i);
+                        step[i] = scale_step(k);
+                    }
+                    parts.scales(coord).template load<typename Parts::B>(row, step, coming_scales[slice]);
                 }
-                parts.scales(coord).template load<typename Parts::B>(row, step, coming_scales);
             }
         }
 
@@ -141,34 +146,36 @@ private:
             Stage &of_a = stages.of_a[a_stage];
             a_stage ^= 1;
             stager.store(of_a, step_k, end_k);
-            stager.load(step_k + tile_k, end_k);
+            loader.advance();
+            EACH (slice, slices)
+                EACH (i, 2 * blocks) row_scales[slice][i] = coming_scales[slice][i];
+            load_step<nears_end>(step_k + tile_k);
             __syncthreads();
             int last_slice = -1; // One that k ends within. Masking costs too much to be in the others' code.
             EACH (slice, slices) {
                 const int k = step_k + slice * slice_k;
                 if (nears_end && k >= end_k) break;
                 copy_words<nears_end>(stages.of_b[(b_stage + slice + ahead) % ring_stages], k + ahead * slice_k);
-                loader.advance();
-                EACH (i, 2 * blocks) row_scales[i] = coming_scales[i];
-                load_elements<nears_end>(k + slice_k);
                 wait_for_copies<ahead>();
-                Sums partial = {};
-                const auto &of_b = stages.of_b[(b_stage + slice) % ring_stages];
+                loader.move_to_front(slice);
+                EACH (i, 2 * blocks) row_scales[0][i] = row_scales[slice][i];
                 if (nears_end && k + slice_k > end_k) {
                     last_slice = slice;
                     break;
                 }
-                multiply<false>(of_a, of_b, slice, k, Schedule::promotes ? partial : accumulator);
-                if constexpr (Schedule::promotes) promote(partial, k, accumulator);
+                add_slice<false>(stages, of_a, slice, k, accumulator);
             }
-            if (nears_end && last_slice >= 0) {
-                const int k = step_k + last_slice * slice_k;
-                Sums partial = {};
-                multiply<true>(of_a, stages.of_b[(b_stage + last_slice) % ring_stages], last_slice, k,
-                               Schedule::promotes ? partial : accumulator);
-                if constexpr (Schedule::promotes) promote(partial, k, accumulator);
-            }
+            if (nears_end && last_slice >= 0)
+                add_slice<true>(stages, of_a, last_slice, step_k + last_slice * slice_k, accumulator);
             b_stage = slices % ring_stages == 0 ? 0 : (b_stage + slices) % ring_stages;
+        }
+
+        template <bool is_partial>
+        INLINE void add_slice(const Stages &stages, const Stage &of_a, int slice, int k, Sums &accumulator) const {
+            Sums partial = {};
+            multiply<is_partial>(of_a, stages.of_b[(b_stage + slice) % ring_stages], slice, k,
+                                 Schedule::promotes ? partial : accumulator);
+            if constexpr (Schedule::promotes) promote(partial, row_scales[0], k, accumulator);
         }
 
         template <bool is_partial>
@@ -200,7 +207,7 @@ private:
                     }
         }
 
-        INLINE void promote(const Sums &partial, int k, Sums &accumulator) const {
+        INLINE void promote(const Sums &partial, const float *scales, int k, Sums &accumulator) const {
             using Layout = Fragment<tile_m>;
             int column[tile_m / 4], step[tile_m / 4];
             float column_scales[tile_m / 4];
@@ -212,7 +219,7 @@ private:
             EACH (block, blocks)
                 EACH (i, Layout::size) {
                     const float scale =
-                        has_scales ? row_scales[2 * block + i / 2 % 2] * column_scales[i / 4 * 2 + i % 2] : 1.0f;
+                        has_scales ? scales[2 * block + i / 2 % 2] * column_scales[i / 4 * 2 + i % 2] : 1.0f;
                     accumulator[block][i] = fmaf(partial[block][i], scale, accumulator[block][i]);
                 }
         }
@@ -225,7 +232,7 @@ private:
         Stager stager;
         typename Reader::Row rows[2 * blocks];
         Loader loader;
-        float coming_scales[2 * blocks] = {}, row_scales[2 * blocks];
+        float coming_scales[slices][2 * blocks] = {}, row_scales[slices][2 * blocks];
         u32 a_stage = 0, b_stage = 0;
     };
 };

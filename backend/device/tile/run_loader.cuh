@@ -4,8 +4,8 @@
 #include "instructions/mma.cuh"
 #include "tile/decoding.cuh"
 
-/// A lane has `count` runs in each slice of k.
-template <class Reader, int count, int threads>
+/// A lane has `count` runs in each of a step's `slices` of k.
+template <class Reader, int slices, int count, int threads>
 class RunLoader {
 public:
     struct alignas(16) Stage {
@@ -18,22 +18,28 @@ public:
         EACH (i, count) load(i, CopyWords{stage.words[i], thread});
     }
 
-    /// Elements of less than a word go to registers, and only a slice ahead. They are few, so most come from the
-    /// caches.
+    /// Elements of less than a word go to registers, a step ahead.
     template <class Load>
-    INLINE void load_elements(Load load) {
-        EACH (i, count) load(i, LoadElements{{coming[i]}});
+    INLINE void load_elements(int slice, Load load) {
+        EACH (i, count) load(i, LoadElements{{coming[slice][i]}});
     }
 
-    /// What `load_elements` last asked for becomes this slice's.
+    /// What `load_elements` last asked for becomes this step's.
     INLINE void advance() {
+        EACH (slice, slices)
+            EACH (i, count)
+                EACH (word, Reader::loaded_words) elements[slice][i][word] = coming[slice][i][word];
+    }
+
+    /// `read` reads the front one, since registers can't be indexed at run time.
+    INLINE void move_to_front(int slice) {
         EACH (i, count)
-            EACH (word, Reader::loaded_words) elements[i][word] = coming[i][word];
+            EACH (word, Reader::loaded_words) elements[0][i][word] = elements[slice][i][word];
     }
 
     template <class Load>
     INLINE void read(const Stage &stage, int i, Load load, u32 (&to)[Reader::loaded_words]) const {
-        EACH (word, Reader::loaded_words) to[word] = elements[i][word];
+        EACH (word, Reader::loaded_words) to[word] = elements[0][i][word];
         load(i, ReadWords{stage.words[i], thread, to});
     }
 
@@ -66,5 +72,5 @@ private:
     };
 
     const u32 thread = kept(threadIdx.x);
-    u32 coming[count][Reader::loaded_words] = {}, elements[count][Reader::loaded_words];
+    u32 coming[slices][count][Reader::loaded_words] = {}, elements[slices][count][Reader::loaded_words];
 };

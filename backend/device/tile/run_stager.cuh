@@ -31,14 +31,14 @@ public:
             places[pass] = kept(Stage::place_of(row(pass), run(pass) * vectors));
             run_starts[pass] = threads % row_runs == 0 && pass > 0 ? run_starts[0] : kept(run(pass) * Reader::run);
         }
-        EACH (pass, passes)
-            if (has_run(pass)) sources[pass] = Reader::row(args, 0, first_row + row(pass), batch);
+        EACH (pass, passes) sources[pass] = Reader::row(args, 0, min(first_row + row(pass), end_row - 1), batch);
     }
 
+    /// Past the ends, it repeats the last row and run: in branches, each load would wait for the one before it.
     INLINE void load(int first_k, int end_k) {
         EACH (pass, passes)
-            if (has_run(pass) && k(first_k, pass) < end_k)
-                Reader::load(args, 0, sources[pass], k(first_k, pass), LoadIntoRegisters{loaded[pass]});
+            Reader::load(args, 0, sources[pass], min(k(first_k, pass), end_k - Reader::run),
+                         LoadIntoRegisters{loaded[pass]});
     }
 
     /// What `load` fetched, and zeros from `end_k` on.

@@ -35,7 +35,7 @@ void Deriver::derive_streamed() {
     t_.shared_bytes = shared_bytes();
     const int staged_runs = static_cast<int>(planning::divide_up(t_.tile_m * t_.tile_k / a->run(), t_.threads));
     const int held = blocks * (t_.tile_m / 2 * (t_.promotes ? 2 : 1) + 2 * b->loaded_words() +
-                               4 * (b->loaded_words() - b->whole_words())) +
+                               4 * slices * (b->loaded_words() - b->whole_words())) +
                      staged_runs * a->loaded_words();
     require_registers(held, 176);
     choose_blocks_per_sm(held <= 88 ? 128 : round_up(held + 64, 32));
