@@ -25,7 +25,7 @@ const DefaultSchedule ampere = {
     .decoded =
         [](const Request &r) {
             r.variant().tile(128, 128, 32).stages(4).warps(2, 2);
-            r.variant().tile(16, 128, 128).streamed().split_k(32);
+            r.variant().tile(16, 128, 256).streamed().split_k(32);
             r.variant().tile(64, 128, 128).streamed().split_k(16);
         },
 };

@@ -36,8 +36,8 @@ struct Unscheduled {
 
     std::vector<TensorCoreDirective> cover(abi::Architecture architecture, const CompilesFast &compiles_fast) {
         Algorithm algorithm(Pipeline(out), true);
-        return cover_shapes(match_contraction(algorithm, out.function()), Estimates(algorithm), architecture, {},
-                            compiles_fast);
+        return cover_shapes(algorithm, match_contraction(algorithm, out.function()), Estimates(algorithm), architecture,
+                            Sm::Hopper, {}, compiles_fast);
     }
 };
 
@@ -86,10 +86,10 @@ TEST_CASE_METHOD(Unscheduled, "the largest output is found by the kernel that wr
 }
 
 TEST_CASE_METHOD(Unscheduled, "what fits neither form is left, with a reason") {
-    SECTION("an FP32 product") {
-        out(n, m) += y(k, m) * y(n, k);
+    SECTION("an FP64 product") {
+        out(n, m) += cast<double>(y(k, m)) * cast<double>(y(n, k));
         CHECK(split({out}) == "{} |  | {out}");
-        CHECK_THAT(reasons, ContainsSubstring("An operand is a BF16, FP16 or decoded FP8 load"));
+        CHECK_THAT(reasons, ContainsSubstring("sums in float64"));
     }
     SECTION("a histogram") {
         out(n) = 0;

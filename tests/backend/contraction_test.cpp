@@ -1,3 +1,6 @@
+#include "backend/routes/contraction/match.h"
+#include "backend/routes/contraction/misses.h"
+#include "backend/routes/contraction/request.h"
 #include "backend/routes/contraction/tiling.h"
 
 #include <sylvite/fp8.h>
@@ -16,13 +19,14 @@ struct Fixture {
     Var n{"n"}, m{"m"}, i{"i"};
     RDom k{0, a.dim(0).extent(), "k"};
     Func acc{"acc"}, out{"out"};
+    std::unique_ptr<Algorithm> algorithm; // Of the last match.
 
     Expr product() { return cast<float>(a(k, m)) * cast<float>(b(k, n)); }
     Expr fp8_product() { return decode_e4m3(a8(k, m)) * decode_e5m2(b8(k, n)); }
 
     Contraction match(const Func &sum) {
-        Algorithm algorithm(Pipeline(out), true);
-        return match_contraction(algorithm, contraction_output(algorithm, sum.function()));
+        algorithm = std::make_unique<Algorithm>(Pipeline(out), true);
+        return match_contraction(*algorithm, contraction_output(*algorithm, sum.function()));
     }
 
     Contraction match_term(const Expr &term) {
@@ -40,13 +44,15 @@ struct Fixture {
         direct(Schedule(pipeline).on(family).tensor_cores(acc));
         const abi::Architecture architecture =
             family == Sm::Hopper ? abi::Architecture{90, 'a'} : abi::Architecture{family == Sm::Ada ? 89 : 80, 0};
-        return derive_tiling(Directives::of(pipeline).tensor_cores[0], contraction, analyse_epilogue(contraction),
-                             architecture);
+        const TensorCoreDirective directive = Directives::of(pipeline).tensor_cores[0];
+        return derive_tiling(directive, contraction, analyse_epilogue(*algorithm, contraction),
+                             readers_of(*algorithm, contraction, directive.streamed), architecture);
     }
 };
 
 bool reads(const Operand &operand, const char *buffer) {
-    return uses(operand.parts.at(0).address, {concat(buffer, ".buffer")});
+    const std::optional<LinearAccess> &matrix = operand.parts.at(0).matrix;
+    return matrix && uses(matrix->address, {concat(buffer, ".buffer")});
 }
 
 TEST_CASE_METHOD(Fixture, "a contraction matches however it is spelled") {
@@ -82,13 +88,62 @@ TEST_CASE_METHOD(Fixture, "a contraction matches however it is spelled") {
     CHECK(c.batch.empty());
 }
 
-TEST_CASE_METHOD(Fixture, "an operand that lacks a batch dimension is broadcast") {
-    const ImageParam batched(BFloat(16), 3, "batched");
-    out(n, m, i) += cast<float>(batched(k, m, i)) * cast<float>(b(k, n));
-    const Contraction c = match(out);
-    REQUIRE(c.batch.size() == 1);
-    CHECK(is_const_zero(c.b.parts[0].strides.at(axis::batch(0))));
-    CHECK(!is_const(c.a.parts[0].strides.at(axis::batch(0))));
+TEST_CASE_METHOD(Fixture, "each variable goes to the operands that use it") {
+    const ImageParam left(BFloat(16), 3, "left"), right(BFloat(16), 3, "right");
+    SECTION("one operand's joins its rows") {
+        out(n, m, i) += cast<float>(left(k, m, i)) * cast<float>(b(k, n));
+        const Contraction c = match(out);
+        CHECK((c.batch.empty() && c.m.axes.size() == 2));
+    }
+    SECTION("both operands' is a batch") {
+        out(n, m, i) += cast<float>(left(k, m, i)) * cast<float>(right(k, n, i / 4));
+        CHECK(match(out).batch.size() == 1);
+    }
+    SECTION("one that only chooses a matrix groups the rows") {
+        const ImageParam expert(Int(32), 1, "expert");
+        CHECK(match_term(cast<float>(a(k, m)) * cast<float>(right(k, n, clamp(expert(m), 0, 7)))).is_grouped());
+    }
+}
+
+TEST_CASE_METHOD(Fixture, "an operand takes the narrowest type that holds it exactly") {
+    using Formats = std::vector<std::string>;
+    SECTION("8-bit integers") {
+        const Contraction c = match_term(cast<int>(a8(k, m)) * cast<int>(cast<int8_t>(b8(k, n))));
+        CHECK((c.sum_type == Int(32) && c.a.formats == Formats{"u8"} && c.b.formats == Formats{"i8"}));
+    }
+    SECTION("4-bit codes") {
+        const Contraction c = match_term(cast<float>(a(k, m)) * cast<float>((b8(k / 2, n) >> (k % 2 * 4)) & 15));
+        CHECK((c.b.formats == Formats{"bf16"} && c.terms() == 1 && !c.b.is_matrix));
+    }
+    SECTION("FP32, in terms") {
+        const Contraction c = match_term(scale(k, m) * scale(k, n));
+        CHECK((c.a.formats == Formats{"bf16"} && c.terms() == 6));
+    }
+    SECTION("two 16-bit types, in terms") {
+        CHECK(match_term(cast<float>(a(k, m)) * cast<float>(half(k, n))).terms() > 1);
+    }
+}
+
+TEST_CASE_METHOD(Fixture, "a product that misses the tensor cores is named, with the reason") {
+    KernelBuild build;
+    build.requires_tensor_cores = true;
+    const auto report = [&](const Names &computed) {
+        Algorithm whole(Pipeline(out), true);
+        report_missed_products(whole, computed, build);
+    };
+    SECTION("one that no line names") {
+        out(n, m) += product();
+        CHECK_THROWS_WITH(report({}), ContainsSubstring("`out` misses the tensor cores: no tensor_cores() line"));
+        CHECK_NOTHROW(report({out.name()}));
+    }
+    SECTION("one that they can't compute") {
+        out(n, m) += cast<double>(a(k, m)) * cast<double>(b(k, n));
+        CHECK_THROWS_WITH(report({}), ContainsSubstring("misses the tensor cores: `out` sums in float64"));
+    }
+    SECTION("a sum that is no product") {
+        out(m) += cast<float>(a(k, m));
+        CHECK_NOTHROW(report({}));
+    }
 }
 
 TEST_CASE_METHOD(Fixture, "scales are sorted by what they vary along") {
@@ -98,7 +153,7 @@ TEST_CASE_METHOD(Fixture, "scales are sorted by what they vary along") {
     CHECK(c.b.formats == std::vector<std::string>{"e5m2"});
     CHECK(c.a.scale_span == 1);
     CHECK(c.b.scale_span == 128);
-    CHECK(analyse_epilogue(c).n_broadcasts.size() == 1);
+    CHECK(analyse_epilogue(*algorithm, c).n_broadcasts.size() == 1);
 }
 
 TEST_CASE_METHOD(Fixture, "an unmatched algorithm is told what to change") {
@@ -110,22 +165,12 @@ TEST_CASE_METHOD(Fixture, "an unmatched algorithm is told what to change") {
         CHECK_THROWS_WITH(match_term(cast<double>(a(k, m)) * cast<double>(b(k, n))),
                           ContainsSubstring("sums in float64"));
     }
-    SECTION("FP32 operands") {
-        CHECK_THROWS_WITH(match_term(scale(k, m) * scale(k, n)), ContainsSubstring("16-bit or FP8 Func"));
-    }
     SECTION("one operand") {
-        CHECK_THROWS_WITH(match_term(cast<float>(a(k, m + n))), ContainsSubstring("exactly 2"));
-    }
-    SECTION("two 16-bit types") {
-        CHECK_THROWS_WITH(match_term(cast<float>(a(k, m)) * cast<float>(half(k, n))),
-                          ContainsSubstring("bf16 and f16"));
-    }
-    SECTION("a scale every 32") {
-        CHECK_THROWS_WITH(match_term(fp8_product() * scale(k / 32, m)), ContainsSubstring("only through k / 128"));
+        CHECK_THROWS_WITH(match_term(cast<float>(a(k, m + n))), ContainsSubstring("a product of 2"));
     }
     SECTION("no variable of its own") {
         CHECK_THROWS_WITH(match_term(cast<float>(a(k, m)) * cast<float>(b(k, m))),
-                          ContainsSubstring("that the other does not"));
+                          ContainsSubstring("which the other lacks"));
     }
     SECTION("a where clause") {
         k.where(k < m);
@@ -161,7 +206,8 @@ TEST_CASE_METHOD(Fixture, "an illegal schedule is told what to change") {
     refuses(Sm::Hopper, product(), "cluster(3, 1)", [](TensorCores t) { t.tile(128, 128, 64).cluster(3, 1); });
     refuses(Sm::Hopper, product(), "needs two FP8 operands",
             [](TensorCores t) { t.tile(128, 128, 64).fast_accumulation(); });
-    refuses(Sm::Hopper, fp8_product(), "with promotion", [](TensorCores t) { t.tile(128, 256, 128); });
+    refuses(Sm::Hopper, fp8_product(), "with promotion", [](TensorCores t) { t.tile(256, 256, 128); });
+    refuses(Sm::Hopper, product(), "at most 64", [](TensorCores t) { t.tile(128, 128, 64).streamed(); });
     refuses(Sm::Hopper, fp8_product() * scale(k / 128, m), "remove fast_accumulation()",
             [](TensorCores t) { t.tile(128, 128, 128).fast_accumulation(); });
     refuses(Sm::Ampere, product(), "need Sm::Hopper", [](TensorCores t) { t.tile(128, 128, 32).cluster(2, 1); });

@@ -16,7 +16,8 @@ void Deriver::derive_streamed() {
             "; it must be a multiple of 8, at most 64");
     require(is_power(t_.tile_k) && t_.tile_k >= std::max(4 * b->run(), a->run()), "the tile's k is ", t_.tile_k,
             "; it must be a power of two, at least ", std::max(4 * b->run(), a->run()), " for these operands");
-    std::tie(t_.warps_m, t_.warps_n) = std::tuple_cat(d_.warps.value_or(std::array{1, std::max(t_.tile_n / 32, 1)}));
+    std::tie(t_.warps_m, t_.warps_n) =
+        std::tuple_cat(d_.warps.value_or(std::array{1, std::clamp(out_tile_n() / 16, 1, 8)}));
     require(is_power(t_.tile_n) && t_.warps_m == 1 && t_.warps_n >= 2 && t_.warps_n <= 16 &&
                 out_tile_n() % (16 * t_.warps_n) == 0,
             "warps(", t_.warps_m, ", ", t_.warps_n,
