@@ -93,7 +93,7 @@ TEST_CASE_METHOD(Fixture, "each variable goes to the operands that use it") {
     SECTION("one operand's joins its rows") {
         out(n, m, i) += cast<float>(left(k, m, i)) * cast<float>(b(k, n));
         const Contraction c = match(out);
-        CHECK((c.batch.empty() && c.m.axes.size() == 2));
+        CHECK((c.batch.empty() && c.m.extents.size() == 2));
     }
     SECTION("both operands' is a batch") {
         out(n, m, i) += cast<float>(left(k, m, i)) * cast<float>(right(k, n, i / 4));

@@ -133,7 +133,9 @@ def draw_hopper_line(f: Formula, k: int) -> str:
 def draw_schedule(f: Formula, operands: Operands) -> None:
     if f.has("autoscheduled", 0.35):
         return
-    k = 128 if operands.is_eight_bit else 64
+    # Scales along one of several summed axes are applied to the operands, which widens them.
+    is_widened = "scaled_fp8" in f.features and len(f.reduced) > 1
+    k = 128 if operands.is_eight_bit and not is_widened else 64
     # These lines must be legal, and wide tiles leave few registers for anything but the sums.
     widths = (128, 256) if operands.kind == "16_bit" and "width_128" not in f.features else (128,)
     drawn = draw_hopper_line(f, k)

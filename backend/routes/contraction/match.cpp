@@ -186,10 +186,13 @@ private:
         return size >= 8 && size <= 128 && std::has_single_bit(static_cast<uint64_t>(size));
     }
 
-    /// A fold of some of n's axes, which is too long for a block, takes whole rows once the others are batches.
+    /// Once n's other axes are batches, a fold that is too long for a block takes whole rows, and a block can't run
+    /// past its axis's end.
     void leave_unfolded_to_batch(const DomainFold &fold) {
-        if (fold.block > 0 || !fold.along.contains(sides_.n[0].var) || (fold.along.size() == 1 && fits_tile(fold)))
-            return;
+        if (!fold.along.contains(sides_.n[0].var)) return;
+        const bool has_whole_blocks = fold.block > 0 ? can_prove(sides_.n[0].extent % static_cast<int>(fold.block) == 0)
+                                                     : fold.along.size() == 1 && fits_tile(fold);
+        if (has_whole_blocks) return;
         const auto unfolded = std::ranges::stable_partition(
             sides_.n, [&](const DomainAxis &axis) { return fold.along.contains(axis.var); });
         sides_.batch.insert(sides_.batch.end(), unfolded.begin(), unfolded.end());
