@@ -45,7 +45,7 @@ void schedule_row_totals(Schedule schedule, const std::vector<Halide::Func> &out
 void schedule_blocks(Schedule schedule, const std::vector<Halide::Func> &outputs,
                      const std::vector<Halide::Expr> &cases) {
     const auto variant = [&] { return schedule.on(Sm::Ampere).row_kernel(outputs).vectors(4).per_block(); };
-    for (const Halide::Expr &condition : or_always(cases)) variant().when(condition).aligned();
+    for (const Halide::Expr &condition : or_always(cases)) variant().when(condition).aligned().if_legal();
     if (!cases.empty()) {
         variant().aligned();
         variant().when(cases[0]);

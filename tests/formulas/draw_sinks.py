@@ -142,8 +142,9 @@ def draw_sink(f: Formula, product: Func, is_integer: bool) -> None:
         return
     if is_integer:
         total = wide(total) * load_along(f, "step", f.columns, "float32", "scales") * 2.0**-12
-    # Only a pointwise output may be innermost along a batch, since the others work along rows.
-    sink = pointwise if product.axes[0] in f.batches else f.chance.choices(list(SINKS), list(SINKS.values()))[0]
+    # Only a pointwise output may be innermost along an axis of both operands, since the others work along rows.
+    shared = f.batches + f.rows * ("weight_by_row" in f.features)
+    sink = pointwise if product.axes[0] in shared else f.chance.choices(list(SINKS), list(SINKS.values()))[0]
     f.has(sink.__name__)
     value = draw_epilogue(f, total, product.axes)
     sink(f, product if value is total and not is_integer else f.define("value", product.axes, value))
