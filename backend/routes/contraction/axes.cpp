@@ -64,11 +64,11 @@ void AxisList::define(PointwisePrinter &printer, Arguments &arguments, const std
             const std::string stem = part(i).substr(name.find('.') + 1);
             const Expr extent = simplify(extents[i]);
             const bool is_constant = is_positive_const(extent);
-            rest = is_constant
-                       ? concat("int(u32(", rest, ") / ", extent, ")")
-                       : concat("quotient(", rest, ", ", arguments.scalar(stem + "_divisor", as_divisor(extent)), ")");
+            rest = is_constant ? concat("int(u32(", rest, ") / ", extent, ")")
+                               : concat("quotient(", rest, ", ",
+                                        arguments.scalar(concat(stem, "_divisor"), as_divisor(extent)), ")");
             own = concat("(", own, " - ", rest, " * ",
-                         is_constant ? concat(extent) : arguments.scalar(stem + "_extent", extent), ")");
+                         is_constant ? concat(extent) : arguments.scalar(concat(stem, "_extent"), extent), ")");
         }
         if (varies) {
             printer.define_varying(variable(part(i)), own);

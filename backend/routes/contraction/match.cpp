@@ -97,10 +97,11 @@ private:
         Use use{call, 0, std::nullopt};
         std::vector<Expr> own = access->args;
         if (std::ranges::count_if(own, [&](const Expr &e) { return uses(e, {column.var}); }) == 1)
-            for (Expr &coordinate : own)
-                if (!use.nearby && uses(coordinate, {column.var}) &&
-                    (use.nearby = as_nearby_column(coordinate, column.var, column.min, column.extent)))
-                    coordinate = variable(column.var);
+            for (Expr &coordinate : own) {
+                if (!uses(coordinate, {column.var})) continue;
+                use.nearby = as_nearby_column(coordinate, column.var, column.min, column.extent);
+                if (use.nearby) coordinate = variable(column.var);
+            }
         const Expr plain = Call::make(Function(access->func), own, access->value_index);
         use.sum =
             std::ranges::find_if(sums_, [&](const Sum &sum) { return graph_equal(sum.call, plain); }) - sums_.begin();

@@ -254,7 +254,7 @@ Reader analyse_reader(Algorithm &algorithm, const Contraction &c, const Operand 
             reader.runs.push_back(analyse_runs(algorithm, part.terms, c.k, length));
         int bytes = 0;
         for (const RunLoad &load : reader.runs[0].loads) bytes += load.bytes;
-        if (bytes >= vector_bytes || length == longest_run || inner_extent % (2 * length) != 0) break;
+        if (bytes >= vector_bytes || length == longest_run || inner_extent % (2LL * length) != 0) break;
     }
     for (const OperandPart &part : operand.parts)
         if (const auto gathered = operand.is_gathered ? as_gathered(algorithm, c, part) : std::nullopt)

@@ -218,7 +218,7 @@ Expr starts_vector(const Expr &first, int bytes) {
     const std::string buffer = buffer_name(access);
     const int length = bytes / access->type.bytes();
     const Expr coordinate_fits = is_multiple(access->args[0], length);
-    if (is_const_zero(coordinate_fits)) return coordinate_fits;
+    if (is_const_zero(coordinate_fits)) return const_false();
     const auto stride = [&](int d) { return cast<int64_t>(buffer_field(buffer, "stride", d)); };
     Expr holds = coordinate_fits && stride(0) == 1 && origin_address(access) % bytes == 0;
     for (int d = 1; d < std::ssize(access->args); d++)
@@ -234,7 +234,7 @@ Expr lies_in_vectors(Algorithm &algorithm, const Expr &access, const AxisList &a
         if (distance_between(first, at_lane(algorithm, inside.value, axes.part(0), length, lane)) != lane / repeats)
             return const_false();
     const Expr aligned = starts_vector(first, std::min(length / repeats * access.type().bytes(), 16));
-    if (is_const_zero(aligned)) return aligned;
+    if (is_const_zero(aligned)) return const_false();
     return inside.holds && aligned && (axes.is_nested() ? axes.extents[0] % length == 0 : const_true());
 }
 

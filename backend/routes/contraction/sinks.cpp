@@ -174,8 +174,8 @@ private:
         for (int d = 0; !is_first && d < f.dimensions(); d++) {
             require(coordinates.contains(f.args()[d]), "`", name, "` uses the same sum as `", first, "`, but its `",
                     plain_name(f.args()[d]), "` is none of that Func's dimensions; give the sum compute_root()");
-            const Expr at = coordinates.at(f.args()[d]), min = algorithm_.min_of(f, d),
-                       max = min + Algorithm::extent_of(f, d) - 1;
+            const Expr &at = coordinates.at(f.args()[d]);
+            const Expr min = algorithm_.min_of(f, d), max = min + Algorithm::extent_of(f, d) - 1;
             const auto *block = at.as<Div>();
             const DomainAxis &axis = axis_of(block != nullptr ? block->a : at);
             const Expr least = substitute(axis.var, axis.min, at),
@@ -277,7 +277,7 @@ private:
             require(coordinates.contains(r.var) && coordinates.at(r.var).as<Variable>() != nullptr, "`", fold.name,
                     "` folds neither whole dimensions of the product, nor aligned blocks, read at `block * size + r`; "
                     "give the sum compute_root()");
-            const Expr at = coordinates.at(r.var);
+            const Expr &at = coordinates.at(r.var);
             const DomainAxis &axis = axis_of(at);
             fold.along.insert(axis.var);
             const Expr is_whole = r.min == axis.min && r.extent == axis.extent;
