@@ -1,4 +1,6 @@
 // What Halide's host code would ask of Halide's runtime. The back end renames its calls to these.
+#include "runtime/host_services.h"
+
 #include "abi/wide_stride.h"
 #include "runtime/call.h"
 #include "runtime/thread_pool.h"

@@ -2,6 +2,7 @@
 #include "abi/narrow_indices.h"
 #include "abi/requests.h"
 #include "runtime/call.h"
+#include "runtime/host_services.h"
 
 #include <HalideRuntime.h>
 
@@ -9,8 +10,6 @@
 #include <cstring>
 
 namespace sylvite::runtime {
-
-extern "C" int sylvite_allocate_intermediate(void *user_context, halide_buffer_t *buffer);
 
 /// What a buffer was given in an earlier turn of a loop of the host. It starts as zeros.
 struct LastAllocation {

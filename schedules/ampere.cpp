@@ -26,7 +26,7 @@ const DefaultSchedule ampere = {
         [](const Request &r) {
             r.variant().tile(128, 128, 32).stages(4).warps(2, 2);
             r.variant().tile(16, 128, 256).streamed().split_k(32);
-            r.variant().tile(64, 128, 128).streamed().split_k(16);
+            r.variant().tile(32, 128, 128).streamed().split_k(32);
         },
 };
 

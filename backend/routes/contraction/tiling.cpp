@@ -199,7 +199,7 @@ std::vector<Tiling> leaner_tilings(Tiling t) {
         std::tie(t.producer_registers, t.consumer_registers) = usual_registers;
         all.push_back(t);
     }
-    if (t.blocks_per_sm > 1 && !t.persistent) {
+    while (t.blocks_per_sm > 1 && !t.persistent) {
         t.blocks_per_sm = t.blocks_per_sm * 3 / 4;
         all.push_back(t);
     }
