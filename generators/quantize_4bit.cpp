@@ -29,10 +29,11 @@ public:
         highest(g, n) = max(maximum(value(g * size + r, n)), 0.0F);
         lowest(g, n) = min(minimum(value(g * size + r, n)), 0.0F);
         amax(g, n) = maximum(abs(value(g * size + r, n)));
+        const Expr group = min(k / 2 * 2, last) / size; // A byte's two codes share it.
         if (scales.type() == UInt(8)) {
-            define_mxfp4(min(k, last) / size);
+            define_mxfp4(group);
         } else {
-            define_int4(min(k, last) / size);
+            define_int4(group);
         }
         codes(k, n) = code(2 * k, n) | select(2 * k < last, code(2 * k + 1, n) << 4, 0);
     }

@@ -78,12 +78,13 @@ def exact_product(f: Formula, operands: Operands, row_choice: Expr | None) -> Ex
 
 def draw_counter(f: Formula, axis: str, text: str) -> Counter:
     name = f"{axis}_min"
+    far = 64 if axis == f.reduced[0] else 2  # Skipping much of several axes would make the tensors huge.
     if not f.has("rdom_min", 0.1):
         start = f.parameter(name, True, 0)
     elif f.has("run_time_min", 0.3):
-        start = f.parameter(name, False, 0, 3, 64)
+        start = f.parameter(name, False, 0, 3, far)
     else:
-        start = f.parameter(name, True, -1, -1, 3, 8, 64)
+        start = f.parameter(name, True, -1, -1, 3, 8, far)
     return Counter(Expr(text, lambda scope: scope.along(axis) + scope.sizes[name]), start, f.choices[name])
 
 
