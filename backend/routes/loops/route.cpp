@@ -137,8 +137,11 @@ std::string kernel_source(const abi::KernelRecord &record, const Arguments &argu
     Code code;
     code.line("#include \"loops/prelude.cuh\"\n\n", arguments.declaration());
     code.line(nest.source);
-    // It promises no count of blocks. Told that one is enough, the assembler spends registers until only one fits.
-    code.line("extern \"C\" __global__ void __launch_bounds__(", record.threads, ")");
+    // Told that one block is enough, the assembler spends registers on loading early. That pays, unless blocks are so
+    // large that a few registers more would halve how many fit.
+    constexpr int small_block = 256;
+    code.line("extern \"C\" __global__ void __launch_bounds__(", record.threads,
+              record.threads <= small_block ? ", 1)" : ")");
     code.open(record.symbol, "(const u8 *__restrict__ null, const __grid_constant__ Arguments args)");
     code.line("run_loops(null, args);");
     code.close();
