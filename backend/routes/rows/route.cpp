@@ -65,8 +65,15 @@ Launch compile_rows(Algorithm &algorithm, const RowChain &chain, const std::vect
                 kernel.record.rows.most_threads = std::min(layout.most_threads * blocks, abi::most_row_threads);
             kernel.source = row_source(chain, streams.traits, kernel.record, saves_registers, arguments.declaration(),
                                        printed.text);
-            if (blocks == 1 || kernels.compiles_fast(kernel)) break;
-            if (saves_registers || layout.walk != abi::Walk::held) blocks--;
+            // Any number of blocks can share a row that is not reduced, and half the threads get twice the registers.
+            const bool may_shrink = layout.walk == abi::Walk::held && streams.traits.levels == 0 &&
+                                    kernel.record.rows.most_threads == abi::most_row_threads;
+            if ((blocks == 1 && !may_shrink) || kernels.compiles_fast(kernel)) break;
+            if (blocks == 1) {
+                kernel.record.threads = kernel.record.rows.most_threads = abi::most_row_threads / 2;
+            } else if (saves_registers || layout.walk != abi::Walk::held) {
+                blocks--;
+            }
         }
         return kernel;
     });
