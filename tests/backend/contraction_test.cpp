@@ -159,7 +159,7 @@ TEST_CASE_METHOD(Fixture, "scales are sorted by what they vary along") {
 TEST_CASE_METHOD(Fixture, "an unmatched algorithm is told what to change") {
     SECTION("a product in BF16") {
         CHECK_THROWS_WITH(match_term(cast<float>(a(k, m) * b(k, n))),
-                          ContainsSubstring("cast to float before it is multiplied"));
+                          ContainsSubstring("each cast before it is multiplied"));
     }
     SECTION("a sum in double") {
         CHECK_THROWS_WITH(match_term(cast<double>(a(k, m)) * cast<double>(b(k, n))),

@@ -25,3 +25,7 @@ struct GridIndex {
     u32 x = 0, y = 0, z = 0;
 };
 inline GridIndex blockIdx, gridDim;
+
+inline u32 __umulhi(u32 a, u32 b) {
+    return static_cast<u32>(static_cast<unsigned long long>(a) * b >> 32);
+}
