@@ -17,6 +17,7 @@ namespace {
 using Headers = std::map<std::string, std::string>;
 
 constexpr int oldest_toolkit = 13;
+constexpr const char *compression = "--compress-mode=size"; // A sixth smaller than the default.
 
 std::filesystem::path nvrtc_directory() {
     return library_holding(reinterpret_cast<const void *>(&nvrtcVersion)).parent_path();
@@ -113,7 +114,11 @@ std::string make_fat_binary(const std::string &fatbinary, const CompiledKernel &
     const TemporaryDirectory folder;
     const std::string stem = folder.path / "kernel", sm = concat(architecture).substr(std::string_view("sm_").size());
     write_outputs(stem, kernel);
-    std::vector<std::string> command = {fatbinary, "--64", "--compress-all", "--create=" + stem + ".fatbin",
+    std::vector<std::string> command = {fatbinary,
+                                        "--64",
+                                        "--compress-all",
+                                        compression,
+                                        "--create=" + stem + ".fatbin",
                                         concat("--image3=kind=elf,sm=", sm, ",file=", stem, ".cubin")};
     if (architecture.suffix == 0) command.push_back(concat("--image3=kind=ptx,sm=", sm, ",file=", stem, ".ptx"));
     run_program(command);
@@ -136,7 +141,7 @@ std::string Toolchain::compile(const std::string &name, const std::string &sourc
                                             options.may_fuse ? "--fmad=true" : "--fmad=false"};
     Headers headers;
     add_included(source, headers);
-    std::string key = compiler_version() + join(flags, " ") + "\n" + text;
+    std::string key = concat(compiler_version(), join(flags, " "), " ", compression, "\n", text);
     for (const auto &[path, content] : headers) {
         write_file(kernel_directory / "include" / path, content);
         key += concat(path, "\n", content);
