@@ -66,6 +66,7 @@ struct OperandParams {
     CachePolicy policy;
     OperandCorner corner;
     int gathered_vectors; // How many lie together where a gathering loader reads. With 0 it reads the views.
+    Divisor line_steps;   // If its maps have a dimension for lines of k.
 };
 
 /// Each run of this many columns leaves one partial total of a fold along n.

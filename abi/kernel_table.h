@@ -45,6 +45,7 @@ struct ContractionTiling {
     bool persistent = false, ping_pong = false, swap_operands = false, promotes = false, native_fp8 = false;
     bool a_transposable = false, b_transposable = false, unrolls_epilogue = false;
     bool device_maps = false, has_aux_operands = false;
+    bool a_has_lines = false, b_has_lines = false; // Its maps have a dimension more, for a k in lines that lie apart.
     bool gathers_a = false, gathers_b = false, splits_in_cluster = false;
 
     /// Whether the width that a launch chooses is the tile's m, and not its n.

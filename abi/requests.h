@@ -12,6 +12,8 @@ struct ReadsOf {
     Word gathered_vectors; // How many 16-byte vectors lie together along k: 0, 1, 2, 4 or 8.
     Word takes_runs;       // Its formula may be evaluated from vector loads.
     Word lanes_cross_rows; // Its rows are neighbours in memory.
+    /// If the stride is not 0, the operand is a matrix but that k goes in contiguous lines, which lie that far apart.
+    Word line_length, line_stride;
     /// If not 0, that batch coordinate of the operand is an index with this many values, and not the output's.
     Word index_extent[max_batch_dims];
 };

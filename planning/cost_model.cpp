@@ -88,14 +88,14 @@ private:
     }
 
     [[nodiscard]] double streamed_time() const {
-        const double step = 1e-6 * t_.tile_n * t_.tile_k *
-                            (traits_.terms * (c_.million_streamed + t_.tile_m * c_.million_streamed_macs) +
-                             (traits_.terms > 1 ? c_.million_split : 0));
+        const double decoding = traits_.terms * (c_.million_streamed + t_.tile_m * c_.million_streamed_macs) +
+                                (traits_.terms > 1 ? c_.million_split : 0);
+        const double step = 1e-6 * t_.tile_k * (t_.tile_n * decoding + t_.tile_m * traits_.terms * c_.million_staged);
         const double together = waves(plan_.kernel->blocks_per_sm), each = waves(1);
-        const double lone_step = std::max(step * c_.streaming_threads / plan_.kernel->threads, c_.streamed_latency);
+        const double stalls = together * c_.stalled_threads / plan_.kernel->threads;
         const double megabytes = 1e-6 * batches_ * n_ * k_ / traits_.terms * traits_.b_stored_bits / 8;
         const double exchanged = cluster_size() > 1 ? 1e-3 * t_.tile_m * t_.tile_n * cluster_size() : 0;
-        return bounded_by({each * steps_ * step, together * steps_ * lone_step,
+        return bounded_by({(each + stalls) * steps_ * step, together * steps_ * c_.streamed_latency,
                            c_.dram * megabytes / megabytes_per_microsecond_,
                            megabytes * static_cast<double>(cover_.clusters_m) * 3 * c_.l2_megabyte}) +
                together * c_.streamed_tile + each * exchanged * c_.thousand_streamed_exchanged;

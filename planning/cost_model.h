@@ -80,14 +80,15 @@ struct Costs {
     double gathered_columns = 34;  // A gathered row takes as long as if the tile had this many more.
     double gathered_step = 0.12;   // These two are the least time for a block to gather a step.
     double thousand_gathered_vectors = 0.2;
-    double by_elements = 6;       // Scales packing, if a formula can't load by vectors.
-    double million_streamed = 17; // Elements of b that one multiprocessor decodes, for each term.
-    double million_split = 130;   // More, if it splits them into terms.
-    double million_streamed_macs = 0.57;
-    double streaming_threads = 280; // It takes this many to keep a multiprocessor decoding.
-    double streamed_latency = 0.3;  // Of a step.
-    double streamed_tile = 0.17;
-    double thousand_streamed_exchanged = 0.066;
+    double by_elements = 6;         // Scales packing, if a formula can't load by vectors.
+    double million_streamed = 12.2; // Elements of b that one multiprocessor decodes, for each term.
+    double million_split = 130;     // More, if it splits them into terms.
+    double million_streamed_macs = 0.27;
+    double million_staged = 15.7;  // Elements of a.
+    double stalled_threads = 83;   // A multiprocessor with this many decodes at half its rate.
+    double streamed_latency = 0.7; // Of a step.
+    double streamed_tile = 0.9;
+    double thousand_streamed_exchanged = 0.056;
 };
 
 /// How many clusters of this many blocks can run at once.

@@ -18,10 +18,18 @@ struct Plan {
     [[nodiscard]] int tile_m() const { return tiling().width_is_m() ? width : tiling().tile_m; }
     [[nodiscard]] int tile_n() const { return tiling().width_is_m() ? tiling().tile_n : width; }
     [[nodiscard]] int cluster_blocks() const { return cluster_m * cluster_n; }
+    [[nodiscard]] bool reads_lines_of_a(const Problem &problem) const {
+        return tiling().a_has_lines && problem.a_in_lines;
+    }
+    [[nodiscard]] bool reads_lines_of_b(const Problem &problem) const {
+        return tiling().b_has_lines && problem.b_in_lines;
+    }
     [[nodiscard]] bool repacks_a(const Problem &problem) const {
+        if (reads_lines_of_a(problem)) return false;
         return tiling().gathers_a ? !problem.a_gathers && problem.k > 0 : repacks(problem.a, tiling().a_transposable);
     }
     [[nodiscard]] bool repacks_b(const Problem &problem) const {
+        if (reads_lines_of_b(problem)) return false;
         return tiling().gathers_b ? !problem.b_gathers && problem.k > 0 : repacks(problem.b, tiling().b_transposable);
     }
     [[nodiscard]] bool transposes_a(const Problem &problem) const {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 namespace sylvite::planning {
 namespace {
@@ -29,6 +30,12 @@ Layout normalise(abi::Matrix &matrix, long long outer, long long inner, const ab
     if (matrix.inner_stride == 1 && has_aligned_lines(matrix, matrix.outer_stride, bytes)) return Layout::k_major;
     if (matrix.outer_stride == 1 && has_aligned_lines(matrix, matrix.inner_stride, bytes)) return Layout::transposed;
     return Layout::unaligned;
+}
+
+bool lies_in_lines(const abi::Matrix &matrix, const abi::Reads &reads, int bytes) {
+    constexpr int longest_step_bytes = 128;
+    return reads.is_computed != 0 && reads.line_length * bytes % longest_step_bytes == 0 &&
+           has_aligned_lines(matrix, reads.line_stride, bytes) && has_aligned_lines(matrix, matrix.outer_stride, bytes);
 }
 
 const char *layout_name(Layout layout) {
@@ -56,13 +63,17 @@ Problem normalise(abi::ContractionRequest &r, const abi::ContractionTraits &trai
     problem.b_gathers = r.b_reads.gathered_vectors != 0;
     problem.a = normalise(r.a, r.m, r.k, r, traits.a_bytes, r.a_reads);
     problem.b = normalise(r.b[0], r.n, r.k, r, traits.b_bytes, r.b_reads);
+    problem.a_in_lines = lies_in_lines(r.a, r.a_reads, traits.a_bytes);
+    problem.b_in_lines = std::all_of(r.b, r.b + traits.products, [&](const abi::Matrix &part) {
+        return lies_in_lines(part, r.b_reads, traits.b_bytes);
+    });
     problem.a_runs_along_m = r.a.outer_stride == 1;
     problem.b_runs_along_n = r.b[0].outer_stride == 1;
     if (traits.products == 2) {
         const auto is_broadcast = [](long long stride) { return stride == 0; };
         if (normalise(r.b[1], r.n, r.k, r, traits.b_bytes, r.b_reads) != problem.b ||
             !std::ranges::equal(r.b[0].batch_stride, r.b[1].batch_stride, {}, is_broadcast, is_broadcast))
-            problem.b = std::max(problem.b, Layout::unaligned);
+            std::tie(problem.b, problem.b_in_lines) = std::pair(std::max(problem.b, Layout::unaligned), false);
     }
     return problem;
 }

@@ -18,6 +18,7 @@ struct Problem {
     Layout a = Layout::k_major, b = Layout::k_major;
     bool a_runs_along_m = false, b_runs_along_n = false; // Its rows are neighbours in memory, aligned or not.
     bool a_gathers = false, b_gathers = false;           // A gathering loader can read it where it lies.
+    bool a_in_lines = false, b_in_lines = false;         // So can TMA, with a dimension for lines of whole steps.
     bool a_takes_runs = false, b_takes_runs = false;     // Its formula can load by vectors.
     bool streams = false;                                // A streamed kernel can read both.
     bool out_is_aligned = true;

@@ -42,6 +42,14 @@ void check_loading(CUresult result, const char *function, const abi::KernelRecor
     fail_driver_call(result, function);
 }
 
+/// Of a multiprocessor's shared memory. A streamed kernel leaves the rest to the cache, where its loads wait.
+int shared_percentage(const abi::KernelRecord &kernel, const Device &device) {
+    constexpr int reserved = 1024;
+    if (!kernel.contraction.is_streamed()) return 100;
+    return std::min(
+        1 + 100 * kernel.blocks_per_sm * (kernel.shared_bytes + reserved) / (device.shared_bytes + reserved), 100);
+}
+
 /// Never destroyed, since other threads may still be calling at exit.
 struct Registry {
     std::mutex mutex;
@@ -99,7 +107,8 @@ CUfunction Context::function(const abi::KernelRecord &kernel) {
     };
     set(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes);
     // A launch that needs less must not make a multiprocessor drain, to split its memory otherwise.
-    if (kernel.contraction.max_splits > 1) set(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 100);
+    if (kernel.contraction.max_splits > 1)
+        set(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, shared_percentage(kernel, device));
 
     const std::scoped_lock lock(mutex_);
     const auto [entry, is_first] = functions_.emplace(&kernel, function);

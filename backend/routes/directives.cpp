@@ -53,7 +53,7 @@ std::string source_of(const TensorCoreDirective &d, const FuncNamer &name) {
     if (d.full_rate_fp8) text += ".full_rate_fp8()";
     if (d.device_maps) text += ".device_maps()";
     if (d.direct) text += ".direct()";
-    if (d.streamed) text += ".streamed()";
+    if (d.streamed) text += concat(".streamed(", d.warps_k != 1 ? concat(d.warps_k) : "", ")");
     if (d.repack) text += ".repack()";
     if (d.tf32) text += ".tf32()";
     return text;
@@ -172,7 +172,8 @@ TensorCores &TensorCores::direct() {
     return *this;
 }
 
-TensorCores &TensorCores::streamed() {
+TensorCores &TensorCores::streamed(int warps_along_k) {
+    directive_->warps_k = warps_along_k;
     directive_->streamed = true;
     return *this;
 }

@@ -23,7 +23,7 @@ struct TensorCoreDirective : Directive {
     std::optional<std::array<int, 3>> tile;
     std::optional<int> narrowest, stages;
     std::optional<std::array<int, 2>> warps;
-    int width_step = 16, cluster_m = 1, cluster_n = 1, max_splits = 1;
+    int width_step = 16, cluster_m = 1, cluster_n = 1, max_splits = 1, warps_k = 1;
     bool cluster_shrinks = false, ping_pong = false, swap_operands = false, fast_accumulation = false,
          full_rate_fp8 = false, device_maps = false, direct = false, streamed = false, repack = false, tf32 = false;
 };

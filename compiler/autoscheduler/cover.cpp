@@ -39,6 +39,8 @@ std::vector<Sample> likely_problems(const Contraction &c, const Epilogue &epilog
                                 .b = likely_layout(c, c.b),
                                 .a_gathers = c.a.is_gathered,
                                 .b_gathers = c.b.is_gathered,
+                                .a_in_lines = c.a.has_lines,
+                                .b_in_lines = c.b.has_lines,
                                 .a_takes_runs = true,
                                 .b_takes_runs = true,
                                 .streams = true};
@@ -51,7 +53,7 @@ std::vector<Sample> likely_problems(const Contraction &c, const Epilogue &epilog
     std::vector<std::array<int, 2>> layers = {{1024, 1024},  {2304, 768},   {4096, 4096}, {6144, 4096},
                                               {4096, 14336}, {28672, 4096}, {256, 16384}};
     // A window that slides over several axes makes tall products of few columns.
-    if (c.a.is_gathered && c.m.is_nested() && c.k.is_nested()) {
+    if (c.a.is_gathered && !c.a.has_lines && c.m.is_nested() && c.k.is_nested()) {
         rows = {800, 3000, 6000, 12000, 25000, 50000, 200000, 800000};
         layers = {{32, 288}, {64, 576}, {96, 864}, {128, 1152}, {256, 64}, {256, 2304}, {320, 2880}, {512, 4608}};
     }

@@ -84,21 +84,25 @@ public:
     }
 
     /// `run` is how many elements of b a thread decodes at once.
-    void add_streamed(int run, int products) {
-        // A warp takes 16 rows of each product, or more where there are many rows of a to reuse them for.
-        for (const auto &[m, warps, rows, slices] : {std::array{8, 4, 1, 4},
-                                                     {8, 8, 1, 4},
-                                                     {16, 8, 1, 2},
-                                                     {32, 8, 1, 2},
-                                                     {64, 8, 2, 1},
-                                                     {8, 4, 2, 1},
-                                                     {16, 4, 2, 1},
-                                                     {32, 4, 2, 1},
-                                                     {64, 8, 1, 1}}) {
-            TensorCoreDirective &d = add(m, 128, 128);
-            d.tile = {m, 16 * warps * std::max(rows, products), 4 * run * slices};
+    void add_streamed(int run) {
+        // A warp takes 16 rows of b, or more where there are many rows of a to reuse them for.
+        for (const auto &[m, n, warps, teams, runs] : {std::array{8, 128, 8, 1, 2},
+                                                       {8, 128, 8, 1, 4},
+                                                       {8, 64, 4, 4, 2},
+                                                       {8, 256, 8, 1, 1},
+                                                       {16, 128, 8, 1, 2},
+                                                       {16, 128, 8, 1, 4},
+                                                       {16, 64, 4, 2, 2},
+                                                       {16, 256, 8, 1, 1},
+                                                       {32, 128, 8, 1, 2},
+                                                       {32, 256, 8, 1, 2},
+                                                       {32, 128, 4, 1, 1},
+                                                       {64, 128, 4, 2, 1},
+                                                       {64, 128, 8, 1, 1}}) {
+            TensorCoreDirective &d = add(m, n, n);
+            d.tile = {m, n, 4 * run * runs * teams};
             d.warps = {1, warps};
-            std::tie(d.streamed, d.max_splits) = std::pair(true, splits_k_ ? 32 : 1);
+            std::tie(d.streamed, d.warps_k, d.max_splits) = std::tuple(true, teams, splits_k_ ? 32 : 1);
         }
     }
 
@@ -163,8 +167,7 @@ std::vector<TensorCoreDirective> search_space(const Contraction &contraction, co
         break;
     case abi::MainLoop::tcgen05: space.add_tcgen05(); break;
     }
-    if (const std::optional<Reader> &b = readers[1]; b && may_stream(contraction))
-        space.add_streamed(b->run(), static_cast<int>(contraction.products()));
+    if (const std::optional<Reader> &b = readers[1]; b && may_stream(contraction)) space.add_streamed(b->run());
     return space.directives;
 }
 

@@ -122,7 +122,9 @@ private:
         if (traits_.is_grouped) find_groups(piece, arguments);
         describe_reads(params);
         if (plan_.tiling().uses_tma())
-            make_tensor_maps(describe_maps(params, {in_a, in_b, all_}, traits_, plan_), piece, params);
+            make_tensor_maps(
+                describe_maps(params, {in_a, in_b, all_, lines_of(Piece::m), lines_of(Piece::n)}, traits_, plan_),
+                piece, params);
 
         LaunchShape shape{{clusters * blocks, plan_.global_splits, plan_.cluster_splits},
                           {plan_.kernel->threads, 1, 1},
@@ -142,6 +144,16 @@ private:
             call_.fill_word(request_.maximum, static_cast<unsigned>(request_.maximum_initial_bits));
         params.out.maximum = request_.maximum;
         call_.launch(*plan_.kernel, shape, &params, arguments);
+    }
+
+    /// A matrix, or a copy, is one line.
+    [[nodiscard]] std::optional<LinesOfK> lines_of(Piece::Axis rows) const {
+        const bool is_a = rows == Piece::m;
+        if (!(is_a ? plan_.tiling().a_has_lines : plan_.tiling().b_has_lines)) return std::nullopt;
+        const abi::Reads &reads = is_a ? request_.a_reads : request_.b_reads;
+        return (is_a ? plan_.reads_lines_of_a(problem_) : plan_.reads_lines_of_b(problem_))
+                   ? LinesOfK{reads.line_length, reads.line_stride}
+                   : LinesOfK{problem_.k};
     }
 
     void find_groups(const Piece &piece, const void *arguments) {

@@ -17,13 +17,14 @@ using planning::round_up;
 struct Lines {
     long long length, count, pitch;
     int box_length, box_count;
-    long long slides = 0; // The extent of a last dimension whose stride is 16 bytes, if there is one.
+    long long last_extent = 0, last_stride = 16; // Of a dimension after the batches', if there is one. In bytes.
 };
 
 /// How a launch cuts an operand into tiles.
 struct OperandTiling {
     Piece::Axis along;
     int bytes, rows, parts, sharers;
+    std::optional<LinesOfK> lines;
     bool is_halved = false; // Each of the sharers keeps its part of the tile to itself.
 };
 
@@ -48,7 +49,7 @@ public:
             add_dimension(is_broadcast ? 1 : held.extent[Piece::batch + d],
                           (is_broadcast ? lines.pitch : matrix.batch_stride[d]) * bytes);
         }
-        if (lines.slides > 0) add_dimension(lines.slides, 16);
+        if (lines.last_extent > 0) add_dimension(lines.last_extent, lines.last_stride);
         return fields;
     }
 
@@ -57,10 +58,14 @@ public:
         const long long rows = held.extent[tile.along];
         const bool transposed = tile.bytes == 2 && operand.format == 1;
         const auto map_for = [&](const abi::Matrix &view, const abi::Boxes &boxes) {
+            if (transposed)
+                return describe(view, held, tile.bytes, {rows, params_.k, view.inner_stride, 64, boxes.height});
+            const auto [length, stride] = tile.lines.value_or(LinesOfK{params_.k});
             return describe(view, held, tile.bytes,
-                            transposed ? Lines{rows, params_.k, view.inner_stride, 64, boxes.height}
-                                       : Lines{params_.k, rows, view.outer_stride, tiling_.tile_k, boxes.height});
+                            {length, rows, view.outer_stride, tiling_.tile_k, boxes.height,
+                             tile.lines ? params_.k / length : 0, stride * tile.bytes});
         };
+        if (tile.lines) operand.line_steps = abi::Divisor::of(planning::divide_up(tile.lines->length, tiling_.tile_k));
         // Rows past the edge are slow to fill, and what stands in their place only reaches outputs that are dropped.
         const bool may_fit = tile.parts == 1 && !tile.is_halved;
         operand.boxes[0] = boxes_for(may_fit ? std::min(tile.rows, operand.rows) : tile.rows, tile, transposed);
@@ -143,11 +148,11 @@ abi::MapSetOf<abi::MapFields> describe_maps(abi::ContractionParams &p, const Hel
     if (p.k > 0) {
         if (!t.gathers_a)
             describer.describe_operand(p.a, set.a, held.a,
-                                       {Piece::m, traits.a_bytes, plan.tile_m(), 1, plan.cluster_n});
+                                       {Piece::m, traits.a_bytes, plan.tile_m(), 1, plan.cluster_n, held.a_lines});
         if (!t.gathers_b)
             describer.describe_operand(
                 p.b, set.b, held.b,
-                {Piece::n, traits.b_bytes, plan.tile_n(), traits.products, plan.cluster_m, t.pairs()});
+                {Piece::n, traits.b_bytes, plan.tile_n(), traits.products, plan.cluster_m, held.b_lines, t.pairs()});
     }
     const abi::OutputParams &out = p.out;
     const auto map_of_output = [&](long long length, long long slides) {

@@ -4,11 +4,19 @@
 
 #include <sylvite/runtime.h>
 
+#include <optional>
+
 namespace sylvite::runtime {
+
+/// How an operand's k lies, in elements, for a kernel whose maps have a dimension for that.
+struct LinesOfK {
+    long long length, stride = 16;
+};
 
 /// The part of the problem that each matrix in a kernel's parameters holds.
 struct HeldPieces {
     const Piece &a, &b, &out;
+    std::optional<LinesOfK> a_lines, b_lines;
 };
 
 /// Also sets the operands' boxes.

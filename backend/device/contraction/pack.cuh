@@ -27,7 +27,7 @@ INLINE void pack_tile(const RepackJob &p, const Arguments &args) {
         const auto source = Reader::row(args, p.part, p.corner.row + first_row + row, from_batch);
         if (p.takes_runs && k + Reader::run <= p.k) {
             u32 loaded[Reader::loaded_words], terms[Reader::terms][4 * vectors];
-            Reader::load(args, p.part, source, k, LoadIntoRegisters{loaded});
+            Reader::load(args, p.part, source, u32(k) / Reader::run, LoadIntoRegisters{loaded});
             Reader::decode(args, p.part, source, k, loaded, terms);
             EACH (term, Reader::terms)
                 EACH (v, vectors) tile[term][row][run * vectors + v] = in_order<bytes>(terms[term] + 4 * v);

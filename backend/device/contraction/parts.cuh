@@ -26,17 +26,20 @@ struct ContractionParts {
     using N = Side<Schedule::tile_n, Schedule::narrowest_n, Schedule::width_step>;
     using OutputN = Side<N::size / products, N::narrowest / products, N::step>;
 
-    using A = OperandTile<
-        typename Schedule::AFormats, M,
-        OperandShape{
-            .axis = Axis::m, .k = Schedule::tile_k, .batch_dims = batch_dims, .scale_span = Schedule::a_scale_span}>;
+    using A = OperandTile<typename Schedule::AFormats, M,
+                          OperandShape{.axis = Axis::m,
+                                       .k = Schedule::tile_k,
+                                       .batch_dims = batch_dims,
+                                       .scale_span = Schedule::a_scale_span,
+                                       .has_lines = Schedule::a_has_lines}>;
     using B = OperandTile<typename Schedule::BFormats, N,
                           OperandShape{.axis = Axis::n,
                                        .k = Schedule::tile_k,
                                        .batch_dims = batch_dims,
                                        .parts = products,
                                        .is_halved = Schedule::pairs,
-                                       .scale_span = Schedule::b_scale_span}>;
+                                       .scale_span = Schedule::b_scale_span,
+                                       .has_lines = Schedule::b_has_lines}>;
     /// The operands along the matrix instruction's rows and columns.
     using Rows = Either<Schedule::swap_operands, B, A>;
     using Columns = Either<Schedule::swap_operands, A, B>;

@@ -71,19 +71,6 @@ INLINE void copy_async_or_clear(u32 to, const void *from, bool clears, bool is_w
                  : "memory");
 }
 
-/// For a row that is read on and on: DRAM gives long pieces best.
-template <int bytes>
-INLINE void copy_ahead(void *to, const void *from) {
-    if constexpr (bytes == 16) {
-        asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
-                     : "memory");
-    } else {
-        asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %2;" ::"r"(shared_address(to)), "l"(from),
-                     "n"(bytes)
-                     : "memory");
-    }
-}
-
 /// Arrives at an mbarrier once this thread's copies have ended.
 INLINE void arrive_after_copies(const void *barrier) {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(barrier)) : "memory");

@@ -34,6 +34,7 @@ struct OperandShape {
     int parts = 1;          // The tile holds equal runs of rows from this many matrices, one for each product.
     bool is_halved = false; // Each block of a pair holds its own half of the tile.
     int scale_span = 0;     // How many neighbouring rows have the same scale along k, or 0 if there is none.
+    bool has_lines = false; // Its k goes in lines of whole steps, which lie apart.
 };
 
 template <class AnyFormats, class AnySide, OperandShape shape>
@@ -44,7 +45,7 @@ struct OperandTile {
     static constexpr int k = shape.k, batch_dims = shape.batch_dims;
     static constexpr int size = Side::size, parts = shape.parts, part_size = size / parts;
     static constexpr int element_bytes = Formats::element_bytes, row_bytes = k * element_bytes;
-    static constexpr bool is_halved = shape.is_halved;
+    static constexpr bool is_halved = shape.is_halved, has_lines = shape.has_lines;
     static constexpr int bytes = size * row_bytes / (is_halved ? 2 : 1);
     static constexpr int scale_span = shape.scale_span, scales = scale_span ? size / at_least(scale_span, 1) : 0;
 

@@ -7,11 +7,11 @@
 template <int terms, int rows, int slices, int run_vectors>
 struct StagedRuns {
     // The padding keeps neighbouring vectors of a row on distinct banks.
-    static constexpr int pitch = 4 * rows + (run_vectors >= 4 ? 2 : 4);
+    static constexpr int pitch = 4 * rows + (run_vectors >= 8 ? 1 : run_vectors >= 4 ? 2 : 4);
     uint4 vectors[terms][slices * run_vectors * pitch];
 
     /// `vector` counts along the step.
-    static INLINE u32 place_of(int row, u32 vector) {
+    static INLINE int place_of(int row, u32 vector) {
         return (vector / (4 * run_vectors) * run_vectors + vector % run_vectors) * pitch + 4 * row +
                vector / run_vectors % 4;
     }
@@ -24,29 +24,32 @@ struct StagedRuns {
 template <class Reader, class Arguments, class Stage, int rows, int step_k, int threads>
 class RunStager {
 public:
-    /// Rows from `end_row` on are left as they are.
-    INLINE RunStager(const Arguments &args, int first_row, int end_row, const Batch &batch)
-        : args(args), runs_left(kept(min(end_row - first_row, rows) * row_runs - threadIdx.x)) {
+    /// Rows from `end_row` on repeat the last one.
+    INLINE RunStager(const Arguments &args, int first_row, int end_row, const Batch &batch) : args(args) {
         EACH (pass, passes) {
-            places[pass] = kept(Stage::place_of(row(pass), run(pass) * vectors));
-            run_starts[pass] = threads % row_runs == 0 && pass > 0 ? run_starts[0] : kept(run(pass) * Reader::run);
+            const bool repeats_first = threads % row_runs == 0 && pass > 0;
+            runs[pass] = repeats_first ? runs[0] : kept(run(pass));
+            places[pass] = repeats_first ? places[0] + Stage::place_of(pass * threads / row_runs, 0)
+                                         : kept(Stage::place_of(row(pass), run(pass) * vectors));
+            sources[pass] = Reader::row(args, 0, min(first_row + row(pass), end_row - 1), batch);
         }
-        EACH (pass, passes) sources[pass] = Reader::row(args, 0, min(first_row + row(pass), end_row - 1), batch);
     }
 
-    /// Past the ends, it repeats the last row and run: in branches, each load would wait for the one before it.
+    /// Past the end, it repeats the last run: in branches, each load would wait for the one before it.
     INLINE void load(int first_k, int end_k) {
         EACH (pass, passes)
-            Reader::load(args, 0, sources[pass], min(k(first_k, pass), end_k - Reader::run),
+            Reader::load(args, 0, sources[pass], min(runs_in(first_k) + runs[pass], runs_in(end_k) - 1),
                          LoadIntoRegisters{loaded[pass]});
     }
 
     /// What `load` fetched, and zeros from `end_k` on.
+    template <bool is_partial>
     INLINE void store(Stage &stage, int first_k, int end_k) const {
         EACH (pass, passes) {
-            if (!has_run(pass)) continue;
+            if ((pass + 1) * threads > rows * row_runs && row(pass) >= rows) continue;
+            const int k = first_k + runs[pass] * Reader::run;
             u32 terms[Reader::terms][4 * vectors] = {};
-            if (k(first_k, pass) < end_k) Reader::decode(args, 0, sources[pass], k(first_k, pass), loaded[pass], terms);
+            if (!is_partial || k < end_k) Reader::decode(args, 0, sources[pass], k, loaded[pass], terms);
             EACH (term, Reader::terms)
                 EACH (v, vectors) {
                     const u32 *words = terms[term] + 4 * v;
@@ -60,15 +63,12 @@ private:
     static constexpr int vectors = Reader::run * Reader::element_bytes / 16, row_runs = step_k / Reader::run;
     static constexpr int passes = divide_up(rows * row_runs, threads);
 
-    static INLINE int row(int pass) { return (pass * threads + threadIdx.x) / row_runs; }
-    static INLINE int run(int pass) { return (pass * threads + threadIdx.x) % row_runs; }
-    INLINE int k(int first_k, int pass) const { return first_k + run_starts[pass]; }
-    INLINE bool has_run(int pass) const { return pass * threads < runs_left; }
+    static INLINE int row(int pass) { return (pass * threads + threadIdx.x % threads) / row_runs; }
+    static INLINE int run(int pass) { return (pass * threads + threadIdx.x % threads) % row_runs; }
+    static INLINE int runs_in(u32 k) { return k / Reader::run; }
 
     const Arguments &args;
-    const int runs_left; // From this thread's first on.
-    u32 places[passes];
-    int run_starts[passes];
+    int places[passes], runs[passes];
     typename Reader::Row sources[passes];
     u32 loaded[passes][Reader::loaded_words];
 };

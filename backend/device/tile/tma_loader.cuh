@@ -55,7 +55,7 @@ public:
     }
 
 private:
-    static constexpr int rank = 2 + Tile::batch_dims;
+    static constexpr int rank = 2 + Tile::batch_dims + Tile::has_lines;
     static constexpr bool has_edge_boxes = Tile::parts == 1 && !Tile::is_halved;
 
     /// This block's boxes for one step, which differ from the next step's only in k.
@@ -68,14 +68,20 @@ private:
         } all[most];
         int count, first_k;
         Batch batch;
+        sylvite::abi::Divisor line_steps;
 
         template <class Visit>
         INLINE void for_each(int step, Visit visit) const {
+            Batch rest = batch;
+            if constexpr (Tile::has_lines) {
+                rest.at[Tile::batch_dims] = line_steps.divide(step);
+                step -= rest.at[Tile::batch_dims] * line_steps.value;
+            }
             const int k = first_k + step * Tile::k;
             EACH (i, most) {
                 if (i > 0 && i >= count) break;
                 const int inner = transposed ? all[i].row : k, outer = transposed ? k : all[i].row;
-                visit(all[i].offset, *all[i].map, {{inner, outer, batch.at[0], batch.at[1], batch.at[2]}});
+                visit(all[i].offset, *all[i].map, {{inner, outer, rest.at[0], rest.at[1], rest.at[2]}});
             }
         }
     };
@@ -93,7 +99,7 @@ private:
 
     INLINE auto k_major_copies() const {
         const int count = sharers() == 1 ? Tile::parts : 1;
-        Copies<Tile::parts, false> copies = {{}, count, 0, batch};
+        Copies<Tile::parts, false> copies = {{}, count, 0, batch, operand.line_steps};
         if constexpr (Tile::parts == 1) {
             // Shares are whole groups of 8 rows, so the last may overlap the one before it.
             const int row = sharers() == 1 ? 0 : min(share() * boxes.height, boxes.span - boxes.height);

@@ -53,7 +53,8 @@ public:
     TensorCores &direct();
     /// For few rows of m: each thread decodes its part of the operand along n in registers, so that a computed one
     /// never passes through memory. Offered only for aligned operands, so give it another variant for the rest.
-    TensorCores &streamed();
+    /// `warps_along_k` teams, each of `warps()`, share out the tile's k.
+    TensorCores &streamed(int warps_along_k = 1);
     /// An operand that would be gathered is first copied into a matrix, which pays if many tiles read each row.
     TensorCores &repack();
     /// FP32 operands keep only their first 11 bits. Every variant of the sum must have this, or none.

@@ -32,6 +32,7 @@ struct Operand {
     std::map<size_t, OperandIndex> indices;
     bool is_matrix = false;   // At any strides. Otherwise a launch may have to evaluate its formula.
     bool is_gathered = false; // It is likely no matrix, but lies in memory as vectors along k.
+    bool has_lines = false;   // Only k's first axis keeps it from being one, which a tensor map has a dimension for.
 
     [[nodiscard]] int bytes() const { return parts.at(0).terms.at(0).type().bytes(); }
     [[nodiscard]] bool is_fp8() const { return formats.at(0).starts_with('e'); }

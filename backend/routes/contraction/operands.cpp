@@ -165,6 +165,9 @@ private:
         operand.is_gathered = !likely_flattens && all_parts([&](const OperandPart &part) {
             return as_gathered(algorithm_, c_, part).has_value();
         });
+        operand.has_lines = operand.is_gathered && is_linear && c_.k.is_nested() && !c_.is_grouped() &&
+                            std::ssize(c_.batch) < abi::max_batch_dims &&
+                            all_parts([&](const OperandPart &part) { return flattens_if_dense(part.terms[0], rows); });
     }
 
     Algorithm &algorithm_;

@@ -252,7 +252,19 @@ private:
         return call("add_pair",
                     concat("mask_and_flip(", aligned({first->word, first->offset}, {second->word, second->offset}),
                            ", ", first->mask() * 0x10001, ", ", (power | first->flip) * 0x10001, ")"),
-                    pair(addend, addend));
+                    counted_down(power, unit, subtracted, -first->bias, addend));
+    }
+
+    /// `addend` twice, which is -(`unit` + `count` + `more`). A loaded count goes into the digits, like a field.
+    std::string counted_down(uint32_t power, int unit, const Expr &count, int64_t more, const Expr &addend) {
+        const Expr given = relaxed(count);
+        const Expr integer = given.type() == Float(32) && given.as<Cast>() != nullptr ? children(given)[0] : given;
+        const auto range = integer.type().is_int_or_uint() ? integer_range(integer) : std::nullopt;
+        const auto offset = static_cast<double>(more);
+        if (!range || is_known_to_host(integer) || !range->is_within(-offset, unit - 1 - offset))
+            return pair(addend, addend);
+        return concat("u32(", scalar(integer), ") * 0x10001 + ",
+                      static_cast<uint32_t>((0x8000 + power + more) * 0x10001), "u");
     }
 
     /// The decoder reads only the last 4 bits of its argument.

@@ -9,8 +9,7 @@ namespace {
 constexpr int longest_run = 32, vector_bytes = 16;
 
 Expr stride_in_vectors(const Call *access, int dimension) {
-    return cast<int64_t>(buffer_field(buffer_name(access), "stride", dimension)) /
-           (vector_bytes / access->type.bytes());
+    return stride_in_bytes(access, dimension) / vector_bytes;
 }
 
 class ReaderPrinter {
@@ -35,10 +34,11 @@ public:
                                 {"loaded_words", reader_.loaded_words()},
                                 {"whole_words", reader_.whole_words()}});
         print_row();
+        print_sharing();
         const std::string words = concat(reader_.run() * operand_.bytes() / 4);
         for_each_part("void element", ", u32 (&to)[terms]", &ReaderPrinter::print_element);
         code_.line("template <class Fetcher>");
-        for_each_part("void load", ", Fetcher fetcher", &ReaderPrinter::print_load);
+        for_each_part("void load", ", Fetcher fetcher", &ReaderPrinter::print_load, true);
         for_each_part("void decode", ", const u32 (&from)[loaded_words], u32 (&to)[terms][" + words + "]",
                       &ReaderPrinter::print_decode);
         if (operand_.is_gathered) {
@@ -110,16 +110,28 @@ private:
         code_.close();
     }
 
+    void print_sharing() {
+        code_.open("static INLINE int sharing_shift(const Arguments &args)");
+        const std::string shift = row_printer().value(reader_.sharing_shift());
+        code_.line("return ", shift, ";");
+        code_.close();
+    }
+
+    /// A function that `counts_runs` takes a run's index for its k.
     void for_each_part(const char *function, const std::string &parameters,
-                       void (ReaderPrinter::*print_body)(size_t, PointwisePrinter &)) {
-        code_.open("static INLINE ", function, "(const Arguments &args, int part, const Row &row, int k", parameters,
-                   ")");
+                       void (ReaderPrinter::*print_body)(size_t, PointwisePrinter &), bool counts_runs = false) {
+        code_.open("static INLINE ", function, "(const Arguments &args, int part, const Row &row, int ",
+                   counts_runs ? "index" : "k", parameters, ")");
+        if (counts_runs) code_.line("[[maybe_unused]] const int k = index * run;");
         for (size_t part = 0; part < operand_.parts.size(); part++) {
             if (part > 0) code_.open_else();
             if (part == 0 && operand_.parts.size() > 1) code_.open("if (part == 0)");
             PointwisePrinter printer = run_printer();
             c_.k.define(printer, arguments_, "k", false);
-            printer.define(variable(run_index), concat("int(u32(", printer.value(variable(c_.k.part(0))), ") / run)"));
+            const bool is_counted = counts_runs && !c_.k.is_nested();
+            printer.define(variable(run_index),
+                           is_counted ? "index"
+                                      : concat("int(u32(", printer.value(variable(c_.k.part(0))), ") / run)"));
             (this->*print_body)(part, printer);
         }
         if (operand_.parts.size() > 1) code_.close();
@@ -134,17 +146,23 @@ private:
     void print_load(size_t part, PointwisePrinter &printer) {
         for (const RunLoad &load : reader_.runs[part].loads) {
             const auto *access = load.first.as<Call>();
-            std::string address = concat("row.line_", lines_.at(line_of(load)));
+            std::string address = concat("reinterpret_cast<const u8 *>(row.line_", lines_.at(line_of(load)), ")");
             for (int d = 0; d < std::ssize(access->args); d++) {
                 if (is_fixed(access->args[d])) continue;
-                const Expr stride = buffer_field(buffer_name(access), "stride", d);
-                address += concat(" + i64(", printer.value(access->args[d]), ")");
-                if (d > 0 || load.vector_bytes == access->type.bytes())
-                    address += " * " + arguments_.scalar(stride.as<Variable>()->name, cast<int64_t>(stride));
+                const bool is_contiguous = d == 0 && load.vector_bytes > access->type.bytes();
+                const std::string stride = is_contiguous ? concat(access->type.bytes())
+                                                         : arguments_.scalar(concat(access->name, "_bytes_", d),
+                                                                             cast<int>(stride_in_bytes(access, d)));
+                // In 64 bits, the compiler sees that neighbouring runs lie a constant apart.
+                const auto *scaled = is_contiguous ? access->args[d].as<Mul>() : nullptr;
+                const std::string place =
+                    scaled != nullptr ? concat("i64(", printer.value(scaled->a), ") * ", printer.value(scaled->b))
+                                      : concat("i64(", printer.value(access->args[d]), ")");
+                address += concat(" + ", place, " * ", stride);
             }
             for (int done = 0; done < load.bytes; done += load.vector_bytes)
                 code_.line(guard(load.needed), "fetcher.template fetch<", load.vector_bytes, ">(", load.word + done / 4,
-                           ", ", address, " + ", done / access->type.bytes(), ");");
+                           ", ", address, " + ", done, ");");
         }
     }
 
@@ -235,6 +253,12 @@ int Reader::loaded_words() const {
 
 int Reader::whole_words() const {
     return std::ranges::max(runs, {}, &RunValues::whole_words).whole_words;
+}
+
+Expr Reader::sharing_shift() const {
+    Expr least = runs.at(0).sharing_shift;
+    for (const RunValues &run : runs) least = min(least, run.sharing_shift);
+    return simplify(least);
 }
 
 int Reader::stored_bits() const {

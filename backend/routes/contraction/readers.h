@@ -21,6 +21,7 @@ struct Reader {
     [[nodiscard]] int run() const { return runs.at(0).length; }
     [[nodiscard]] int loaded_words() const;
     [[nodiscard]] int whole_words() const;
+    [[nodiscard]] Expr sharing_shift() const;
     /// For each element.
     [[nodiscard]] int stored_bits() const;
 };

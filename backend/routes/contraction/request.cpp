@@ -29,6 +29,22 @@ Expr lanes_cross_rows(const Contraction &c, const AxisList &rows, const Reader &
     return crosses;
 }
 
+/// The stride from one whole run of k's first axis to the next, or 0 unless that alone keeps it from being a matrix.
+Expr line_stride(const Contraction &c, const Operand &operand, const AxisList &rows) {
+    Expr holds = const_true(), stride;
+    for (const OperandPart &part : operand.parts) {
+        const LinearAccess access = part.matrix.value_or(LinearAccess{});
+        const Expr along_line = access.strides.at(c.k.part(0));
+        AxisList lines = c.k;
+        lines.extents[0] = 1;
+        const FlatStride across = flatten_strides(access, lines);
+        as_matrix(c, access, rows, lines, operand.indices, holds);
+        holds = holds && along_line == 1 && (stride.defined() ? across.stride == stride : const_true());
+        stride = across.stride;
+    }
+    return select(holds, stride, 0);
+}
+
 void describe_operand(const Contraction &c, const Operand &operand, const AxisList &rows,
                       const std::optional<Reader> &reader, abi::MatrixOf<Expr> *matrices, abi::ReadsOf<Expr> &reads) {
     Expr is_matrix = const_true();
@@ -47,6 +63,10 @@ void describe_operand(const Contraction &c, const Operand &operand, const AxisLi
         }
     }
     reads.is_computed = !is_matrix;
+    if (operand.has_lines) {
+        reads.line_length = c.k.extents[0];
+        reads.line_stride = line_stride(c, operand, rows);
+    }
     for (const auto &[d, index] : operand.indices) reads.index_extent[d] = index.extent;
     if (!reader) return;
 

@@ -2,6 +2,7 @@
 
 #include "backend/routes/contraction/exactness.h"
 
+#include <bit>
 #include <numeric>
 
 namespace sylvite::backend {
@@ -58,6 +59,23 @@ struct SeparateLane : IRMutator {
     }
 };
 
+constexpr int all_runs_shift = 30;
+
+/// On the host: how many of the run's last bits `e` ignores.
+Expr ignored_bits(const Expr &e) {
+    if (!uses(e, {run_index})) return all_runs_shift;
+    const std::vector<Expr> parts = children(e);
+    if (parts.empty()) return 0;
+    if (parts.size() == 2 && parts[0].as<Variable>() != nullptr && is_known_to_host(parts[1])) {
+        if (e.as<Div>() != nullptr && is_positive_const(parts[1]))
+            return std::countr_zero(static_cast<uint64_t>(as_const_int(parts[1]).value_or(1)));
+        if (Call::as_intrinsic(e, {Call::shift_right}) != nullptr) return cast<int>(parts[1]);
+    }
+    Expr least = all_runs_shift;
+    for (const Expr &part : parts) least = min(least, ignored_bits(part));
+    return least;
+}
+
 /// Loads that lie at known distances from each other.
 using Line = std::map<int64_t, Expr>;
 
@@ -108,16 +126,18 @@ public:
     }
 
     RunValues analyse() {
-        Names along_k = k_.names();
-        along_k.insert(run_index);
-        const auto varies = [&](const Expr &e) { return as_access(e) != nullptr && uses(e, along_k); };
+        const auto varies = [&](const Expr &e) { return as_access(e) != nullptr && uses(e, along_k()); };
         // A load at a loaded coordinate, as from a table of codes, must wait until the run is decoded.
         const auto can_lead = [&](const Expr &e) {
             return varies(e) && e.type().bits() <= 32 && !contains(bundled(e.as<Call>()->args), varies);
         };
         for (const Line &line : lines_of(find_outermost(all_, can_lead))) add_line(line);
         run_.whole_words = run_.words;
-        for (const Line &element : short_elements_) add_load(element, element.begin()->second.type().bytes());
+        run_.sharing_shift = k_.is_nested() ? 0 : all_runs_shift;
+        for (const Line &element : short_elements_) {
+            add_load(element, element.begin()->second.type().bytes());
+            run_.sharing_shift = min(run_.sharing_shift, ignored_bits(element.begin()->second));
+        }
 
         const std::vector<Expr> lanes = children(algorithm_.replace(all_, variables_));
         run_.lanes.resize(children(lanes[0]).size());
@@ -127,6 +147,12 @@ public:
     }
 
 private:
+    [[nodiscard]] Names along_k() const {
+        Names names = k_.names();
+        names.insert(run_index);
+        return names;
+    }
+
     void add_line(const Line &line) {
         const Expr first = line.begin()->second;
         const int element_bytes = first.type().bytes(), bytes = static_cast<int>(line.size()) * element_bytes;
@@ -154,6 +180,12 @@ private:
             run_.held[held] = {load.word + load.bytes / 4, load.bytes % 4 * 8};
             load.bytes += access.type().bytes();
             if (!is_const_one(load.needed)) load.needed = simplify(load.needed || is_needed_by(all_, access));
+        }
+        // With strides of 32 bits, an address takes one instruction.
+        const auto *first = load.first.as<Call>();
+        for (int d = 0; d < std::ssize(first->args); d++) {
+            const Expr stride = stride_in_bytes(first, d);
+            if (uses(first->args[d], along_k())) run_.holds = run_.holds && (abs(stride) <= INT32_MAX || !load.needed);
         }
         run_.words += (load.bytes + 3) / 4;
         run_.loads.push_back(load);
@@ -211,6 +243,10 @@ Expr at_lane(Algorithm &algorithm, const Expr &e, const std::string &name, int l
         coordinates[coordinate] = substitute_in_all_lets(
             simplify(SeparateLane().mutate(substitute(name, variable(run_index) * length + lane, coordinate))));
     return algorithm.replace(e, coordinates);
+}
+
+Expr stride_in_bytes(const Call *access, int dimension) {
+    return cast<int64_t>(buffer_field(buffer_name(access), "stride", dimension)) * access->type.bytes();
 }
 
 Expr starts_vector(const Expr &first, int bytes) {

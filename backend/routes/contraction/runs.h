@@ -25,6 +25,8 @@ Expr starts_vector(const Expr &first, int bytes);
 /// for several `repeats`.
 Expr lies_in_vectors(Algorithm &algorithm, const Expr &access, const AxisList &axes, int length, int repeats = 1);
 
+Expr stride_in_bytes(const Call *access, int dimension);
+
 /// Neighbouring elements of one buffer.
 struct RunLoad {
     Expr first;
@@ -46,6 +48,7 @@ struct RunValues {
     std::vector<std::vector<Expr>> lanes; // Of each value. Variables stand for what `loads` fetch.
     ExprMap<HeldBits> held;               // Those variables.
     Expr holds;                           // On the host.
+    Expr sharing_shift; // On the host: each 2 to this power of aligned runs have the same short elements.
 };
 
 RunValues analyse_runs(Algorithm &algorithm, const std::vector<Expr> &values, const AxisList &k, int length);

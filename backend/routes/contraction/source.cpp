@@ -50,9 +50,10 @@ void print_schedule(Code &code, const Contraction &c, const Tiling &t) {
                 {"has_window", t.has_window},
                 {"stages_hold_scales", !t.multiplies_by_warp()}});
     code.flags({{"gathers_a", t.gathers_a}, {"gathers_b", t.gathers_b}});
+    code.flags({{"a_has_lines", t.a_has_lines}, {"b_has_lines", t.b_has_lines}});
     code.constants("int", {{"gather_warps", t.gather_warps}});
     if (t.is_streamed()) {
-        code.constants("int", {{"warps", t.warps_n}});
+        code.constants("int", {{"warps_n", t.warps_n}, {"warps_k", t.warps_k}, {"adjacent_runs", t.adjacent_runs}});
     } else if (t.multiplies_by_warp()) {
         if (!t.is_direct()) print_mma_shape(code, t);
     } else {

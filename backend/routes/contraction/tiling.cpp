@@ -15,7 +15,7 @@ constexpr int registers_per_sm = 65536, reserved_shared_bytes = 1024, most_stage
 Tiling Deriver::derive() {
     if (!d_.tile) refuse("it has no tile; add .tile(m, n, k)");
     std::tie(t_.tile_m, t_.tile_n, t_.tile_k) = std::tuple_cat(*d_.tile);
-    const int longest = d_.streamed ? 2048 : 512;
+    const int longest = d_.streamed ? 4096 : 512;
     require(std::ranges::all_of(*d_.tile, [&](int size) { return size >= 8 && size <= longest; }),
             "each side of the tile must be from 8 to ", longest);
     require(d_.max_splits >= 1 && d_.max_splits <= most_splits, "split_k(", d_.max_splits, ") must be from 1 to ",
@@ -68,8 +68,10 @@ Tiling Deriver::derive() {
 
 /// Only the usual loaders read transposed tiles, and only from aligned rows.
 void Deriver::derive_layouts() {
-    t_.a_transposable &= c_.a.parts[0].matrix && !t_.gathers_a && !c_.is_grouped();
-    t_.b_transposable &= c_.b.parts[0].matrix && !t_.gathers_b;
+    t_.a_has_lines = c_.a.has_lines && t_.uses_tma() && !t_.gathers_a && !d_.device_maps;
+    t_.b_has_lines = c_.b.has_lines && t_.uses_tma() && !t_.gathers_b && !d_.device_maps;
+    t_.a_transposable &= c_.a.parts[0].matrix && !t_.gathers_a && !c_.is_grouped() && !t_.a_has_lines;
+    t_.b_transposable &= c_.b.parts[0].matrix && !t_.gathers_b && !t_.b_has_lines;
 }
 
 /// The columns that a fold or a neighbour takes together must lie in one tile, and in reach of one thread or warp.
@@ -220,6 +222,7 @@ std::string tiling_name(const Tiling &t) {
     if (t.is_direct()) return name + "_direct";
     name += t.is_streamed() ? "_streamed" : concat("_s", t.stages);
     if (t.multiplies_by_warp()) name += concat("_w", t.warps_m, "x", t.warps_n);
+    if (t.warps_k > 1) name += concat("x", t.warps_k);
     if (t.main_loop == abi::MainLoop::tma_mma) name += "_tma";
     if (t.narrows()) name += concat(t.width_is_m() ? "_m" : "_n", t.narrowest, "by", t.width_step);
     if (t.cluster_m * t.cluster_n > 1)

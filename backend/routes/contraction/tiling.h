@@ -12,7 +12,8 @@ constexpr std::pair usual_registers(40, 232), gathering_registers(72, 216);
 struct Tiling : abi::ContractionTiling {
     int threads = 0, shared_bytes = 0, blocks_per_sm = 1;
     int a_scale_span = 0, b_scale_span = 0;
-    int warps_m = 1, warps_n = 1;
+    int warps_m = 1, warps_n = 1, warps_k = 1;
+    int adjacent_runs = 1; // That a lane of a streamed kernel takes, since they may share their scales.
     int gather_warps = 0, column_runs = 1;
     int consumers = 1, producer_registers = 0, consumer_registers = 0, gather_registers = 0;
     bool is_untested = false, is_fast = false, repacks = false, full_rate_fp8 = false;
