@@ -27,7 +27,7 @@ enum class MainLoop : int {
     wgmma,
     tcgen05,
     direct,  // Plain loads and mma.sync, with a tile for each warp.
-    streamed // b is decoded in registers, and multiplied there by mma.sync.
+    streamed // b is decoded in registers, and multiplied there.
 };
 
 /// What the runtime needs to rank and launch a contraction kernel.
@@ -46,6 +46,7 @@ struct ContractionTiling {
     bool a_transposable = false, b_transposable = false, unrolls_epilogue = false;
     bool device_maps = false, has_aux_operands = false;
     bool a_has_lines = false, b_has_lines = false; // Its maps have a dimension more, for a k in lines that lie apart.
+    bool streams_by_warpgroups = false; // With wgmma.
     bool gathers_a = false, gathers_b = false, splits_in_cluster = false;
 
     /// Whether the width that a launch chooses is the tile's m, and not its n.

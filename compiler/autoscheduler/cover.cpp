@@ -57,6 +57,11 @@ std::vector<Sample> likely_problems(const Contraction &c, const Epilogue &epilog
         rows = {800, 3000, 6000, 12000, 25000, 50000, 200000, 800000};
         layers = {{32, 288}, {64, 576}, {96, 864}, {128, 1152}, {256, 64}, {256, 2304}, {320, 2880}, {512, 4608}};
     }
+    // Weights are decoded to spare memory, which matters most with few rows and large layers.
+    if (may_stream(c) && c.terms() == 1 && !c.is_grouped()) {
+        rows.insert(rows.end(), {2, 4, 8, 12, 24});
+        layers.insert(layers.end(), {{5120, 27648}, {40960, 7168}});
+    }
     const auto row_counts = static_cast<double>(rows.size()), layer_count = static_cast<double>(layers.size());
     std::vector<Sample> samples = {{estimated, 1.0 / 3}};
     for (const int m : rows) {

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import torch
+from cublaslt_int8 import int8_products
 from torch import Tensor
 from torch.nn import functional
 
@@ -42,7 +43,7 @@ class Case:
     inputs: list[Tensor | int]
     outputs: list[Tensor]
     expected: Callable[[], list[Expected]]
-    peers: dict[str, Peer] = field(default_factory=dict)  # With none, it is only checked.
+    peers: dict[str, Peer] = field(default_factory=dict)  # With none, it is only checked. Of "x#0", "x#1"…, the best counts.
 
 
 @dataclass
@@ -294,6 +295,8 @@ def int8(draw: Draw) -> Case:
     a, b = (draw.integers(-128, 128, rows, k, dtype=torch.int8) for rows in (m, n))
     out = draw.empty(m, n, dtype=torch.int32)
     peers = {"torch": Peer(lambda a, b, out: torch._int_mm(a, b.T, out=out), [a, b, out])}
+    if not draw.small:
+        peers |= {f"cublaslt#{i}": Peer(run, [a, b, out]) for i, run in enumerate(int8_products(m, n, k))}
     return one_output([a, b], out, lambda: product(a, b), peers, absolute=0)
 
 

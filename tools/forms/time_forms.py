@@ -150,7 +150,8 @@ class Bench:
         sides = {variant or "ours": Side(partial(self.call, pipeline, variant), sets) for variant in ran}
         sides |= {name: Side(function, rotations(case.peers[name].arguments)) for name, function in peers.items()}
         times = microseconds(sides)
-        theirs = {name: times[name] * case.peers[name].share for name in peers}
+        slowest_first = sorted(peers, key=lambda name: -times[name])
+        theirs = {name.partition("#")[0]: times[name] * case.peers[name].share for name in slowest_first}
         cells = " ".join(f"{name} {taken / times['ours']:.2f} ({taken:.1f})" for name, taken in theirs.items())
         print(f"  {case.shape}: {times['ours']:.1f} us {ran[None].replace('sm_90a.', '')}; {cells}")
         if forced := sorted((times[variant], chosen) for variant, chosen in ran.items() if variant):

@@ -1,10 +1,10 @@
 // The contraction for few rows, where reading and decoding b take all the time. Each lane fetches runs of b's rows a
-// step ahead, decodes them in registers, and multiplies them there with mma.sync. That reorders k, and a is staged in
+// step ahead, decodes them in registers, and multiplies them there. That reorders k, and a is staged in
 // the same order. Teams of warps take the parts of the tile's k, and meet only at the end.
 #pragma once
 #include "contraction/parts.cuh"
-#include "instructions/mma.cuh"
 #include "tile/run_loader.cuh"
+#include "tile/run_multipliers.cuh"
 #include "tile/run_stager.cuh"
 
 template <class Schedule, class Algorithm>
@@ -23,7 +23,10 @@ struct StreamedKernel {
     /// A warp's sets of 16 rows of b, and a lane's rows, which take the products in turn.
     static constexpr int blocks = Schedule::tile_n / 16 / Schedule::warps_n, lane_rows = 2 * blocks;
     static constexpr bool has_scales = Parts::A::scales + Parts::B::scales > 0;
-    using Stage = StagedRuns<terms, tile_m, slices, adjacent * run_vectors>;
+    using AFormat = typename Schedule::AFormats::Usual;
+    using Multiplier = Either<Schedule::by_warpgroups, WarpgroupRunMultiplier<AFormat, tile_m, slices, adjacent * run_vectors>,
+                              WarpRunMultiplier<typename Schedule::BFormats::Usual::Element, typename AFormat::Element, terms, tile_m, slices, adjacent * run_vectors>>;
+    using Stage = typename Multiplier::Stage;
     using Stager =
         RunStager<typename Algorithm::AReader, typename Algorithm::Args, Stage, tile_m, team_k, team_threads>;
     using Sums = Accumulator<blocks, tile_m>;
@@ -135,6 +138,7 @@ private:
                 stage = 0;
             }
             if (k < end_k) step<true>(stages[stage][own_team], k, accumulator);
+            Multiplier::wait(accumulator);
         }
 
     private:
@@ -169,11 +173,13 @@ private:
         template <bool is_partial>
         INLINE void step(Stage &of_a, int step_k, Sums &accumulator) {
             stager.template store<is_partial>(of_a, step_k, end_k);
+            Multiplier::publish_stage();
             loader.advance();
             float row_scales[slices][lane_rows];
             EACH (slice, slices)
                 EACH (i, lane_rows) row_scales[slice][i] = coming_scales[slice][i];
             if constexpr (!is_partial) load_step(step_k + tile_k);
+            Multiplier::wait(accumulator); // The other stage is written next.
             sync_threads(1 + own_team, team_threads);
             EACH (run, runs) {
                 const int slice = run / adjacent, k = step_k + slice * slice_k;
@@ -186,28 +192,20 @@ private:
 
         template <bool is_partial>
         INLINE void multiply(const Stage &of_a, int run, int step_k, Sums &sums) const {
-            using RowElement = typename Schedule::BFormats::Usual::Element;
-            using ColumnElement = typename Schedule::AFormats::Usual::Element;
             const int index = index_of(step_k, run), k = (is_partial ? clamped(index) : index) * Reader::run;
             u32 decoded[lane_rows][terms][4 * run_vectors];
             EACH (i, lane_rows) Reader::decode(args(), i % products, rows[i], k, loader.words(i, run), decoded[i]);
             const bool is_past_end = is_partial && clamped(index) != index;
             EACH (v, run_vectors)
-                EACH (term, terms)
-                    EACH (column, tile_m / 8) {
-                        const uint4 staged =
-                            of_a.fragment(term, column, run / adjacent, run % adjacent * run_vectors + v, lane);
-                        EACH (half, 2)
-                            EACH (block, blocks) {
-                                u32 fragment[4];
-                                EACH (i, 4)
-                                    fragment[i] =
-                                        is_past_end ? 0 : decoded[2 * block + i % 2][term][4 * v + 2 * half + i / 2];
-                                mma<RowElement, ColumnElement, false>(sums[block] + 4 * column, fragment,
-                                                                      half ? staged.z : staged.x,
-                                                                      half ? staged.w : staged.y);
-                            }
-                    }
+                EACH (term, terms) {
+                    u32 fragments[2][blocks][4];
+                    EACH (half, 2)
+                        EACH (block, blocks)
+                            EACH (i, 4)
+                                fragments[half][block][i] =
+                                    is_past_end ? 0 : decoded[2 * block + i % 2][term][4 * v + 2 * half + i / 2];
+                    Multiplier::multiply(of_a, term, run * run_vectors + v, lane, fragments, sums);
+                }
         }
 
         INLINE void promote(const Sums &partial, const float *scales, int k, Sums &accumulator) const {

@@ -3,24 +3,6 @@
 #pragma once
 #include "tile/decoding.cuh"
 
-/// A slice of k is four lanes' runs, each of `run_vectors`. A plane holds one vector of each of those, for every row.
-template <int terms, int rows, int slices, int run_vectors>
-struct StagedRuns {
-    // The padding keeps neighbouring vectors of a row on distinct banks.
-    static constexpr int pitch = 4 * rows + (run_vectors >= 8 ? 1 : run_vectors >= 4 ? 2 : 4);
-    uint4 vectors[terms][slices * run_vectors * pitch];
-
-    /// `vector` counts along the step.
-    static INLINE int place_of(int row, u32 vector) {
-        return (vector / (4 * run_vectors) * run_vectors + vector % run_vectors) * pitch + 4 * row +
-               vector / run_vectors % 4;
-    }
-    /// This lane's, in the block of 8 rows.
-    INLINE uint4 fragment(int term, int block, int slice, int vector, u32 lane) const {
-        return (vectors[term] + lane)[(slice * run_vectors + vector) * pitch + 32 * block];
-    }
-};
-
 template <class Reader, class Arguments, class Stage, int rows, int step_k, int threads>
 class RunStager {
 public:
@@ -51,11 +33,7 @@ public:
             u32 terms[Reader::terms][4 * vectors] = {};
             if (!is_partial || k < end_k) Reader::decode(args, 0, sources[pass], k, loaded[pass], terms);
             EACH (term, Reader::terms)
-                EACH (v, vectors) {
-                    const u32 *words = terms[term] + 4 * v;
-                    stage.vectors[term][places[pass] + Stage::place_of(0, v)] = {words[0], words[1], words[2],
-                                                                                 words[3]};
-                }
+                EACH (v, vectors) stage.put(term, places[pass] + Stage::place_of(0, v), terms[term] + 4 * v);
         }
     }
 

@@ -11,7 +11,7 @@ std::string instruction_of(const Contraction &c, const Tiling &tiling) {
                   !c.sum_type.is_float() ? "I"
                   : tiling.native_fp8    ? "Q"
                                          : "H",
-                  tiling.main_loop == abi::MainLoop::wgmma ? "GMMA" : "MMA");
+                  tiling.main_loop == abi::MainLoop::wgmma || tiling.streams_by_warpgroups ? "GMMA" : "MMA");
 }
 
 /// The small kernels that run before a variant, or after it.

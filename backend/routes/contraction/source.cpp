@@ -54,6 +54,7 @@ void print_schedule(Code &code, const Contraction &c, const Tiling &t) {
     code.constants("int", {{"gather_warps", t.gather_warps}});
     if (t.is_streamed()) {
         code.constants("int", {{"warps_n", t.warps_n}, {"warps_k", t.warps_k}, {"adjacent_runs", t.adjacent_runs}});
+        code.flags({{"by_warpgroups", t.streams_by_warpgroups}});
     } else if (t.multiplies_by_warp()) {
         if (!t.is_direct()) print_mma_shape(code, t);
     } else {
@@ -94,6 +95,7 @@ std::string contraction_source(const Contraction &contraction, const Tiling &til
         for (int cut = 0; cut <= tiling.widest() - tiling.narrowest; cut += tiling.width_step)
             print_wgmma(code, (columns - cut) / tiling.column_runs, contraction.sum_type);
     }
+    if (tiling.streams_by_warpgroups) print_wgmma(code, tiling.tile_m, contraction.sum_type);
     if (tiling.saves_registers)
         code.line("struct Rolled : Algorithm {\n    using Algorithm::Algorithm;\n    static constexpr bool is_light = "
                   "false;\n};\n");

@@ -1,0 +1,92 @@
+// Multiplies runs of b that lanes hold in registers by a's rows, which are staged in the same order of k.
+//
+// A slice of k is four lanes' parts, each of `lane_vectors`. A vector of a lane's row feeds two instructions. In each
+// stage, `place_of` is linear in the row, and its `vector` counts along the step.
+#pragma once
+#include "instructions/mma.cuh"
+#include "instructions/tma.cuh"
+#include "instructions/wgmma.cuh"
+#include "tile/fragment.cuh"
+
+/// The padding that keeps `vectors` neighbours of a row, each in a plane of its own, on distinct banks.
+constexpr int plane_padding(int vectors) {
+    return vectors >= 8 ? 1 : vectors >= 4 ? 2 : 4;
+}
+
+/// By mma.sync.
+template <class RowElement, class ColumnElement, int terms, int rows, int slices, int lane_vectors>
+struct WarpRunMultiplier {
+    /// A plane holds one vector of each lane's part, for every row.
+    struct Stage {
+        static constexpr int pitch = 4 * rows + plane_padding(lane_vectors);
+        uint4 vectors[terms][slices * lane_vectors * pitch];
+
+        static INLINE int place_of(int row, u32 vector) {
+            return (vector / (4 * lane_vectors) * lane_vectors + vector % lane_vectors) * pitch + 4 * row +
+                   vector / lane_vectors % 4;
+        }
+        INLINE void put(int term, int place, const u32 *words) {
+            vectors[term][place] = {words[0], words[1], words[2], words[3]};
+        }
+    };
+
+    static INLINE void publish_stage() {}
+    template <class Sums>
+    static INLINE void wait(Sums &) {}
+
+    /// `vector` counts along the lane's parts of the step.
+    template <int blocks>
+    static INLINE void multiply(const Stage &stage, int term, int vector, u32 lane, u32 (&fragments)[2][blocks][4],
+                                float (&sums)[blocks][rows / 2]) {
+        EACH (column, rows / 8) {
+            const uint4 staged = (stage.vectors[term] + lane)[vector * Stage::pitch + 32 * column];
+            EACH (half, 2)
+                EACH (block, blocks)
+                    mma<RowElement, ColumnElement, false>(sums[block] + 4 * column, fragments[half][block],
+                                                          half ? staged.z : staged.x, half ? staged.w : staged.y);
+        }
+    }
+};
+
+/// By wgmma, which takes far fewer instructions for many rows of a.
+template <class Format, int rows, int slices, int lane_vectors>
+struct WarpgroupRunMultiplier {
+    /// A plane holds one word of a vector of each lane's part, for every row. That is an unswizzled operand's layout.
+    struct Stage {
+        static constexpr int vectors = slices * lane_vectors, pitch = rows + plane_padding(vectors);
+        alignas(16) u32 words[4][vectors * pitch * 4];
+
+        static INLINE int place_of(int row, u32 vector) {
+            return ((vector / (4 * lane_vectors) * lane_vectors + vector % lane_vectors) * pitch + row) * 4 +
+                   vector / lane_vectors % 4;
+        }
+        INLINE void put(int, int place, const u32 *from) {
+            EACH (i, 4) words[i][place] = from[i];
+        }
+    };
+
+    static INLINE void publish_stage() { fence_before_tma(); }
+    template <int blocks>
+    static INLINE void wait(float (&sums)[blocks][rows / 2]) {
+        wgmma_wait<0>();
+        EACH (block, blocks) pin<rows / 2>(sums[block]);
+    }
+
+    /// The next vector is decoded while this one is multiplied.
+    template <int blocks>
+    static INLINE void multiply(const Stage &stage, int, int vector, u32, u32 (&fragments)[2][blocks][4],
+                                float (&sums)[blocks][rows / 2]) {
+        constexpr u32 to_next_word = Stage::vectors * Stage::pitch, to_next_rows = 8; // In 16 bytes.
+        const u32 first = shared_address(&stage) % (1 << 18) / 16 | to_next_word << 16;
+        EACH (half, 2)
+            EACH (block, blocks) pin<4>(reinterpret_cast<i32 *>(fragments[half][block]));
+        wgmma_begin();
+        EACH (half, 2)
+            EACH (block, blocks)
+                Wgmma<rows>::template from_registers<Format>(
+                    sums[block], fragments[half][block],
+                    u64(to_next_rows) << 32 | (first + 2 * half * to_next_word + vector * Stage::pitch), true);
+        wgmma_commit();
+        wgmma_wait<1>();
+    }
+};
