@@ -85,20 +85,21 @@ public:
 
     /// `run` is how many elements of b a thread decodes at once.
     void add_streamed(int run) {
-        // A warp takes 16 rows of b, or more where there are many rows of a to reuse them for.
+        // A lane has more runs on their way only where they are too quickly decoded to hide a load.
+        constexpr int longest_team_k = 256;
         for (const auto &[m, n, warps, teams, runs] : {std::array{8, 128, 8, 1, 2},
                                                        {8, 128, 8, 1, 4},
                                                        {8, 64, 4, 4, 2},
                                                        {8, 256, 8, 1, 1},
                                                        {16, 128, 8, 1, 2},
                                                        {16, 128, 8, 1, 4},
-                                                       {16, 64, 4, 2, 2},
                                                        {16, 256, 8, 1, 1},
+                                                       {32, 128, 8, 1, 1},
                                                        {32, 128, 8, 1, 2},
-                                                       {32, 256, 8, 1, 2},
-                                                       {32, 128, 4, 1, 1},
-                                                       {64, 128, 4, 2, 1},
-                                                       {64, 128, 8, 1, 1}}) {
+                                                       {64, 128, 8, 1, 1},
+                                                       {64, 256, 16, 1, 1},
+                                                       {128, 128, 8, 1, 1}}) {
+            if (4 * run * runs > longest_team_k) continue;
             TensorCoreDirective &d = add(m, n, n);
             d.tile = {m, n, 4 * run * runs * teams};
             d.warps = {1, warps};

@@ -1,24 +1,20 @@
 // Multiplies runs of b that lanes hold in registers by a's rows, which are staged in the same order of k.
 //
 // A slice of k is four lanes' parts, each of `lane_vectors`. A vector of a lane's row feeds two instructions. In each
-// stage, `place_of` is linear in the row, and its `vector` counts along the step.
+// stage, `place_of` takes a vector of a row, counted along the step, and is linear in whole groups of 8 rows.
 #pragma once
 #include "instructions/mma.cuh"
 #include "instructions/tma.cuh"
 #include "instructions/wgmma.cuh"
 #include "tile/fragment.cuh"
 
-/// The padding that keeps `vectors` neighbours of a row, each in a plane of its own, on distinct banks.
-constexpr int plane_padding(int vectors) {
-    return vectors >= 8 ? 1 : vectors >= 4 ? 2 : 4;
-}
-
 /// By mma.sync.
 template <class RowElement, class ColumnElement, int terms, int rows, int slices, int lane_vectors>
 struct WarpRunMultiplier {
     /// A plane holds one vector of each lane's part, for every row.
     struct Stage {
-        static constexpr int pitch = 4 * rows + plane_padding(lane_vectors);
+        // The padding keeps neighbouring vectors of a row on distinct banks.
+        static constexpr int pitch = 4 * rows + (lane_vectors >= 8 ? 1 : lane_vectors >= 4 ? 2 : 4);
         uint4 vectors[terms][slices * lane_vectors * pitch];
 
         static INLINE int place_of(int row, u32 vector) {
@@ -51,17 +47,17 @@ struct WarpRunMultiplier {
 /// By wgmma, which takes far fewer instructions for many rows of a.
 template <class Format, int rows, int slices, int lane_vectors>
 struct WarpgroupRunMultiplier {
-    /// A plane holds one word of a vector of each lane's part, for every row. That is an unswizzled operand's layout.
+    /// Tiles of swizzled rows, as TMA would leave them. Each holds one half of four vectors of every lane's part.
     struct Stage {
-        static constexpr int vectors = slices * lane_vectors, pitch = rows + plane_padding(vectors);
-        alignas(16) u32 words[4][vectors * pitch * 4];
+        static constexpr int tile_words = 32 * rows;
+        alignas(1024) u32 words[2][slices * lane_vectors / 4 * tile_words];
 
         static INLINE int place_of(int row, u32 vector) {
-            return ((vector / (4 * lane_vectors) * lane_vectors + vector % lane_vectors) * pitch + row) * 4 +
-                   vector / lane_vectors % 4;
+            const u32 own = vector / (4 * lane_vectors) * lane_vectors + vector % lane_vectors;
+            return own / 4 * tile_words + 32 * row + 4 * (own % 4 * 2 ^ row % 8) + vector / lane_vectors % 4;
         }
         INLINE void put(int, int place, const u32 *from) {
-            EACH (i, 4) words[i][place] = from[i];
+            EACH (i, 4) words[i / 2][place ^ i % 2 * 4] = from[i];
         }
     };
 
@@ -76,8 +72,7 @@ struct WarpgroupRunMultiplier {
     template <int blocks>
     static INLINE void multiply(const Stage &stage, int, int vector, u32, u32 (&fragments)[2][blocks][4],
                                 float (&sums)[blocks][rows / 2]) {
-        constexpr u32 to_next_word = Stage::vectors * Stage::pitch, to_next_rows = 8; // In 16 bytes.
-        const u32 first = shared_address(&stage) % (1 << 18) / 16 | to_next_word << 16;
+        const WgmmaTile<false> first(reinterpret_cast<const u8 *>(&stage));
         EACH (half, 2)
             EACH (block, blocks) pin<4>(reinterpret_cast<i32 *>(fragments[half][block]));
         wgmma_begin();
@@ -85,7 +80,7 @@ struct WarpgroupRunMultiplier {
             EACH (block, blocks)
                 Wgmma<rows>::template from_registers<Format>(
                     sums[block], fragments[half][block],
-                    u64(to_next_rows) << 32 | (first + 2 * half * to_next_word + vector * Stage::pitch), true);
+                    first.after(half * sizeof(stage.words[0]) / 16 + vector / 4 * Stage::tile_words / 4).at(0, vector % 4), true);
         wgmma_commit();
         wgmma_wait<1>();
     }

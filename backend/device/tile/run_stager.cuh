@@ -9,10 +9,12 @@ public:
     /// Rows from `end_row` on repeat the last one.
     INLINE RunStager(const Arguments &args, int first_row, int end_row, const Batch &batch) : args(args) {
         EACH (pass, passes) {
-            const bool repeats_first = threads % row_runs == 0 && pass > 0;
-            runs[pass] = repeats_first ? runs[0] : kept(run(pass));
-            places[pass] = repeats_first ? places[0] + Stage::place_of(pass * threads / row_runs, 0)
-                                         : kept(Stage::place_of(row(pass), run(pass) * vectors));
+            runs[pass] = threads % row_runs == 0 && pass > 0 ? runs[0] : kept(run(pass));
+            // Those that lie a constant after an earlier one take no register.
+            const int earlier = pass % divide_up(8 * row_runs, threads);
+            EACH (v, vectors)
+                places[pass][v] = earlier < pass ? places[earlier][v] + Stage::place_of((pass - earlier) * threads / row_runs, 0)
+                                                 : kept(Stage::place_of(row(pass), run(pass) * vectors + v));
             sources[pass] = Reader::row(args, 0, min(first_row + row(pass), end_row - 1), batch);
         }
     }
@@ -33,7 +35,7 @@ public:
             u32 terms[Reader::terms][4 * vectors] = {};
             if (!is_partial || k < end_k) Reader::decode(args, 0, sources[pass], k, loaded[pass], terms);
             EACH (term, Reader::terms)
-                EACH (v, vectors) stage.put(term, places[pass] + Stage::place_of(0, v), terms[term] + 4 * v);
+                EACH (v, vectors) stage.put(term, places[pass][v], terms[term] + 4 * v);
         }
     }
 
@@ -46,7 +48,7 @@ private:
     static INLINE int runs_in(u32 k) { return k / Reader::run; }
 
     const Arguments &args;
-    int places[passes], runs[passes];
+    int places[passes][vectors], runs[passes];
     typename Reader::Row sources[passes];
     u32 loaded[passes][Reader::loaded_words];
 };

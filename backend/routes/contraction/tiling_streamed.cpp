@@ -27,9 +27,6 @@ void Deriver::derive_streamed() {
             "warps(", t_.warps_m, ", ", t_.warps_n, ") must be 1 by 2 to ", most_warps,
             ", and split the tile's n, a power of two, into multiples of 16");
     t_.threads = 32 * t_.warps_n * t_.warps_k;
-    // With few rows, wgmma's fences cost as much as it saves.
-    t_.streams_by_warpgroups = family_.main_loop == abi::MainLoop::wgmma && c_.a.bytes() == 2 && !t_.promotes &&
-                               t_.warps_n % 4 == 0 && t_.tile_m > 16;
     std::tie(t_.swap_operands, t_.stages) = std::pair(true, 2);
 
     const int lane_rows = t_.tile_n / 8 / t_.warps_n, runs = t_.tile_k / t_.warps_k / (4 * b->run());
@@ -39,8 +36,13 @@ void Deriver::derive_streamed() {
     if (short_elements > 0 && !has_scales && !is_const_zero(b->sharing_shift())) t_.adjacent_runs = std::min(runs, 2);
 
     const int planes = c_.terms() * runs * b->run() * c_.b.bytes() / 16;
-    const int of_a = t_.warps_k * planes * 16 * 4 * (t_.tile_m + (t_.streams_by_warpgroups ? 4 : 1));
-    t_.shared_bytes = std::max(2 * of_a, 4 * t_.tile_m * (t_.warps_k * t_.tile_n + 4) + 16) + broadcast_bytes();
+    // With few rows, wgmma's fences cost as much as it saves.
+    t_.streams_by_warpgroups = family_.main_loop == abi::MainLoop::wgmma && c_.a.bytes() == 2 && !t_.promotes &&
+                               t_.warps_n % 4 == 0 && planes % 4 == 0 && t_.tile_m > 16;
+    const int of_a = t_.warps_k * planes * 64 * (t_.tile_m + (t_.streams_by_warpgroups ? 0 : 1));
+    const int results = 4 * t_.tile_m * (t_.warps_k * t_.tile_n + 4) + 16;
+    const int alignment = t_.streams_by_warpgroups ? 1024 : 16;
+    t_.shared_bytes = round_up(std::max(2 * of_a, results), alignment) + round_up(broadcast_bytes(), alignment);
     require(t_.shared_bytes <= shared_limit_, "it needs ", t_.shared_bytes, " bytes of shared memory, and ",
             architecture_, " has ", shared_limit_, "; use a smaller tile");
     const int staged_runs = static_cast<int>(planning::divide_up(t_.tile_m * t_.tile_k / a->run(), t_.threads));
