@@ -15,6 +15,9 @@ constexpr long long usual_block = 256;          // Threads. Small blocks fill a 
 constexpr long long threads_per_sm = 1024;      // At 64 registers each.
 constexpr long long least_split_vectors = 4096; // A row shorter than this ends before a second launch could start.
 
+// For each multiprocessor. A smaller problem ends sooner with more threads on a row, and no stop in shared memory.
+constexpr long long least_staged_bytes = 64 << 10;
+
 // Each block of a later launch reads every split's totals, so passes that follow want few.
 constexpr long long most_splits_before_a_pass = 32;
 
@@ -37,12 +40,18 @@ long long round_threads(long long threads) {
                          : divide_up(threads, 32) * 32;
 }
 
+/// A block's rows: enough that each column's piece is long, and equal shares of them if they are few.
+long long transposed_rows(const RowProblem &problem, const abi::RowTraits &traits) {
+    const long long most = traits.first_bytes == 1 ? abi::most_row_threads : usual_block;
+    return divide_up(divide_up(problem.inner_rows, divide_up(problem.inner_rows, most)), 32) * 32;
+}
+
 class Planner {
 public:
     Planner(const abi::KernelRecord &kernel, const abi::RowTraits &traits, const RowProblem &problem,
             const sylvite_device &device)
         : kernel_(kernel), layout_(kernel.rows), traits_(traits), problem_(problem), sms_(device.multiprocessors),
-          peels_(layout_.alignment == abi::Alignment::peeled && problem.has_ends),
+          shared_bytes_(device.shared_bytes), peels_(layout_.alignment == abi::Alignment::peeled && problem.has_ends),
           vectors_(peels_ ? abi::peeled_vectors(static_cast<int>(problem.columns), traits.vector_size)
                           : std::max(divide_up(problem.columns, traits.vector_size), 1LL)),
           thread_vectors_(peels_ ? layout_.vectors_with_ends() : layout_.vectors) {}
@@ -57,8 +66,10 @@ public:
                            0,
                            1,
                            divide_up(problem_.inner_rows, traits_.block_rows) * outer_rows};
+        if (layout_.walk == Walk::staged) return splits == 1 ? staged_plan(threads) : std::nullopt;
         if (splits < 1 || (splits > layout_.most_blocks && traits_.levels > 0)) return std::nullopt;
         if (layout_.walk == Walk::strips) return strips_plan(threads, splits);
+        if (layout_.walk == Walk::transposed) return transposed_plan(threads, splits);
         if (layout_.walk == Walk::across) {
             const long long each =
                 std::max(divide_up(divide_up(problem_.columns, splits), abi::across_warps), 1LL) * abi::across_warps;
@@ -91,6 +102,8 @@ public:
         if (layout_.walk == Walk::tiles) return plan(0, 1);
         if (layout_.walk == Walk::across) return best_across();
         if (layout_.walk == Walk::strips) return best_strips();
+        if (layout_.walk == Walk::staged) return best_staged();
+        if (layout_.walk == Walk::transposed) return best_transposed();
         // A thread takes all the vectors that it can, unless that would leave the GPU short of threads.
         // Lean kernels have little but fixed costs to spread, so they gain nothing from that.
         const auto spread = static_cast<double>(problem_.rows) * static_cast<double>(vectors_) /
@@ -159,6 +172,64 @@ private:
         return plan(threads, std::clamp<long long>(splits, 1, layout_.most_blocks));
     }
 
+    [[nodiscard]] std::optional<RowPlan> staged_plan(long long threads) const {
+        if (!problem_.is_dense || threads > layout_.most_threads || threads != floor_to_power_of_two(threads) ||
+            problem_.columns < 1 || problem_.columns > abi::most_staged_bytes)
+            return std::nullopt;
+        const auto rows = static_cast<int>(abi::staged_block_threads / threads);
+        const long long bytes =
+            1LL * abi::staged_elements(rows, static_cast<int>(problem_.columns)) * traits_.column_bytes;
+        if (bytes > abi::most_staged_bytes) return std::nullopt;
+        return RowPlan{&kernel_, static_cast<int>(threads),      1, problem_.columns,
+                       rows,     divide_up(problem_.rows, rows), 0, static_cast<int>(bytes)};
+    }
+
+    /// How many of eight neighbouring lanes, which shared memory serves together, ask the same banks for their vectors.
+    [[nodiscard]] long long bank_conflicts(long long threads) const {
+        std::array<long long, 8> lanes_at{};
+        for (long long lane = 0; lane < 8; lane++)
+            lanes_at.at((lane / threads * problem_.columns / traits_.vector_size + lane % threads) % 8)++;
+        return std::ranges::max(lanes_at);
+    }
+
+    /// Each lane pays a row's fixed costs, so they are as few as leave room for several blocks, and spare the banks.
+    [[nodiscard]] std::optional<RowPlan> best_staged() const {
+        constexpr long long most_lane_bytes = 256;
+        long long threads = 1;
+        while (threads < layout_.most_threads &&
+               (problem_.columns * traits_.column_bytes > threads * most_lane_bytes || bank_conflicts(threads) > 4))
+            threads *= 2;
+        return plan(threads, 1);
+    }
+
+    [[nodiscard]] std::optional<RowPlan> transposed_plan(long long threads, long long splits) const {
+        if (threads < 32 || threads > layout_.most_threads || threads % 32 != 0) return std::nullopt;
+        const long long each = divide_up(vectors_, splits), size = traits_.vector_size;
+        const long long columns_at_once = std::min<long long>(each, layout_.vectors) * size;
+        const long long bytes =
+            columns_at_once * abi::transposed_elements(static_cast<int>(threads)) * traits_.column_bytes;
+        if (bytes > abi::most_staged_bytes) return std::nullopt;
+        return RowPlan{&kernel_,    static_cast<int>(threads), divide_up(vectors_, each),
+                       each * size, static_cast<int>(threads), divide_up(problem_.rows, threads),
+                       0,           static_cast<int>(bytes)};
+    }
+
+    [[nodiscard]] std::optional<RowPlan> best_transposed() const {
+        long long threads = transposed_rows(problem_, traits_);
+        while (threads > 32 && !plan(threads, 1)) threads = floor_to_power_of_two(threads - 1);
+        const std::optional<RowPlan> whole = plan(threads, 1);
+        if (!whole) return whole;
+        constexpr long long reserved_bytes = 2048; // For each block, by the GPU and for barriers.
+        const long long groups = whole->groups;
+        const long long slots =
+            sms_ * std::min(1LL * kernel_.blocks_per_sm * kernel_.threads / threads,
+                            (shared_bytes_ + reserved_bytes / 2) / (whole->shared_bytes + reserved_bytes));
+        const long long most =
+            std::min<long long>(layout_.most_blocks, takes_passes(traits_) ? most_splits_before_a_pass : INT32_MAX);
+        const long long wanted = groups >= 2 * slots ? 1 : splits_to_fill(slots, groups);
+        return plan(threads, std::clamp(std::min(wanted, vectors_ / (4LL * layout_.vectors)), 1LL, most));
+    }
+
     [[nodiscard]] std::optional<RowPlan> best_across() const {
         const long long most =
             std::min<long long>(layout_.most_blocks, takes_passes(traits_) ? most_splits_before_a_pass : INT32_MAX);
@@ -218,7 +289,7 @@ private:
     const abi::RowLayout &layout_;
     const abi::RowTraits &traits_;
     const RowProblem &problem_;
-    long long sms_;
+    long long sms_, shared_bytes_;
     bool peels_;
     long long vectors_; // Of a row.
     int thread_vectors_;
@@ -234,6 +305,7 @@ RowProblem describe_rows(const abi::RowRequest &r, const abi::RowTraits &traits)
         is_aligned &= r.rows[d] == 1 || r.row_stride[d] % traits.vector_size == 0;
     problem.alignment = static_cast<abi::Alignment>(r.alignment);
     problem.has_ends = !is_aligned && r.columns > 0;
+    problem.is_dense = r.is_dense != 0;
     problem.has_strided_columns = r.column_stride != 1 && r.first_data != 0;
     problem.has_neighbours = r.rows[0] > 1 && r.row_stride[0] == 1 && (r.column_stride != 1 || r.columns == 1);
     problem.is_strided = r.rows[0] >= 32 && r.row_stride[0] == 1 && r.column_stride != 1;
@@ -252,6 +324,23 @@ bool needs_strips(const RowProblem &problem, const abi::RowTraits &traits, const
     const bool has_few_blocks =
         takes_passes(traits) && groups < divide_up(device.multiprocessors, most_splits_before_a_pass);
     return problem.columns < least_columns || has_idle_lanes || is_mostly_ends || has_few_blocks;
+}
+
+bool needs_staging(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device) {
+    const long long row_bytes = problem.columns * traits.column_bytes;
+    return row_bytes <= 8192 && problem.rows * row_bytes >= device.multiprocessors * least_staged_bytes;
+}
+
+bool needs_transposing(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device) {
+    if (!problem.is_strided || problem.inner_rows < usual_block / 2) return false;
+    const long long block_rows = transposed_rows(problem, traits);
+    // A block whose rows cross from one outer row to the next loads single elements.
+    const bool seldom_crosses = problem.inner_rows == problem.rows || problem.inner_rows % block_rows == 0 ||
+                                problem.inner_rows >= 16 * block_rows;
+    const bool has_few_threads =
+        takes_passes(traits) && problem.rows * most_splits_before_a_pass < device.multiprocessors * threads_per_sm;
+    return seldom_crosses && !has_few_threads && problem.columns >= 2LL * traits.vector_size &&
+           problem.rows * problem.columns >= device.multiprocessors * least_staged_bytes / traits.first_bytes;
 }
 
 std::string RowPlan::name() const {

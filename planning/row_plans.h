@@ -17,6 +17,7 @@ struct RowProblem {
     long long inner_rows = 0; // The first row dimension.
     abi::Alignment alignment = abi::Alignment::any;
     bool has_ends = false; // Some rows start or end off a vector's alignment.
+    bool is_dense = false; // Its rows lie end to end.
     bool has_strided_columns = false;
     bool has_neighbours = false; // It is contiguous across rows, and not along them.
     bool is_strided = false;     // And so over at least a warp's rows.
@@ -28,15 +29,23 @@ RowProblem describe_rows(const abi::RowRequest &request, const abi::RowTraits &t
 /// Whether it has neighbours, but the fixed blocks of the walk across rows would be mostly idle.
 bool needs_strips(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device);
 
+/// Whether its rows are so short and so many that they are best staged in shared memory.
+bool needs_staging(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device);
+
+/// Whether its rows are strided, and have enough neighbours and work to fill the GPU with a thread for each.
+bool needs_transposing(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device);
+
 struct RowPlan {
     const abi::KernelRecord *kernel = nullptr;
-    int threads = 0; // Of one block, on one row.
+    int threads = 0; // Of one block, on one row; or on all its rows, if they are transposed.
     long long splits = 1, split_columns = 0;
     int rows_per_block = 1; // Or strips.
     long long groups = 0;   // Of rows, each with `splits` blocks.
     int run_strips = 0;     // How many strips lie along a block's x.
+    int shared_bytes = 0;
 
     [[nodiscard]] std::array<int, 3> block() const {
+        if (kernel->rows.walk == abi::Walk::transposed) return {1, rows_per_block, 1};
         if (kernel->rows.walk != abi::Walk::strips) return {threads, rows_per_block, 1};
         return {run_strips, threads * (rows_per_block / run_strips), 1};
     }

@@ -39,9 +39,9 @@ Expr derive_rescaled_sum(TupleUpdate &update, size_t component) {
         const Expr weight = weight_of_terms(update, component, contest);
         if (!weight.defined()) continue;
         const Expr initial = update.initial[component], initial_peak = update.with_state(contest.best, update.initial);
-        const Expr peak = Max::make(initial_peak, update.add({Fold::maximum, contest.key}));
-        const Expr exponential = exp(contest.key - peak);
-        const Expr total = update.add({Fold::sum, is_const_one(weight) ? exponential : weight * exponential});
+        const Expr of_row = update.add({Exponentials{}, contest.key, const_true(), weight});
+        const Expr peak = Max::make(initial_peak, field_of(of_row, "peak"));
+        const Expr total = field_of(of_row, "sum") * exp(field_of(of_row, "peak") - peak);
         // While the peak is minus infinity, the formula gives NaN unless it guards against that. One step shows which.
         const Expr first = update.with_state(update.at_column(update.next[component], 0), update.initial);
         const Expr value = is_const_zero(initial) ? total : initial * exp(initial_peak - peak) + total;

@@ -11,6 +11,7 @@ int FoldPart::words() const {
 std::vector<Expr> FoldPart::fields() const {
     if (std::holds_alternative<Fold>(fold)) return {};
     if (std::holds_alternative<Selection>(fold)) return {field_of(total, "key"), field_of(total, "column")};
+    if (std::holds_alternative<Exponentials>(fold)) return {field_of(total, "peak"), field_of(total, "sum")};
     return {field_of(total, "count"), field_of(total, "mean"), field_of(total, "squares")};
 }
 
@@ -22,12 +23,14 @@ namespace {
 
 Expr fold_of_terms(TupleUpdate &update, Fold fold, const Expr &term, const Expr &mask) {
     const Type type = term.type();
-    // A selection in which NaN wins has found the same value.
     for (const FoldPart &part : update.parts) {
+        if (!graph_equal(part.term, term) || !graph_equal(part.mask, mask)) continue;
+        if (std::holds_alternative<Exponentials>(part.fold) && fold == Fold::maximum)
+            return field_of(part.total, "peak");
+        // A selection in which NaN wins has found the same value.
         const auto *selection = std::get_if<Selection>(&part.fold);
         if (selection != nullptr && fold == (selection->greatest ? Fold::maximum : Fold::minimum) &&
-            (!type.is_float() || selection->nans != Selection::Nans::lose) && graph_equal(part.term, term) &&
-            graph_equal(part.mask, mask))
+            (!type.is_float() || selection->nans != Selection::Nans::lose))
             return field_of(part.total, "key");
     }
     const Expr identity = fold == Fold::sum ? make_zero(type) : fold == Fold::maximum ? type.min() : type.max();
@@ -63,9 +66,9 @@ Expr derive_plain_fold(TupleUpdate &update, size_t component) {
 TupleFold match_tuple_fold(Algorithm &algorithm, const Expr &call) {
     TupleUpdate update(algorithm, call);
     std::vector<Expr> values(update.state.size());
-    // Selections come first, since they find their keys' extremes on the way.
+    // Selections and sums of exponentials come first, since they find their keys' extremes on the way.
     for (const auto derive :
-         {derive_selection, derive_plain_fold, derive_last_value, derive_moment, derive_rescaled_sum})
+         {derive_selection, derive_rescaled_sum, derive_plain_fold, derive_last_value, derive_moment})
         for (size_t i = 0; i < values.size(); i++)
             if (!values[i].defined() && (update.domain.size() == 1 || derive == derive_plain_fold))
                 values[i] = derive(update, i);

@@ -20,15 +20,23 @@ struct Moments {
     bool operator==(const Moments &) const = default;
 };
 
-using AnyFold = std::variant<Fold, Selection, Moments>;
+/// Its total has the greatest term, or `peak`, and the `sum` of each weight times exp(term - peak).
+struct Exponentials {
+    bool operator==(const Exponentials &) const = default;
+};
+
+using AnyFold = std::variant<Fold, Selection, Moments, Exponentials>;
 
 struct FoldPart {
     AnyFold fold;
     Expr term;
     Expr mask = const_true();      // Where this is false, the term is left out. A plain Fold has none.
+    Expr weight = 1.0F;            // Only Exponentials have one.
     Expr is_wanted = const_true(); // A condition on earlier totals. Unless it holds, nothing reads this one.
     Expr total = Expr();           // The variable that stands for the result.
 
+    /// All that is worked out for each column.
+    [[nodiscard]] std::array<Expr *, 3> inputs() { return {&term, &mask, &weight}; }
     /// How many 32-bit words its total takes.
     [[nodiscard]] int words() const;
     /// What can be read of a total that is more than one value.

@@ -73,7 +73,8 @@ Expr TupleUpdate::with_state(const Expr &e, const std::vector<Expr> &values) con
 
 Expr TupleUpdate::add(FoldPart part) {
     for (const FoldPart &known : parts)
-        if (known.fold == part.fold && graph_equal(known.term, part.term) && graph_equal(known.mask, part.mask))
+        if (known.fold == part.fold && graph_equal(known.term, part.term) && graph_equal(known.mask, part.mask) &&
+            graph_equal(known.weight, part.weight))
             return known.total;
     part.total = variable(concat("fold.total_", parts.size()), part.term.type());
     return parts.emplace_back(part).total;

@@ -26,16 +26,24 @@ void schedule_row_kernel(Algorithm &algorithm, const Schedule &schedule, const s
     const bool is_strided = streams.first.defined() && !chain.rows.empty() && chain.block_columns == 0 &&
                             !uses(streams.first.as<Call>()->args[0], {axis::column});
     const Rows rows = is_strided ? Rows::AnyStride : Rows::Contiguous;
-    if (!chain.has(Span::row)) {
-        schedule_blocks(schedule, as_funcs(outputs));
-    } else if (chain.usual_levels() == 1 && !streams.traits.writes_elements) {
+    if (!chain.has(Span::row)) return schedule_blocks(schedule, as_funcs(outputs));
+    const bool is_one_pass = chain.usual_levels() == 1 && !streams.traits.writes_elements;
+    if (is_one_pass) {
         schedule_row_totals(schedule, as_funcs(outputs), {}, rows);
-        // A total of several words leaves short rows no time for peeling.
-        if (streams.traits.reductions > 1)
-            Schedule(schedule).on(Sm::Ampere).row_kernel(as_funcs(outputs)).aligned().split(1024).if_legal();
     } else {
         schedule_rows(schedule, as_funcs(outputs), {}, rows);
     }
+    if (streams.traits.reductions == chain.levels) return;
+
+    // Totals of several words leave no time for peeling, or for many threads to meet over them.
+    const auto variant = [&](Sm family) {
+        return Schedule(schedule).on(family).row_kernel(as_funcs(outputs)).if_legal();
+    };
+    if (is_one_pass) variant(Sm::Ampere).aligned().split(abi::most_row_splits);
+    if (is_one_pass && is_strided) variant(Sm::Ampere).vectors(8).transposed(abi::most_row_splits);
+    if (is_strided || !streams.may_peel || chain.rows.empty()) return;
+    variant(Sm::Ampere).staged();
+    if (!is_one_pass) variant(Sm::Hopper).staged(); // A family that has variants of its own takes no others.
 }
 
 /// Blackwell's own kernels lack the parts that some forms need, and Ampere's run there too.

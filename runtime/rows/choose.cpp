@@ -10,9 +10,14 @@ namespace {
 
 using abi::Walk;
 
+/// The special walks that suit a problem.
+struct Needs {
+    bool strips, staging, transposing;
+};
+
 /// Lower is better: follow the contiguous dimension, be lean, read the row once, avoid clusters, and keep threads
 /// light.
-auto rank_of(const RowPlan &plan, const RowProblem &problem, const abi::RowTraits &traits, bool wants_strips) {
+auto rank_of(const RowPlan &plan, const RowProblem &problem, const abi::RowTraits &traits, const Needs &needs) {
     const abi::RowLayout &layout = plan.kernel->rows;
     const bool in_cluster = plan.cluster_blocks(traits) > 1;
     // With nothing to write along the row, more loads in flight count for more than fewer registers.
@@ -21,8 +26,11 @@ auto rank_of(const RowPlan &plan, const RowProblem &problem, const abi::RowTrait
     const bool is_mostly_ends = layout.alignment == abi::Alignment::peeled && problem.has_ends &&
                                 problem.columns < 1LL * plan.threads * traits.vector_size;
     const bool is_strips = layout.walk == Walk::strips;
-    const bool follows_memory = layout.lies_across_rows() == problem.is_strided || (is_strips && wants_strips);
-    return std::tuple(!follows_memory, is_strips != wants_strips, is_mostly_ends,
+    const bool is_transposed = layout.walk == Walk::transposed;
+    const bool follows_memory =
+        (layout.lies_across_rows() || is_transposed) == problem.is_strided || (is_strips && needs.strips);
+    return std::tuple(!follows_memory, is_transposed != needs.transposing, is_strips != needs.strips,
+                      (layout.walk == Walk::staged) != needs.staging, is_mostly_ends,
                       layout.alignment == abi::Alignment::any, !layout.is_specialised,
                       layout.alignment != abi::Alignment::aligned, layout.walk != Walk::held,
                       in_cluster ? plan.splits * plan.threads : 0, lightness);
@@ -85,8 +93,10 @@ private:
     }
 
     [[nodiscard]] RowPlan best_plan(const RowProblem &problem) const {
-        const bool wants_strips = needs_strips(problem, table_.rows, call_.device());
-        const auto rank = [&](const RowPlan &plan) { return rank_of(plan, problem, table_.rows, wants_strips); };
+        const Needs needs{needs_strips(problem, table_.rows, call_.device()),
+                          needs_staging(problem, table_.rows, call_.device()),
+                          needs_transposing(problem, table_.rows, call_.device())};
+        const auto rank = [&](const RowPlan &plan) { return rank_of(plan, problem, table_.rows, needs); };
         std::optional<RowPlan> best;
         for (const abi::KernelRecord *kernel :
              candidates(table_, abi::Role::variant, call_.device(), problem.conditions)) {
@@ -100,12 +110,14 @@ private:
         return *best;
     }
 
-    /// What would be best for a fixed number of rows. Peeling is left out, since it goes by each row's address.
+    /// What would be best for a fixed number of rows. Peeling and staging are left out, since they go by each row's
+    /// address.
     [[nodiscard]] RowPlan invariant_plan() const {
         constexpr long long typical_rows = 256;
         RowProblem typical = problem_;
         typical.rows = typical.inner_rows = typical_rows;
         typical.is_strided = typical.has_neighbours = problem_.has_strided_columns;
+        typical.is_dense = false;
         typical.conditions &= table_.sizeless_conditions;
         if (typical.alignment == abi::Alignment::peeled) typical.alignment = abi::Alignment::any;
         const RowPlan plan = best_plan(typical);

@@ -2,6 +2,7 @@
 #include "runtime/rows/choose.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace sylvite::runtime {
 namespace {
@@ -16,20 +17,28 @@ void launch_passes(Call &call, const abi::RowTraits &traits, const RowPlan &plan
                    const void *arguments) {
     const abi::RowLayout &layout = plan.kernel->rows;
     const long long strips = layout.walk == abi::Walk::strips ? plan.rows_per_block : 32;
-    const long long rows_per_group = layout.lies_across_rows() ? strips * traits.vector_size : 1;
+    const long long rows_per_group = layout.lies_across_rows() ? strips * traits.vector_size : plan.rows_per_block;
+    // A transposed row's one thread would take too long over many totals, so the last launch gives it more.
+    const auto last_lanes =
+        layout.walk == abi::Walk::transposed ? std::bit_floor(std::clamp<unsigned>(plan.splits / 2, 1, 32)) : 1;
     const long long group_bytes =
         static_cast<long long>(sizeof(float)) * rows_per_group * traits.reductions * plan.splits;
-    const long long at_once =
-        std::clamp(most_scratch_block_bytes / group_bytes, 1LL, std::min(plan.groups, most_groups_in_layer));
+    const long long at_once = std::clamp(most_scratch_block_bytes / group_bytes, 1LL,
+                                         std::min(plan.groups, most_groups_in_layer / last_lanes));
     const auto partials = static_cast<long long>(call.scratch(at_once * group_bytes));
     for (long long first = 0; first < plan.groups; first += at_once) {
         LaunchShape shape{{plan.splits, std::min(at_once, plan.groups - first), 1}, plan.block()};
+        shape.shared_bytes = plan.shared_bytes;
         params.first_group = static_cast<unsigned>(first);
         params.partials = partials - first * group_bytes;
         params.splits = params.parts;
         for (params.level = 0; params.level < traits.levels; params.level++)
             call.launch(*plan.kernel, shape, &params, arguments);
         if (!traits.writes_elements) shape.grid[0] = params.splits = 1;
+        shape.block[0] *= static_cast<int>(last_lanes);
+        shape.block[1] /= static_cast<int>(last_lanes);
+        shape.grid[1] *= last_lanes;
+        params.first_group *= last_lanes;
         call.launch(*plan.kernel, shape, &params, arguments);
     }
 }
@@ -65,7 +74,8 @@ void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowReques
     const long long layers = planning::divide_up(plan.groups, most_groups_in_layer);
     const LaunchShape shape{{plan.splits, planning::divide_up(plan.groups, layers), layers},
                             plan.block(),
-                            {plan.cluster_blocks(traits), 1, 1}};
+                            {plan.cluster_blocks(traits), 1, 1},
+                            plan.shared_bytes};
     call.launch(*plan.kernel, shape, &params, arguments);
 }
 

@@ -140,7 +140,7 @@ TEST_CASE_METHOD(Rows, "Welford's method is one pass, in any spelling") {
     CHECK(chain.reductions[0].fold == AnyFold(Moments{}));
 }
 
-TEST_CASE_METHOD(Rows, "the online softmax is a maximum and then a sum") {
+TEST_CASE_METHOD(Rows, "the online softmax is one pass, in any spelling") {
     total(m) = {Float(32).min(), 0.0F};
     const Expr key = x(r, m), peak = total(m)[0], sum = total(m)[1], grown = max(peak, key);
     SECTION("by cases") {
@@ -149,10 +149,11 @@ TEST_CASE_METHOD(Rows, "the online softmax is a maximum and then a sum") {
     SECTION("guarded, with weights") {
         total(m) = {grown, select(grown == Float(32).min(), 0, sum * exp(peak - grown) + key * exp(key - grown))};
     }
-    out(m) = total(m)[1];
+    out(m) = total(m)[0] + log(total(m)[1]);
     const RowChain chain = match({out});
-    REQUIRE(chain.reductions.size() == 2);
-    CHECK((chain.reductions[0].fold == AnyFold(Fold::maximum) && chain.reductions[1].level == 1));
+    CHECK(chain.levels == 1);
+    CHECK(std::ranges::count(chain.reductions, AnyFold(Exponentials{}), &RowReduction::fold) == 1);
+    CHECK(std::ranges::count(chain.reductions, AnyFold(Fold::maximum), &RowReduction::fold) == 0);
 }
 
 TEST_CASE_METHOD(Rows, "a Tuple of plain folds may cover blocks") {
@@ -210,6 +211,22 @@ TEST_CASE_METHOD(Rows, "an illegal row schedule is told what to change") {
     CHECK_THROWS_WITH(derive(90, [](RowKernel k) { k.vectors(0); }), ContainsSubstring("vectors(0)"));
     CHECK_THROWS_WITH(derive(90, [](RowKernel k) { k.across_rows(4).peeled(); }),
                       ContainsSubstring("takes any alignment"));
+    CHECK(derive(80, [](RowKernel k) { k.staged(); }) == "staged");
+    CHECK(derive(80, [](RowKernel k) { k.transposed(4).vectors(8); }) == "transposed4_v8");
+    CHECK_THROWS_WITH(derive(90, [](RowKernel k) { k.staged().aligned(); }), ContainsSubstring("takes any width"));
+}
+
+TEST_CASE_METHOD(Rows, "walks through shared memory refuse what they can't take") {
+    total(m) = sum(x(r, m));
+    out(n, m) = x(n / 2, m) - total(m);
+    const RowChain chain = match({out});
+    RowDirective directive;
+    const auto derive = [&](RowSpread spread) {
+        directive.spread = spread;
+        return derive_layout(directive, chain, analyse_streams(chain), {90, 'a'});
+    };
+    CHECK_THROWS_WITH(derive(RowSpread::staged), ContainsSubstring("no division of the column"));
+    CHECK_THROWS_WITH(derive(RowSpread::transposed), ContainsSubstring("one value for each row"));
 }
 
 } // namespace

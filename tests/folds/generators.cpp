@@ -15,35 +15,164 @@ Func best_and_index(const char *name, const Tuple &initial, const std::function<
 
 void schedule_totals(const Pipeline &pipeline) {
     schedule_row_totals(sylvite::Schedule(pipeline), pipeline.outputs(), {}, sylvite::Rows::AnyStride);
+    sylvite::Schedule(pipeline).on(Sm::Ampere).row_kernel(pipeline.outputs()).staged();
+    sylvite::Schedule(pipeline).on(Sm::Ampere).row_kernel(pipeline.outputs()).vectors(2).transposed(64);
+}
+
+/// The count, the mean and M2 of each row, by Welford's method as it is usually written.
+Func welford(const Expr &sample) {
+    Func running("running");
+    running(m) = {0, 0.0F, 0.0F};
+    const Expr count = running(m)[0] + 1, delta = sample - running(m)[1], mean = running(m)[1] + delta / count;
+    running(m) = {count, mean, running(m)[2] + delta * (sample - mean)};
+    return running;
+}
+
+/// An element of row `m`, over an RDom of the first dimension, or if it is `strided`, of the second.
+Expr element_of(const ImageParam &x, bool strided) {
+    const RDom r(0, x.dim(strided ? 1 : 0).extent());
+    return strided ? x(m, r) : x(r, m);
 }
 
 /// Halide's own, into an output that is a Tuple.
 class RowArgmax : public Generator<RowArgmax> {
 public:
+    GeneratorParam<bool> strided{"strided", false};
     Input<Buffer<void, 2>> x{"x"};
     Output<Func> best{"best", 1};
 
-    void generate() {
-        const RDom r(0, x.dim(0).extent());
-        best(m) = argmax(x(r, m));
-    }
+    void generate() { best(m) = argmax(element_of(x, strided)); }
 };
 
-/// Welford's method as it is usually written, into separate outputs.
+/// Into separate outputs.
 class RowVariance : public Generator<RowVariance> {
 public:
+    GeneratorParam<bool> strided{"strided", false};
     Input<Buffer<void, 2>> x{"x"};
     Output<Buffer<float, 1>> mean{"mean"}, variance{"variance"};
 
     void generate() {
-        const RDom r(0, x.dim(0).extent());
-        Func running("running");
-        running(m) = {0, 0.0F, 0.0F};
-        const Expr sample = cast<float>(x(r, m)), count = running(m)[0] + 1, delta = sample - running(m)[1];
-        const Expr next_mean = running(m)[1] + delta / count;
-        running(m) = {count, next_mean, running(m)[2] + delta * (sample - next_mean)};
+        const Func running = welford(cast<float>(element_of(x, strided)));
         mean(m) = running(m)[1];
         variance(m) = running(m)[2] / running(m)[0];
+    }
+};
+
+/// The online softmax's peak and sum.
+class RowExponentials : public Generator<RowExponentials> {
+public:
+    GeneratorParam<bool> strided{"strided", false};
+    Input<Buffer<void, 2>> x{"x"};
+    Output<Func> online{"online", {Float(32), Float(32)}, 1};
+
+    void generate() {
+        const Expr key = cast<float>(element_of(x, strided));
+        online(m) = {Float(32).min(), 0.0F};
+        const Expr peak = max(online(m)[0], key);
+        online(m) = {peak, online(m)[1] * exp(online(m)[0] - peak) + exp(key - peak)};
+    }
+};
+
+/// Welford's method, and then pointwise work.
+class Normalise : public Generator<Normalise> {
+public:
+    Input<Buffer<void, 2>> x{"x"};
+    Output<Buffer<bfloat16_t, 2>> out{"out"};
+
+    void generate() {
+        const RDom r(0, x.dim(0).extent());
+        const Func running = welford(cast<float>(x(r, m)));
+        const Expr scale = 1 / sqrt(running(m)[2] / running(m)[0] + 1e-5F);
+        out(n, m) = cast<bfloat16_t>((cast<float>(x(n, m)) - running(m)[1]) * scale);
+    }
+};
+
+/// A softmax with a bias, and the mean of `values` under it: lines of three sizes, and two dimensions of rows.
+class Attend : public Generator<Attend> {
+public:
+    Input<Buffer<bfloat16_t, 3>> x{"x"};
+    Input<Buffer<int8_t, 3>> values{"values"};
+    Input<Buffer<float, 2>> bias{"bias"};
+    Output<Buffer<float, 3>> shares{"shares"};
+    Output<Buffer<float, 2>> mean{"mean"};
+
+    void generate() {
+        const Var b("b");
+        const RDom r(0, x.dim(0).extent());
+        const auto key = [&](const Expr &column) { return cast<float>(x(column, m, b)) + bias(column, b); };
+        Func online("online");
+        online(m, b) = {Float(32).min(), 0.0F, 0.0F};
+        const Expr peak = max(online(m, b)[0], key(r)), scale = exp(online(m, b)[0] - peak), term = exp(key(r) - peak);
+        online(m, b) = {peak, online(m, b)[1] * scale + term, online(m, b)[2] * scale + term * values(r, m, b)};
+        shares(n, m, b) = exp(key(n) - online(m, b)[0]) / online(m, b)[1];
+        mean(m, b) = online(m, b)[2] / online(m, b)[1];
+    }
+
+    void schedule() {
+        const auto variant = [&] {
+            return sylvite::Schedule(get_pipeline()).on(Sm::Ampere).row_kernel({shares, mean});
+        };
+        variant().staged();
+        variant().vectors(1).split(8);
+        variant().vectors(1).in_strips(8);
+    }
+};
+
+/// The index of the greatest of a biased sum, along the middle dimension.
+class BestChannel : public Generator<BestChannel> {
+public:
+    Input<Buffer<float, 3>> x{"x"};
+    Input<Buffer<int8_t, 3>> y{"y"};
+    Input<Buffer<float, 1>> bias{"bias"};
+    Output<Buffer<int, 2>> channel{"channel"};
+
+    void generate() {
+        const Var b("b");
+        const RDom r(0, x.dim(1).extent());
+        channel(m, b) = argmax(x(m, r, b) + y(m, r, b) + bias(r))[0];
+    }
+
+    void schedule() { sylvite::Schedule(get_pipeline()).on(Sm::Ampere).row_kernel({channel}).transposed(64); }
+};
+
+/// The indices of the least, in the input's own type: the last, the first, and the first unless there is a NaN.
+class LeastPlaces : public Generator<LeastPlaces> {
+public:
+    Input<Buffer<void, 2>> x{"x"};
+    Output<Func> found{"found", std::vector<Type>(3, Int(32)), 1};
+
+    void generate() {
+        const RDom r(0, x.dim(0).extent());
+        const Expr key = x(r, m);
+        const auto place = [&](const char *name, const std::function<Expr(Expr)> &wins) {
+            return best_and_index(name, {key.type().max(), -1}, [&](Expr best, Expr index) {
+                return select(wins(best), Tuple(key, r), Tuple(best, index));
+            })(m)[1];
+        };
+        found(m) = {place("last", [&](Expr best) { return key <= best; }),
+                    place("first", [&](Expr best) { return key < best; }),
+                    place("last_nan", [&](Expr best) { return key < best || key != key; })};
+    }
+
+    void schedule() { schedule_totals(get_pipeline()); }
+};
+
+/// A loop nest. Its total must read the element before, which it does only once, and inside a call.
+class TotalVariation : public Generator<TotalVariation> {
+public:
+    Input<Buffer<float, 2>> x{"x"};
+    Output<Func> walk{"walk", {Float(32), Float(32)}, 1};
+
+    void generate() {
+        const RDom r(0, x.dim(0).extent());
+        walk(m) = {0.0F, 0.0F};
+        walk(m) = {x(r, m), walk(m)[1] + abs(x(r, m) - walk(m)[0])};
+    }
+
+    void schedule() {
+        if (!get_target().has_gpu_feature()) return;
+        const Var block("block"), thread("thread");
+        walk.gpu_tile(m, block, thread, 64, guarded).update().gpu_tile(m, block, thread, 64, guarded);
     }
 };
 
@@ -78,12 +207,12 @@ public:
 /// Each treats NaN in another way.
 class NanSelections : public Generator<NanSelections> {
 public:
-    Input<Buffer<float, 2>> x{"x"};
+    Input<Buffer<void, 2>> x{"x"};
     Output<Func> found{"found", std::vector<Type>(6, Float(32)), 1};
 
     void generate() {
         const RDom r(0, x.dim(0).extent());
-        const Expr key = x(r, m);
+        const Expr key = cast<float>(x(r, m));
         const Tuple start(Float(32).min(), -1), taken(key, r);
         const Func first_nan = best_and_index("first_nan", start, [&](Expr best, Expr index) {
             return select(key > best || (is_nan(key) && !is_nan(best)), taken, Tuple(best, index));
@@ -153,7 +282,11 @@ public:
         out(n, m) = cast<bfloat16_t>(select(n == peak(m)[1], 0, (cast<float>(x(n, m)) - running(m)[0]) * scale));
     }
 
-    void schedule() { schedule_rows(sylvite::Schedule(get_pipeline()), {out}, {}, sylvite::Rows::AnyStride); }
+    void schedule() {
+        schedule_rows(sylvite::Schedule(get_pipeline()), {out}, {}, sylvite::Rows::AnyStride);
+        for (const Sm family : {Sm::Ampere, Sm::Hopper})
+            sylvite::Schedule(get_pipeline()).on(family).row_kernel({out}).staged();
+    }
 };
 
 /// Three kernels: a Tuple with an update that is an output, one that lies between kernels, and what reads that.
@@ -187,8 +320,30 @@ private:
     Func least{"least"};
 };
 
+/// Pointwise, with so many lines that it spills unless both its block and its count of vectors are halved.
+class WideStencil : public Generator<WideStencil> {
+public:
+    Input<Buffer<float, 2>> x{"x"};
+    Output<Buffer<float, 2>> out{"out"};
+
+    void generate() {
+        Expr total = 0.0F;
+        for (int i = 0; i < 16; i++) total += x(n, m + i) * (i + 1);
+        out(n, m) = total;
+    }
+
+    void schedule() { schedule_blocks(sylvite::Schedule(get_pipeline()), {out}); }
+};
+
 } // namespace
 
+HALIDE_REGISTER_GENERATOR(Attend, attend)
+HALIDE_REGISTER_GENERATOR(BestChannel, best_channel)
+HALIDE_REGISTER_GENERATOR(LeastPlaces, least_places)
+HALIDE_REGISTER_GENERATOR(Normalise, normalise)
+HALIDE_REGISTER_GENERATOR(RowExponentials, row_exponentials)
+HALIDE_REGISTER_GENERATOR(TotalVariation, total_variation)
+HALIDE_REGISTER_GENERATOR(WideStencil, wide_stencil)
 HALIDE_REGISTER_GENERATOR(RowArgmax, row_argmax)
 HALIDE_REGISTER_GENERATOR(RowVariance, row_variance)
 HALIDE_REGISTER_GENERATOR(TiedSelections, tied_selections)

@@ -44,10 +44,16 @@ public:
         if (reduction > 0) __syncthreads();
         EACH (i, vector_size) exchange[threadIdx.y][i][threadIdx.x] = copy_as<Slot<most_words>>(totals[i]);
         __syncthreads();
+        // Totals of several words take long to fold, so the warps share that work instead of each repeating it.
+        constexpr bool shares_work = words_in<Value>() > 1;
+        if constexpr (shares_work) {
+#pragma unroll 1
+            for (int i = threadIdx.y; i < vector_size; i += across_warps)
+                exchange[0][i][threadIdx.x] = copy_as<Slot<most_words>>(fold_warps<Fold>(i));
+            __syncthreads();
+        }
         EACH (i, vector_size) {
-            totals[i] = copy_as<Value>(exchange[0][i][threadIdx.x]);
-            EACH (warp, across_warps - 1)
-                totals[i] = Fold::of(totals[i], copy_as<Value>(exchange[warp + 1][i][threadIdx.x]));
+            totals[i] = shares_work ? copy_as<Value>(exchange[0][i][threadIdx.x]) : fold_warps<Fold>(i);
             if (ends_at(level) && threadIdx.y == 0) partials[split * block_rows + i * 32] = totals[i];
         }
     }
@@ -62,4 +68,13 @@ public:
     const int split, group;
     const RowIndex<row_dims> row;
     const int first_row;
+
+private:
+    template <class Fold>
+    INLINE typename Fold::Value fold_warps(int i) const {
+        using Value = typename Fold::Value;
+        Value total = copy_as<Value>(exchange[0][i][threadIdx.x]);
+        EACH (warp, across_warps - 1) total = Fold::of(total, copy_as<Value>(exchange[warp + 1][i][threadIdx.x]));
+        return total;
+    }
 };

@@ -115,6 +115,8 @@ private:
     INLINE Chunk chunk_from(int done) const {
         if constexpr (Chunk::peels) {
             return peeled_chunk_from(done);
+        } else if constexpr (requires { Chunk::block_rows; }) {
+            return transposed_chunk_from(done);
         } else {
             int used = 0;
             EACH (v, vectors) used += v * step() < length(p.columns) - done;
@@ -131,6 +133,18 @@ private:
         const int room = flat_row < p.row_count ? min(p.split_columns, last - start) - before : 0;
         const int first_u = u <= -vector_size ? last : u;
         return {u, step(), room, row.at[0], first_u, max(-first_u, 0), min(p.columns - first_u, vector_size)};
+    }
+
+    /// Threads past the last row repeat it.
+    INLINE Chunk transposed_chunk_from(int done) const {
+        const int rows = min(p.row_count - (flat_row - threadIdx.y), i64(blockDim.y));
+        const int own_row = min(int(threadIdx.y), rows - 1), first_row = row.at[0] - own_row;
+        const bool are_neighbours = row_dims == 1 || (first_row >= 0 && first_row <= p.rows[0] - rows);
+        const int used = divide_up(length(p.columns) - done, vector_size);
+        return {{first() + done, vector_size, first() + length(p.columns), row.at[0], 0, row.at[0] + 1, used, 1},
+                are_neighbours ? rows : 0,
+                own_row,
+                min(p.split_columns, vectors * vector_size)};
     }
 
     template <class Fold>

@@ -25,9 +25,11 @@ struct StripChunk {
     int u, length;
     int w, w_step, w_end;
 
-    INLINE bool uses(int v) const { return w_at(v) < w_end; }
+    INLINE bool uses(int v) const { return is_touched(v); }
+    INLINE bool is_touched(int v) const { return w_of(v) < w_end; }
     INLINE int u_at(int, int i) const { return u + min(i, length - 1); }
-    INLINE int w_at(int v) const { return w + v * w_step; }
+    INLINE int w_of(int v) const { return w + v * w_step; }
+    INLINE int w_at(int v) const { return w_of(v); }
 
     /// Issues all the loads before any is waited for.
     template <bool, class T>

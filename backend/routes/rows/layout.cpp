@@ -5,13 +5,14 @@
 namespace sylvite::backend {
 namespace {
 
-constexpr int largest_cluster = 8, most_vectors = 16, most_splits = 1024;
+constexpr int largest_cluster = 8, most_vectors = 16;
 constexpr int most_cluster_words = 32; // Each has a barrier, which one lane sets up.
 
 /// Everything that the kernel computes, as one Expr.
 Expr all_of(const RowChain &chain) {
     std::vector<Expr> all;
-    for (const RowReduction &reduction : chain.reductions) all.insert(all.end(), {reduction.term, reduction.mask});
+    for (const RowReduction &reduction : chain.reductions)
+        all.insert(all.end(), {reduction.term, reduction.mask, reduction.weight});
     for (const RowOutput &output : chain.outputs) all.push_back(output.value);
     return Call::make(Int(32), Call::bundle, all, Call::PureIntrinsic);
 }
@@ -55,6 +56,23 @@ Expr alignment_condition(const RowChain &chain, const RowStreams &streams, bool 
     return holds;
 }
 
+Expr density_condition(const RowChain &chain, const RowStreams &streams) {
+    Expr holds = const_true();
+    for (const Expr &access : streams.lines) {
+        const auto output =
+            std::ranges::find_if(chain.outputs, [&](const RowOutput &o) { return o.access.same_as(access); });
+        const Expr is_used =
+            output == chain.outputs.end() ? is_needed(chain, access) : Algorithm::extent_of(output->func, 0) > 0;
+        const LinearAccess line = as_linear_access(access, chain.axes()).value_or(LinearAccess{});
+        Expr elements = cast<int64_t>(chain.columns);
+        for (size_t d = 0; d < chain.rows.size(); d++) {
+            holds = holds && (!is_used || chain.rows[d] <= 1 || line.strides.at(axis::row(d)) == elements);
+            elements *= chain.rows[d];
+        }
+    }
+    return holds;
+}
+
 } // namespace
 
 Expr is_needed(const RowChain &chain, const Expr &part) {
@@ -79,7 +97,7 @@ std::vector<Expr> lines_read(const RowChain &chain) {
 RowStreams analyse_streams(const RowChain &chain) {
     RowStreams streams;
     abi::RowTraits &traits = streams.traits;
-    std::vector<Expr> lines = lines_read(chain);
+    std::vector<Expr> &lines = streams.lines = lines_read(chain);
     std::erase_if(lines, [&](const Expr &line) { return is_shared(chain, line); });
     streams.may_peel = !contains(all_of(chain), [](const Expr &node) {
         return node.as<Div>() != nullptr && equal(node.as<Div>()->a, variable(axis::column));
@@ -89,7 +107,10 @@ RowStreams analyse_streams(const RowChain &chain) {
         traits.writes_elements |= output.span == Span::element || output.span == Span::run;
     }
     int widest = lines.empty() ? 4 : 1;
-    for (const Expr &line : lines) widest = std::max(widest, line.type().bytes());
+    for (const Expr &line : lines) {
+        widest = std::max(widest, line.type().bytes());
+        traits.column_bytes += line.type().bytes();
+    }
     if (!lines.empty()) streams.first = lines[0];
 
     traits.vector_size = std::min(16 / widest, chain.block_columns > 0 ? std::max(chain.block_columns, 4) : 16);
@@ -103,6 +124,7 @@ RowStreams analyse_streams(const RowChain &chain) {
     streams.alignment = select(alignment_condition(chain, streams, false), static_cast<int>(abi::Alignment::aligned),
                                streams.may_peel ? alignment_condition(chain, streams, true) : const_false(),
                                static_cast<int>(abi::Alignment::peeled), static_cast<int>(abi::Alignment::any));
+    streams.is_dense = streams.may_peel ? density_condition(chain, streams) : const_false();
     return streams;
 }
 
@@ -120,6 +142,12 @@ abi::RowLayout derive_layout(const RowDirective &d, const RowChain &chain, const
     require(d.spread != RowSpread::cluster || traits.reductions <= most_cluster_words, "its totals take ",
             traits.reductions, " words, and a cluster can exchange ", most_cluster_words,
             "; use per_block() or split()");
+    if (d.spread == RowSpread::staged) {
+        require(streams.may_peel && !chain.rows.empty(), "staged() needs a dimension of rows, ",
+                "elements of at most 32 bits, and no division of the column; remove it");
+        require(d.alignment == abi::Alignment::any, "staged() takes any width; remove aligned() or peeled()");
+        return {abi::Walk::staged, 1, 32, 1, abi::Alignment::peeled};
+    }
     if (chain.has(Span::tile)) {
         const int rows_at_once = abi::tile_warps * 32 / lanes;
         require(d.spread == RowSpread::block, "a reduction over tiles takes a block for each; use per_block()");
@@ -132,7 +160,8 @@ abi::RowLayout derive_layout(const RowDirective &d, const RowChain &chain, const
     if (d.vectors >= 8 && d.spread == RowSpread::cluster) layout.most_threads /= 2;
     switch (d.spread) {
     case RowSpread::warp: layout.most_threads = 32; break;
-    case RowSpread::block: break;
+    case RowSpread::block:
+    case RowSpread::staged: break;
     case RowSpread::cluster:
         require(planning::family_of(architecture.sm).has_clusters,
                 "per_cluster() needs Sm::Hopper; use per_block() or split()");
@@ -141,17 +170,24 @@ abi::RowLayout derive_layout(const RowDirective &d, const RowChain &chain, const
         layout.most_blocks = d.most_blocks;
         break;
     case RowSpread::across:
-    case RowSpread::strips: {
-        const char *directive = d.spread == RowSpread::across ? "across_rows()" : "in_strips()";
+    case RowSpread::strips:
+    case RowSpread::transposed: {
+        static const std::map<RowSpread, std::pair<const char *, abi::Walk>> strided = {
+            {RowSpread::across, {"across_rows()", abi::Walk::across}},
+            {RowSpread::strips, {"in_strips()", abi::Walk::strips}},
+            {RowSpread::transposed, {"transposed()", abi::Walk::transposed}}};
+        const auto &[directive, walk] = strided.at(d.spread);
         require(!chain.rows.empty() && chain.block_columns == 0, directive,
                 " needs a dimension of rows, and no reduction by blocks; remove it");
         require(d.alignment == abi::Alignment::any, directive, " takes any alignment; remove aligned() or peeled()");
-        layout.walk = d.spread == RowSpread::across ? abi::Walk::across : abi::Walk::strips;
+        require(walk != abi::Walk::transposed || !traits.writes_elements, directive,
+                " takes only outputs with one value for each row; use across_rows()");
+        layout.walk = walk;
     }
         [[fallthrough]];
     case RowSpread::split:
-        require(d.most_blocks >= 1 && d.most_blocks <= most_splits, "the split, ", d.most_blocks,
-                ", must be from 1 to ", most_splits);
+        require(d.most_blocks >= 1 && d.most_blocks <= abi::most_row_splits, "the split, ", d.most_blocks,
+                ", must be from 1 to ", abi::most_row_splits);
         if (d.spread == RowSpread::split) layout.walk = abi::Walk::streamed;
         layout.most_blocks = d.most_blocks;
         break;
@@ -160,8 +196,9 @@ abi::RowLayout derive_layout(const RowDirective &d, const RowChain &chain, const
 }
 
 std::string layout_name(const abi::RowLayout &layout) {
+    if (layout.walk == abi::Walk::staged) return "staged";
     const char *held = layout.most_blocks > 1 ? "cluster" : layout.most_threads > 32 ? "block" : "warp";
-    const std::array names = {held, "split", "across", "tiles", "strips"};
+    const std::array names = {held, "split", "across", "tiles", "strips", "staged", "transposed"};
     return concat(names.at(static_cast<size_t>(layout.walk)), layout.most_blocks > 1 ? concat(layout.most_blocks) : "",
                   "_v", layout.vectors,
                   std::array{"", "_peeled", "_aligned"}.at(static_cast<size_t>(layout.alignment)));

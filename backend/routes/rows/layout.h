@@ -8,8 +8,10 @@ namespace sylvite::backend {
 
 /// What the kernel reads and writes by vectors, whatever its schedule.
 struct RowStreams {
-    Expr first;     // The access whose strides and alignment steer the launch.
-    Expr alignment; // The strongest abi::Alignment that holds, in host code.
+    std::vector<Expr> lines; // The loads that vary by row, and then the stores.
+    Expr first;              // The access whose strides and alignment steer the launch.
+    Expr alignment;          // The strongest abi::Alignment that holds, in host code.
+    Expr is_dense;           // Whether each of `lines` has its rows end to end, in host code.
     bool may_peel = false;
     abi::RowTraits traits;
 };

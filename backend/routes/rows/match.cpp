@@ -202,7 +202,8 @@ private:
             for (FoldPart part : fold.parts) {
                 const std::string name = part.total.as<Variable>()->name;
                 if (totals.contains(name) || !uses(e, {name})) continue;
-                for (Expr *input : {&part.term, &part.mask, &part.is_wanted}) *input = with_totals(*input);
+                for (Expr *input : part.inputs()) *input = with_totals(*input);
+                part.is_wanted = with_totals(part.is_wanted);
                 totals[name] = add_part(part, fold.domain, call);
             }
             return algorithm_.bind(e, totals);
@@ -228,15 +229,16 @@ private:
                 {Function(call.as<Call>()->func), std::get<Fold>(part.fold), {}, part.term, domain}, call.as<Call>());
         } else {
             const Bindings column = column_of_row(name, domain);
-            for (Expr *input : {&part.term, &part.mask}) *input = algorithm_.bind(*input, column);
+            for (Expr *input : part.inputs()) *input = algorithm_.bind(*input, column);
         }
-        for (Expr *input : {&part.term, &part.mask}) *input = resolve(inline_members(*input));
+        for (Expr *input : part.inputs()) *input = resolve(inline_members(*input));
 
         const Span span = !by_blocks ? Span::row : domain.size() == 1 ? Span::run : Span::tile;
         int level = 0;
         for (const RowReduction &earlier : chain_.reductions)
-            if (const Names total{earlier.total.as<Variable>()->name}; uses(part.term, total) || uses(part.mask, total))
-                level = std::max(level, earlier.level + (earlier.span == Span::run ? 0 : 1));
+            for (const Expr *input : part.inputs())
+                if (uses(*input, {earlier.total.as<Variable>()->name}))
+                    level = std::max(level, earlier.level + (earlier.span == Span::run ? 0 : 1));
         if (span != Span::run) chain_.levels = std::max(chain_.levels, level + 1);
 
         part.total = variable(concat("rows.total_", chain_.reductions.size()), type);

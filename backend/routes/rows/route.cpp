@@ -21,7 +21,41 @@ abi::RowRequestOf<Expr> request_for(const RowChain &chain, const RowStreams &str
 
 int block_threads(const abi::RowLayout &layout) {
     if (layout.walk == abi::Walk::across) return 32 * abi::across_warps;
+    if (layout.walk == abi::Walk::staged) return abi::staged_block_threads;
     return layout.walk == abi::Walk::strips ? abi::strip_block_threads : std::max(layout.most_threads, 256);
+}
+
+/// Any number of blocks can share a row that is not reduced, so they may be smaller, and hold less, than was asked.
+bool may_shrink(const abi::RowLayout &layout, const abi::RowTraits &traits) {
+    return layout.walk == abi::Walk::held && traits.levels == 0;
+}
+
+/// Writes the kernel's source, for the most threads on a multiprocessor that leave enough registers.
+void fit_block(Kernel &kernel, const KernelSet &kernels, const RowChain &chain, const abi::RowTraits &traits,
+               const Arguments &arguments, const RowAlgorithm &printed) {
+    const abi::RowLayout layout = kernel.record.rows;
+    kernel.record.threads = block_threads(layout);
+    if (layout.walk == abi::Walk::staged || layout.walk == abi::Walk::transposed)
+        kernel.record.shared_bytes = abi::most_staged_bytes;
+    int least_registers = std::max(printed.held_words + (layout.alignment == abi::Alignment::any ? 48 : 32), 64);
+    if (layout.walk == abi::Walk::transposed) least_registers = 40; // Its vectors stay in shared memory.
+    int &blocks = kernel.record.blocks_per_sm;
+    blocks = std::max(65536 / kernel.record.threads / least_registers, 1);
+    for (bool saves_registers = false;; saves_registers = true) {
+        // The widest rows take two such blocks as one, where the registers allow.
+        if (layout.walk == abi::Walk::held && layout.most_blocks > 1)
+            kernel.record.rows.most_threads = std::min(layout.most_threads * blocks, abi::most_row_threads);
+        kernel.source =
+            row_source(chain, traits, kernel.record, saves_registers, arguments.declaration(), printed.text);
+        // Half the threads get twice the registers.
+        const bool may_halve = may_shrink(layout, traits) && kernel.record.rows.most_threads == abi::most_row_threads;
+        if ((blocks == 1 && !may_halve) || kernels.compiles_fast(kernel)) return;
+        if (blocks == 1) {
+            kernel.record.threads = kernel.record.rows.most_threads = abi::most_row_threads / 2;
+        } else if (saves_registers || layout.walk != abi::Walk::held) {
+            blocks--;
+        }
+    }
 }
 
 } // namespace
@@ -40,46 +74,27 @@ Launch compile_rows(Algorithm &algorithm, const RowChain &chain, const std::vect
             const Expr general = std::exchange(e, algorithm.assuming(e, directive.condition));
             layout.is_specialised |= !graph_equal(general, e);
         };
-        for (RowReduction &reduction : special.reductions) {
-            specialise(reduction.term);
-            specialise(reduction.mask);
-        }
+        for (RowReduction &reduction : special.reductions)
+            for (Expr *input : reduction.inputs()) specialise(*input);
         for (const Expr &value : chain.tuple_values)
             special.tuple_values.insert(algorithm.assuming(value, directive.condition));
         for (RowOutput &output : special.outputs) specialise(output.value);
-        const RowAlgorithm printed = print_row_algorithm(algorithm, special, streams, layout, arguments);
         const std::string suffix =
             layout.is_specialised ? concat("_case", cases.emplace(directive.condition, cases.size() + 1).first->second)
                                   : "";
-        Kernel kernel = kernels.named(architecture, layout_name(layout) + suffix);
-        kernel.record.rows = layout;
-        kernel.record.threads = block_threads(layout);
-        // Takes the most blocks on a multiprocessor that leave enough registers.
-        const int least_registers =
-            std::max(printed.held_words + (layout.alignment == abi::Alignment::any ? 48 : 32), 64);
-        int &blocks = kernel.record.blocks_per_sm;
-        blocks = std::max(65536 / kernel.record.threads / least_registers, 1);
-        for (bool saves_registers = false;; saves_registers = true) {
-            // The widest rows take two such blocks as one, where the registers allow.
-            if (layout.walk == abi::Walk::held && layout.most_blocks > 1)
-                kernel.record.rows.most_threads = std::min(layout.most_threads * blocks, abi::most_row_threads);
-            kernel.source = row_source(chain, streams.traits, kernel.record, saves_registers, arguments.declaration(),
-                                       printed.text);
-            // Any number of blocks can share a row that is not reduced, and half the threads get twice the registers.
-            const bool may_shrink = layout.walk == abi::Walk::held && streams.traits.levels == 0 &&
-                                    kernel.record.rows.most_threads == abi::most_row_threads;
-            if ((blocks == 1 && !may_shrink) || kernels.compiles_fast(kernel)) break;
-            if (blocks == 1) {
-                kernel.record.threads = kernel.record.rows.most_threads = abi::most_row_threads / 2;
-            } else if (saves_registers || layout.walk != abi::Walk::held) {
-                blocks--;
-            }
+        for (;; layout.vectors /= 2) {
+            const RowAlgorithm printed = print_row_algorithm(algorithm, special, streams, layout, arguments);
+            Kernel kernel = kernels.named(architecture, layout_name(layout) + suffix);
+            kernel.record.rows = layout;
+            fit_block(kernel, kernels, chain, streams.traits, arguments, printed);
+            if (!may_shrink(layout, streams.traits) || layout.vectors == 1 || kernels.compiles_fast(kernel))
+                return kernel;
         }
-        return kernel;
     });
 
     abi::RowRequestOf<Expr> request = request_for(chain, streams);
     request.alignment = streams.alignment;
+    request.is_dense = select(streams.is_dense, 1, 0);
     request.conditions = kernels.conditions();
     Launch launch{{}, call_runtime("sylvite_launch_rows", {kernels.embed(), pack_request(request), arguments.pack()})};
     for (const RowOutput &output : chain.outputs)

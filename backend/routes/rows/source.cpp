@@ -3,27 +3,13 @@
 #include "backend/algorithm/buffers.h"
 #include "backend/printing/pointwise.h"
 #include "backend/printing/scalar.h"
+#include "backend/routes/rows/fold_source.h"
 
 namespace sylvite::backend {
 namespace {
 
 // Lines that every row shares are loaded ahead too, while a thread's vectors fit in this many registers.
 constexpr int spare_words = 32;
-
-std::string fold_name(const RowReduction &reduction) {
-    const std::string type = type_name(reduction.total.type());
-    if (const auto *fold = std::get_if<Fold>(&reduction.fold))
-        return concat(std::array{"Sum", "Maximum", "Minimum"}.at(static_cast<size_t>(*fold)), "<", type, ">");
-    if (const auto *selection = std::get_if<Selection>(&reduction.fold))
-        return concat(
-            "Selection<", type, ", ", std::boolalpha, selection->greatest, ", ", selection->takes_last_tie,
-            ", Nans::", std::array{"lose", "first_wins", "last_wins"}.at(static_cast<size_t>(selection->nans)), ">");
-    return "Moments";
-}
-
-bool is_tuple(const RowReduction &reduction) {
-    return !std::holds_alternative<Fold>(reduction.fold);
-}
 
 /// Prints one pass over the row for each level of reductions, and a last for the outputs.
 class RowPrinter {
@@ -32,17 +18,25 @@ public:
                const abi::RowLayout &layout, Arguments &arguments)
         : algorithm_(algorithm), chain_(chain), streams_(streams), layout_(layout), arguments_(arguments),
           across_(layout.lies_across_rows()), stays_(layout.walk == abi::Walk::held || layout.walk == abi::Walk::tiles),
-          u_(across_ ? axis::row(0) : axis::column), w_(across_ ? axis::column : axis::row(0)) {}
+          staged_(layout.walk == abi::Walk::staged), u_(across_ ? axis::row(0) : axis::column),
+          w_(across_ ? axis::column : axis::row(0)) {}
 
     RowAlgorithm print() {
         code_.open("struct Algorithm");
-        if (!across_ && layout_.walk != abi::Walk::tiles) print_prefetch();
+        if (!across_ && !staged_ && layout_.walk != abi::Walk::tiles) print_prefetch();
         open_function("compute");
         code_.line("constexpr int size = Chunk::vector_size, vectors = Chunk::vectors;");
-        if (layout_.alignment == abi::Alignment::peeled) code_.line("walker.align_to(", line(streams_.first), ");");
+        if (staged_) stage_lines();
+        if (layout_.alignment == abi::Alignment::peeled)
+            code_.line("walker.align_to(", global_line(streams_.first), ");");
+        if (staged_) code_.line("walker.wait_for_rows();");
         for (int level = 0; level <= chain_.levels; level++) print_pass(level);
         for (const RowOutput &output : chain_.outputs)
             if (output.span == Span::row || output.span == Span::tile) print_row_output(output);
+        for (const RowOutput &output : chain_.outputs)
+            if (staged_ && output.span == Span::element)
+                code_.line(guard_of(output), "walker.copy_out(", global_line(output.access), ", ", line(output.access),
+                           ");");
         code_.close();
         code_.close(";");
         return {code_.text(), most_words_};
@@ -69,6 +63,23 @@ private:
     std::string guard_of(const Expr &access) {
         const Expr wanted = is_needed(chain_, access);
         return is_const(wanted) ? "" : "if (" + row_printer().value(wanted) + ") ";
+    }
+
+    /// What must stand before a statement that writes `output`, since all but the first may be empty.
+    std::string guard_of(const RowOutput &output) {
+        if (&output == chain_.outputs.data()) return "";
+        return "if (" + row_printer().value(Algorithm::extent_of(output.func, 0) > 0) + ") ";
+    }
+
+    void stage_lines() {
+        for (const Expr &access : streams_.lines) {
+            const std::string name = staged_lines_[access] =
+                code_.fresh(identifier(access.as<Call>()->name) + "_staged");
+            code_.line("const auto ", name, " = walker.stage(", global_line(access), ");");
+        }
+        for (const Expr &access : lines_read(chain_))
+            if (staged_lines_.contains(access))
+                code_.line(guard_of(access), "walker.copy_in(", global_line(access), ", ", line(access), ");");
     }
 
     void print_prefetch() {
@@ -111,12 +122,17 @@ private:
             std::vector<const RowReduction *> &list = is_run ? pass.runs : pass.folds;
             list.insert(list.begin(), &*r);
             pass.values.push_back(r->term);
-            if (!is_const(r->mask)) pass.values.push_back(r->mask);
+            for (const Expr &more : {r->mask, r->weight})
+                if (!is_const(more)) pass.values.push_back(more);
         }
         return pass;
     }
 
     std::string line(const Expr &access) {
+        return staged_lines_.contains(access) ? staged_lines_.at(access) : global_line(access);
+    }
+
+    std::string global_line(const Expr &access) {
         const LinearAccess linear = as_linear_access(access, chain_.axes()).value_or(LinearAccess{});
         const std::string name = identifier(access.as<Call>()->name);
         const auto stride = [&](const std::string &along) {
@@ -126,7 +142,8 @@ private:
                        : arguments_.scalar(concat(name, "_", along.substr(along.find('.') + 1), "_stride"), value);
         };
         std::string data = arguments_.pointer(name, access.type(), linear.address);
-        for (size_t d = 1; d < chain_.rows.size(); d++)
+        // A staged line's rows are counted through all their dimensions.
+        for (size_t d = 1; d < chain_.rows.size() && !staged_lines_.contains(access); d++)
             data += concat(" + i64(walker.row.at[", d, "]) * ", stride(axis::row(d)));
         return concat("Line<", type_name(access.type()), ">{", data, ", ", stride(u_), ", ", stride(w_), "}");
     }
@@ -173,8 +190,8 @@ private:
             const bool is_stream = uses(access, {w_}) || chain_.rows.empty();
             // Registers for a wide line that may go unread would cost every call that has none.
             const bool is_wide_option = words_of(access) > 4 * layout_.vectors && !is_const(is_needed(chain_, access));
-            if (!held_.contains(access) && !is_stream && (is_wide_option || words + words_of(access) > spare_words))
-                continue;
+            const bool has_room = words + words_of(access) <= spare_words && layout_.walk != abi::Walk::transposed;
+            if (!held_.contains(access) && !is_stream && (is_wide_option || !has_room)) continue;
             words += words_of(access);
             if (held_.contains(access)) {
                 code_.line(held_.at(access), ".forget_uses<saves_registers>();");
@@ -183,7 +200,7 @@ private:
             const std::string name = held_[access] = declare_vectors(access.type(), access.as<Call>()->name);
             code_.line(guard_of(access), load_call(access), name, ");");
         }
-        if (held_.size() > held_before) code_.line("end_loads();");
+        if (held_.size() > held_before && !staged_) code_.line("end_loads();");
         most_words_ = std::max(most_words_, words);
     }
 
@@ -278,9 +295,11 @@ private:
 
     void print_walk(const Pass &pass, int level) {
         for (const RowReduction *r : pass.folds)
-            if (is_tuple(*r) && !across_) code_.line(fold_name(*r), "::Running<size> ", running_of(*r), ";");
+            if (is_tuple(*r)) code_.line(running_name(*r, across_), " ", running_of(*r), ";");
         if (stays_ && level == 0) code_.line("const Chunk chunk = walker.only_chunk();");
-        if (!stays_) code_.open("if (walker.computes(", level, ")) walker.for_each_chunk([&](const Chunk &chunk)");
+        if (!stays_)
+            code_.open("if (walker.computes(", level, ")) walker.for_each_chunk([&](const Chunk &chunk)",
+                       staged_ ? " INLINE_LAMBDA" : "");
         if (!pass.is_optional()) load_lines(pass); // Its registers would cost every row.
         if (layout_.walk == abi::Walk::held && level == 0)
             code_.line("if (walker.prefetches_ahead()) prefetch(args, walker, walker.p.rows_ahead);");
@@ -301,9 +320,7 @@ private:
         }
         for (const RowOutput *output : pass.outputs) {
             if (!results.contains(output)) continue;
-            const bool may_be_empty = output != chain_.outputs.data();
-            const std::string wanted =
-                may_be_empty ? "if (" + row_printer().value(Algorithm::extent_of(output->func, 0) > 0) + ") " : "";
+            const std::string wanted = guard_of(*output);
             code_.line(wanted, "chunk.store(", line(output->access), ", v, ", results.at(output), ".vector[v]);");
             if (is_early(*output)) held_[output->value] = results.at(output);
         }
@@ -314,17 +331,25 @@ private:
         }
         for (const RowReduction *r : pass.folds) {
             if (is_tuple(*r) && !across_) code_.line(total_of(*r), " = ", running_of(*r), ".total();");
+            if (is_tuple(*r) && across_)
+                code_.line("EACH (i, size) ", total_of(*r), "[i] = ", running_of(*r), ".total(i);");
             code_.line("walker.combine<", fold_name(*r), ">(", combined_, ", ", level, ", ", total_of(*r), ");");
             combined_ += r->words();
         }
     }
 
     void print_fold(const RowReduction &r, PointwisePrinter &printer) {
-        const std::string terms = printer.array(r.term);
+        if (const std::optional<Expr> key = across_ ? std::nullopt : packed_key(r)) {
+            const std::string keys = code_.fresh("keys");
+            code_.line("Vector<", type_name(key->type()), ", size> ", keys, ";");
+            printer.pack(*key, keys);
+            return code_.line("fold_packed(chunk, v, ", running_of(r), ", ", keys, ");");
+        }
+        std::string terms = printer.array(r.term);
         if (!is_tuple(r)) return code_.line("chunk.fold<", fold_name(r), ">(v, ", terms, ", ", total_of(r), ");");
-        const std::string mask = printer.array(r.mask);
-        code_.line(across_ ? "fold_across<" + fold_name(r) + ">" : "fold_along", "(chunk, v, ", terms, ", ", mask, ", ",
-                   across_ ? total_of(r) : running_of(r), ");");
+        if (std::holds_alternative<Exponentials>(r.fold)) terms += ", " + printer.array(r.weight);
+        const std::string mask = is_const_one(r.mask) ? "Unmasked()" : printer.array(r.mask);
+        code_.line(across_ ? "fold_across" : "fold_along", "(chunk, v, ", running_of(r), ", ", mask, ", ", terms, ");");
     }
 
     void print_vector(const Pass &pass, PointwisePrinter &printer,
@@ -394,9 +419,10 @@ private:
     const abi::RowLayout &layout_;
     Arguments &arguments_;
     const bool across_, stays_; // The second says that the row stays in registers between passes.
+    const bool staged_;
     const std::string u_, w_;
     Code code_;
-    ExprMap<std::string> held_, of_row_;
+    ExprMap<std::string> held_, of_row_, staged_lines_;
     int combined_ = 0, most_words_ = 0;
 };
 
@@ -413,6 +439,9 @@ DevicePart device_part(const char *header, const char *name, const Values &...va
 DevicePart chunk_part(const abi::RowTraits &traits, const abi::RowLayout &layout) {
     if (layout.walk == abi::Walk::strips)
         return device_part("strip_chunk", "StripChunk", traits.vector_size, layout.vectors);
+    if (layout.walk == abi::Walk::staged) return device_part("staged_chunk", "StagedChunk", traits.vector_size);
+    if (layout.walk == abi::Walk::transposed)
+        return device_part("transposed_chunk", "TransposedChunk", traits.vector_size, layout.vectors);
     if (layout.alignment == abi::Alignment::any)
         return device_part("any_chunk", "AnyChunk", traits.vector_size, layout.vectors);
     if (layout.alignment == abi::Alignment::peeled)
@@ -431,6 +460,7 @@ DevicePart walker_part(const abi::RowTraits &traits, const abi::RowLayout &layou
     if (layout.walk == abi::Walk::tiles)
         return device_part("tiles", "TileWalker", "Chunk", row_dims, traits.reductions, traits.block_columns,
                            traits.block_rows);
+    if (layout.walk == abi::Walk::staged) return device_part("staged", "StagedWalker", "Chunk", row_dims);
     const bool held = layout.walk == abi::Walk::held;
     return device_part("along", "AlongWalker", "Chunk", row_dims, traits.reductions, held,
                        held && layout.most_blocks > 1);
@@ -448,7 +478,7 @@ std::string row_source(const RowChain &chain, const abi::RowTraits &traits, cons
     const DevicePart chunk = chunk_part(traits, kernel.rows), walker = walker_part(traits, kernel.rows, chain);
     Code code;
     code.line("#include \"rows/", chunk.header, ".cuh\"");
-    if (std::ranges::any_of(chain.reductions, is_tuple)) code.line("#include \"rows/tuple_folds.cuh\"");
+    for (const std::string &header : fold_headers(chain)) code.line("#include \"rows/", header, ".cuh\"");
     code.line("#include \"rows/", walker.header, ".cuh\"\n");
     code.line("using Chunk = ", chunk.type, ";");
     code.line("using Walker = ", walker.type, ";");
@@ -456,10 +486,11 @@ std::string row_source(const RowChain &chain, const abi::RowTraits &traits, cons
     code.line(arguments);
     code.line(algorithm);
     const bool is_along = kernel.rows.walk == abi::Walk::held || kernel.rows.walk == abi::Walk::streamed;
+    const bool is_transposed = kernel.rows.walk == abi::Walk::transposed;
     // One block of all their threads has the same registers, and allows any launch that fits.
     const int joined = is_along && kernel.rows.most_threads > kernel.threads ? kernel.blocks_per_sm : 1;
     code.kernel(kernel.symbol, kernel.threads * joined, kernel.blocks_per_sm / joined, "RowParams",
-                is_along ? "run_along<Walker, Algorithm>" : "run_group<Walker, Algorithm>");
+                is_along || is_transposed ? "run_along<Walker, Algorithm>" : "run_group<Walker, Algorithm>");
     return code.text();
 }
 
