@@ -307,6 +307,8 @@ RowProblem describe_rows(const abi::RowRequest &r, const abi::RowTraits &traits)
     problem.has_ends = !is_aligned && r.columns > 0;
     problem.is_dense = r.is_dense != 0;
     problem.has_strided_columns = r.column_stride != 1 && r.first_data != 0;
+    problem.has_aligned_columns =
+        r.first_data / traits.first_bytes % traits.vector_size == 0 && r.column_stride % traits.vector_size == 0;
     problem.has_neighbours = r.rows[0] > 1 && r.row_stride[0] == 1 && (r.column_stride != 1 || r.columns == 1);
     problem.is_strided = r.rows[0] >= 32 && r.row_stride[0] == 1 && r.column_stride != 1;
     problem.conditions = r.conditions;
@@ -328,11 +330,17 @@ bool needs_strips(const RowProblem &problem, const abi::RowTraits &traits, const
 
 bool needs_staging(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device) {
     const long long row_bytes = problem.columns * traits.column_bytes;
+    // Rows of whole cache lines lose nothing in registers, and would collide in the banks each time that they are used.
+    if (traits.writes_elements && !problem.has_ends && problem.columns * traits.first_bytes % 128 == 0) return false;
     return row_bytes <= 8192 && problem.rows * row_bytes >= device.multiprocessors * least_staged_bytes;
 }
 
 bool needs_transposing(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device) {
     if (!problem.is_strided || problem.inner_rows < usual_block / 2) return false;
+    // Aligned vectors across long rows are quicker, unless they have so many elements that their totals fill registers.
+    if (problem.has_aligned_columns && problem.columns >= 1024 && problem.inner_rows >= 2048 &&
+        traits.vector_size <= 8 && !needs_strips(problem, traits, device))
+        return false;
     const long long block_rows = transposed_rows(problem, traits);
     // A block whose rows cross from one outer row to the next loads single elements.
     const bool seldom_crosses = problem.inner_rows == problem.rows || problem.inner_rows % block_rows == 0 ||

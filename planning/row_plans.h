@@ -19,8 +19,9 @@ struct RowProblem {
     bool has_ends = false; // Some rows start or end off a vector's alignment.
     bool is_dense = false; // Its rows lie end to end.
     bool has_strided_columns = false;
-    bool has_neighbours = false; // It is contiguous across rows, and not along them.
-    bool is_strided = false;     // And so over at least a warp's rows.
+    bool has_aligned_columns = false; // Each starts on a vector's alignment.
+    bool has_neighbours = false;      // It is contiguous across rows, and not along them.
+    bool is_strided = false;          // And so over at least a warp's rows.
     long long conditions = 1;
 };
 

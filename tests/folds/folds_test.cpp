@@ -490,12 +490,14 @@ TEST_CASE("many short or strided rows go through shared memory, where that pays"
         return chosen(normalise_bfloat16_pipeline(), {x, memory.place(SYLVITE_BF16, {1 << 20, columns}, {.align = 1})});
     };
     CHECK_THAT(normalised(104), ContainsSubstring("staged"));
+    CHECK_THAT(normalised(128), ContainsSubstring("block"));
 
     const auto strided = [&](int64_t rows, int64_t columns) {
         return chosen(strided_variance_bfloat16_pipeline(),
                       {memory.place(SYLVITE_BF16, {columns, rows}, {.align = 1}), totals(rows), totals(rows)});
     };
     CHECK_THAT(strided(32767, 4096), ContainsSubstring("transposed"));
+    CHECK_THAT(strided(32768, 4096), ContainsSubstring("across"));
     CHECK_THAT(strided(1 << 20, 4), ContainsSubstring("strips"));
 }
 
