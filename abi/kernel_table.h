@@ -89,6 +89,7 @@ struct RowLayout {
 /// The same for every variant of a row kernel.
 struct RowTraits {
     int vector_size = 0, first_bytes = 0;
+    int column_bytes = 0;                  // That a row reads and writes by vectors, for each column.
     int reductions = 0, levels = 0;        // Of those over whole rows or tiles.
     int block_columns = 0, block_rows = 1; // Of its reductions by blocks, if any.
     bool writes_elements = false;

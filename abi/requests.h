@@ -40,6 +40,7 @@ struct RowRequestOf {
     Word first_data, column_stride; // Of the first input that is read by vectors.
     Word row_stride[max_row_dims];
     Word alignment; // The strongest Alignment that holds.
+    Word is_dense;  // Whether all that is read or written by vectors has its rows end to end.
     Word conditions;
 };
 using RowRequest = RowRequestOf<long long>;

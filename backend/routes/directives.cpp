@@ -67,10 +67,11 @@ std::string names_of(const std::vector<Function> &funcs, const FuncNamer &name) 
 }
 
 std::string source_of(const RowDirective &d, const FuncNamer &name) {
-    const std::array spreads = {"per_warp", "per_block", "per_cluster", "split", "across_rows", "in_strips"};
+    const std::array spreads = {"per_warp", "per_block",   "staged",    "per_cluster",
+                                "split",    "across_rows", "in_strips", "transposed"};
     return concat("on(Sm::", descriptor_of(d.family).name, ").row_kernel(", names_of(d.outputs, name), ").vectors(",
                   d.vectors, ").", spreads.at(static_cast<size_t>(d.spread)), "(",
-                  d.spread > RowSpread::block ? concat(d.most_blocks) : "", ")",
+                  d.spread > RowSpread::staged ? concat(d.most_blocks) : "", ")",
                   std::array{"", ".peeled()", ".aligned()"}.at(static_cast<size_t>(d.alignment)));
 }
 
@@ -218,6 +219,11 @@ RowKernel &RowKernel::per_block() {
     return *this;
 }
 
+RowKernel &RowKernel::staged() {
+    directive_->spread = backend::RowSpread::staged;
+    return *this;
+}
+
 RowKernel &RowKernel::per_cluster(int at_most) {
     directive_->spread = backend::RowSpread::cluster;
     directive_->most_blocks = at_most;
@@ -238,6 +244,12 @@ RowKernel &RowKernel::across_rows(int at_most) {
 
 RowKernel &RowKernel::in_strips(int at_most) {
     directive_->spread = backend::RowSpread::strips;
+    directive_->most_blocks = at_most;
+    return *this;
+}
+
+RowKernel &RowKernel::transposed(int at_most) {
+    directive_->spread = backend::RowSpread::transposed;
     directive_->most_blocks = at_most;
     return *this;
 }

@@ -28,7 +28,7 @@ struct TensorCoreDirective : Directive {
          full_rate_fp8 = false, device_maps = false, direct = false, streamed = false, repack = false, tf32 = false;
 };
 
-enum class RowSpread { warp, block, cluster, split, across, strips };
+enum class RowSpread { warp, block, staged, cluster, split, across, strips, transposed };
 
 struct RowDirective : Directive {
     std::vector<Function> outputs;

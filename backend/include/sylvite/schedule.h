@@ -82,12 +82,16 @@ public:
     RowKernel &per_block();
     /// Hopper: in those of up to this many blocks.
     RowKernel &per_cluster(int at_most);
+    /// For many short rows that lie end to end: a block copies its rows to shared memory, where each takes few lanes.
+    RowKernel &staged();
     /// For any length: the row is read once for each pass, and shared by up to this many blocks if rows are few.
     RowKernel &split(int at_most);
     /// Likewise, for rows that are strided in memory: vectors lie across neighbouring rows.
     RowKernel &across_rows(int at_most);
     /// Likewise, but each launch shapes its blocks: for strided rows that are short, or have few neighbours.
     RowKernel &in_strips(int at_most);
+    /// Likewise, but strided rows pass through shared memory, and each has one thread: for costly folds of many rows.
+    RowKernel &transposed(int at_most);
     /// A leaner variant, offered only while all rows are contiguous, and start and end on a vector's alignment.
     RowKernel &aligned();
     /// Almost as lean, for any width: rows must be contiguous, and start equally far from it in every tensor.
