@@ -46,7 +46,7 @@ struct ContractionTiling {
     bool a_transposable = false, b_transposable = false, unrolls_epilogue = false;
     bool device_maps = false, has_aux_operands = false;
     bool a_has_lines = false, b_has_lines = false; // Its maps have a dimension more, for a k in lines that lie apart.
-    bool streams_by_warpgroups = false; // With wgmma.
+    bool streams_by_warpgroups = false;            // With wgmma.
     bool gathers_a = false, gathers_b = false, splits_in_cluster = false;
 
     /// Whether the width that a launch chooses is the tile's m, and not its n.

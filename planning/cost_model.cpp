@@ -88,8 +88,11 @@ private:
     }
 
     [[nodiscard]] double streamed_time() const {
-        const double decoding = traits_.terms * (c_.million_streamed + t_.tile_m * c_.million_streamed_macs) +
-                                (traits_.terms > 1 ? c_.million_split : 0);
+        const double multiplying = t_.streams_by_warpgroups
+                                       ? c_.million_by_warpgroups + t_.tile_m * c_.million_warpgroup_macs
+                                       : t_.tile_m * c_.million_streamed_macs;
+        const double decoding =
+            traits_.terms * (c_.million_streamed + multiplying) + (traits_.terms > 1 ? c_.million_split : 0);
         const double step = 1e-6 * t_.tile_k * (t_.tile_n * decoding + t_.tile_m * traits_.terms * c_.million_staged);
         const double together = waves(plan_.kernel->blocks_per_sm), each = waves(1);
         const double stalls = together * c_.stalled_threads / plan_.kernel->threads;

@@ -84,6 +84,8 @@ struct Costs {
     double million_streamed = 12.2; // Elements of b that one multiprocessor decodes, for each term.
     double million_split = 130;     // More, if it splits them into terms.
     double million_streamed_macs = 0.27;
+    double million_by_warpgroups = 5; // These two take the last one's place with wgmma.
+    double million_warpgroup_macs = 0.12;
     double million_staged = 15.7;  // Elements of a.
     double stalled_threads = 83;   // A multiprocessor with this many decodes at half its rate.
     double streamed_latency = 0.7; // Of a step.

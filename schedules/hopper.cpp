@@ -93,10 +93,10 @@ const DefaultSchedule hopper = {
             r.variant().tile(128, 128, 64).narrow_to(64, 32).split_k(4);
             r.variant().tile(8, 64, 1024).streamed(4).split_k(32);
             r.variant().tile(8, 128, 256).streamed().split_k(32);
-            r.variant().tile(16, 64, 512).streamed(2).split_k(32);
             r.variant().tile(16, 128, 256).streamed().split_k(32);
-            r.variant().tile(32, 256, 256).streamed().split_k(32);
-            r.variant().tile(64, 128, 256).streamed(2).warps(1, 4).split_k(16);
+            r.variant().tile(16, 128, 512).streamed(2).split_k(32);
+            r.variant().tile(32, 256, 128).streamed().warps(1, 16).split_k(32);
+            r.variant().tile(64, 256, 128).streamed().warps(1, 16).split_k(16);
         },
     .pointer_batches =
         [](const Request &r) {

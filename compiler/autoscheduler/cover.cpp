@@ -59,8 +59,8 @@ std::vector<Sample> likely_problems(const Contraction &c, const Epilogue &epilog
     }
     // Weights are decoded to spare memory, which matters most with few rows and large layers.
     if (may_stream(c) && c.terms() == 1 && !c.is_grouped()) {
-        rows.insert(rows.end(), {2, 4, 8, 12, 24});
-        layers.insert(layers.end(), {{5120, 27648}, {40960, 7168}});
+        rows = {1, 2, 4, 8, 12, 16, 32, 64, 128, 256, 1024, 4096};
+        layers = {{2304, 768}, {6144, 4096}, {4096, 14336}, {28672, 4096}, {5120, 27648}, {40960, 7168}};
     }
     const auto row_counts = static_cast<double>(rows.size()), layer_count = static_cast<double>(layers.size());
     std::vector<Sample> samples = {{estimated, 1.0 / 3}};

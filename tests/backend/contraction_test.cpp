@@ -207,7 +207,10 @@ TEST_CASE_METHOD(Fixture, "an illegal schedule is told what to change") {
     refuses(Sm::Hopper, product(), "needs two FP8 operands",
             [](TensorCores t) { t.tile(128, 128, 64).fast_accumulation(); });
     refuses(Sm::Hopper, fp8_product(), "with promotion", [](TensorCores t) { t.tile(256, 256, 128); });
-    refuses(Sm::Hopper, product(), "at most 64", [](TensorCores t) { t.tile(128, 128, 64).streamed(); });
+    refuses(Sm::Hopper, product(), "at most 128", [](TensorCores t) { t.tile(256, 128, 64).streamed(); });
+    refuses(Sm::Hopper, product(), "1, 2, 4 or 8", [](TensorCores t) { t.tile(16, 128, 256).streamed(3); });
+    refuses(Sm::Hopper, product(), "at least 128", [](TensorCores t) { t.tile(16, 64, 64).streamed(4); });
+    refuses(Sm::Hopper, product(), "1 by 2 to 4", [](TensorCores t) { t.tile(16, 128, 256).streamed(4).warps(1, 8); });
     refuses(Sm::Hopper, fp8_product() * scale(k / 128, m), "remove fast_accumulation()",
             [](TensorCores t) { t.tile(128, 128, 128).fast_accumulation(); });
     refuses(Sm::Ampere, product(), "need Sm::Hopper", [](TensorCores t) { t.tile(128, 128, 32).cluster(2, 1); });

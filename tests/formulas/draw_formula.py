@@ -119,6 +119,7 @@ def draw_product(f: Formula) -> tuple[Func, Operands]:
 
 def draw_hopper_line(f: Formula, k: int) -> str:
     m, n = f.pick(64, 128, 128, 192, 256), f.pick(64, 128, 128, 192, 256)
+    streamed = ("tile(16, 128, 128).streamed()", "tile(8, 64, 256).streamed(2)", "tile(32, 128, 128).streamed()")
     lines = {
         "plain": f"tile({f.pick(64, 192, 256)}, {f.pick(32, 64, 128, 128)}, {k})",
         "cluster": f"tile({min(m, 128)}, {n}, {k}).cluster({f.pick('2, 1', '1, 2', '2, 2')})",
@@ -126,7 +127,7 @@ def draw_hopper_line(f: Formula, k: int) -> str:
         "swap_operands": f"tile({f.pick(8, 16, 40, 128)}, {f.pick(64, 128, 128)}, {k}).swap_operands()",
         "narrow_to": f"tile(128, {max(n, 128)}, {k}).narrow_to({max(n, 128) - 32})",
         "split_k": f.pick(f"tile(64, 128, {k}).split_k(4)", f"tile(32, 128, {k}).swap_operands().split_k(16)"),
-        "streamed": f"tile(16, 128, 128).streamed(){f.pick('', '.split_k(8)', '.split_k(8)')}",
+        "streamed": streamed[f.seed % len(streamed)] + f.pick("", ".split_k(8)", ".split_k(8)"),
     }
     return lines[f.pick_feature(*lines, "streamed")]
 

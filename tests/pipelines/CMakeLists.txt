@@ -14,7 +14,7 @@ foreach(name shifted_product gated_product conversions blur histogram scan trans
              min_max_scale three_routes special_values corners matrix_total)
     add_test_pipeline(${name})
 endforeach()
-foreach(name slopes pyramid row_by_row awkward_names)
+foreach(name slopes pyramid row_by_row awkward_names product_of_lines)
     add_test_pipeline(${name})
 endforeach()
 foreach(tensor input output)

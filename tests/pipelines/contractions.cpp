@@ -47,5 +47,28 @@ public:
     }
 };
 
+/// A batch of two sums, whose reduced axes have the rows between them in every operand.
+class ProductOfLines : public Generator<ProductOfLines> {
+public:
+    Input<Buffer<bfloat16_t, 4>> x{"x"}, first{"first"}, second{"second"};
+    Output<Buffer<float, 3>> out{"out"};
+
+    void generate() {
+        const Var n("n"), m("m"), i("i");
+        const RDom r(0, x.dim(0).extent(), 0, x.dim(2).extent());
+        const Expr left = cast<float>(x(r.x, m, r.y, i));
+        out(n, m, i) =
+            max(sum(left * cast<float>(first(r.x, n, r.y, i))), 0) - sum(left * cast<float>(second(r.x, n, r.y, i)));
+    }
+
+    void schedule() {
+        sylvite::Schedule s(get_pipeline());
+        s.on(Sm::Hopper).tensor_cores(out).tile(128, 128, 64).cluster(2, 1).repack();
+        s.on(Sm::Hopper).tensor_cores(out).tile(16, 128, 64).stages(4).swap_operands().split_k(4).repack();
+        s.on(Sm::Ampere).tensor_cores(out).tile(64, 64, 32);
+    }
+};
+
+HALIDE_REGISTER_GENERATOR(ProductOfLines, product_of_lines)
 HALIDE_REGISTER_GENERATOR(ShiftedProduct, shifted_product)
 HALIDE_REGISTER_GENERATOR(GatedProduct, gated_product)

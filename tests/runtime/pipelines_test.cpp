@@ -1,6 +1,7 @@
 // Users' own contractions and row kernels.
 #include "gated_product.h"
 #include "min_max_scale.h"
+#include "product_of_lines.h"
 #include "shifted_product.h"
 #include "stock.h"
 #include "tests/runtime/support.h"
@@ -46,6 +47,36 @@ TEST_ON_BOTH(shifted, "an epilogue may use coordinates, scalars and gathers") {
     CHECK_THAT(
         sylvite_last_error(),
         ContainsSubstring("b is too small: indices 1 to 142 of its dimension 0 are needed, and it has 0 to 141"));
+}
+
+TEST_ON_BOTH(lines, "reduced axes may lie apart, and TMA reads lines of whole steps in place") {
+    constexpr int64_t batches = 2, m = 140, n = 72, count = 3;
+    for (const int64_t length : {64, 192, 72}) {
+        const auto operand = [&](int64_t rows, int most) {
+            return integers(SYLVITE_BF16, {batches, count, rows, length}, memory, -2, most);
+        };
+        Array x = operand(m, 2), first = operand(n, 1), second = operand(n, 3);
+        const Values xv = x.values(), firsts = first.values(), seconds = second.values();
+        const auto product = [&](const Values &weights, int64_t i) {
+            double sum = 0;
+            for (int64_t line = i / n / m * count, end = line + count; line < end; line++)
+                sum += dot(xv, line * m + i / n % m, weights, line * n + i % n, length);
+            return sum;
+        };
+        Values expected(batches * m * n);
+        for (int64_t i = 0; i < std::ssize(expected); i++)
+            expected[i] = std::max(product(firsts, i), 0.0) - product(seconds, i);
+        for (const std::string &variant : variants_for(product_of_lines_pipeline(), memory)) {
+            CAPTURE(variant, length);
+            Array out(SYLVITE_F32, {batches, m, n}, memory);
+            Choice choice;
+            Options options = forcing(variant);
+            options.choice = &choice;
+            check(product_of_lines(&x.tensor(), &first.tensor(), &second.tensor(), &out.tensor(), &options));
+            CHECK_THAT(out.mismatch(expected), Equals(""));
+            if (variant.ends_with("_c2x1_repack")) CHECK((choice.scratch_bytes == 0) == (length % 64 == 0));
+        }
+    }
 }
 
 TEST_ON_BOTH(gated, "two sums that share an operand make one kernel") {

@@ -2,7 +2,9 @@
 
 import argparse
 import math
+import random
 import statistics
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -53,19 +55,33 @@ def copy_bandwidth() -> float:
     return 2 * source.nbytes / statistics.median(times)
 
 
-def time_bandwidth() -> None:
+def drawn_weights(seed: int, count: int) -> list[tuple[int, int]]:
+    """Large ones: 30 to 240 MB of codes."""
+    chance, shapes = random.Random(seed), []
+    for _ in range(count):
+        k, elements = 128 * round(2 ** chance.uniform(5, 7.8)), 60e6 * 2 ** chance.uniform(0, 3)
+        shapes.append((128 * round(elements / k / 128), k))
+    return shapes
+
+
+def time_bandwidth(shapes: Sequence[tuple[int, int]]) -> None:
     peak = copy_bandwidth()
     print(f"A copy moves {peak / 1e3:.0f} GB/s. Shares count the weight's bytes alone.")
-    for n, k in WEIGHTS:
+    shares = defaultdict(list)
+    for n, k in shapes:
         dense = normal(n, k)
         for name, options in FORMATS.items():
             size = bytes_of(st.quantize_4bit(dense, **options))
             weights = [st.quantize_4bit(dense, **options) for _ in range(copies_to_rotate(size))]
-            for layer in (st.linear_4bit, st.gated_linear_4bit) if n > k else (st.linear_4bit,):
-                sides = {f"M={m}": on_each(layer, normal(m, k), weights) for m in (1, 4, 8, 16)}
+            for layer in st.linear_4bit, st.gated_linear_4bit:
+                sides = {f"M={m}": on_each(layer, normal(m, k), weights) for m in (1, 8, 16)}
                 times = graph_microseconds(sides, calls=len(weights))
                 cells = (f"{rows} {taken:.1f} us ({size / taken / peak:.0%})" for rows, taken in times.items())
                 print(f"{layer.__name__}, {name}, {n}x{k}:", ", ".join(cells), flush=True)
+                for rows, taken in times.items():
+                    shares[f"{layer.__name__}, {name}, {rows}"].append(size / taken / peak)
+    for case, each in shares.items():
+        print(f"{case}: mean {statistics.geometric_mean(each):.0%}, from {min(each):.0%} to {max(each):.0%}")
 
 
 def for_pytorch(codes: Tensor, scales: Tensor, _: Tensor | None) -> tuple[Tensor, int, Tensor]:
@@ -74,8 +90,8 @@ def for_pytorch(codes: Tensor, scales: Tensor, _: Tensor | None) -> tuple[Tensor
     return packed, GROUP_SIZE, torch.stack([scales.T, torch.zeros_like(scales.T)], -1).contiguous()
 
 
-def time_int4() -> None:
-    for n, k in WEIGHTS:
+def time_int4(shapes: Sequence[tuple[int, int]]) -> None:
+    for n, k in shapes:
         dense = [(normal(n, k),) for _ in range(copies_to_rotate(n * k // 2))]
         ours = [st.quantize_4bit(*weight, group_size=GROUP_SIZE) for weight in dense]
         theirs = [for_pytorch(*weight) for weight in ours]
@@ -114,13 +130,22 @@ def time_fp8_output() -> None:
 
 
 def main() -> None:
-    timings = {"bandwidth": time_bandwidth, "int4": time_int4, "fp8-output": time_fp8_output}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", nargs="+", choices=timings)
-    wanted = parser.parse_args().what
+    parser.add_argument("what", nargs="+", choices=("bandwidth", "int4", "fp8-output"))
+    parser.add_argument("--drawn", type=int, default=0, help="time this many drawn 4-bit weights, not Llama 3 8B's")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="a fresh one by default")
+    options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("there is no GPU")
-    for what in wanted:
+    shapes = drawn_weights(options.seed, options.drawn) or WEIGHTS
+    if options.drawn:
+        print(f"With --seed {options.seed}")
+    timings = {
+        "bandwidth": partial(time_bandwidth, shapes),
+        "int4": partial(time_int4, shapes),
+        "fp8-output": time_fp8_output,
+    }
+    for what in options.what:
         timings[what]()
 
 

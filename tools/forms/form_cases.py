@@ -43,7 +43,9 @@ class Case:
     inputs: list[Tensor | int]
     outputs: list[Tensor]
     expected: Callable[[], list[Expected]]
-    peers: dict[str, Peer] = field(default_factory=dict)  # With none, it is only checked. Of "x#0", "x#1"…, the best counts.
+    peers: dict[str, Peer] = field(
+        default_factory=dict
+    )  # With none, it is only checked. Of "x#0", "x#1"…, the best counts.
 
 
 @dataclass

@@ -24,8 +24,10 @@ struct StreamedKernel {
     static constexpr int blocks = Schedule::tile_n / 16 / Schedule::warps_n, lane_rows = 2 * blocks;
     static constexpr bool has_scales = Parts::A::scales + Parts::B::scales > 0;
     using AFormat = typename Schedule::AFormats::Usual;
-    using Multiplier = Either<Schedule::by_warpgroups, WarpgroupRunMultiplier<AFormat, tile_m, slices, adjacent * run_vectors>,
-                              WarpRunMultiplier<typename Schedule::BFormats::Usual::Element, typename AFormat::Element, terms, tile_m, slices, adjacent * run_vectors>>;
+    using Multiplier =
+        Either<Schedule::by_warpgroups, WarpgroupRunMultiplier<AFormat, tile_m, slices, adjacent * run_vectors>,
+               WarpRunMultiplier<typename Schedule::BFormats::Usual::Element, typename AFormat::Element, terms, tile_m,
+                                 slices, adjacent * run_vectors>>;
     using Stage = typename Multiplier::Stage;
     using Stager =
         RunStager<typename Algorithm::AReader, typename Algorithm::Args, Stage, tile_m, team_k, team_threads>;

@@ -80,7 +80,9 @@ struct WarpgroupRunMultiplier {
             EACH (block, blocks)
                 Wgmma<rows>::template from_registers<Format>(
                     sums[block], fragments[half][block],
-                    first.after(half * sizeof(stage.words[0]) / 16 + vector / 4 * Stage::tile_words / 4).at(0, vector % 4), true);
+                    first.after(half * sizeof(stage.words[0]) / 16 + vector / 4 * Stage::tile_words / 4)
+                        .at(0, vector % 4),
+                    true);
         wgmma_commit();
         wgmma_wait<1>();
     }

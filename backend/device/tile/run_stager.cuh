@@ -13,8 +13,9 @@ public:
             // Those that lie a constant after an earlier one take no register.
             const int earlier = pass % divide_up(8 * row_runs, threads);
             EACH (v, vectors)
-                places[pass][v] = earlier < pass ? places[earlier][v] + Stage::place_of((pass - earlier) * threads / row_runs, 0)
-                                                 : kept(Stage::place_of(row(pass), run(pass) * vectors + v));
+                places[pass][v] = earlier < pass
+                                      ? places[earlier][v] + Stage::place_of((pass - earlier) * threads / row_runs, 0)
+                                      : kept(Stage::place_of(row(pass), run(pass) * vectors + v));
             sources[pass] = Reader::row(args, 0, min(first_row + row(pass), end_row - 1), batch);
         }
     }

@@ -56,6 +56,7 @@ public:
     /// `warps_along_k` teams, each of `warps()`, share out the tile's k.
     TensorCores &streamed(int warps_along_k = 1);
     /// An operand that would be gathered is first copied into a matrix, which pays if many tiles read each row.
+    /// TMA reads it in place instead if only its reduced axes lie apart, and the first is whole steps long.
     TensorCores &repack();
     /// FP32 operands keep only their first 11 bits. Every variant of the sum must have this, or none.
     TensorCores &tf32();
