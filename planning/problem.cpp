@@ -10,6 +10,9 @@
 namespace sylvite::planning {
 namespace {
 
+/// A streamed kernel counts in 32 bits, up to some steps past the end.
+constexpr long long longest_streamed_k = (1LL << 31) - (1 << 14);
+
 /// Whether `matrix` is a run of aligned, contiguous lines, `pitch` elements apart.
 bool has_aligned_lines(const abi::Matrix &matrix, long long pitch, int bytes) {
     const auto is_aligned = [&](long long stride) {
@@ -55,7 +58,8 @@ Problem normalise(abi::ContractionRequest &r, const abi::ContractionTraits &trai
                                                 : normalise(r.out, r.m, r.n, r, traits.out_bytes) == Layout::k_major;
     problem.a_takes_runs = r.a_reads.takes_runs != 0;
     problem.b_takes_runs = r.b_reads.takes_runs != 0;
-    problem.streams = problem.a_takes_runs && problem.b_takes_runs && r.k % std::max(traits.a_run, traits.b_run) == 0;
+    problem.streams = problem.a_takes_runs && problem.b_takes_runs && r.k % std::max(traits.a_run, traits.b_run) == 0 &&
+                      r.k <= longest_streamed_k;
     if (r.k == 0) return problem;
 
     if (traits.terms > 1) problem.k = traits.terms * divide_up(r.k, term_alignment) * term_alignment;
