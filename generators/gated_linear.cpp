@@ -65,8 +65,15 @@ private:
         const int k = is_scaled() ? 128 : 64;
         const auto hopper = [&] { return schedule.on(Sm::Hopper).tensor_cores(out).if_legal(); };
         const auto large = [&] { return hopper().tile(128, 256, k).cluster_up_to(2, 1); };
-        large().when(activation == SYLVITE_SILU && out_type == SYLVITE_E4M3);
+        const Expr is_usual = activation == SYLVITE_SILU && out_type == SYLVITE_E4M3;
+        large().when(is_usual);
         large();
+        if (!is_scaled()) {
+            // The epilogue is long, and these hide it.
+            const auto alternating = [&] { return hopper().tile(64, 256, k).cluster(2, 1).ping_pong(); };
+            alternating().when(is_usual);
+            alternating();
+        }
         hopper().tile(64, 256, k).swap_operands().split_k(8);
         hopper().tile(16, 256, k).swap_operands().split_k(64);
         schedule.on(Sm::Ampere).tensor_cores(out).tile(is_scaled() ? 32 : 64, 256, k / 2).warps(1, 8).split_k(16);
