@@ -33,7 +33,8 @@ void add_widths(Plan plan, const abi::ContractionTraits &traits, const Problem &
                 std::vector<Plan> &plans) {
     const abi::ContractionTiling &t = plan.tiling();
     long long narrower_tiles = 0;
-    for (plan.width = t.narrowest; plan.width <= t.widest(); plan.width += t.width_step) {
+    const bool keeps_width = problem.batch_invariant && traits.sums_columns && !t.width_is_m();
+    for (plan.width = keeps_width ? t.widest() : t.narrowest; plan.width <= t.widest(); plan.width += t.width_step) {
         const Coverage cover(problem, traits, plan);
         if (!has_legal_width(plan, problem) || cover.cluster_tiles == narrower_tiles) continue;
         narrower_tiles = cover.cluster_tiles;

@@ -39,7 +39,14 @@ struct Fixture {
     Tiling derive(Sm family, const Expr &term, const std::function<void(TensorCores)> &direct) {
         acc = Func("acc");
         out = Func("out");
-        const Contraction contraction = match_term(term);
+        acc(n, m) += term;
+        out(n, m) = cast<bfloat16_t>(acc(n, m));
+        return derive_defined(family, direct);
+    }
+
+    /// Likewise, on `acc` and `out` as they are defined.
+    Tiling derive_defined(Sm family, const std::function<void(TensorCores)> &direct) {
+        const Contraction contraction = match(acc);
         const Pipeline pipeline(out);
         direct(Schedule(pipeline).on(family).tensor_cores(acc));
         const abi::Architecture architecture =
@@ -191,6 +198,36 @@ TEST_CASE_METHOD(Fixture, "what follows from a schedule is derived") {
         !derive(Sm::Hopper, fp8_product(), [](TensorCores t) { t.tile(128, 128, 128).fast_accumulation(); }).promotes);
     CHECK(derive(Sm::Ada, fp8_product(), [](TensorCores t) { t.tile(128, 128, 128); }).promotes);
     CHECK(!derive(Sm::Ampere, fp8_product(), [](TensorCores t) { t.tile(128, 128, 128); }).native_fp8);
+}
+
+TEST_CASE_METHOD(Fixture, "a tile that narrows m transposes its sums only for an epilogue that needs that") {
+    const auto fitted = [](int columns) {
+        return [=](TensorCores t) { t.tile(256, columns, 64).swap_operands().narrow_to(32, 8); };
+    };
+    acc(n, m) += product();
+    SECTION("a plain one does not") {
+        out(n, m) = acc(n, m);
+        CHECK_FALSE(derive_defined(Sm::Hopper, fitted(128)).transposes_sums);
+    }
+    SECTION("neighbours do, and keep as many stages") {
+        out(n, m) = acc(n, m) * acc(n ^ 64, m);
+        const Tiling tiling = derive_defined(Sm::Hopper, fitted(128));
+        CHECK((tiling.transposes_sums && tiling.stages == 4 && tiling.store_buffers == 2));
+    }
+    SECTION("each of two sums needs whole runs for every thread") {
+        out(n, m) = acc(2 * n, m) * acc(2 * n + 1, m);
+        CHECK_THROWS_WITH(
+            derive_defined(Sm::Hopper, [](TensorCores t) { t.tile(64, 192, 64).swap_operands().narrow_to(32); }),
+            ContainsSubstring("make that a multiple of 64"));
+    }
+}
+
+TEST_CASE_METHOD(Fixture, "a fold of rows leaves a persistent tile its widths") {
+    const RDom j(0, b.dim(1).extent());
+    acc(n, m) += product();
+    out(m) = sum(acc(j, m) * acc(j, m));
+    const Tiling tiling = derive_defined(Sm::Hopper, [](TensorCores t) { t.tile(128, 128, 64).narrow_to(48); });
+    CHECK((tiling.narrowest == 48 && tiling.width_step == 16));
 }
 
 TEST_CASE_METHOD(Fixture, "an illegal schedule is told what to change") {

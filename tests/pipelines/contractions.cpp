@@ -43,6 +43,7 @@ public:
         sylvite::Schedule s(get_pipeline());
         s.on(Sm::Hopper).tensor_cores(out).tile(128, 128, 64).cluster(2, 1).ping_pong();
         s.on(Sm::Hopper).tensor_cores(out).tile(16, 128, 64).stages(4).swap_operands().split_k(4);
+        s.on(Sm::Hopper).tensor_cores(out).tile(80, 128, 64).swap_operands().narrow_to(64).split_k(2);
         s.on(Sm::Ampere).tensor_cores(out).tile(64, 64, 32);
     }
 };
@@ -69,6 +70,39 @@ public:
     }
 };
 
+/// Each output takes the column `shift` further on, round its run of `period`. Each row is summed too.
+class RolledProduct : public Generator<RolledProduct> {
+public:
+    GeneratorParam<int> period{"period", 2}, shift{"shift", 1};
+    Input<Buffer<bfloat16_t, 2>> x{"x"}, weight{"weight"};
+    Input<Buffer<float, 2>> gain{"gain"};
+    Output<Buffer<float, 2>> out{"out"};
+    Output<Buffer<float, 1>> totals{"totals"};
+
+    void generate() {
+        const Var n("n"), m("m");
+        const RDom k(0, x.dim(0).extent()), j(0, weight.dim(1).extent());
+        const int run = period, by = shift;
+        product(n, m) += cast<float>(x(k, m)) * cast<float>(weight(k, n));
+        out(n, m) = product(n / run * run + (n + by) % run, m) * gain(n, m) + product(n, m);
+        totals(m) = sum(product(j, m));
+    }
+
+    void schedule() {
+        sylvite::Schedule s(get_pipeline());
+        const auto hopper = [&] { return s.on(Sm::Hopper).tensor_cores(product); };
+        hopper().tile(80, 128, 64).swap_operands().narrow_to(64).split_k(4);
+        hopper().tile(48, 128, 64).swap_operands().narrow_to(48).ping_pong();
+        hopper().tile(16, 128, 64).swap_operands().split_k(4);
+        if (period == 2) hopper().tile(128, 64, 64).narrow_to(48);
+        s.on(Sm::Ampere).tensor_cores(product).tile(32, 128, 32);
+    }
+
+private:
+    Func product{"product"};
+};
+
 HALIDE_REGISTER_GENERATOR(ProductOfLines, product_of_lines)
 HALIDE_REGISTER_GENERATOR(ShiftedProduct, shifted_product)
 HALIDE_REGISTER_GENERATOR(GatedProduct, gated_product)
+HALIDE_REGISTER_GENERATOR(RolledProduct, rolled_product)

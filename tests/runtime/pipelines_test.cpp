@@ -2,6 +2,8 @@
 #include "gated_product.h"
 #include "min_max_scale.h"
 #include "product_of_lines.h"
+#include "rolled_by_three.h"
+#include "rolled_pairs.h"
 #include "shifted_product.h"
 #include "stock.h"
 #include "tests/runtime/support.h"
@@ -96,6 +98,51 @@ TEST_ON_BOTH(gated, "two sums that share an operand make one kernel") {
             check(gated_product(&x.tensor(), &gate.tensor(), &up.tensor(), &out.tensor(), &options));
             CHECK_THAT(out.mismatch(expected), Equals(""));
         }
+    }
+}
+
+TEST_ON_BOTH(rolled, "an epilogue may take other columns, and fold rows, in tiles that narrow either side") {
+    constexpr int64_t m = 150, k = 264;
+    const auto checks = [&](auto call, const sylvite_pipeline *pipeline, int64_t period, int64_t shift, int64_t n) {
+        Array x = integers(SYLVITE_BF16, {m, k}, memory, -2, 2), weight = integers(SYLVITE_BF16, {n, k}, memory, -2, 3),
+              gain = integers(SYLVITE_F32, {m, n}, memory, -3, 5);
+        const Values xv = x.values(), weights = weight.values(), gains = gain.values();
+        Values expected(m * n), expected_totals(m);
+        for (int64_t i = 0; i < m * n; i++) {
+            const int64_t row = i / n, column = i % n, other = column / period * period + (column + shift) % period;
+            const double own = dot(xv, row, weights, column, k);
+            expected[i] = dot(xv, row, weights, other, k) * gains[i] + own;
+            expected_totals[row] += own;
+        }
+        for (const std::string &variant : variants_for(pipeline, memory)) {
+            CAPTURE(variant, period, n);
+            Array out(SYLVITE_F32, {m, n}, memory), totals(SYLVITE_F32, {m}, memory);
+            const Options options = forcing(variant);
+            check(call(&x.tensor(), &weight.tensor(), &gain.tensor(), &out.tensor(), &totals.tensor(), &options));
+            CHECK_THAT(out.mismatch(expected) + totals.mismatch(expected_totals), Equals(""));
+        }
+    };
+    for (const int64_t n : {138, 208, 256}) checks(rolled_pairs, rolled_pairs_pipeline(), 2, 1, n);
+    for (const int64_t n : {208, 256}) checks(rolled_by_three, rolled_by_three_pipeline(), 16, 3, n);
+}
+
+TEST_ON_BOTH(invariant_totals, "a batch-invariant sum along a product's rows does not depend on their number") {
+    constexpr int64_t most = 1500, n = 1040, k = 64;
+    Values rows(most * k), weights(n * k), first_rows;
+    for (size_t i = 0; i < rows.size(); i++) rows[i] = std::sin(static_cast<double>(i));
+    for (size_t i = 0; i < weights.size(); i++) weights[i] = std::cos(static_cast<double>(i * i));
+    Array weight(SYLVITE_BF16, {n, k}, memory);
+    weight.fill(weights);
+    Options options;
+    options.batch_invariant = true;
+    for (const int64_t m : {int64_t{9}, int64_t{200}, most}) {
+        Array x(SYLVITE_BF16, {m, k}, memory), gain = integers(SYLVITE_F32, {m, n}, memory, 1, 2),
+                                               out(SYLVITE_F32, {m, n}, memory), totals(SYLVITE_F32, {m}, memory);
+        x.fill(Values(rows.begin(), rows.begin() + m * k));
+        check(rolled_pairs(&x.tensor(), &weight.tensor(), &gain.tensor(), &out.tensor(), &totals.tensor(), &options));
+        const Values all = totals.values();
+        CHECK(std::equal(first_rows.begin(), first_rows.end(), all.begin()));
+        first_rows = all;
     }
 }
 

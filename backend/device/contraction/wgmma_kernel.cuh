@@ -6,6 +6,7 @@
 #include "contraction/producers.cuh"
 #include "tile/register_epilogue.cuh"
 #include "tile/split_exchange.cuh"
+#include "tile/transposing_epilogue.cuh"
 #include "tile/transposing_store.cuh"
 #include "tile/warp_store.cuh"
 #include "tile/wgmma_multiplier.cuh"
@@ -48,9 +49,17 @@ struct WgmmaKernel {
                                                  .has_window = Schedule::has_window,
                                                  .defers = Schedule::defers_outputs}>>;
 
+    /// It takes the place of the sink, and of the epilogue in registers.
+    using TransposingEpilogue = ::TransposingEpilogue<Output, Algorithm,
+                                                      TransposingEpilogueShape{.threads = warps_per_tile * 32,
+                                                                               .round = Schedule::store_round,
+                                                                               .buffers = Schedule::store_buffers}>;
+    static constexpr bool transposes_sums = Schedule::transposes_sums;
+    static constexpr int warps_per_buffer = transposes_sums ? warps_per_tile : transposes ? 4 : 1;
+
     struct PersistentShared {
         typename Stages::Tiles tiles;
-        typename Sink::Buffers outputs[transposes ? Schedule::consumers : consumer_warps];
+        typename Either<transposes_sums, TransposingEpilogue, Sink>::Buffers outputs[consumer_warps / warps_per_buffer];
         typename Producers::Storage producers;
         SplitExchange<has_exchange ? consumer_warps : 1, typename Algorithm::Sum> exchange;
     };
@@ -106,10 +115,37 @@ struct WgmmaKernel {
     }
 
     static INLINE void consume(const Parts &parts, const Producers &producers, PersistentShared &shared, int warp) {
-        const int group = warp / 4;
         Multiplier multiplier = multiplier_of(parts, producers, warp);
-        Sink sink = sink_of(parts.output(), shared, warp, multiplier.first_row);
-        RegisterEpilogue<Output, Algorithm, Sink, ping_pong> epilogue(parts.output(), parts.algorithm, sink);
+        if constexpr (transposes_sums) {
+            const int team = ping_pong ? warp / 4 : 0;
+            TransposingEpilogue epilogue(parts.output(), parts.algorithm, shared.outputs[team], multiplier.first_row,
+                                         store_barrier + team);
+            const auto finish = [&](const auto &broadcasts, const TileCoord &coord, auto &accumulator) INLINE_LAMBDA {
+                const ColumnRange range = add_splits_by_columns(parts, shared, coord, warp, accumulator);
+                epilogue.finish_tile(broadcasts, coord, range, accumulator);
+            };
+            multiply_tiles(parts, producers, multiplier, warp / 4, [] {}, finish);
+            epilogue.close();
+        } else {
+            Sink sink = sink_of(parts.output(), shared, warp, multiplier.first_row);
+            constexpr bool carries_folds = Algorithm::row_folds > 0;
+            RegisterEpilogue<Output, Algorithm, Sink, ping_pong, carries_folds> epilogue(parts.output(),
+                                                                                         parts.algorithm, sink);
+            const auto finish = [&](const auto &broadcasts, const TileCoord &coord, auto &accumulator) INLINE_LAMBDA {
+                if (!add_splits(parts, shared, sink, coord, warp, multiplier.first_row, accumulator)) return;
+                epilogue.finish_tile(broadcasts, coord, [&](auto &to, int subtile, bool is_constant) {
+                    pick_columns<Algorithm>(to, accumulator, subtile, is_constant);
+                });
+            };
+            multiply_tiles(parts, producers, multiplier, warp / 4, [&] { sink.flush(); }, finish);
+            epilogue.close();
+        }
+    }
+
+    /// Calls `finish(broadcasts, coord, accumulator)` for each of this warpgroup's tiles.
+    template <class InPause, class Finish>
+    static INLINE void multiply_tiles(const Parts &parts, const Producers &producers, Multiplier &multiplier, int group,
+                                      InPause in_pause, Finish finish) {
         auto scheduler = parts.scheduler();
         PipelineState epilogue_state{Producers::epilogue_stages};
         const auto advance = [&] {
@@ -129,17 +165,13 @@ struct WgmmaKernel {
             };
             typename Multiplier::Accumulator accumulator;
             multiplier.accumulate(accumulator, scheduler.steps().count, steps_to_store + 2 * group, pass_turn,
-                                  [&] { sink.flush(); });
+                                  in_pause);
             producers.with_epilogue_operands(epilogue_state, [&](const auto &broadcasts, const TileCoord &coord) {
-                if (!add_splits(parts, shared, sink, coord, warp, multiplier.first_row, accumulator)) return;
-                epilogue.finish_tile(broadcasts, coord, [&](auto &to, int subtile, bool is_constant) {
-                    pick_columns<Algorithm>(to, accumulator, subtile, is_constant);
-                });
+                finish(broadcasts, coord, accumulator);
             });
             advance();
             if (ping_pong) skip_other_groups_tile();
         }
-        epilogue.close();
     }
 
     static INLINE Sink sink_of(Output out, PersistentShared &shared, int warp, int first_row) {
@@ -155,16 +187,25 @@ struct WgmmaKernel {
                                   int warp, int first_row, typename Multiplier::Accumulator &accumulator) {
         const auto cluster = parts.cluster();
         if constexpr (transposes) {
-            const int width = parts.output().end_m(coord) - coord.m;
-            sink.range = {0, min(width, Output::M::size)};
-            if (cluster.splits_k())
-                sink.range = shared.exchange.add_by_columns(cluster, &shared.tiles, warp, sink.range.end, accumulator);
+            sink.range = add_splits_by_columns(parts, shared, coord, warp, accumulator);
             return true;
         } else {
             const bool has_rows = coord.m + first_row < parts.p.out.m;
             return !cluster.splits_k() || shared.exchange.add_by_warp(cluster, &shared.tiles, warp, has_rows,
                                                                       parts.used_columns(), accumulator);
         }
+    }
+
+    /// Gives the part of the tile's m that this block finishes.
+    static INLINE ColumnRange add_splits_by_columns(const Parts &parts, PersistentShared &shared,
+                                                    const TileCoord &coord, int warp,
+                                                    typename Multiplier::Accumulator &accumulator) {
+        const auto cluster = parts.cluster();
+        const int width = parts.output().end_m(coord) - coord.m;
+        ColumnRange range = {0, min(width, Output::M::size)};
+        if (cluster.splits_k())
+            range = shared.exchange.add_by_columns(cluster, &shared.tiles, warp, range.end, accumulator);
+        return range;
     }
 
     static INLINE void consume(const Parts &parts, const Producers &producers, OneTileShared &shared, int warp) {

@@ -17,7 +17,7 @@ struct AuxOperand {
     INLINE bool has_lines() const { return n_stride == 1; }
     template <int count>
     INLINE bool holds_vectors() const {
-        return n_stride == 1 && (u64(data) | m_stride * sizeof(T)) % (count * sizeof(T)) == 0;
+        return n_stride == 1 && (u64(data) | m_stride * sizeof(T)) % at_most(count * sizeof(T), 16) == 0;
     }
 };
 

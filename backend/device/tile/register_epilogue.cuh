@@ -1,10 +1,10 @@
 // The epilogue of persistent kernels: each thread finishes its outputs where they lie, and hands them to a sink.
 #pragma once
-#include "tile/subtile.cuh"
-#include "tile/subtile_layouts.cuh"
+#include "tile/carried_folds.cuh"
 
-/// `is_alone` says that no other warp of its scheduler runs an epilogue at the same time.
-template <class Output, class Epilogue, class Sink, bool is_alone>
+/// `is_alone` says that no other warp of its scheduler runs an epilogue at the same time. With `carries_folds`, a fold
+/// of rows leaves one partial total for the whole tile.
+template <class Output, class Epilogue, class Sink, bool is_alone, bool carries_folds = false>
 class RegisterEpilogue {
 public:
     INLINE RegisterEpilogue(Output out, const Epilogue &epilogue, Sink &sink)
@@ -14,7 +14,7 @@ public:
     template <class AnyBroadcasts, class Fill>
     INLINE void finish_tile(const AnyBroadcasts &broadcasts, const TileCoord &coord, Fill fill) {
         const auto subtile_at = [&]<bool is_unrolled>(u32 index) {
-            Subtile<Layout, Output, AnyBroadcasts, Epilogue::sums, is_unrolled> subtile{
+            Subtile<Layout, Output, AnyBroadcasts, Epilogue::sums, is_unrolled, is_unrolled && overhangs> subtile{
                 out, broadcasts, coord, sink.first_m(index * pieces),
                 sink.first_n(index * pieces, Epilogue::aux_operands > 0 || Epilogue::granule > 1)};
             fill(subtile.accumulator, index, is_unrolled || Layout::columns > 64);
@@ -36,7 +36,8 @@ public:
 #pragma unroll(Layout::columns > 64 ? subtiles : 1)
         for (u32 index = 0; index < subtiles; index++) {
             Results results = {};
-            if (uses(index)) epilogue.finish(rolled(index), results);
+            if (uses(index)) finish(rolled(index), index, results);
+            publish_folds(coord, index);
             for_each_piece(index, results,
                            [&](u32 own, const auto &piece) { sink.template put<false>(coord, own, piece); });
         }
@@ -49,12 +50,33 @@ public:
 
 private:
     /// A subtile holds all the columns of a fold, and reaches the sink in pieces if that is wider than the sink's.
-    static constexpr int pieces = at_least(Epilogue::fold_columns / Sink::Layout::columns, 1);
+    static constexpr int fold_columns = carries_folds ? Epilogue::block_columns : Epilogue::fold_columns;
+    static constexpr int pieces = at_least(fold_columns / Sink::Layout::columns, 1);
     using Layout = Either<pieces == 1, typename Sink::Layout, RowsAlongM<pieces * Sink::Layout::columns>>;
     using Results = Packed<Output::element_bytes, Layout::size>;
     static constexpr int subtiles = Sink::subtiles / pieces, outputs = subtiles * Layout::size;
 
+    /// Whether the last tile of a row may take the unrolled code too. In a single wave, all would wait for it
+    /// otherwise.
+    static constexpr bool overhangs = Epilogue::granule <= 8 && (Epilogue::granule > 1 || Epilogue::more_outputs > 0);
+
     INLINE bool uses(u32 subtile) const { return sink.uses(subtile * pieces); }
+
+    template <class Part>
+    INLINE void finish(const Part &subtile, u32 index, Results &results) {
+        if constexpr (carries_folds) {
+            const int width = out.end_n(subtile.coord) - subtile.coord.n;
+            epilogue.finish(folds.carry(subtile, width - Sink::column_of(index * pieces)), results);
+        } else {
+            epilogue.finish(subtile, results);
+        }
+    }
+
+    /// After each subtile, used or not.
+    INLINE void publish_folds(const TileCoord &coord, u32 index) {
+        if constexpr (carries_folds)
+            if (Sink::column_of((index + 1) * pieces) == 0) folds.publish(out, coord, sink.first_m(index * pieces));
+    }
 
     template <class Put>
     static INLINE void for_each_piece(u32 subtile, const Results &results, Put put) {
@@ -91,10 +113,12 @@ private:
             Results results[at_once] = {}; // If left undefined, they would hold registers for good.
             bool is_used = false;
             EACH (i, at_once) is_used |= i < count && uses(first + i);
-            if (is_used) {
-                EACH (i, at_once)
+            if (is_used || carries_folds) {
+                EACH (i, at_once) {
                     if (i < count && (!Epilogue::writes_more || uses(first + i)))
-                        epilogue.finish(subtile_at(first + i), results[i]);
+                        finish(subtile_at(first + i), first + i, results[i]);
+                    if (i < count) publish_folds(coord, first + i);
+                }
             }
             EACH (i, at_once)
                 if (i < count)
@@ -105,18 +129,14 @@ private:
 
     /// Whether this tile can load every auxiliary operand by whole runs, with no test of its edges.
     INLINE bool operands_hold_runs(const TileCoord &coord) const {
-        bool all = (Epilogue::aux_operands + Epilogue::more_outputs == 0 && Epilogue::granule == 1) ||
-                   coord.n + sink.reach_n() <= out.p.n;
-        all &= epilogue.more_outputs_have_runs();
-        epilogue.for_each_aux_operand(coord.batch, [&]<class Operand>(Operand operand) {
-            constexpr int run = Layout::template loaded_run<typename Operand::Element>;
-            all &= operand.template holds_vectors<run>() && coord.n % run == 0;
-        });
-        return all;
+        const bool is_whole = (Epilogue::aux_operands + Epilogue::more_outputs == 0 && Epilogue::granule == 1) ||
+                              coord.n + sink.reach_n() <= out.p.n || (overhangs && out.p.n % 16 == 0);
+        return ::operands_hold_runs<Layout>(epilogue, coord, is_whole);
     }
 
     const Output out;
     const Epilogue &epilogue;
     Sink &sink;
     RunningMaximum<Epilogue> largest;
+    CarriedFolds<Output, Epilogue> folds;
 };

@@ -55,6 +55,7 @@ struct RunOfFour {
     static INLINE bool starts_run(int i, int first_n) {
         return i == 0 && first_n % columns == 0;
     }
+    static constexpr int first_in_block(int, int) { return 0; }
 };
 
 /// The total of `load(0)` to `load(count - 1)`. These are slow, so several are in flight.
@@ -128,11 +129,18 @@ private:
                 memcpy(run.accumulator[product], &total, sizeof(total));
             }
             if (is_partial) continue;
+            // Neighbours mostly lie together, and a total may have to be fetched from every split.
+            int held = run.first_n;
+            float4 total;
+            memcpy(&total, run.accumulator[0], sizeof(total));
             EACH (neighbour, Epilogue::sums - Epilogue::products)
                 EACH (i, Run::size) {
                     const int sum = Epilogue::products + neighbour;
                     const int column = Epilogue::product_of(sum) * tile_n + Epilogue::column_of(sum, run.first_n + i);
-                    const float4 total = total_at(run.first_m, column & ~3);
+                    if ((column & ~3) != held) {
+                        held = column & ~3;
+                        total = total_at(run.first_m, held);
+                    }
                     const float2 pair = column & 2 ? float2{total.z, total.w} : float2{total.x, total.y};
                     run.accumulator[sum][i] = column & 1 ? pair.y : pair.x;
                 }

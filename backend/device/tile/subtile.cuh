@@ -5,8 +5,8 @@
 
 /// `Layout` gives each output's `m(i)` and `n(i)`, from the thread's first; they come in runs of `Layout::run_m` along
 /// m, or of `Layout::run_n` along n. `loads_runs` says that every auxiliary operand is known to hold whole runs of
-/// `Layout::loaded_run` here.
-template <class Layout, class Output, class AnyBroadcasts, int sums, bool loads_runs = false>
+/// `Layout::loaded_run` here. With `overhangs`, whole runs of 8 columns may lie past the output's edge.
+template <class Layout, class Output, class AnyBroadcasts, int sums, bool loads_runs = false, bool overhangs = false>
 struct Subtile {
     static constexpr int size = Layout::size;
     static constexpr bool is_usual = loads_runs;
@@ -25,8 +25,8 @@ struct Subtile {
     // Outputs past the edge are computed, from the last row or column, and dropped.
     INLINE int m(int i) const { return min(coord.m + first_m + Layout::m(i), out.p.m - 1); }
     INLINE int n(int i) const {
-        // The usual tile of an epilogue that takes columns together is whole.
-        if (is_usual && Output::granule > 1) return left() + Layout::n(i);
+        // The usual tile of an epilogue that takes columns together has whole granules.
+        if (is_usual && Output::granule > 1) return kept_inside(left() + Layout::n(i));
         return min(coord.n + first_n + Layout::n(i), out.p.n - 1);
     }
 
@@ -39,14 +39,19 @@ struct Subtile {
         return of_run<T, Layout::run_n>(broadcasts.along_n(which) + first_n + Layout::n(i - i % Layout::run_n), i);
     }
 
+    /// `load(values)` reads the auxiliary operand `which` from memory.
+    template <class Load, class Values>
+    INLINE void aux_operand(int, Load load, Values &values) const {
+        load(values);
+    }
+
     template <class Operand, class T>
     INLINE void load(const Operand &operand, T (&to)[size]) const {
         if constexpr (loads_runs && Layout::template loaded_run<T> > run) {
-            Layout::load_by_quads([&](int i, int across) { return operand.at(m(i), left(), across); }, to);
+            Layout::load_by_quads([&](int i, int across) { return run_at(operand, i, across); }, to);
         } else if (takes_runs(operand)) {
             EACH (r, size / run) {
-                const Run<T> loaded =
-                    *reinterpret_cast<const Run<T> *>(operand.at(m(r * run), left(), Layout::n(r * run)));
+                const Run<T> loaded = *reinterpret_cast<const Run<T> *>(run_at(operand, r * run, Layout::n(r * run)));
                 EACH (i, run) to[r * run + i] = loaded.value[i];
             }
         } else {
@@ -59,8 +64,14 @@ struct Subtile {
     INLINE void load_for_pairs(const Operand &operand, T (&to)[size]) const {
         if constexpr (may_have_runs && loads_runs && sizeof(T) == 4 && Layout::template loaded_run<u16> > run) {
             u16 halves[size];
-            Layout::load_by_quads([&](int i, int across) { return operand.at(m(i), left(), across); }, halves);
+            Layout::load_by_quads([&](int i, int across) { return run_at(operand, i, across); }, halves);
             EACH (i, size) to[i] = from_word<T>(halves[i & ~1] | u32(halves[i | 1]) << 16);
+        } else if constexpr (may_have_runs && loads_runs && run == 8) {
+            EACH (r, size / run) {
+                const auto loaded = *reinterpret_cast<const Packed<sizeof(T), run / 2> *>(
+                    operand.at(m(r * run), left(), Layout::n(r * run)));
+                EACH (i, run) to[r * run + i] = loaded.template get<T>(i / 2);
+            }
         } else {
             EACH (i, size) to[i] = run > 1 && i % 2 ? to[i - 1] : *operand.at(m(i), n(i));
         }
@@ -100,6 +111,15 @@ struct Subtile {
         return Layout::template starts_run<columns>(i, first_n) && inside(i);
     }
 
+    /// For values that are equal within each block. The compiler would take each one's inverse, which is slow.
+    template <int columns>
+    static INLINE void invert_blocks(float (&values)[size]) {
+        EACH (i, size) {
+            const int first = Layout::first_in_block(i, columns);
+            values[i] = i == first ? quick_inverse(values[i]) : values[first];
+        }
+    }
+
     /// Leaves these terms' part of a fold along the whole of n.
     template <class Fold>
     INLINE void fold_rows(int fold, typename Fold::Value (&terms)[size]) const {
@@ -113,12 +133,20 @@ struct Subtile {
 private:
     static constexpr int run = Layout::run_n;
     template <class T>
-    struct alignas(run * sizeof(T)) Run {
+    struct alignas(at_most(run * sizeof(T), 16)) Run {
         T value[run];
     };
 
     /// The mask tells the compiler where each column lies in its granule, and so which of them load the same.
     INLINE int left() const { return (coord.n & -(Output::granule & -Output::granule)) + first_n; }
+    INLINE int kept_inside(int column) const {
+        return overhangs ? (min(column, out.p.n - 1) & ~7) | (column & 7) : column;
+    }
+    /// For a load in the row of output `i`.
+    template <class Operand>
+    INLINE auto *run_at(const Operand &operand, int i, int across) const {
+        return overhangs ? operand.at(m(i), 0, kept_inside(left() + across)) : operand.at(m(i), left(), across);
+    }
     template <class Operand>
     INLINE bool takes_runs(const Operand &operand) const {
         return loads_runs || (operand.template holds_vectors<run>() && left() + Layout::n(size - 1) < out.p.n);
@@ -130,3 +158,14 @@ private:
         return from_word<T>(whole_run.word[i % length]);
     }
 };
+
+/// Whether every auxiliary operand and further output of this tile lies in the runs that `Layout` takes at once.
+template <class Layout, class Epilogue>
+INLINE bool operands_hold_runs(const Epilogue &epilogue, const TileCoord &coord, bool all = true) {
+    all &= epilogue.more_outputs_have_runs();
+    epilogue.for_each_aux_operand(coord.batch, [&]<class Operand>(Operand operand) {
+        constexpr int run = Layout::template loaded_run<typename Operand::Element>;
+        all &= operand.template holds_vectors<run>() && coord.n % run == 0;
+    });
+    return all;
+}

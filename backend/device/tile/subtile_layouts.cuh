@@ -1,4 +1,4 @@
-// Which output each of a lane's values is, as a fragment's rows lie along m or along n.
+// Which output each of a lane's values is, as a fragment's rows lie along m or along n, or once it is turned.
 #pragma once
 #include "rows/folds.cuh"
 #include "tile/fragment.cuh"
@@ -68,6 +68,8 @@ struct RowsAlongM : Fragment<width> {
     static INLINE bool starts_run(int i, int) {
         return n(i) % columns == 0 && lane_index() % 4 == 0;
     }
+    /// This lane's first value in the same row and aligned `columns`.
+    static constexpr int first_in_block(int i, int columns) { return i - i % (columns / 2) + (i & 2); }
 
 private:
     static INLINE int own_block(int quads) { return quads * 32 + lane_index() % 4 * 6; }
@@ -80,4 +82,35 @@ struct RowsAlongN : Fragment<width> {
     static constexpr int n(int i) { return Fragment<width>::row(i); }
     template <class T>
     static constexpr int loaded_run = 1;
+};
+
+/// Neighbouring `lanes` share a row, and take its runs of 8 columns in turn.
+template <int runs, int lanes>
+struct RunsOfEight {
+    static constexpr int size = 8 * runs, run_m = 1, run_n = 8;
+    static constexpr int m(int) { return 0; }
+    static constexpr int n(int i) { return i / 8 * 8 * lanes + i % 8; }
+    template <class T>
+    static constexpr int loaded_run = run_n;
+
+    /// Each value becomes the fold of the aligned `columns` that it lies in.
+    template <class Fold, int columns>
+    static INLINE void fold_along_n(typename Fold::Value (&values)[size]) {
+        constexpr int sharers = at_most(columns / 8, lanes), own = columns / sharers;
+        EACH (block, size / own) {
+            const auto *first = values + block * own;
+            auto even = first[0], odd = first[1];
+            EACH (pair, own / 2 - 1) {
+                even = Fold::of(even, first[2 * pair + 2]);
+                odd = Fold::of(odd, first[2 * pair + 3]);
+            }
+            const auto total = fold_lanes<Fold>(Fold::of(even, odd), sharers);
+            EACH (i, own) values[block * own + i] = total;
+        }
+    }
+    template <int columns>
+    static INLINE bool starts_run(int i, int first_n) {
+        return i % 8 == 0 && (first_n + n(i)) % columns == 0;
+    }
+    static constexpr int first_in_block(int i, int columns) { return i - i % at_least(columns / lanes, 8); }
 };

@@ -35,7 +35,7 @@ int Contraction::fold_columns() const {
 }
 
 int Contraction::column_granule() const {
-    int granule = std::max(fold_columns(), 1);
+    int granule = std::max(block_columns, row_folds() > 0 ? 8 : 1);
     for (const Neighbour &neighbour : neighbours) granule = std::lcm(granule, neighbour.period);
     return granule;
 }

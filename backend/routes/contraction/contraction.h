@@ -99,7 +99,7 @@ struct Contraction {
     /// Whether rows choose b's matrix.
     [[nodiscard]] bool is_grouped() const;
     [[nodiscard]] int row_folds() const;
-    /// How many neighbouring columns the folds take together, or 0.
+    /// How many neighbouring columns the folds take together, or 0, unless rows are folded by whole tiles.
     [[nodiscard]] int fold_columns() const;
     /// Tiles must start at multiples of this many columns.
     [[nodiscard]] int column_granule() const;

@@ -55,6 +55,8 @@ private:
     void fit_warp_store(int accumulator_registers, int registers);
     int fit_chunks(int accumulator_registers, int registers);
     void fit_transposing_store();
+    [[nodiscard]] bool needs_runs_along_n() const;
+    void fit_transposing_epilogue();
     void require_room_for_splits(int accumulator_registers) const;
     void give_registers_to_consumers();
 

@@ -1,6 +1,7 @@
 #include "backend/routes/contraction/formulas.h"
 
 #include "backend/printing/scalar.h"
+#include "backend/routes/contraction/neighbours.h"
 
 namespace sylvite::backend {
 namespace {
@@ -51,8 +52,10 @@ private:
                                 {"sums", count(c_.b.parts) + count(c_.neighbours)},
                                 {"batch_dims", count(c_.batch)},
                                 {"out_bytes", c_.out_bytes()},
-                                {"fold_columns", c_.fold_columns()},
                                 {"granule", c_.column_granule()}});
+        code_.constants(
+            "int",
+            {{"row_folds", c_.row_folds()}, {"block_columns", c_.block_columns}, {"fold_columns", c_.fold_columns()}});
         code_.constants("int", {{"m_broadcasts", count(epilogue_.m_broadcasts)},
                                 {"n_broadcasts", count(epilogue_.n_broadcasts)},
                                 {"aux_operands", count(epilogue_.aux_operands)},
@@ -60,7 +63,8 @@ private:
                                 {"more_outputs", count(more_outputs_)}});
         code_.flags({{"has_maximum", c_.maximum.has_value()},
                      {"is_light", epilogue_.is_light},
-                     {"is_brief", epilogue_.is_brief}});
+                     {"is_brief", epilogue_.is_brief},
+                     {"neighbours_keep_runs", std::ranges::all_of(c_.neighbours, keeps_runs)}});
         code_.flags({{"has_output", out != nullptr},
                      {"writes_more", out == nullptr || c_.outputs.size() > 1},
                      {"is_nested", out != nullptr && has_nested_output(c_)},
@@ -208,6 +212,15 @@ private:
         code_.close();
     }
 
+    std::string aux_loader(size_t index) {
+        const AuxOperand &operand = epilogue_.aux_operands[index];
+        const std::string load =
+            operand.repeats ? concat("template load_for_pairs<", std::boolalpha, !is_const_zero(operand.has_runs), ">")
+                            : "load";
+        return concat("subtile.aux_operand(", index, ", [&](auto &to) INLINE_LAMBDA { subtile.", load, "(",
+                      aux_operand(index, "subtile.coord.batch"), ", to); }, ");
+    }
+
     /// Opens a function of one subtile of outputs.
     PointwisePrinter open_subtile_function(const char *name, const char *result) {
         open_function("template <class Subtile> INLINE void ", name, "(const Subtile &subtile, ", result, ") const");
@@ -225,14 +238,31 @@ private:
                 printer.define_varying((*broadcasts)[i], concat("subtile.template ", along, "_broadcast<",
                                                                 type_name((*broadcasts)[i].type()), ">(", i, ", i)"));
         for (size_t i = 0; i < epilogue_.aux_operands.size(); i++)
-            printer.define_loader(epilogue_.aux_operands[i].load,
-                                  concat("subtile.",
-                                         !epilogue_.aux_operands[i].repeats ? "load("
-                                         : is_const_zero(epilogue_.aux_operands[i].has_runs)
-                                             ? "template load_for_pairs<false>("
-                                             : "template load_for_pairs<true>(",
-                                         aux_operand(i, "subtile.coord.batch"), ", "));
+            printer.define_loader(epilogue_.aux_operands[i].load, aux_loader(i));
         return printer;
+    }
+
+    /// Whether `e` is worked out from the totals of blocks, and from nothing that differs within one.
+    [[nodiscard]] bool is_per_block(const Expr &e) const {
+        Names totals, varying = c_.n.names();
+        for (const ProductFold &fold : c_.folds) totals.insert(fold.total.as<Variable>()->name);
+        for (size_t i = 0; i < c_.products() + c_.neighbours.size(); i++) varying.insert(axis::sum(i));
+        return uses(e, totals) && !uses(e, varying) && !has_access(e);
+    }
+
+    /// `e`, with a product in the place of each quotient by a value of a block. `divisors` gains their variables.
+    Expr with_block_inverses(const Expr &e, std::vector<std::pair<Expr, Expr>> &divisors) {
+        const auto divides_by_block = [&](const Expr &node) {
+            const auto *quotient = node.as<Div>();
+            return quotient != nullptr && node.type() == Float(32) && is_per_block(quotient->b) && !is_per_block(node);
+        };
+        ExprMap<Expr> products;
+        for (const Expr &quotient : find_outermost(e, divides_by_block)) {
+            const Expr inverse = variable(concat("contraction.inverse_", divisors.size()), Float(32));
+            divisors.emplace_back(inverse, quotient.as<Div>()->b);
+            products[quotient] = Mul::make(quotient.as<Div>()->a, inverse);
+        }
+        return algorithm_.replace(e, products);
     }
 
     void print_finish() {
@@ -242,8 +272,15 @@ private:
             values.push_back(fold.term);
             printer.define_varying(fold.total, "");
         }
+        std::vector<std::pair<Expr, Expr>> divisors;
+        std::map<const ContractionOutput *, Expr> value_of;
         for (const ContractionOutput &output : c_.outputs)
-            if (output.cover != Cover::row) values.push_back(output.value);
+            if (output.cover != Cover::row)
+                values.push_back(value_of[&output] = with_block_inverses(output.value, divisors));
+        for (const auto &[inverse, divisor] : divisors) {
+            values.push_back(divisor);
+            printer.define_varying(inverse, "");
+        }
         if (values.size() > 1) printer.expect(bundled(values));
 
         int row_fold = 0;
@@ -256,19 +293,24 @@ private:
                 printer.define_varying(fold.total, terms + "[i]");
             }
         }
+        for (const auto &[inverse, divisor] : divisors) {
+            const std::string inverses = printer.array(divisor);
+            code_.line("subtile.template invert_blocks<", c_.block_columns, ">(", inverses, ");");
+            printer.define_varying(inverse, inverses + "[i]");
+        }
         for (const ContractionOutput &output : c_.outputs)
             if (output.cover == Cover::block) print_block_output(output, printer);
         for (size_t i = 0; i < more_outputs_.size(); i++) {
             const ContractionOutput &output = *more_outputs_[i];
             const std::string packed = code_.fresh("packed");
             code_.line("Packed<", output.value.type().bytes(), ", size> ", packed, ";");
-            printer.pack(output.value, packed);
+            printer.pack(value_of.at(&output), packed);
             const std::string wanted = printer.array(output.inside);
             code_.line("subtile.store(",
                        mapped(concat("output_", i, "_at"), output.access, has_runs(output), "subtile.coord.batch"),
                        ", ", packed, ", ", wanted, ");");
         }
-        if (c_.main_output() != nullptr) printer.pack(c_.main_output()->value, "out");
+        if (c_.main_output() != nullptr) printer.pack(value_of.at(c_.main_output()), "out");
         code_.close();
     }
 
@@ -291,6 +333,11 @@ private:
 
     /// The outputs that have a value for each row.
     void print_rows() {
+        open_function("template <class Visit> static INLINE void for_each_row_fold(Visit visit)");
+        int row_fold = 0;
+        for (const ProductFold &fold : c_.folds)
+            if (fold.cover == Cover::row) code_.line("visit(", row_fold++, ", ", fold_type(fold), "{});");
+        code_.close();
         if (c_.row_folds() == 0) return;
         open_function("template <class Totals> INLINE void finish_rows(const Totals &row) const");
         std::vector<Expr> totals;

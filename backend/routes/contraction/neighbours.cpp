@@ -65,4 +65,11 @@ bool lies_in_same_lane(const Neighbour &neighbour) {
     return true;
 }
 
+bool keeps_runs(const Neighbour &neighbour) {
+    const auto of = [&](int column) { return value_at(neighbour.column, axis::n, column).value_or(-1); };
+    for (int column = 0; column < std::lcm(neighbour.period, 8); column++)
+        if (of(column) != of(column / 8 * 8) / 8 * 8 + of(column % 8) % 8) return false;
+    return true;
+}
+
 } // namespace sylvite::backend

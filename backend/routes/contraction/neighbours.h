@@ -16,4 +16,7 @@ std::optional<NearbyColumn> as_nearby_column(const Expr &coordinate, const std::
 /// Whether the thread that holds a column of a fragment always holds its neighbour too.
 bool lies_in_same_lane(const Neighbour &neighbour);
 
+/// Whether the neighbours of each aligned 8 columns lie in another such run, and always in the same order.
+bool keeps_runs(const Neighbour &neighbour);
+
 } // namespace sylvite::backend

@@ -76,12 +76,10 @@ void Deriver::derive_layouts() {
 
 /// The columns that a fold or a neighbour takes together must lie in one tile, and in reach of one thread or warp.
 void Deriver::require_whole_granules() const {
-    const int granule = c_.column_granule();
+    const int granule = std::lcm(c_.column_granule(), t_.folds_whole_tiles() ? 1 : std::max(c_.fold_columns(), 1));
     require(out_tile_n() % granule == 0, "the tile has ", out_tile_n(), " columns of each sum, but the epilogue takes ",
             granule, " together; make it a multiple of that");
-    require(granule == 1 || !t_.width_is_m(),
-            "the epilogue takes columns together, so swap_operands() can't narrow_to(); remove either");
-    const bool finishes_in_registers = t_.persistent || t_.is_direct();
+    const bool finishes_in_registers = (t_.persistent && !t_.transposes_sums) || t_.is_direct();
     require(!finishes_in_registers || std::ranges::all_of(c_.neighbours, lies_in_same_lane),
             "a neighbouring column is held by another thread; it must be the other of a pair, or a multiple of 8 away, "
             "or add swap_operands()");
@@ -105,7 +103,8 @@ void Deriver::derive_widths() {
     require(d_.width_step == 8 || d_.width_step == 16 || d_.width_step == 32, "narrow_to()'s step is ", d_.width_step,
             "; it must be 8, 16 or 32");
     if (d_.swap_operands) {
-        require(products_ == 1, "swap_operands() with narrow_to() takes only one sum; remove either");
+        require(products_ == 1 || !t_.promotes,
+                "swap_operands() with narrow_to() takes two sums only if they are not promoted; remove either");
         require(widest % t_.width_step == 0, "the tile's m is ", widest,
                 "; it must be a multiple of narrow_to()'s step");
         t_.narrowest = round_up(*d_.narrowest, t_.width_step);

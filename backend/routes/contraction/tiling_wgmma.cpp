@@ -22,7 +22,10 @@ void Deriver::derive_wgmma() {
             t_.swap_operands ? "remove" : "add", " swap_operands()");
     require(rows % 64 == 0 && rows <= 256, "the tile's ", t_.swap_operands ? "n" : "m", " is ", rows,
             "; it must be 64, 128, 192 or 256", t_.swap_operands ? "" : ", or add swap_operands()");
-    const int step = t_.persistent ? 16 * products_ : c_.sum_type.is_float() || columns <= 32 ? 8 : 16;
+    const int step = t_.width_is_m()                           ? 16
+                     : t_.persistent                           ? 16 * products_
+                     : c_.sum_type.is_float() || columns <= 32 ? 8
+                                                               : 16;
     require(columns % step == 0 && columns <= 256, "the tile's ", t_.swap_operands ? "m" : "n", " is ", columns,
             "; it must be a multiple of ", step, ", at most 256");
     derive_cluster();
@@ -40,7 +43,10 @@ void Deriver::derive_wgmma() {
         std::tie(t_.producer_registers, t_.consumer_registers) = usual_registers;
         if (accumulator_registers > 176 || registers > 192) give_registers_to_consumers();
     }
-    if (t_.width_is_m()) {
+    t_.transposes_sums = t_.width_is_m() && needs_runs_along_n();
+    if (t_.transposes_sums) {
+        fit_transposing_epilogue();
+    } else if (t_.width_is_m()) {
         fit_transposing_store();
     } else {
         fit_warp_store(accumulator_registers, registers);
@@ -76,7 +82,8 @@ void Deriver::derive_cluster() {
 int Deriver::wgmma_shared_bytes() const {
     constexpr int exchange_barriers = 64;
     const int buffer_width = t_.swap_operands ? t_.store_round : t_.chunk_n;
-    const int chunks = t_.persistent ? t_.consumers * 64 * t_.store_buffers * buffer_width * out_bytes() : 16;
+    int chunks = t_.persistent ? t_.consumers * 64 * t_.store_buffers * buffer_width * out_bytes() : 16;
+    if (t_.transposes_sums) chunks = (t_.ping_pong ? 2 : 1) * t_.store_buffers * t_.store_round * (t_.tile_n + 4) * 4;
     return stage_area_bytes() + chunks + producer_storage_bytes() + exchange_barriers;
 }
 
@@ -115,6 +122,28 @@ void Deriver::fit_transposing_store() {
     t_.store_round = long_round;
     if (wgmma_shared_bytes() > shared_limit_) t_.store_round = short_round;
     for (t_.store_buffers = most_buffers; wgmma_shared_bytes() > shared_limit_;) t_.store_buffers--;
+}
+
+/// With the operands swapped, a thread's sums lie along m. Few epilogues can use them so, and an address that is no
+/// matrix's would be worked out for each.
+bool Deriver::needs_runs_along_n() const {
+    const auto is_mapped = [](const AuxOperand &operand) { return !operand.matrix; };
+    return products_ > 1 || c_.column_granule() > 1 || c_.outputs.size() > 1 ||
+           std::ranges::any_of(epilogue_.aux_operands, is_mapped);
+}
+
+/// A round gives each thread about 16 sums, in runs of 8 columns.
+void Deriver::fit_transposing_epilogue() {
+    const int threads = t_.ping_pong ? 128 : 128 * t_.consumers;
+    t_.store_round = t_.tile_n * 32 <= threads * 16 ? 32 : 16;
+    const int span = 8 * threads / t_.store_round;
+    require(out_tile_n() % span == 0, "the tile has ", out_tile_n(), " columns of each sum; with swap_operands() and ",
+            "narrow_to(), make that a multiple of ", span);
+    t_.chunk_n = std::min(128 / out_bytes(), 64);
+    std::tie(t_.store_buffers, t_.epilogue_stages) = std::pair(1, 2);
+    choose_stages(8, shared_limit_, [&] { return wgmma_shared_bytes(); });
+    t_.store_buffers = 2;
+    if (wgmma_shared_bytes() > shared_limit_) t_.store_buffers = 1;
 }
 
 /// Each block receives the others' shares of the part that it finishes, in its stages.
