@@ -206,8 +206,10 @@ private:
     [[nodiscard]] double epilogue_time() const {
         const double arithmetic = problem_.epilogue_cost * c_.thousand_instructions / traits_.products,
                      slow_stores = problem_.out_is_aligned ? 0 : c_.thousand_unaligned;
+        const double together = traits_.column_granule > 1 ? c_.thousand_gathered_together / traits_.products : 0;
         if (!t_.persistent)
-            return 1e-3 * rows_used() * plan_.tile_n() * (c_.thousand_gathered + arithmetic) / plan_.cluster_splits;
+            return 1e-3 * rows_used() * plan_.tile_n() * (c_.thousand_gathered + together + arithmetic) /
+                   plan_.cluster_splits;
         if (t_.width_is_m())
             return c_.transposed_tile + 1e-3 * rows_used() * plan_.tile_n() / plan_.cluster_splits *
                                             ((c_.thousand_transposed / traits_.products + arithmetic) *

@@ -60,7 +60,8 @@ struct Costs {
     double hidden = 2.75;      // An epilogue under another tile's main loop is this much slower.
     double last_lone_epilogue = 1.44; // Likewise, the last, which has one warpgroup.
     double thousand_gathered = 0.238;
-    double wave = 2; // Of blocks that take one tile.
+    double thousand_gathered_together = 0.5; // More, if the epilogue takes columns together. Set from four shapes.
+    double wave = 2;                         // Of blocks that take one tile.
     double cluster_split = 0.0152;
     double each_cluster_split = 0.0446;
     double thousand_exchanged = 0.126;

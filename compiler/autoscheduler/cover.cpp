@@ -57,6 +57,11 @@ std::vector<Sample> likely_problems(const Contraction &c, const Epilogue &epilog
         rows = {800, 3000, 6000, 12000, 25000, 50000, 200000, 800000};
         layers = {{32, 288}, {64, 576}, {96, 864}, {128, 1152}, {256, 64}, {256, 2304}, {320, 2880}, {512, 4608}};
     }
+    // Which tile fills the GPU then depends more on the sizes, and powers of two would hide that.
+    if (keeps_width(c)) {
+        rows.insert(rows.end(), {48, 96, 160, 320, 700, 1400, 3000});
+        layers.insert(layers.end(), {{3072, 3072}, {5120, 5120}, {3584, 18944}, {11008, 4096}, {18944, 3584}});
+    }
     // Weights are decoded to spare memory, which matters most with few rows and large layers.
     if (may_stream(c) && c.terms() == 1 && !c.is_grouped()) {
         rows = {1, 2, 4, 8, 12, 16, 32, 64, 128, 256, 1024, 4096};
@@ -131,7 +136,7 @@ std::vector<TensorCoreDirective> cover_shapes(Algorithm &algorithm, const Contra
 
     while (chosen.size() < options.most_variants && !candidates.empty()) {
         const auto next = std::ranges::max_element(candidates, {}, gain);
-        if (gain(*next) < least_gain) break;
+        if (gain(*next) < (keeps_width(contraction) ? least_gain / 4 : least_gain)) break;
         if (compiles_fast(next->directive)) {
             chosen.push_back(next->directive);
             std::ranges::transform(best, next->times, best.begin(), std::ranges::min);

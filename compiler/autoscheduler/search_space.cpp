@@ -5,7 +5,9 @@ namespace {
 
 class Space {
 public:
-    Space(const Contraction &c, Sm family) : k_(128 / std::max(c.a.bytes(), c.b.bytes())), splits_k_(!c.is_grouped()) {
+    Space(const Contraction &c, Sm family)
+        : k_(128 / std::max(c.a.bytes(), c.b.bytes())), splits_k_(!c.is_grouped()),
+          has_neighbours_(!c.neighbours.empty()) {
         blank_.family = family;
         blank_.func = c.output;
     }
@@ -40,12 +42,28 @@ public:
 
     /// Their m narrows to fit any number of rows.
     void add_fitted_wgmma() {
-        for (const auto &[m, ping_pong] : {std::pair(256, false), {192, false}, {192, true}}) {
+        // Neighbours need some of a lone warpgroup's registers.
+        for (const auto &[m, ping_pong] : {std::pair(256, false), {192, false}, {has_neighbours_ ? 160 : 192, true}}) {
             TensorCoreDirective &d = add(m, 128, 128);
             std::tie(d.swap_operands, d.narrowest, d.width_step) = std::tuple(true, ping_pong ? 72 : 32, 8);
             std::tie(d.ping_pong, d.max_splits) = std::pair(ping_pong, ping_pong ? 1 : 4);
             std::tie(d.cluster_shrinks, d.cluster_m, d.cluster_n) = std::tuple(true, 2, 2);
         }
+    }
+
+    /// For few rows, where n can't narrow. These fill the GPU by splitting m and k instead.
+    void add_unnarrowed_wgmma() {
+        const auto splits = [&](TensorCoreDirective &d, int at_most) {
+            d.max_splits = splits_k_ ? at_most : 1;
+            std::tie(d.cluster_shrinks, d.cluster_m, d.cluster_n) = std::tuple(true, 2, 2);
+        };
+        for (const int n : {64, 128}) {
+            TensorCoreDirective &d = add(128, n, n);
+            std::tie(d.swap_operands, d.narrowest, d.width_step) = std::tuple(true, 16, 8);
+            splits(d, 8);
+        }
+        splits(add(64, 128, 128), 8);
+        for (const int n : {96, 128}) splits(add(128, n, n), 4);
     }
 
     /// Gathering slows a step by as much whatever its tile's n, and clusters share only the other operand. With many
@@ -79,6 +97,8 @@ public:
     /// For an epilogue that takes 128 columns of each of two sums.
     void add_wide_wgmma() {
         add(64, 256, 256).max_splits = splits_k_ ? 4 : 1;
+        TensorCoreDirective &alternating = add(64, 256, 256);
+        std::tie(alternating.ping_pong, alternating.cluster_m) = std::pair(true, 2);
         TensorCoreDirective &few_rows = add(32, 256, 256);
         std::tie(few_rows.swap_operands, few_rows.stages, few_rows.max_splits) = std::tuple(true, 5, 128);
     }
@@ -139,7 +159,7 @@ private:
     }
 
     int k_;
-    bool splits_k_;
+    bool splits_k_, has_neighbours_;
     TensorCoreDirective blank_;
 };
 
@@ -147,6 +167,10 @@ private:
 
 bool may_stream(const Contraction &c) {
     return !c.a.is_fp8() && !c.b.is_fp8() && ((!c.b.parts[0].matrix && !c.b.is_gathered) || c.is_grouped());
+}
+
+bool keeps_width(const Contraction &c) {
+    return c.column_granule() > 16 || c.products() > 1;
 }
 
 std::vector<TensorCoreDirective> search_space(const Contraction &contraction, const Readers &readers, Sm family) {
@@ -164,6 +188,7 @@ std::vector<TensorCoreDirective> search_space(const Contraction &contraction, co
             space.add_fitted_wgmma();
         }
         if (contraction.is_grouped()) space.add_grouped_wgmma();
+        if (keeps_width(contraction)) space.add_unnarrowed_wgmma();
         if (contraction.column_granule() > 32) space.add_wide_wgmma();
         break;
     case abi::MainLoop::tcgen05: space.add_tcgen05(); break;

@@ -10,4 +10,7 @@ bool may_stream(const Contraction &contraction);
 
 std::vector<TensorCoreDirective> search_space(const Contraction &contraction, const Readers &readers, Sm family);
 
+/// Whether a launch can narrow its tile's n coarsely, or not at all.
+bool keeps_width(const Contraction &contraction);
+
 } // namespace sylvite::backend
