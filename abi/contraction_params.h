@@ -69,9 +69,9 @@ struct OperandParams {
     Divisor line_steps;   // If its maps have a dimension for lines of k.
 };
 
-/// Each run of this many columns leaves one partial total of a fold along n.
+/// Each run of this many columns leaves one partial total of a fold along n, unless the kernel folds whole tiles.
 constexpr int fold_run_columns = 32;
-constexpr int finish_folds_rows = 32, finish_folds_threads = 1024;
+constexpr int finish_folds_rows = 32, finish_folds_threads = 512;
 
 /// The partial totals are words, by fold, batch, run and row.
 struct FoldParams {

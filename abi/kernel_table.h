@@ -59,6 +59,8 @@ struct ContractionTiling {
     [[nodiscard]] bool multiplies_by_warp() const {
         return main_loop != MainLoop::wgmma && main_loop != MainLoop::tcgen05;
     }
+    /// Whether a tile leaves one partial total of a row's fold, and not one for each `fold_run_columns`.
+    [[nodiscard]] bool folds_whole_tiles() const { return main_loop == MainLoop::wgmma && persistent; }
     /// Each block of a pair holds half of b's tile, and one instruction reads both halves.
     [[nodiscard]] bool pairs() const { return main_loop == MainLoop::tcgen05 && cluster_m == 2; }
 };
@@ -71,7 +73,8 @@ struct ContractionTraits {
     int terms = 1;            // Products that make one, of operands that are wider than the tensor cores take.
     int a_run = 0, b_run = 0; // How many elements its formula gives at once.
     int b_stored_bits = 0;    // For each element.
-    int row_folds = 0;
+    int row_folds = 0, column_granule = 1;
+    bool sums_columns = false; // A fold adds floats along n, in an order that follows the tile.
 };
 
 struct RowLayout {

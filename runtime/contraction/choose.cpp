@@ -106,7 +106,8 @@ private:
             });
         std::vector<Plan> plans;
         for (const abi::KernelRecord *kernel : kernels)
-            if (!problem_.batch_invariant || round_alike(*kernel, *kernels[0]))
+            if (!problem_.batch_invariant ||
+                (table_.contraction.sums_columns ? kernel == kernels[0] : round_alike(*kernel, *kernels[0])))
                 std::ranges::copy(plans_of(*kernel), std::back_inserter(plans));
         const auto fits = [&](const Plan &plan) { return plan.cluster_blocks() <= call_.largest_cluster(); };
         if (std::ranges::any_of(plans, fits)) std::erase_if(plans, std::not_fn(fits));

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
+#include <optional>
 #include <utility>
 
 namespace sylvite::runtime {
@@ -24,6 +25,10 @@ public:
           plan_(choose_plan(call, table, problem)), cover_(problem, traits_, plan_), all_(Piece::whole(request)),
           a_(request, traits_, Piece::m, plan_.repacks_a(problem)),
           b_(request, traits_, Piece::n, plan_.repacks_b(problem)) {}
+
+    [[nodiscard]] int fold_run_columns() const {
+        return plan_.tiling().folds_whole_tiles() ? tile_size().n : abi::fold_run_columns;
+    }
 
     void launch(const abi::FoldParams &folds, const void *arguments) {
         const long long tiles =
@@ -247,9 +252,9 @@ private:
     long long device_maps_ = 0, partials_ = 0, row_tiles_ = 0;
 };
 
-abi::FoldParams allocate_folds(Call &call, const abi::ContractionRequest &request, const Problem &problem, int folds) {
-    abi::FoldParams params{
-        0, 0, static_cast<int>(problem.m), static_cast<int>(divide_up(problem.n, abi::fold_run_columns)), {}};
+abi::FoldParams allocate_folds(Call &call, const abi::ContractionRequest &request, const Problem &problem, int folds,
+                               int run_columns) {
+    abi::FoldParams params{0, 0, static_cast<int>(problem.m), static_cast<int>(divide_up(problem.n, run_columns)), {}};
     for (size_t d = 0; d < abi::max_batch_dims; d++) params.batch[d] = static_cast<int>(request.batch[d]);
     params.per_fold = problem.batches * params.runs * params.m;
     if (params.per_fold > 0)
@@ -271,13 +276,16 @@ extern "C" int sylvite_launch_contraction(void *user_context, const abi::KernelT
         problem.batch_invariant = call.is_batch_invariant();
         const bool has_rows = problem.m > 0 && problem.batches > 0,
                    has_folds = has_rows && table->contraction.row_folds > 0;
-        const abi::FoldParams folds =
-            has_folds ? allocate_folds(call, request, problem, table->contraction.row_folds) : abi::FoldParams{};
+        std::optional<Launcher> launcher;
+        if (has_rows && problem.n > 0) launcher.emplace(call, *table, request, problem);
+        const abi::FoldParams folds = has_folds ? allocate_folds(call, request, problem, table->contraction.row_folds,
+                                                                 launcher ? launcher->fold_run_columns() : 1)
+                                                : abi::FoldParams{};
         const abi::KernelRecord *finish =
             has_folds ? candidates(*table, abi::Role::finish_folds, call.device())[0] : nullptr;
         if (has_folds) call.load(*finish);
-        if (has_rows && problem.n > 0) {
-            Launcher(call, *table, request, problem).launch(folds, arguments);
+        if (launcher) {
+            launcher->launch(folds, arguments);
         } else if (request.maximum != 0) {
             call.fill_word(request.maximum, static_cast<unsigned>(request.maximum_initial_bits));
         }

@@ -102,7 +102,11 @@ abi::ContractionTraits traits_of(const Contraction &c, const Readers &readers) {
             .a_run = readers[0] ? readers[0]->run() : 0,
             .b_run = readers[1] ? readers[1]->run() : 0,
             .b_stored_bits = readers[1] ? readers[1]->stored_bits() : 8 * c.b.bytes(),
-            .row_folds = c.row_folds()};
+            .row_folds = c.row_folds(),
+            .column_granule = c.column_granule(),
+            .sums_columns = std::ranges::any_of(c.folds, [](const ProductFold &each) {
+                return each.fold == Fold::sum && each.total.type().is_float();
+            })};
 }
 
 abi::ContractionRequestOf<Expr> request_for(Algorithm &algorithm, const Contraction &c, const Readers &readers) {

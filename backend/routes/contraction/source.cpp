@@ -20,7 +20,8 @@ void print_mma_shape(Code &code, const Tiling &t) {
 }
 
 void print_warpgroup_roles(Code &code, const Tiling &t) {
-    code.flags({{"ping_pong", t.ping_pong}, {"defers_outputs", t.defers_outputs}});
+    code.flags(
+        {{"ping_pong", t.ping_pong}, {"defers_outputs", t.defers_outputs}, {"transposes_sums", t.transposes_sums}});
     code.constants("int", {{"consumers", t.consumers},
                            {"column_runs", t.column_runs},
                            {"producer_registers", t.producer_registers},
