@@ -16,7 +16,7 @@ struct LinesOfK {
 /// The part of the problem that each matrix in a kernel's parameters holds.
 struct HeldPieces {
     const Piece &a, &b, &out;
-    std::optional<LinesOfK> a_lines, b_lines;
+    std::optional<LinesOfK> a_lines = std::nullopt, b_lines = std::nullopt;
 };
 
 /// Also sets the operands' boxes.
