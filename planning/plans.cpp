@@ -25,6 +25,11 @@ void add_splits(const Plan &whole, const Coverage &cover, const sylvite_device &
         add(1);
         if (filling >= 2) add(filling);
         if (filling >= 4) add(filling / 2);
+        // Its blocks are brief and its tiles don't narrow, so only more splits can even out a few waves.
+        if (whole.tiling().is_streamed() && in_cluster == 1)
+            for (const int more : {2, 3, 4, 6, 8})
+                if (more > filling && more <= cover.steps_per_split && more * cover.cluster_tiles <= 8 * room)
+                    add(more);
     }
 }
 

@@ -28,6 +28,11 @@ planning::Layout likely_layout(const Contraction &c, const Operand &operand) {
     return k_is_innermost ? planning::Layout::k_major : planning::Layout::transposed;
 }
 
+/// Whether the most useful tiles leave many sizes with idle multiprocessors. Those that gather rows can't narrow m.
+bool fits_poorly(const Contraction &c) {
+    return keeps_width(c) || (c.a.is_gathered && !c.a.has_lines && !c.k.is_nested());
+}
+
 /// A third of the weight goes to the estimates, a third to other numbers of rows, and a third to other layers too.
 std::vector<Sample> likely_problems(const Contraction &c, const Epilogue &epilogue, const Estimates &estimates) {
     constexpr long long usual_side = 4096;
@@ -57,8 +62,8 @@ std::vector<Sample> likely_problems(const Contraction &c, const Epilogue &epilog
         rows = {800, 3000, 6000, 12000, 25000, 50000, 200000, 800000};
         layers = {{32, 288}, {64, 576}, {96, 864}, {128, 1152}, {256, 64}, {256, 2304}, {320, 2880}, {512, 4608}};
     }
-    // Which tile fills the GPU then depends more on the sizes, and powers of two would hide that.
-    if (keeps_width(c)) {
+    // Powers of two would hide what the tiles that fit other sizes gain.
+    if (fits_poorly(c)) {
         rows.insert(rows.end(), {48, 96, 160, 320, 700, 1400, 3000});
         layers.insert(layers.end(), {{3072, 3072}, {5120, 5120}, {3584, 18944}, {11008, 4096}, {18944, 3584}});
     }
@@ -136,7 +141,7 @@ std::vector<TensorCoreDirective> cover_shapes(Algorithm &algorithm, const Contra
 
     while (chosen.size() < options.most_variants && !candidates.empty()) {
         const auto next = std::ranges::max_element(candidates, {}, gain);
-        if (gain(*next) < (keeps_width(contraction) ? least_gain / 4 : least_gain)) break;
+        if (gain(*next) < (fits_poorly(contraction) ? least_gain / 4 : least_gain)) break;
         if (compiles_fast(next->directive)) {
             chosen.push_back(next->directive);
             std::ranges::transform(best, next->times, best.begin(), std::ranges::min);

@@ -9,7 +9,8 @@ namespace {
 constexpr int longest_run = 32, vector_bytes = 16;
 
 Expr stride_in_vectors(const Call *access, int dimension) {
-    return stride_in_bytes(access, dimension) / vector_bytes;
+    return cast<int64_t>(buffer_field(buffer_name(access), "stride", dimension)) /
+           (vector_bytes / access->type.bytes());
 }
 
 class ReaderPrinter {
@@ -150,9 +151,10 @@ private:
             for (int d = 0; d < std::ssize(access->args); d++) {
                 if (is_fixed(access->args[d])) continue;
                 const bool is_contiguous = d == 0 && load.vector_bytes > access->type.bytes();
-                const std::string stride = is_contiguous ? concat(access->type.bytes())
-                                                         : arguments_.scalar(concat(access->name, "_bytes_", d),
-                                                                             cast<int>(stride_in_bytes(access, d)));
+                const std::string stride = is_contiguous
+                                               ? concat(access->type.bytes())
+                                               : arguments_.scalar(concat(access->name, "_bytes_", d),
+                                                                   saturating_cast<int>(stride_in_bytes(access, d)));
                 // In 64 bits, the compiler sees that neighbouring runs lie a constant apart.
                 const auto *scaled = is_contiguous ? access->args[d].as<Mul>() : nullptr;
                 const std::string place =

@@ -185,7 +185,8 @@ private:
         const auto *first = load.first.as<Call>();
         for (int d = 0; d < std::ssize(first->args); d++) {
             const Expr stride = stride_in_bytes(first, d);
-            if (uses(first->args[d], along_k())) run_.holds = run_.holds && (abs(stride) <= INT32_MAX || !load.needed);
+            if (uses(first->args[d], along_k()))
+                run_.holds = run_.holds && (abs(stride) <= Expr(double{INT32_MAX}) || !load.needed);
         }
         run_.words += (load.bytes + 3) / 4;
         run_.loads.push_back(load);
@@ -246,7 +247,7 @@ Expr at_lane(Algorithm &algorithm, const Expr &e, const std::string &name, int l
 }
 
 Expr stride_in_bytes(const Call *access, int dimension) {
-    return cast<int64_t>(buffer_field(buffer_name(access), "stride", dimension)) * access->type.bytes();
+    return cast<double>(cast<int64_t>(buffer_field(buffer_name(access), "stride", dimension))) * access->type.bytes();
 }
 
 Expr starts_vector(const Expr &first, int bytes) {

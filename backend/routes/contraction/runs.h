@@ -25,6 +25,7 @@ Expr starts_vector(const Expr &first, int bytes);
 /// for several `repeats`.
 Expr lies_in_vectors(Algorithm &algorithm, const Expr &access, const AxisList &axes, int length, int repeats = 1);
 
+/// As a double, which Halide does not narrow to the 32 bits of its own strides.
 Expr stride_in_bytes(const Call *access, int dimension);
 
 /// Neighbouring elements of one buffer.
