@@ -140,7 +140,7 @@ def main() -> None:
     shapes = drawn_weights(options.seed, options.drawn) or WEIGHTS
     if options.drawn:
         print(f"With --seed {options.seed}")
-    timings = {
+    timings: dict[str, Callable[[], None]] = {
         "bandwidth": partial(time_bandwidth, shapes),
         "int4": partial(time_int4, shapes),
         "fp8-output": time_fp8_output,

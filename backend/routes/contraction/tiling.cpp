@@ -213,6 +213,11 @@ std::vector<Tiling> leaner_tilings(Tiling t) {
             std::tuple(true, false, 16, 1);
         all.push_back(t);
     }
+    // A small tile's warpgroups share the registers evenly, which a long epilogue may find too few.
+    if (t.persistent && t.main_loop == abi::MainLoop::wgmma && t.consumers == 2 && t.producer_registers == 0) {
+        std::tie(t.producer_registers, t.consumer_registers) = usual_registers;
+        all.push_back(t);
+    }
     return all;
 }
 
