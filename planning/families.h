@@ -8,6 +8,9 @@
 
 namespace sylvite::planning {
 
+/// The shared memory that the GPU keeps for each block, besides what the block asks for.
+constexpr int reserved_shared_bytes = 1024;
+
 /// A well-known GPU. An SM version's first is the one to choose for when none is at hand.
 struct Gpu {
     int sm;

@@ -1,6 +1,7 @@
 #include "planning/row_plans.h"
 
 #include "abi/text.h"
+#include "planning/families.h"
 
 #include <algorithm>
 #include <bit>
@@ -219,11 +220,11 @@ private:
         while (threads > 32 && !plan(threads, 1)) threads = floor_to_power_of_two(threads - 1);
         const std::optional<RowPlan> whole = plan(threads, 1);
         if (!whole) return whole;
-        constexpr long long reserved_bytes = 2048; // For each block, by the GPU and for barriers.
+        constexpr long long barrier_bytes = 1024;
         const long long groups = whole->groups;
-        const long long slots =
-            sms_ * std::min(1LL * kernel_.blocks_per_sm * kernel_.threads / threads,
-                            (shared_bytes_ + reserved_bytes / 2) / (whole->shared_bytes + reserved_bytes));
+        const long long slots = sms_ * std::min(1LL * kernel_.blocks_per_sm * kernel_.threads / threads,
+                                                (shared_bytes_ + reserved_shared_bytes) /
+                                                    (whole->shared_bytes + barrier_bytes + reserved_shared_bytes));
         const long long most =
             std::min<long long>(layout_.most_blocks, takes_passes(traits_) ? most_splits_before_a_pass : INT32_MAX);
         const long long wanted = groups >= 2 * slots ? 1 : splits_to_fill(slots, groups);

@@ -1,5 +1,7 @@
 #include "runtime/context.h"
 
+#include "planning/families.h"
+
 #include <algorithm>
 #include <array>
 #include <memory>
@@ -44,7 +46,7 @@ void check_loading(CUresult result, const char *function, const abi::KernelRecor
 
 /// Of a multiprocessor's shared memory. A streamed kernel leaves the rest to the cache, where its loads wait.
 int shared_percentage(const abi::KernelRecord &kernel, const Device &device) {
-    constexpr int reserved = 1024;
+    constexpr int reserved = planning::reserved_shared_bytes;
     if (!kernel.contraction.is_streamed()) return 100;
     return std::min(
         1 + 100 * kernel.blocks_per_sm * (kernel.shared_bytes + reserved) / (device.shared_bytes + reserved), 100);

@@ -62,15 +62,14 @@ std::vector<Sample> likely_problems(const Contraction &c, const Epilogue &epilog
         rows = {800, 3000, 6000, 12000, 25000, 50000, 200000, 800000};
         layers = {{32, 288}, {64, 576}, {96, 864}, {128, 1152}, {256, 64}, {256, 2304}, {320, 2880}, {512, 4608}};
     }
-    // Powers of two would hide what the tiles that fit other sizes gain.
-    if (fits_poorly(c)) {
-        rows.insert(rows.end(), {48, 96, 160, 320, 700, 1400, 3000});
-        layers.insert(layers.end(), {{3072, 3072}, {5120, 5120}, {3584, 18944}, {11008, 4096}, {18944, 3584}});
-    }
     // Weights are decoded to spare memory, which matters most with few rows and large layers.
     if (may_stream(c) && c.terms() == 1 && !c.is_grouped()) {
         rows = {1, 2, 4, 8, 12, 16, 32, 64, 128, 256, 1024, 4096};
         layers = {{2304, 768}, {6144, 4096}, {4096, 14336}, {28672, 4096}, {5120, 27648}, {40960, 7168}};
+    } else if (fits_poorly(c)) {
+        // Powers of two would hide what the tiles that fit other sizes gain.
+        rows.insert(rows.end(), {48, 96, 160, 320, 700, 1400, 3000});
+        layers.insert(layers.end(), {{3072, 3072}, {5120, 5120}, {3584, 18944}, {11008, 4096}, {18944, 3584}});
     }
     const auto row_counts = static_cast<double>(rows.size()), layer_count = static_cast<double>(layers.size());
     std::vector<Sample> samples = {{estimated, 1.0 / 3}};

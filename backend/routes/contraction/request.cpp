@@ -31,12 +31,12 @@ Expr lanes_cross_rows(const Contraction &c, const AxisList &rows, const Reader &
 
 /// The stride from one whole run of k's first axis to the next, or 0 unless that alone keeps it from being a matrix.
 Expr line_stride(const Contraction &c, const Operand &operand, const AxisList &rows) {
+    AxisList lines = c.k;
+    lines.extents[0] = 1;
     Expr holds = const_true(), stride;
     for (const OperandPart &part : operand.parts) {
         const LinearAccess access = part.matrix.value_or(LinearAccess{});
         const Expr along_line = access.strides.at(c.k.part(0));
-        AxisList lines = c.k;
-        lines.extents[0] = 1;
         const FlatStride across = flatten_strides(access, lines);
         as_matrix(c, access, rows, lines, operand.indices, holds);
         holds = holds && along_line == 1 && (stride.defined() ? across.stride == stride : const_true());

@@ -115,7 +115,8 @@ Assumed assume_small_offsets(Algorithm &algorithm, const Assumed &given) {
 class RunAnalysis {
 public:
     RunAnalysis(Algorithm &algorithm, const std::vector<Expr> &values, const AxisList &k, int length)
-        : algorithm_(algorithm), k_(k) {
+        : algorithm_(algorithm), k_(k), along_k_(k.names()) {
+        along_k_.insert(run_index);
         const Assumed inside = assume_small_offsets(algorithm, assume_inside(algorithm, bundled(values), k));
         run_.length = length;
         run_.holds = k.is_nested() ? inside.holds && k.extents[0] % length == 0 : inside.holds;
@@ -126,7 +127,7 @@ public:
     }
 
     RunValues analyse() {
-        const auto varies = [&](const Expr &e) { return as_access(e) != nullptr && uses(e, along_k()); };
+        const auto varies = [&](const Expr &e) { return as_access(e) != nullptr && uses(e, along_k_); };
         // A load at a loaded coordinate, as from a table of codes, must wait until the run is decoded.
         const auto can_lead = [&](const Expr &e) {
             return varies(e) && e.type().bits() <= 32 && !contains(bundled(e.as<Call>()->args), varies);
@@ -147,12 +148,6 @@ public:
     }
 
 private:
-    [[nodiscard]] Names along_k() const {
-        Names names = k_.names();
-        names.insert(run_index);
-        return names;
-    }
-
     void add_line(const Line &line) {
         const Expr first = line.begin()->second;
         const int element_bytes = first.type().bytes(), bytes = static_cast<int>(line.size()) * element_bytes;
@@ -185,7 +180,7 @@ private:
         const auto *first = load.first.as<Call>();
         for (int d = 0; d < std::ssize(first->args); d++) {
             const Expr stride = stride_in_bytes(first, d);
-            if (uses(first->args[d], along_k()))
+            if (uses(first->args[d], along_k_))
                 run_.holds = run_.holds && (abs(stride) <= Expr(double{INT32_MAX}) || !load.needed);
         }
         run_.words += (load.bytes + 3) / 4;
@@ -194,6 +189,7 @@ private:
 
     Algorithm &algorithm_;
     const AxisList &k_;
+    Names along_k_;
     Expr all_;
     ExprMap<Expr> variables_;
     std::vector<Line> short_elements_;

@@ -8,7 +8,7 @@ namespace sylvite::backend {
 
 namespace {
 
-constexpr int registers_per_sm = 65536, reserved_shared_bytes = 1024, most_stages = 32, most_splits = 128;
+constexpr int registers_per_sm = 65536, most_stages = 32, most_splits = 128;
 
 } // namespace
 
@@ -176,6 +176,7 @@ void Deriver::choose_stages(int preferred, int budget, const std::function<int()
 }
 
 void Deriver::choose_blocks_per_sm(int registers_per_thread) {
+    using planning::reserved_shared_bytes;
     const int by_memory = (shared_limit_ + reserved_shared_bytes) / (t_.shared_bytes + reserved_shared_bytes);
     t_.blocks_per_sm = std::clamp(std::min(by_memory, registers_per_sm / (t_.threads * registers_per_thread)), 1,
                                   t_.is_streamed()                       ? 8
