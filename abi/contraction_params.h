@@ -190,6 +190,10 @@ struct RepackParams {
 constexpr int repack_threads = 256;
 constexpr int repack_tile_rows = 32;
 constexpr int repack_tile_bytes = 512;
-constexpr int packed_tile_runs = 8; // A formula's tile is this long instead.
+
+/// A formula's tile is this many runs long instead. A thread takes several short ones, to have more loads in flight.
+constexpr int packed_tile_runs(int terms, int run_bytes) {
+    return terms * run_bytes <= 16 ? 32 : 8;
+}
 
 } // namespace sylvite::abi

@@ -77,6 +77,8 @@ public:
         for (const auto &[m, n, narrowest] : {std::tuple(128, 128, 48), {64, 128, 32}})
             add(m, n, narrowest).max_splits = splits_k_ ? 512 / m : 1;
         add_few_rows();
+        TensorCoreDirective &small = add(64, 64, 32);
+        std::tie(small.stages, small.max_splits) = std::pair(12, splits_k_ ? 8 : 1);
         const auto gathering = std::ssize(directives);
         add_wgmma();
         add_fitted_wgmma();

@@ -48,6 +48,11 @@ long long OperandSource::term_stride() const {
     return divide_up(k_, step) * step;
 }
 
+int OperandSource::tile_k() const {
+    return reads_.is_computed != 0 ? abi::packed_tile_runs(terms_, run_ * element_bytes_) * run_
+                                   : abi::repack_tile_bytes / element_bytes_;
+}
+
 Piece OperandSource::own_piece(Piece piece) const {
     for (size_t d = 0; d < abi::max_batch_dims; d++)
         if (reads_.index_extent[d] > 0)
@@ -77,7 +82,7 @@ Piece OperandSource::describe(const Piece &piece, const Piece &all, abi::Operand
         operand.corner = job.corner;
         if (is_copied) continue;
         if (reads_.is_computed != 0) {
-            formulas.add(job, terms_ * abi::repack_tile_rows * (abi::packed_tile_runs * run_ * element_bytes_ + 16));
+            formulas.add(job, terms_ * abi::repack_tile_rows * (tile_k() * element_bytes_ + 16));
         } else {
             copies.add(job, 0);
         }
@@ -101,8 +106,7 @@ abi::RepackJob OperandSource::job_for(int part, const Piece &piece) const {
     job.to.outer_stride = pitch_bytes(terms_ * term_stride() * element_bytes_) / element_bytes_;
     job.to.inner_stride = 1;
     job.row_tiles = static_cast<int>(divide_up(job.rows, abi::repack_tile_rows));
-    const int tile_k = reads_.is_computed != 0 ? abi::packed_tile_runs * run_ : abi::repack_tile_bytes / element_bytes_;
-    job.k_tiles = static_cast<int>(divide_up(term_stride(), tile_k));
+    job.k_tiles = static_cast<int>(divide_up(term_stride(), tile_k()));
     job.tiles = 1LL * job.row_tiles * job.k_tiles;
     long long elements = job.to.outer_stride * job.rows;
     for (size_t d = 0; d < abi::max_batch_dims; d++) {

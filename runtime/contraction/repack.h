@@ -37,6 +37,7 @@ private:
     [[nodiscard]] Piece own_piece(Piece piece) const;
     [[nodiscard]] abi::RepackJob job_for(int part, const Piece &piece) const;
     [[nodiscard]] long long term_stride() const;
+    [[nodiscard]] int tile_k() const;
 
     std::span<const abi::Matrix> parts_;
     const abi::Reads &reads_;

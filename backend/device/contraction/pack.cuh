@@ -3,35 +3,48 @@
 #pragma once
 #include "tile/decoding.cuh"
 
-using sylvite::abi::packed_tile_runs;
+using sylvite::abi::repack_threads;
 using sylvite::abi::repack_tile_rows;
 using sylvite::abi::RepackJob;
 using sylvite::abi::RepackParams;
 
-/// Each thread evaluates a run. They pass through shared memory, so that lanes may cross rows and still store lines.
+/// Threads evaluate runs. They pass through shared memory, so that lanes may cross rows and still store lines.
 template <class Reader, class Arguments>
 INLINE void pack_tile(const RepackJob &p, const Arguments &args) {
     constexpr int bytes = Reader::element_bytes, per_vector = 16 / bytes, vectors = Reader::run / per_vector;
-    constexpr int row_vectors = packed_tile_runs * vectors;
+    constexpr int runs = sylvite::abi::packed_tile_runs(Reader::terms, Reader::run * bytes);
+    constexpr int row_threads = repack_threads / repack_tile_rows, own_runs = runs / row_threads;
+    constexpr int row_vectors = runs * vectors;
     auto &tile = *reinterpret_cast<uint4(*)[Reader::terms][repack_tile_rows][row_vectors + 1]>(dynamic_shared);
-    const int first_k = blockIdx.x % p.k_tiles * packed_tile_runs * Reader::run;
+    const int first_k = blockIdx.x % p.k_tiles * runs * Reader::run;
     const int first_row = blockIdx.x / p.k_tiles % p.row_tiles * repack_tile_rows;
     const Batch batch = unflatten_batch<max_batch_dims>(blockIdx.x / p.k_tiles / p.row_tiles, p.batch);
-    const int row = p.lanes_cross_rows ? threadIdx.x % repack_tile_rows : threadIdx.x / packed_tile_runs;
-    const int run = p.lanes_cross_rows ? threadIdx.x / repack_tile_rows : threadIdx.x % packed_tile_runs;
-    const int k = first_k + run * Reader::run;
+    const int row = p.lanes_cross_rows ? threadIdx.x % repack_tile_rows : threadIdx.x / row_threads;
+    const int first_run = p.lanes_cross_rows ? threadIdx.x / repack_tile_rows : threadIdx.x % row_threads;
 
     if (first_row + row < p.rows) {
         Batch from_batch;
         EACH (d, max_batch_dims) from_batch.at[d] = p.corner.batch[d] + batch.at[d];
         const auto source = Reader::row(args, p.part, p.corner.row + first_row + row, from_batch);
-        if (p.takes_runs && k + Reader::run <= p.k) {
-            u32 loaded[Reader::loaded_words], terms[Reader::terms][4 * vectors];
-            Reader::load(args, p.part, source, u32(k) / Reader::run, LoadIntoRegisters{loaded});
-            Reader::decode(args, p.part, source, k, loaded, terms);
+        const auto k_of = [&](int own) { return first_k + (first_run + own * row_threads) * Reader::run; };
+        const auto is_whole = [&](int own) { return p.takes_runs && k_of(own) + Reader::run <= p.k; };
+        u32 loaded[own_runs][Reader::loaded_words];
+        EACH (own, own_runs)
+            if (is_whole(own))
+                Reader::load(args, p.part, source, u32(k_of(own)) / Reader::run, LoadIntoRegisters{loaded[own]});
+        EACH (own, own_runs) {
+            if (!is_whole(own)) continue;
+            u32 terms[Reader::terms][4 * vectors];
+            Reader::decode(args, p.part, source, k_of(own), loaded[own], terms);
             EACH (term, Reader::terms)
-                EACH (v, vectors) tile[term][row][run * vectors + v] = in_order<bytes>(terms[term] + 4 * v);
-        } else {
+                EACH (v, vectors)
+                    tile[term][row][(first_run + own * row_threads) * vectors + v] =
+                        in_order<bytes>(terms[term] + 4 * v);
+        }
+#pragma unroll 1
+        for (int own = 0; own < own_runs; own++) {
+            if (is_whole(own)) continue;
+            const int k = k_of(own), run = first_run + own * row_threads;
 #pragma unroll 4
             for (int i = 0; i < Reader::run; i++) {
                 u32 terms[Reader::terms] = {};
@@ -43,8 +56,8 @@ INLINE void pack_tile(const RepackJob &p, const Arguments &args) {
     }
     __syncthreads();
     Bits<bytes> *to = batch_data<max_batch_dims, Bits<bytes>>(p.to, batch);
-    EACH (pass, vectors) {
-        const int i = pass * sylvite::abi::repack_threads + threadIdx.x;
+    EACH (pass, own_runs * vectors) {
+        const int i = pass * repack_threads + threadIdx.x;
         const int own_row = first_row + i / row_vectors, own_k = first_k + i % row_vectors * per_vector;
         if (own_row >= p.rows || own_k >= p.term_stride) continue;
         EACH (term, Reader::terms)
@@ -53,10 +66,10 @@ INLINE void pack_tile(const RepackJob &p, const Arguments &args) {
     }
 }
 
+/// The product may not start early: one that did took up to a fifth longer.
 template <class Algorithm>
 INLINE void run_pack(const RepackParams &params, const Algorithm &algorithm) {
     const RepackJob &p = params.jobs[blockIdx.y];
-    let_next_kernel_start();
     wait_for_previous_kernel();
     if (blockIdx.x >= p.tiles) return;
     if constexpr (Algorithm::computes_a)
