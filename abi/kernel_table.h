@@ -98,10 +98,25 @@ struct RowTraits {
     bool writes_elements = false;
 };
 
+struct ChainTiling {
+    MainLoop main_loop = MainLoop::mma;
+    int rows = 0, keys = 0;
+    int size = 0, value_size = 0; // The most that it takes.
+    bool gathers = true;          // Otherwise it reads by TMA.
+    bool is_specialised = false;  // To the values of some scalar inputs.
+};
+
+/// The same for every variant of a chain.
+struct ChainTraits {
+    int dims = 0, terms = 1;
+    int key_bytes = 2, value_bytes = 2; // As stored.
+    bool loads_bounds = false;          // Which keys a row sees depends on what lies in memory.
+};
+
 /// As a kernel's `shared_bytes`: each launch says how many.
 constexpr int any_shared_bytes = -1;
 
-enum class Role : int { variant, repack, build_maps, pack, find_groups, finish_folds };
+enum class Role : int { variant, repack, build_maps, pack, find_groups, finish_folds, survey, merge };
 
 struct KernelRecord {
     char name[80] = {};
@@ -115,6 +130,7 @@ struct KernelRecord {
     std::uint32_t code_offset = 0; // Of a fat binary, from this record.
     ContractionTiling contraction;
     RowLayout rows;
+    ChainTiling chain;
 
     [[nodiscard]] const void *code() const { return reinterpret_cast<const char *>(this) + code_offset; }
 };
@@ -124,6 +140,7 @@ struct alignas(16) KernelTable {
     char func[64] = {}; // The Func that the kernels compute.
     ContractionTraits contraction;
     RowTraits rows;
+    ChainTraits chain;
     long long sizeless_conditions = 1; // The bits of the conditions that read no buffer's size.
     std::uint32_t count = 0;
 

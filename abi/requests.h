@@ -1,6 +1,6 @@
 // What Halide's host code asks the runtime to launch. The back end fills these with Exprs, one 64-bit word each.
 #pragma once
-#include "abi/contraction_params.h"
+#include "abi/chain_params.h"
 #include "abi/row_params.h"
 
 namespace sylvite::abi {
@@ -44,6 +44,26 @@ struct RowRequestOf {
     Word conditions;
 };
 using RowRequest = RowRequestOf<long long>;
+
+/// An operand of a chain as TMA would see it: its size first, and then its rows.
+template <class Word>
+struct TensorOf {
+    Word rank; // 0 if it is no strided tensor.
+    Word address, extents[5], strides[5];
+};
+
+template <class Word>
+struct ChainRequestOf {
+    Word keys, size, value_size;
+    Word extents[max_chain_dims];
+    /// How many neighbouring coordinates read the same keys and values. 0 means that only the device can tell.
+    Word sharers[max_chain_dims];
+    Word mask_varies[max_chain_dims], has_pointwise_mask;
+    Word first_span, last_span; // How many keys those rows see, or at most.
+    TensorOf<Word> queries, key_tensor, values;
+    Word conditions;
+};
+using ChainRequest = ChainRequestOf<long long>;
 
 template <class Word>
 struct LoopRequestOf {

@@ -5,6 +5,7 @@
 
 #include <HalideRuntime.h>
 
+using sylvite::abi::ChainRequest;
 using sylvite::abi::ContractionRequest;
 using sylvite::abi::KernelTable;
 using sylvite::abi::LoopRequest;
@@ -18,6 +19,7 @@ extern "C" {
 [[gnu::weak]] void halide_error(void *user_context, const char *message); // NOLINT(readability-redundant-declaration)
 
 int sylvite_launch_contraction(void *, const KernelTable *, const ContractionRequest *, const void *);
+int sylvite_launch_chain(void *, const KernelTable *, const ChainRequest *, const void *);
 int sylvite_launch_rows(void *, const KernelTable *, const RowRequest *, const void *);
 int sylvite_launch_loops(void *, const KernelTable *, const LoopRequest *, const void *);
 }
@@ -57,6 +59,7 @@ int launch_for_halide(void *user_context, const char *library, const Launch &lau
                                  [&](Call *call) { return launcher(call, table, request, arguments); });               \
     }
 SYLVITE_FOR_HALIDE(sylvite_launch_contraction, ContractionRequest)
+SYLVITE_FOR_HALIDE(sylvite_launch_chain, ChainRequest)
 SYLVITE_FOR_HALIDE(sylvite_launch_rows, RowRequest)
 SYLVITE_FOR_HALIDE(sylvite_launch_loops, LoopRequest)
 

@@ -2,7 +2,7 @@
 
 namespace sylvite::backend {
 
-std::vector<ReductionVariable> domain_of_update(Algorithm &algorithm, const Function &f) {
+std::vector<ReductionVariable> domain_of_update(Algorithm &algorithm, const Function &f, Where where) {
     const std::string name = plain_name(f.name());
     require(f.updates().size() == 1, "`", name, "` has ", f.updates().size(),
             " update definitions; write it with one, and put what follows in another Func");
@@ -13,8 +13,8 @@ std::vector<ReductionVariable> domain_of_update(Algorithm &algorithm, const Func
         require(var != nullptr && var->name == f.args()[d], "`", name, "` is updated at ", quoted(update.args()[d]),
                 "; update it at its pure variable `", plain_name(f.args()[d]), "`");
     }
-    require(is_const_one(simplify(update.predicate())), "the RDom of `", name, "` has the condition ",
-            quoted(update.predicate()), "; remove the where() clause");
+    require(where == Where::allowed || is_const_one(simplify(update.predicate())), "the RDom of `", name,
+            "` has the condition ", quoted(update.predicate()), "; remove the where() clause");
     std::vector<ReductionVariable> domain;
     for (const ReductionVariable &var : update.schedule().rvars())
         domain.push_back({var.var, simplify(algorithm.expand(var.min)), algorithm.expand(var.extent)});
@@ -22,12 +22,12 @@ std::vector<ReductionVariable> domain_of_update(Algorithm &algorithm, const Func
     return domain;
 }
 
-Reduction match_reduction(Algorithm &algorithm, const Expr &call) {
+Reduction match_reduction(Algorithm &algorithm, const Expr &call, Where where) {
     const auto *access = call.as<Call>();
     Reduction reduction;
     const Function f = reduction.func = Function(access->func);
     const std::string name = plain_name(f.name());
-    reduction.domain = domain_of_update(algorithm, f);
+    reduction.domain = domain_of_update(algorithm, f, where);
 
     const auto is_own_call = [&](const Expr &e) { return as_access(e) != nullptr && e.as<Call>()->name == f.name(); };
     const auto is_self = [&](const Expr &e) { return graph_equal(e, call); };
@@ -45,6 +45,9 @@ Reduction match_reduction(Algorithm &algorithm, const Expr &call) {
     require(reduction.term.defined() && !contains(reduction.term, is_own_call), "the update of `", name, "` is ",
             quoted(value), "; write it as `", name, " += term`, or as the max or min of `", name, "` and a term");
     reduction.initial = algorithm.expand(access, f.definition());
+    Bindings coordinates;
+    for (size_t d = 0; d < access->args.size(); d++) coordinates[f.args()[d]] = algorithm.expand(access->args[d]);
+    reduction.condition = algorithm.bind(algorithm.expand(f.update(0).predicate()), coordinates);
     return reduction;
 }
 

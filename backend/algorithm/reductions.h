@@ -11,12 +11,15 @@ struct Reduction {
     Fold fold = Fold::sum;
     Expr initial, term;                    // Expanded, at the coordinates of the call.
     std::vector<ReductionVariable> domain; // With expanded bounds.
+    Expr condition = const_true();         // Of its where() clauses.
 };
 
+enum class Where { refused, allowed };
+
 /// With expanded bounds. Refuses a Func unless it has one update, at its pure variables, over a whole RDom.
-std::vector<ReductionVariable> domain_of_update(Algorithm &algorithm, const Function &f);
+std::vector<ReductionVariable> domain_of_update(Algorithm &algorithm, const Function &f, Where where = Where::refused);
 
 /// Takes a call to a Func with updates. Refuses any other form of update, saying which forms there are.
-Reduction match_reduction(Algorithm &algorithm, const Expr &call);
+Reduction match_reduction(Algorithm &algorithm, const Expr &call, Where where = Where::refused);
 
 } // namespace sylvite::backend

@@ -7,19 +7,18 @@ namespace {
 
 constexpr int elements_in_a_task = 4096;
 
-/// A Func with the same pure definition and update as `f`, and no schedule.
-Func copy_of(const Function &f, const std::string &suffix) {
-    return with_domain_of(f, suffix, f.values()[0], [&](const Expr &total) {
-        return substitute(call_at_own_args(f), total, f.update(0).values()[0]);
-    });
-}
-
 void parallelise_beyond(Stage stage, const std::vector<Var> &vars, const Var &outer) {
     stage.parallel(outer);
     if (vars.size() > 1) stage.parallel(vars.back());
 }
 
 } // namespace
+
+Func copy_of(const Function &f, const std::string &suffix) {
+    return with_domain_of(f, suffix, f.values()[0], [&](const Expr &total) {
+        return substitute(call_at_own_args(f), total, f.update(0).values()[0]);
+    });
+}
 
 void schedule_pointwise(Stage stage, const std::vector<Var> &vars, int lanes) {
     if (vars.empty()) return;

@@ -7,6 +7,9 @@ namespace sylvite::backend {
 constexpr int cpu_lanes = 8;
 constexpr TailStrategy guarded = TailStrategy::GuardWithIf;
 
+/// A Func with the same pure definition and update as `f`, and no schedule.
+Func copy_of(const Function &f, const std::string &suffix);
+
 /// Vectors lie along the first of `vars`. Threads take the outer ones, or pieces of the only one.
 void schedule_pointwise(Stage stage, const std::vector<Var> &vars, int lanes = cpu_lanes);
 

@@ -2,6 +2,7 @@
 
 #include "backend/algorithm/inlining.h"
 #include "backend/algorithm/reductions.h"
+#include "backend/host/cpu_chains.h"
 #include "backend/host/cpu_loops.h"
 #include "backend/host/cpu_products.h"
 #include "backend/host/keep_nans.h"
@@ -105,17 +106,24 @@ void schedule_for_cpu(Pipeline &pipeline, const Directives &directives, const Ex
     }
     for (const RowDirective &directive : directives.row_kernels)
         for (const Function &output : directive.outputs) Func(output).compute_root();
+    Names in_chains, chain_outputs;
+    for (const ChainDirective &directive : directives.chains) {
+        if (!chain_outputs.insert(directive.outputs[0].name()).second) continue;
+        for (const Function &output : directive.outputs) Func(output).compute_root();
+        in_chains.merge(schedule_cpu_chain(algorithm, directive.outputs));
+    }
     for (Function f : algorithm.funcs()) {
         std::ranges::for_each(stages_of(f), demote_gpu_loops);
         if (f.schedule().memory_type() != MemoryType::Heap) f.schedule().memory_type() = MemoryType::Auto;
         const bool follows_its_consumer =
             is_hand_scheduled && !sums.contains(f.name()) && !algorithm.is_output(f) && !is_computed_at_root(f);
-        if (f.has_extern_definition() || has_loop_schedule(f) || follows_its_consumer) continue;
+        if (f.has_extern_definition() || has_loop_schedule(f) || follows_its_consumer || in_chains.contains(f.name()))
+            continue;
         if (f.has_update_definition()) {
             if (!sums.contains(f.name()) || !schedule_cpu_product(algorithm, f)) schedule_reduction(algorithm, f);
         } else if (algorithm.is_stored(f)) {
             // Beside a product, an epilogue takes too little time to be worth more code.
-            schedule_stored(algorithm, f, unit_strides, sums.empty());
+            schedule_stored(algorithm, f, unit_strides, sums.empty() && in_chains.empty());
         }
     }
     add_keep_nans_pass(pipeline);

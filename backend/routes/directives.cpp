@@ -75,6 +75,26 @@ std::string source_of(const RowDirective &d, const FuncNamer &name) {
                   std::array{"", ".peeled()", ".aligned()"}.at(static_cast<size_t>(d.alignment)));
 }
 
+std::string source_of(const ChainDirective &d, const FuncNamer &name) {
+    return concat("on(Sm::", descriptor_of(d.family).name, ").chain(", names_of(d.outputs, name), ").tile(", d.rows,
+                  d.keys != 0 ? concat(", ", d.keys) : "", ").sizes(", d.size, ", ", d.value_size, ")",
+                  d.gathers ? ".gather()" : "");
+}
+
+namespace {
+
+std::vector<Function> defined_functions(const char *directive, const std::vector<Func> &funcs) {
+    require(!funcs.empty(), directive, "() needs at least one Func");
+    std::vector<Function> functions;
+    for (const Func &f : funcs) {
+        require(f.defined(), directive, "(", f.name(), "): the Func has no definition yet");
+        functions.push_back(f.function());
+    }
+    return functions;
+}
+
+} // namespace
+
 void Directive::add_condition(const Expr &more) {
     require(more.defined() && more.type().is_bool(), "when() needs a boolean Expr");
     condition = is_const_one(condition) ? more : condition && more;
@@ -99,14 +119,17 @@ TensorCores FamilySchedule::tensor_cores(const Halide::Func &sum) {
 }
 
 RowKernel FamilySchedule::row_kernel(const std::vector<Halide::Func> &outputs) {
-    backend::require(!outputs.empty(), "row_kernel() needs at least one Func");
-    backend::RowDirective &directive = directives_->row_kernels.emplace_back();
+    backend::RowDirective directive;
     directive.family = family_;
-    for (const Halide::Func &f : outputs) {
-        backend::require(f.defined(), "row_kernel(", f.name(), "): the Func has no definition yet");
-        directive.outputs.push_back(f.function());
-    }
-    return RowKernel(directive);
+    directive.outputs = backend::defined_functions("row_kernel", outputs);
+    return RowKernel(directives_->row_kernels.emplace_back(directive));
+}
+
+ChainKernel FamilySchedule::chain(const std::vector<Halide::Func> &outputs) {
+    backend::ChainDirective directive;
+    directive.family = family_;
+    directive.outputs = backend::defined_functions("chain", outputs);
+    return ChainKernel(directives_->chains.emplace_back(directive));
 }
 
 TensorCores &TensorCores::tile(int m, int n, int k) {
@@ -270,6 +293,33 @@ RowKernel &RowKernel::when(const Halide::Expr &condition) {
 }
 
 RowKernel &RowKernel::if_legal() {
+    directive_->if_legal = true;
+    return *this;
+}
+
+ChainKernel &ChainKernel::tile(int rows, int keys) {
+    directive_->rows = rows;
+    directive_->keys = keys;
+    return *this;
+}
+
+ChainKernel &ChainKernel::sizes(int key_size, int value_size) {
+    directive_->size = key_size;
+    directive_->value_size = value_size;
+    return *this;
+}
+
+ChainKernel &ChainKernel::gather() {
+    directive_->gathers = true;
+    return *this;
+}
+
+ChainKernel &ChainKernel::when(const Halide::Expr &condition) {
+    directive_->add_condition(condition);
+    return *this;
+}
+
+ChainKernel &ChainKernel::if_legal() {
     directive_->if_legal = true;
     return *this;
 }

@@ -37,10 +37,17 @@ struct RowDirective : Directive {
     abi::Alignment alignment = abi::Alignment::any;
 };
 
+struct ChainDirective : Directive {
+    std::vector<Function> outputs;
+    int rows = 128, keys = 0, size = 128, value_size = 128;
+    bool gathers = false;
+};
+
 /// Rides on the pipeline as a lowering pass, the one thing that a Pipeline can own for us.
 struct Directives : IRMutator {
     std::deque<TensorCoreDirective> tensor_cores;
     std::deque<RowDirective> row_kernels;
+    std::deque<ChainDirective> chains;
     bool has_schedule = false; // Even one with no lines asks for the GPU.
     bool taken = false;        // By Sylvite's compiler. Any other would ignore the directives, so the pass stops it.
 
@@ -59,6 +66,7 @@ std::string identifier_of(const Function &f);
 /// The directive as C++ that would make it again, apart from its condition.
 std::string source_of(const TensorCoreDirective &directive, const FuncNamer &name = identifier_of);
 std::string source_of(const RowDirective &directive, const FuncNamer &name = identifier_of);
+std::string source_of(const ChainDirective &directive, const FuncNamer &name = identifier_of);
 std::string names_of(const std::vector<Function> &funcs, const FuncNamer &name = identifier_of);
 
 } // namespace sylvite::backend

@@ -1,5 +1,6 @@
 #include "backend/routes/routes.h"
 
+#include "backend/routes/chain/route.h"
 #include "backend/routes/contraction/match.h"
 #include "backend/routes/contraction/misses.h"
 #include "backend/routes/contraction/route.h"
@@ -47,16 +48,17 @@ std::vector<Scheduled> group_by_output(Algorithm &algorithm, const Directives &d
     return groups;
 }
 
-std::vector<Launch> route_contractions(Algorithm &algorithm, const Directives &directives, KernelBuild &build) {
+std::vector<Launch> route_contractions(Algorithm &algorithm, const Directives &directives, KernelBuild &build,
+                                       Names &computed) {
     const std::vector<Scheduled> groups = group_by_output(algorithm, directives);
     const auto has_no_schedule = [&](const Function &f) {
-        const auto lists_it = [&](const RowDirective &directive) { return has_func(directive.outputs, f.name()); };
+        const auto lists_it = [&](const auto &directive) { return has_func(directive.outputs, f.name()); };
         return (algorithm.is_output(f) || is_computed_at_root(f)) && !has_loop_schedule(f) &&
                std::ranges::none_of(directives.row_kernels, lists_it) &&
+               std::ranges::none_of(directives.chains, lists_it) &&
                std::ranges::none_of(groups, [&](const Scheduled &group) { return group.first.same_as(f); });
     };
     std::vector<Launch> launches;
-    Names computed;
     for (const auto &[output, variants] : groups) {
         const Precision precision = variants[0].tf32 ? Precision::tf32 : Precision::exact;
         const Contraction alone =
@@ -75,21 +77,42 @@ std::vector<Launch> route_contractions(Algorithm &algorithm, const Directives &d
         launches.push_back(compile_contraction(algorithm, contraction, variants, build));
         computed.merge(contraction.inlined);
     }
-    report_missed_products(algorithm, computed, build);
     return launches;
 }
 
-std::vector<Launch> route_rows(Algorithm &algorithm, const Directives &directives, KernelBuild &build) {
-    std::vector<std::vector<RowDirective>> groups;
-    for (const RowDirective &directive : directives.row_kernels) {
-        auto known = std::ranges::find_if(groups, [&](const std::vector<RowDirective> &group) {
+/// The variants of each kernel.
+template <class Variant>
+std::vector<std::vector<Variant>> group_by_outputs(const std::deque<Variant> &directives) {
+    std::vector<std::vector<Variant>> groups;
+    for (const Variant &directive : directives) {
+        auto known = std::ranges::find_if(groups, [&](const std::vector<Variant> &group) {
             return std::ranges::is_permutation(group[0].outputs, directive.outputs, {}, &Function::name,
                                                &Function::name);
         });
         (known == groups.end() ? groups.emplace_back() : *known).push_back(directive);
     }
+    return groups;
+}
+
+std::vector<Launch> route_chains(Algorithm &algorithm, const Directives &directives, KernelBuild &build,
+                                 Names &computed) {
     std::vector<Launch> launches;
-    for (const std::vector<RowDirective> &variants : groups) {
+    for (const std::vector<ChainDirective> &variants : group_by_outputs(directives.chains)) {
+        Chain chain;
+        try {
+            chain = match_chain(algorithm, variants[0].outputs);
+        } catch (const BuildError &error) {
+            refuse("chain(", names_of(variants[0].outputs), ") found no chain: ", error.what());
+        }
+        launches.push_back(compile_chain(algorithm, chain, variants, build));
+        computed.merge(chain.inlined);
+    }
+    return launches;
+}
+
+std::vector<Launch> route_rows(Algorithm &algorithm, const Directives &directives, KernelBuild &build) {
+    std::vector<Launch> launches;
+    for (const std::vector<RowDirective> &variants : group_by_outputs(directives.row_kernels)) {
         RowChain chain;
         try {
             chain = match_rows(algorithm, variants[0].outputs);
@@ -106,15 +129,20 @@ std::vector<Launch> route_rows(Algorithm &algorithm, const Directives &directive
 Routing apply_routes(Pipeline &pipeline, const Directives &directives, KernelBuild &build, bool zero_based) {
     for (const RowDirective &directive : directives.row_kernels)
         for (const Function &output : directive.outputs) Func(output).compute_root();
+    for (const ChainDirective &directive : directives.chains)
+        for (const Function &output : directive.outputs) Func(output).compute_root();
     Algorithm algorithm(pipeline, zero_based);
-    std::vector<Launch> launches = route_contractions(algorithm, directives, build);
+    Names computed;
+    std::vector<Launch> launches = route_contractions(algorithm, directives, build, computed);
+    std::ranges::move(route_chains(algorithm, directives, build, computed), std::back_inserter(launches));
+    report_missed_products(algorithm, computed, build);
     std::ranges::move(route_rows(algorithm, directives, build), std::back_inserter(launches));
 
     Names written;
     for (const Launch &launch : launches)
         for (const Function &output : launch.outputs)
             require(written.insert(output.name()).second, "two kernels write `", plain_name(output.name()),
-                    "`; name it in one tensor_cores(), or in row_kernel()s that all list the same Funcs");
+                    "`; name it in one tensor_cores(), or in row_kernel()s or chain()s that all list the same Funcs");
     require(directives.has_schedule || has_gpu_loops(algorithm),
             "the pipeline has no GPU schedule; give it a sylvite::Schedule, "
             "Halide's own GPU directives, or an AUTOSCHEDULER");

@@ -5,6 +5,7 @@
 namespace sylvite {
 
 namespace backend {
+struct ChainDirective;
 struct Directives;
 struct RowDirective;
 struct TensorCoreDirective;
@@ -109,6 +110,27 @@ private:
     backend::RowDirective *directive_;
 };
 
+/// One variant of a chain. The runtime picks among those that are wide enough.
+class ChainKernel {
+public:
+    /// A block takes this many `rows`, and this many `keys` at a time. With no `keys`, the most that fit.
+    ChainKernel &tile(int rows, int keys = 0);
+    /// The longest first sum that it takes, and the most columns of the second: 64, 128, 192 or 256. By default 128.
+    ChainKernel &sizes(int key_size, int value_size);
+    /// Hopper: reads operands of any layout or formula, row by row. Without this it needs aligned tensors, for TMA.
+    ChainKernel &gather();
+    /// Offers the variant only while `condition`, of scalar inputs and buffer sizes, holds. Selects that the
+    /// condition decides are left out of it.
+    ChainKernel &when(const Halide::Expr &condition);
+    /// Leaves the variant out, instead of failing the build, if it is illegal for this algorithm.
+    ChainKernel &if_legal();
+
+private:
+    friend class FamilySchedule;
+    explicit ChainKernel(backend::ChainDirective &directive) : directive_(&directive) {}
+    backend::ChainDirective *directive_;
+};
+
 class FamilySchedule {
 public:
     /// Adds a variant that computes `sum`, and all that is pointwise after it, in one tensor-core kernel.
@@ -116,6 +138,9 @@ public:
     TensorCores tensor_cores(const Halide::Func &sum);
     /// Adds a variant that writes all of `outputs` in one kernel, with the reductions along a row that they use.
     RowKernel row_kernel(const std::vector<Halide::Func> &outputs);
+    /// Adds a variant that writes all of `outputs` in one kernel, from a product, folds along its columns, and a second
+    /// product over them. The first product is never stored. The first output is the one that holds the second.
+    ChainKernel chain(const std::vector<Halide::Func> &outputs);
 
 private:
     friend class Schedule;

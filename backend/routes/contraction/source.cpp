@@ -1,7 +1,5 @@
 #include "backend/routes/contraction/source.h"
 
-#include "backend/printing/code.h"
-
 namespace sylvite::backend {
 namespace {
 
@@ -64,6 +62,8 @@ void print_schedule(Code &code, const Contraction &c, const Tiling &t) {
     code.close(";");
 }
 
+} // namespace
+
 void print_wgmma(Code &code, int width, Type sum_type) {
     std::vector<std::string> accumulator, constraints, inputs;
     for (int i = 0; i < width / 2; i++) {
@@ -74,8 +74,6 @@ void print_wgmma(Code &code, int width, Type sum_type) {
     code.line("DEFINE_WGMMA(", width, ", \"{", join(accumulator, ","), "}\", ", join(inputs), ", ",
               join(constraints, ","), ");");
 }
-
-} // namespace
 
 std::string contraction_source(const Contraction &contraction, const Tiling &tiling, const std::string &algorithm,
                                const std::string &symbol) {

@@ -1,0 +1,169 @@
+// Loads a chain's operands from wherever their printed formulas say. A tile is blocks of 64 columns, each of swizzled
+// rows, as TMA leaves it.
+#pragma once
+#include "chain/scheduler.cuh"
+#include "instructions/mma.cuh"
+
+/// Where one row of an operand's tile comes from. It is zeros unless it is live.
+struct Source {
+    Row row;
+    int key;
+    bool is_live;
+};
+
+/// Each lane finds one row's address, and tells the eight lanes that load it.
+template <class Reader, int tile_rows, int tile_size, int warps>
+class RowGatherer {
+public:
+    /// Rows from `rows` on are left as they are. Gives whether any passed through registers.
+    template <class Arguments, class SourceOf>
+    static INLINE bool load(const Arguments &args, u8 *tile, int rows, int size, int warp, SourceOf source_of) {
+        const int end = min((warp + 1) * warp_rows, rows);
+        bool has_stored = false;
+#pragma unroll 1
+        for (int first = warp * warp_rows; first < end; first += 32) {
+            const Source own = source_of(first + lane_index());
+            const u64 address = own.is_live ? u64(Reader::address(args, own.row, own.key)) : 0;
+            const bool takes_vectors =
+                __all_sync(~0u, Reader::stride(args) == 1 && size % 8 == 0 && address % sizeof(Run) == 0);
+            if (Reader::is_copy && takes_vectors) {
+                copy(tile, first, end, size, address);
+            } else {
+                decode(args, tile, first, end, size, address, takes_vectors, source_of);
+                has_stored = true;
+            }
+        }
+        return has_stored;
+    }
+
+    /// Rows that pass through registers have few loads in flight, so later ones are brought into L2 first.
+    template <class Arguments, class SourceOf>
+    static INLINE void prefetch(const Arguments &args, int size, int warp, SourceOf source_of) {
+        if (Reader::is_copy || !Reader::has_source || Reader::stride(args) != 1) return;
+#pragma unroll 1
+        for (int row = warp * 32 + lane_index(); row < tile_rows; row += warps * 32) {
+            const Source own = source_of(row);
+            if (!own.is_live) continue;
+            const Stored *address = Reader::address(args, own.row, own.key);
+            for (int first = 0; first < size; first += 128 / sizeof(Stored)) prefetch_to_l2(address + first);
+        }
+    }
+
+private:
+    using Stored = typename Reader::Stored;
+    using Run = Packed<sizeof(Stored), 8>;
+    static constexpr int blocks = tile_size / 64, warp_rows = divide_up(tile_rows, 4 * warps) * 4;
+    static constexpr int quartets = at_most(warp_rows, 32) / 4;
+
+    static INLINE int first_column() { return lane_index() % 8 * 8; }
+    static INLINE u8 *place(u8 *tile, int row, int block) {
+        return tile + block * tile_rows * 128 + swizzled<128>(row, first_column() * 2);
+    }
+
+    static INLINE void copy(u8 *tile, int first, int end, int size, u64 address) {
+        const int lane_row = lane_index() / 8;
+        const u32 places[2] = {shared_address(place(tile, first + lane_row, 0)),
+                               shared_address(place(tile, first + lane_row + 4, 0))};
+        EACH (quartet, quartets) {
+            if (first + 4 * quartet >= end) break;
+            const auto *row = reinterpret_cast<const Stored *>(__shfl_sync(~0u, address, 4 * quartet + lane_row));
+            EACH (block, blocks) {
+                const int column = block * 64 + first_column();
+                copy_async_or_clear(places[quartet % 2] + quartet / 2 * 1024 + block * tile_rows * 128, row + column,
+                                    row == nullptr || column >= size, true);
+            }
+        }
+    }
+
+    static INLINE Run load_elements(const Stored *from, i64 stride, int count) {
+        Stored elements[8];
+        EACH (i, 8) elements[i] = i < count ? from[i * stride] : Stored{};
+        Run run;
+        run.set(elements);
+        return run;
+    }
+
+    template <class Arguments, class SourceOf>
+    static INLINE void decode(const Arguments &args, u8 *tile, int first, int end, int size, u64 address,
+                              bool takes_vectors, SourceOf source_of) {
+        const auto finish = [&](int row, int block, const Run &run) {
+            const Source own = source_of(row);
+            const int column = block * 64 + first_column();
+            Packed<2, 8> decoded = {};
+            if (own.is_live && column < size) Reader::decode(args, own.row, own.key, column, run, decoded);
+            *reinterpret_cast<Packed<2, 8> *>(place(tile, row, block)) = decoded;
+        };
+        const auto address_of = [&](int row) {
+            return reinterpret_cast<const Stored *>(__shfl_sync(~0u, address, row - first));
+        };
+        const int last = min(end, first + 32), lane_row = lane_index() / 8;
+        if (Reader::is_copy || !takes_vectors) {
+#pragma unroll 1
+            for (int quartet = first; quartet < last; quartet += 4) {
+                const Stored *row = address_of(quartet + lane_row);
+#pragma unroll 1
+                for (int block = 0; block < blocks; block++) {
+                    const int column = block * 64 + first_column();
+                    const i64 stride = Reader::stride(args);
+                    finish(quartet + lane_row, block,
+                           load_elements(row + column * stride, stride, row ? size - column : 0));
+                }
+            }
+            return;
+        }
+        constexpr int at_once = at_most(at_least(20 / Run::words / blocks, 1), quartets);
+#pragma unroll 1
+        for (int quartet = first; quartet < last; quartet += 4 * at_once) {
+            Run runs[at_once][blocks] = {};
+            EACH (i, at_once) {
+                const Stored *row = address_of(quartet + 4 * i + lane_row);
+                EACH (block, blocks)
+                    if (const int column = block * 64 + first_column(); row && quartet + 4 * i < last && column < size)
+                        runs[i][block] = *reinterpret_cast<const Run *>(row + column);
+            }
+            EACH (i, at_once)
+                if (quartet + 4 * i < last)
+                    EACH (block, blocks) finish(quartet + 4 * i + lane_row, block, runs[i][block]);
+        }
+    }
+};
+
+/// For one block's work. Keys that no row of the tile sees are not read, since they may hold anything.
+template <class Algorithm, class Shape, int warps>
+class ChainGatherer {
+public:
+    INLINE ChainGatherer(const RowTiles<Algorithm> &tiles, const Work &work, int warp)
+        : tiles(tiles), tile(work.tile), first_row(tiles.row(work.tile, 0)), seen(work.seen), warp(warp) {}
+
+    INLINE bool load_queries(u8 *to) const {
+        return RowGatherer<typename Algorithm::Queries, Shape::rows, Shape::size, warps>::load(
+            tiles.algorithm.args, to, tile.rows, tiles.p.size, warp,
+            [&](int row) { return Source{tiles.row(tile, row), 0, true}; });
+    }
+    INLINE bool load_keys(u8 *to, int key) const {
+        return load<typename Algorithm::Keys, Shape::size>(to, key, tiles.p.size);
+    }
+    INLINE bool load_values(u8 *to, int key) const {
+        return load<typename Algorithm::Values, Shape::value_size>(to, key, tiles.p.value_size);
+    }
+
+private:
+    template <class Reader, int tile_size>
+    INLINE bool load(u8 *to, int key, int size) const {
+        using Gatherer = RowGatherer<Reader, Shape::keys, tile_size, warps>;
+        const auto from = [&](u32 first) {
+            return [&, first](int row) {
+                return Source{first_row, int(first + row),
+                              first + row >= u32(seen.begin) && first + row < u32(seen.end)};
+            };
+        };
+        Gatherer::prefetch(tiles.algorithm.args, size, warp, from(key + 2 * Shape::keys));
+        return Gatherer::load(tiles.algorithm.args, to, Shape::keys, size, warp, from(key));
+    }
+
+    const RowTiles<Algorithm> tiles;
+    const RowTile tile;
+    const Row first_row; // All the tile's rows read the same keys and values.
+    const KeyRange seen;
+    const int warp;
+};

@@ -1,0 +1,206 @@
+// Which tile a block takes next, and over which steps of keys.
+#pragma once
+#include "chain/tiles.cuh"
+
+struct alignas(16) Work {
+    RowTile tile; // It has no rows once the block is done.
+    KeyRange seen, whole;
+    int first_key, steps;
+    int slot;              // For its partial sums, or -1 if it has the whole tile.
+    const StepKind *kinds; // From its first step on, if they were surveyed.
+};
+
+/// Where a block's share of all the tiles' steps starts.
+struct Share {
+    int tile, skipped;
+    int warp_totals[16];
+};
+
+template <class Algorithm, int step_keys>
+class ChainScheduler {
+public:
+    INLINE ChainScheduler(const RowTiles<Algorithm> &tiles) : tiles(tiles), p(tiles.p) {}
+
+    /// The whole block calls this first. Lengths may lie in memory, so only the device can add them up.
+    template <int threads>
+    INLINE void start(Share &share) {
+        if (Algorithm::loads_bounds || tiles.group_starts() || p.survey.kinds || p.counter) wait_for_previous_kernel();
+        batch_tiles = tiles.batch_tiles();
+        if (!p.split.tiles) return;
+        const int count = batch_tiles * p.rows.batches, each = divide_up(count, threads);
+        const int first = min(int(threadIdx.x) * each, count), end = min(first + each, count);
+        int own = 0;
+#pragma unroll 2
+        for (int i = first; i < end; i++) own += likely_steps(tile_in_order(i));
+        int through = own;
+        EACH (bit, 5) {
+            const int earlier = __shfl_up_sync(~0u, through, 1 << bit);
+            if (lane_index() >= 1 << bit) through += earlier;
+        }
+        if (lane_index() == 31) share.warp_totals[threadIdx.x / 32] = through;
+        __syncthreads();
+        int total = 0;
+        EACH (warp, threads / 32) {
+            through += warp < threadIdx.x / 32 ? share.warp_totals[warp] : 0;
+            total += share.warp_totals[warp];
+        }
+        block_steps = divide_up(total, gridDim.x);
+        const int start = blockIdx.x * block_steps;
+        if (start >= through - own && start < through) {
+            int tile = first, skipped = start - (through - own);
+#pragma unroll 1
+            for (; tile + 1 < end; tile++) {
+                const int steps = likely_steps(tile_in_order(tile));
+                if (skipped < steps) break;
+                skipped -= steps;
+            }
+            share.tile = tile;
+            share.skipped = skipped;
+        }
+        __syncthreads();
+        steps_left = min(block_steps, total - start);
+        position = share.tile;
+        skipped = share.skipped;
+    }
+
+    /// A whole warp calls this.
+    INLINE Work next() {
+        Work work = {};
+        int likely = 1, begin = 0, end = 1;
+        work.slot = -1;
+        if (p.split.tiles) {
+            if (steps_left <= 0) return end_share();
+            work.tile = tile_in_order(position);
+            likely = likely_steps(work.tile);
+            begin = skipped;
+            end = min(likely, begin + steps_left);
+            if (begin > 0) {
+                work.slot = blockIdx.x;
+            } else if (end < likely) {
+                work.slot = gridDim.x + blockIdx.x;
+                unfinished = {position / batch_tiles, position % batch_tiles, work.tile.rows,
+                              divide_up(likely - end, block_steps)};
+            }
+            steps_left -= end - begin;
+            skipped = 0;
+            position++;
+        } else {
+            const int index = draw();
+            if (index >= batch_tiles * p.rows.batches) return work;
+            work.tile = tile_by_length(index);
+        }
+        find_steps(work, begin, end, likely);
+        return work;
+    }
+
+private:
+    INLINE RowTile tile_in_order(int index) const {
+        const int batch = batch_tiles == 1 ? index : u32(index) / batch_tiles;
+        return tiles.tile(batch, index - batch * batch_tiles);
+    }
+
+    /// Within a band of batches the last tiles go first, since masks mostly let later rows see more.
+    INLINE RowTile tile_by_length(u32 index) const {
+        const u32 first_batch = index / (p.band * batch_tiles) * p.band, in_band = index - first_batch * batch_tiles;
+        const u32 batches = min(u32(p.band), p.rows.batches - first_batch), from_end = in_band / batches;
+        return tiles.tile(first_batch + in_band - from_end * batches, batch_tiles - 1 - from_end);
+    }
+
+    /// Without a counter, every other round runs backwards, which evens out falling lengths.
+    INLINE int draw() {
+        const int round = position++;
+        if (round == 0 || !p.counter) return round * gridDim.x + (round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
+        const int drawn = lane_index() == 0 ? atomicAdd(reinterpret_cast<int *>(p.counter), 1) : 0;
+        return gridDim.x + hoisted(drawn);
+    }
+
+    /// From the tile's first and last rows. It need only be the same in every block.
+    INLINE int likely_steps(const RowTile &tile) const {
+        const KeyRange first = tiles.visible(tiles.row(tile, 0)), last = tiles.visible(tiles.row(tile, tile.rows));
+        return max(max(first.end, last.end) - min(first.begin, last.begin) - 1, 0) / step_keys + 1;
+    }
+
+    INLINE Work end_share() const {
+        wait_for_previous_kernel();
+        if (threadIdx.x == 0) reinterpret_cast<sylvite::abi::SplitTile *>(p.split.tiles)[blockIdx.x] = unfinished;
+        return {};
+    }
+
+    /// Takes the part of the tile's steps that lies from `begin` to `end` out of `parts`.
+    INLINE void find_steps(Work &work, int begin, int end, int parts) const {
+        tiles.bound(work.tile, work.seen, work.whole);
+        work.first_key = tiles.first_key(work.seen);
+        const int steps = work.seen.end > work.seen.begin ? (work.seen.end - work.first_key - 1) / step_keys + 1 : 0;
+        if (steps != parts) {
+            const auto scaled = [&](int part) {
+                return part == parts ? steps : min(int(float(part) / parts * steps), steps);
+            };
+            begin = scaled(begin);
+            end = scaled(end);
+        }
+        if (Algorithm::has_pointwise_mask && p.survey.kinds) {
+            const StepKind *kinds = tiles.kinds_of(work.tile);
+            trim(kinds, begin, end);
+            work.kinds = begin < end ? kinds + begin : nullptr;
+        } else if (Algorithm::has_pointwise_mask && p.has_pointwise_mask) {
+            work.whole.end = 0;
+        }
+        // A tile with no key takes one step past the last, which is all zeros and all masked.
+        work.first_key = begin < end ? work.first_key + begin * step_keys : p.keys;
+        work.steps = max(end - begin, 1);
+    }
+
+    static INLINE void trim(const StepKind *kinds, int &begin, int &end) {
+        int first = end, last = begin - 1;
+#pragma unroll 4
+        for (int step = begin + lane_index(); step < end; step += 32) {
+            if (kinds[step] == StepKind::skipped) continue;
+            first = min(first, step);
+            last = step;
+        }
+        begin = fold_lanes(first, 32, minimum<int>);
+        end = fold_lanes(last, 32, maximum<int>) + 1;
+    }
+
+    const RowTiles<Algorithm> tiles;
+    const ChainParams &p;
+    int batch_tiles;
+    int position = 0; // The round, or with splits the tile.
+    int skipped = 0, steps_left = 0, block_steps = 0;
+    sylvite::abi::SplitTile unfinished = {};
+};
+
+struct alignas(8) KeyStep {
+    int key;
+    bool is_partial, is_last;
+};
+
+/// The steps of a block's work that are not skipped. A whole warp walks them.
+template <class Algorithm, int step_keys>
+class KeySteps {
+public:
+    INLINE explicit KeySteps(const Work &work)
+        : whole(work.whole), first_key(work.first_key), last(work.steps - 1), kinds(work.kinds) {}
+
+    INLINE bool has_step() const { return index <= last; }
+
+    INLINE KeyStep next() {
+        bool is_whole = true;
+        if (Algorithm::has_pointwise_mask && kinds) {
+            for (u32 live = 0; live == 0;) {
+                const StepKind kind = kinds[min(index + lane_index(), last)];
+                live = __ballot_sync(~0u, kind != StepKind::skipped);
+                index += live ? __ffs(live) - 1 : 32;
+                is_whole = __ballot_sync(~0u, kind == StepKind::whole) & live & -live;
+            }
+        }
+        const int key = first_key + index * step_keys;
+        return {key, !is_whole || key < whole.begin || key > whole.end - step_keys, index++ == last};
+    }
+
+private:
+    const KeyRange whole;
+    const int first_key, last;
+    const StepKind *const kinds;
+    int index = 0;
+};

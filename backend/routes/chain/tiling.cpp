@@ -1,0 +1,96 @@
+#include "backend/routes/chain/tiling.h"
+
+#include "backend/routes/chain/operands.h"
+
+namespace sylvite::backend {
+namespace {
+
+constexpr int control_bytes = 1024; // Barriers, and what they pass.
+
+int bytes_of(const ChainShape &s) {
+    return control_bytes +
+           2 * (s.query_stages * s.rows * s.size + s.keys * (s.key_stages * s.size + s.value_stages * s.value_size));
+}
+
+void assign_roles(ChainShape &s) {
+    const int groups = s.rows / 64;
+    // A lone warpgroup leaves room for more warps that gather.
+    s.producer_warps = s.gathers && groups == 1 ? 8 : 4;
+    s.threads = 32 * s.producer_warps + 128 * groups;
+    using Registers = std::pair<int, int>;
+    std::tie(s.producer_registers, s.consumer_registers) = groups == 3 ? Registers(32, 160)
+                                                           : groups == 2
+                                                               ? (s.gathers ? Registers(72, 216) : Registers(40, 232))
+                                                           : s.gathers ? Registers(128, 248)
+                                                                       : Registers(0, 0);
+}
+
+/// A second tile of queries comes first, since the next tile's scores are issued before this one ends.
+void add_stages(ChainShape &s, int limit) {
+    for (int *stages : {&s.query_stages, &s.key_stages, &s.value_stages, &s.key_stages, &s.value_stages}) {
+        ++*stages;
+        if (bytes_of(s) > limit) --*stages;
+    }
+}
+
+void require_sizes(const ChainDirective &d, const Chain &chain) {
+    for (const auto &[size, extent] : {std::pair(d.size, chain.size), {d.value_size, chain.value_size}}) {
+        require(size > 0 && size % 64 == 0 && size <= abi::max_chain_size, "a size is ", size,
+                "; it must be 64, 128, 192 or 256");
+        require(as_const_int(simplify(extent)).value_or(0) <= size, "a size is ", size, ", but the formula's is ",
+                extent);
+    }
+}
+
+} // namespace
+
+std::string ChainShape::name() const {
+    return concat("chain_", rows, "x", keys, "_d", size, value_size != size ? concat("v", value_size) : "",
+                  gathers && main_loop == abi::MainLoop::wgmma ? "_gather" : "");
+}
+
+bool is_made_of_tensors(const Chain &chain) {
+    return !chain.guards_values && query_tensor(chain) && key_tensor(chain, chain.key, chain.size) &&
+           key_tensor(chain, chain.value, chain.value_size);
+}
+
+std::vector<ChainShape> chain_shapes(const ChainDirective &d, const Chain &chain, abi::Architecture architecture) {
+    const bool by_warpgroups = descriptor_of(d.family).main_loop == abi::MainLoop::wgmma;
+    require_sizes(d, chain);
+    require(d.keys >= 0 && d.keys % 16 == 0 && d.keys <= 256, "the tile has ", d.keys,
+            " keys; it must have a multiple of 16, at most 256");
+    ChainShape shape;
+    std::tie(shape.rows, shape.size, shape.value_size) = std::tuple(d.rows, d.size, d.value_size);
+    shape.gathers = d.gathers || !by_warpgroups;
+    if (by_warpgroups) {
+        require(d.rows == 64 || d.rows == 128 || (d.rows == 192 && !d.gathers && d.value_size <= 128), "the tile has ",
+                d.rows, " rows; it must have 64 or 128, or 192 without gather() and with a value size up to 128");
+        require(d.gathers || is_made_of_tensors(chain), "TMA can't read its operands, since one is computed or paged, "
+                                                        "or masked values must stay unread; add gather()");
+        shape.main_loop = abi::MainLoop::wgmma;
+        assign_roles(shape);
+    } else {
+        require(d.rows > 0 && d.rows % 16 == 0 && d.rows <= 128, "the tile has ", d.rows,
+                " rows; it must have a multiple of 16, at most 128");
+        shape.threads = 2 * d.rows;
+    }
+
+    constexpr int other_registers = 28;
+    const int limit = planning::portable_shared_bytes(planning::family_of(architecture.sm));
+    const int registers = shape.consumer_registers > 0 ? shape.consumer_registers : 255;
+    std::vector<ChainShape> shapes;
+    const std::vector<int> usual = by_warpgroups ? std::vector{128, 96, 80, 64, 32} : std::vector{64, 32, 16};
+    for (const int keys : d.keys > 0 ? std::vector{d.keys} : usual) {
+        shape.keys = keys;
+        if (bytes_of(shape) > limit || (d.value_size + keys) / 2 + chain.terms * keys / 4 + other_registers > registers)
+            continue;
+        ChainShape &fitted = shapes.emplace_back(shape);
+        if (by_warpgroups) add_stages(fitted, limit);
+        fitted.shared_bytes = bytes_of(fitted);
+    }
+    require(!shapes.empty(), "it needs more than ", limit, " bytes of shared memory, or more than ", registers,
+            " registers; use a smaller tile");
+    return shapes;
+}
+
+} // namespace sylvite::backend
