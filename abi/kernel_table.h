@@ -102,6 +102,7 @@ struct ChainTiling {
     MainLoop main_loop = MainLoop::mma;
     int rows = 0, keys = 0;
     int size = 0, value_size = 0; // The most that it takes.
+    bool takes_any_size = false;  // In pieces of those.
     bool gathers = true;          // Otherwise it reads by TMA.
     bool is_specialised = false;  // To the values of some scalar inputs.
 };

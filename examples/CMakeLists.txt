@@ -33,3 +33,6 @@ add_example(04_mlp_block mlp_block Sylvite::sylvite)
 sylvite_add_library(convolution SOURCES 06_convolution/generator.cpp AUTOSCHEDULER Sylvite::TensorCores
                     PARAMS autoscheduler.variants=3 REQUIRE_TENSOR_CORES)
 add_example(06_convolution convolution)
+
+sylvite_add_library(alibi SOURCES 07_attention_variant/generator.cpp AUTOSCHEDULER Sylvite::TensorCores REQUIRE_TENSOR_CORES)
+add_example(07_attention_variant alibi)

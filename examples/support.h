@@ -62,6 +62,9 @@ public:
         return read();
     }
 
+    /// Fills an FP32 array.
+    void write(const std::vector<float> &values) { copy(data, values.data()); }
+
     /// The values of a BF16 array.
     [[nodiscard]] std::vector<float> read() const {
         std::vector<uint16_t> bits(count_);
@@ -73,10 +76,11 @@ public:
 
 private:
     void copy(void *to, const void *from) const {
+        const size_t bytes = count_ * sylvite_type_bytes(type);
         if (memory == SYLVITE_HOST) {
-            std::copy_n(static_cast<const uint16_t *>(from), count_, static_cast<uint16_t *>(to));
+            std::copy_n(static_cast<const char *>(from), bytes, static_cast<char *>(to));
         } else {
-            check_cuda(cudaMemcpy(to, from, count_ * sizeof(uint16_t), cudaMemcpyDefault));
+            check_cuda(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
             check_cuda(cudaDeviceSynchronize());
         }
     }

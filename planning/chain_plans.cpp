@@ -132,8 +132,8 @@ bool has_aligned_tensors(const abi::ChainRequest &request) {
 std::vector<ChainPlan> chain_plans(const abi::KernelRecord &kernel, const abi::ChainTraits &traits,
                                    const abi::ChainRequest &request, const sylvite_device &device) {
     const abi::ChainTiling &t = kernel.chain;
-    if (request.size > t.size || request.value_size > t.value_size || (!t.gathers && !has_aligned_tensors(request)))
-        return {};
+    const bool fits = request.size <= t.size && request.value_size <= t.value_size;
+    if ((!fits && !t.takes_any_size) || (!t.gathers && !has_aligned_tensors(request))) return {};
     ChainPlan whole{&kernel};
     map_rows(whole, request, traits.dims);
     const long long tiles = whole.batches * whole.batch_tiles;
@@ -150,6 +150,11 @@ std::vector<ChainPlan> chain_plans(const abi::KernelRecord &kernel, const abi::C
     whole.draws = whole.blocks < tiles && !is_sorted;
     whole.microseconds = estimate.with_whole_tiles();
 
+    if (t.takes_any_size) {
+        constexpr double slowness = 100; // It is the last resort.
+        whole.microseconds *= slowness;
+        return {whole};
+    }
     const long long most_steps = divide_up(request.keys, t.keys);
     if (most_steps < 2 || estimate.tiles() > most_split_tiles || tiles * most_steps > INT32_MAX / 2) return {whole};
     ChainPlan split = whole;

@@ -22,10 +22,12 @@ ChainNeeds needs_of(const std::vector<Halide::Func> &outputs) {
         Algorithm algorithm(Pipeline(outputs), true);
         const Chain chain = match_chain(algorithm, functions);
         needs.takes_tma = is_made_of_tensors(chain);
-        if (const auto size = as_const_int(simplify(chain.size))) {
-            const int rounded = planning::round_up(static_cast<int>(std::max<int64_t>(*size, 1)), 64);
-            for (auto &sizes : needs.sizes) sizes.first = rounded;
-        }
+        const auto rounded = [&](const Expr &size, int otherwise) {
+            return planning::round_up(std::max(fixed_size(size, chain).value_or(otherwise), 1), 64);
+        };
+        for (auto &[size, value_size] : needs.sizes)
+            std::tie(size, value_size) = std::pair(rounded(chain.size, size), rounded(chain.value_size, value_size));
+        needs.sizes.erase(std::ranges::unique(needs.sizes).begin(), needs.sizes.end());
     } catch (const BuildError &) { // NOLINT(bugprone-empty-catch): the route gives the reason.
     }
     return needs;

@@ -1,5 +1,7 @@
 #include "compiler/autoscheduler/autoschedule.h"
 
+#include "backend/routes/chain/match.h"
+#include "backend/routes/chain/tiling.h"
 #include "backend/routes/contraction/factors.h"
 #include "backend/routes/contraction/route.h"
 #include "backend/routes/rows/layout.h"
@@ -44,6 +46,15 @@ void schedule_row_kernel(Algorithm &algorithm, const Schedule &schedule, const s
     if (is_strided || !streams.may_peel || chain.rows.empty()) return;
     variant(Sm::Ampere).staged();
     if (!is_one_pass) variant(Sm::Hopper).staged(); // A family that has variants of its own takes no others.
+}
+
+/// The formula holds at any size, so sizes that are not fixed get a variant that takes them all.
+void schedule_any_chain(Algorithm &algorithm, Schedule schedule, const std::vector<Function> &outputs) {
+    schedule_chain(schedule, as_funcs(outputs));
+    const Chain chain = match_chain(algorithm, outputs);
+    if (fixed_size(chain.size, chain) && fixed_size(chain.value_size, chain)) return;
+    for (const Sm family : {Sm::Ampere, Sm::Hopper})
+        schedule.on(family).chain(as_funcs(outputs)).tile(64).sizes(256, 256).any_size().if_legal();
 }
 
 /// Blackwell's own kernels lack the parts that some forms need, and Ampere's run there too.
@@ -166,7 +177,7 @@ AutoOptions AutoOptions::parse(const std::map<std::string, std::string> &paramet
 std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOptions &options, const KernelBuild &build,
                          bool zero_based) {
     Directives &directives = Directives::of(pipeline);
-    require(directives.tensor_cores.empty() && directives.row_kernels.empty(),
+    require(directives.tensor_cores.empty() && directives.row_kernels.empty() && directives.chains.empty(),
             "the pipeline has a sylvite::Schedule already; put that under `if (!using_autoscheduler())`");
     const Schedule schedule(pipeline);
     Algorithm algorithm(pipeline, zero_based);
@@ -175,7 +186,7 @@ std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOpt
 
     KernelBuild trials = build;
     const auto has_no_kernel = [&](const Function &f) {
-        return !has_func(parts.contractions, f.name()) &&
+        return !has_func(parts.contractions, f.name()) && !parts.chains.computed.contains(f.name()) &&
                std::ranges::none_of(
                    parts.row_kernels,
                    [&](const std::vector<Function> &outputs) { return has_func(outputs, f.name()); }) &&
@@ -187,6 +198,8 @@ std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOpt
         std::ranges::copy(choose_variants(algorithm, estimates, match_contraction(algorithm, output, matching),
                                           options.cover, trials),
                           std::back_inserter(directives.tensor_cores));
+    for (const std::vector<Function> &outputs : parts.chains.kernels) schedule_any_chain(algorithm, schedule, outputs);
+    for (const std::string &miss : parts.chains.misses) std::cerr << build.library << ": " << one_line(miss) << '\n';
     for (const std::vector<Function> &outputs : parts.row_kernels) schedule_row_kernel(algorithm, schedule, outputs);
 
     const std::vector<Function> stock = parts.leftovers.empty()
@@ -207,6 +220,7 @@ std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOpt
     for (const Function &f : algorithm.funcs())
         if (is_computed_at_root(f) && !algorithm.is_output(f) && !has_func(stock, f.name())) source.store(f);
     for (const TensorCoreDirective &directive : directives.tensor_cores) source.add(directive);
+    for (const ChainDirective &directive : directives.chains) source.add(directive);
     for (const RowDirective &directive : directives.row_kernels) source.add(directive);
     source.add_loops(stock, parts.leftovers);
     return source.text() + notes;
@@ -214,8 +228,10 @@ std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOpt
 
 void partition_for_cpu(Pipeline &pipeline) {
     Algorithm algorithm(pipeline, true);
-    for (const Function &output : partition(algorithm, Estimates(algorithm)).contractions)
-        Schedule(pipeline).on(Sm::Ampere).tensor_cores(Func(output));
+    const Partition parts = partition(algorithm, Estimates(algorithm));
+    for (const Function &output : parts.contractions) Schedule(pipeline).on(Sm::Ampere).tensor_cores(Func(output));
+    for (const std::vector<Function> &outputs : parts.chains.kernels)
+        Schedule(pipeline).on(Sm::Ampere).chain(as_funcs(outputs));
 }
 
 } // namespace sylvite::backend

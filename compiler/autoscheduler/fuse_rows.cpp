@@ -15,8 +15,7 @@ public:
     RowSearch(Algorithm &algorithm, const Estimates &estimates, Reasons &reasons)
         : algorithm_(algorithm), estimates_(estimates), reasons_(reasons) {}
 
-    std::vector<std::vector<Function>> run(const std::vector<Function> &contractions) {
-        Names written;
+    std::vector<std::vector<Function>> run(const std::vector<Function> &contractions, Names written) {
         const auto is_free = [&](const Function &f) {
             return !reasons_.contains(f.name()) && !has_func(contractions, f.name());
         };
@@ -110,8 +109,9 @@ private:
 } // namespace
 
 std::vector<std::vector<Function>> fuse_rows(Algorithm &algorithm, const Estimates &estimates,
-                                             const std::vector<Function> &contractions, Reasons &reasons) {
-    return RowSearch(algorithm, estimates, reasons).run(contractions);
+                                             const std::vector<Function> &contractions, const Names &in_chains,
+                                             Reasons &reasons) {
+    return RowSearch(algorithm, estimates, reasons).run(contractions, in_chains);
 }
 
 } // namespace sylvite::backend

@@ -79,8 +79,12 @@ Partition partition(Algorithm &algorithm, const Estimates &estimates) {
     set_resamplers_aside(algorithm, reasons);
 
     Partition result;
+    result.chains = fuse_chains(algorithm, estimates);
+    // While the other searches run, a chain's Funcs count as set aside.
+    for (const std::string &name : result.chains.computed) reasons[name] = "it is in a chain";
     result.contractions = fuse_contractions(algorithm, reasons);
-    result.row_kernels = fuse_rows(algorithm, estimates, result.contractions, reasons);
+    result.row_kernels = fuse_rows(algorithm, estimates, result.contractions, result.chains.computed, reasons);
+    for (const std::string &name : result.chains.computed) reasons.erase(name);
     for (const Function &f : algorithm.funcs())
         if (reasons.contains(f.name())) result.leftovers.push_back({f, reasons.at(f.name())});
     return result;

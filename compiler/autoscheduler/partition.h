@@ -1,6 +1,6 @@
-// Splits an unscheduled pipeline into contractions, row kernels and the rest, and decides what lies in memory.
+// Splits an unscheduled pipeline into chains, contractions, row kernels and the rest, and decides what lies in memory.
 #pragma once
-#include "compiler/autoscheduler/estimates.h"
+#include "compiler/autoscheduler/fuse_chains.h"
 
 namespace sylvite::backend {
 
@@ -10,6 +10,7 @@ struct Leftover {
 };
 
 struct Partition {
+    Chains chains;
     std::vector<Function> contractions;             // The Func that each kernel writes.
     std::vector<std::vector<Function>> row_kernels; // The Funcs that each writes.
     std::vector<Leftover> leftovers;

@@ -90,13 +90,13 @@ private:
         const auto rank = [&](const ChainPlan &plan) {
             const abi::ChainTiling &t = plan.kernel->chain;
             return std::tuple((table_.sizeless_conditions >> plan.kernel->condition & 1) == 0, !t.gathers,
-                              t.size + t.value_size, -t.rows, -t.keys);
+                              t.takes_any_size, t.size + t.value_size, -t.rows, -t.keys);
         };
         const abi::ChainTiling usual = std::ranges::min(plans, {}, rank).kernel->chain;
         std::erase_if(plans, [&](const ChainPlan &plan) {
             const abi::ChainTiling &t = plan.kernel->chain;
-            return plan.splits || t.keys != usual.keys || t.main_loop != usual.main_loop ||
-                   t.is_specialised != usual.is_specialised;
+            return plan.splits || t.takes_any_size != usual.takes_any_size || t.keys != usual.keys ||
+                   t.main_loop != usual.main_loop || t.is_specialised != usual.is_specialised;
         });
         return quickest(plans);
     }

@@ -1,6 +1,6 @@
 # Pipelines unlike the shipped ones, built as a user would build them.
 
-add_executable(test_generators contractions.cpp conversions.cpp extremes.cpp loop_nests.cpp plain_halide.cpp random_expressions.cpp rows.cpp unscheduled.cpp)
+add_executable(test_generators chains.cpp contractions.cpp conversions.cpp extremes.cpp loop_nests.cpp plain_halide.cpp random_expressions.cpp rows.cpp unscheduled.cpp)
 target_link_libraries(test_generators PRIVATE Sylvite::Generator)
 sylvite_use_halide_header(test_generators)
 sylvite_compile_by_folder(test_generators)
@@ -33,6 +33,12 @@ foreach(autoscheduler Anderson2021 Mullapudi2016 Li2018)
         add_test_pipeline(${name} GENERATOR unscheduled_${generator} AUTOSCHEDULER Halide::${autoscheduler})
     endforeach()
 endforeach()
+
+foreach(spelling normalised where sigmoid turned)
+    add_test_pipeline(chain_${spelling} GENERATOR chain_spelling PARAMS spelling=${spelling} REQUIRE_TENSOR_CORES)
+endforeach()
+add_test_pipeline(chain_documents GENERATOR chain_spelling AUTOSCHEDULER Sylvite::TensorCores PARAMS spelling=documents
+                  REQUIRE_TENSOR_CORES)
 
 set(few autoscheduler.variants=2)
 add_test_pipeline(auto_classifier GENERATOR plain_classifier AUTOSCHEDULER Sylvite::TensorCores PARAMS ${few})

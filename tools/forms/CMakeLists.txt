@@ -3,7 +3,8 @@
 set(SYLVITE_FORMS ".*" CACHE STRING "sylvite_forms holds only the forms whose names match this regular expression")
 set(SYLVITE_FORMS_PARAMS "" CACHE STRING "More PARAMS for each form, such as autoscheduler.variants=4")
 
-add_executable(form_generators axes.cpp indices.cpp operands.cpp sinks.cpp ../../examples/06_convolution/generator.cpp)
+add_executable(form_generators axes.cpp chains.cpp indices.cpp operands.cpp sinks.cpp
+               ../../examples/06_convolution/generator.cpp ../../examples/07_attention_variant/generator.cpp)
 target_link_libraries(form_generators PRIVATE Sylvite::Generator)
 sylvite_use_halide_header(form_generators)
 sylvite_compile_by_folder(form_generators)
@@ -26,7 +27,7 @@ endfunction()
 
 foreach(name plain batch reduced_axes free_axes split_heads convolution convolution_3d grouped_keys gathered_rows
              weight_by_batch weight_by_row int4 int8 fp32 two_outputs squares_beside squares_alone interleaved_gate
-             fp8_blocks)
+             fp8_blocks alibi documents)
     add_form(${name} ${name})
 endforeach()
 add_form(reduced_axes_apart reduced_axes apart=true)

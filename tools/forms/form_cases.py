@@ -378,7 +378,7 @@ def fp8_blocks(draw: Draw) -> Case:
 
 
 # What follows a dot tells apart the uses of one library.
-FORMS: dict[str, Callable[[Draw], Case]] = {
+PRODUCTS: dict[str, Callable[[Draw], Case]] = {
     "plain": plain,
     "batch": batch,
     "reduced_axes": partial(reduced_axes, apart=False),

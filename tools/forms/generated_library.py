@@ -2,8 +2,9 @@
 
 import ctypes
 from collections.abc import Sequence
-from ctypes import POINTER, byref, c_bool, c_char, c_char_p, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, byref, c_bool, c_char, c_char_p, c_float, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
+from typing import Any
 
 INVALID_ARGUMENT, UNSUPPORTED = 1, 2
 TYPES = (
@@ -11,6 +12,7 @@ TYPES = (
     *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
 )
 _Sizes = c_int64 * 8
+_SCALARS: dict[type, Any] = {bool: c_bool, int: c_int32, float: c_float}
 
 
 class CTensor(ctypes.Structure):
@@ -100,14 +102,14 @@ class Pipeline:
 
     def run(
         self,
-        arguments: Sequence[CTensor | int],
+        arguments: Sequence[CTensor | float],
         variant: str | None = None,
         stream: int = 0,
         workspace: tuple[int, int] = (0, 0),
         dry_run: Device | None = None,
     ) -> str:
         """Returns the variant that ran. `workspace` is an address and a size."""
-        values = [c_int32(each) if isinstance(each, int) else each for each in arguments]
+        values = [each if isinstance(each, CTensor) else _SCALARS[type(each)](each) for each in arguments]
         pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
         choice = _Choice(ctypes.sizeof(_Choice))
         forced, device = variant.encode() if variant else None, ctypes.pointer(dry_run) if dry_run else None

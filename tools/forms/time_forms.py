@@ -17,11 +17,13 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import torch
-from form_cases import FORMS, ROUNDING, Case, Draw, Expected
+from chain_cases import CHAINS
+from form_cases import PRODUCTS, ROUNDING, Case, Draw, Expected
 from generated_library import CallError, CTensor, Pipeline, describe
 from torch import Tensor
 
-Arguments = Sequence[Tensor | int]
+Arguments = Sequence[Tensor | float]
+FORMS = PRODUCTS | CHAINS
 ROTATED_BYTES = 150e6  # Three times L2.
 MOST_SETS = 32
 MILLISECONDS_A_SIDE = 30
@@ -106,7 +108,7 @@ class Bench:
     def pipeline(self, name: str) -> Pipeline:
         return Pipeline(self.options.library, f"form_{name.partition('.')[0]}")
 
-    def call(self, pipeline: Pipeline, variant: str | None, *arguments: Tensor | int) -> str:
+    def call(self, pipeline: Pipeline, variant: str | None, *arguments: Tensor | float) -> str:
         described = [describe_tensor(each) if isinstance(each, Tensor) else each for each in arguments]
         return pipeline.run(described, variant, self.stream, self.workspace)
 

@@ -3,6 +3,7 @@
 #pragma once
 #include "chain/scheduler.cuh"
 #include "instructions/mma.cuh"
+#include "tile/fragment.cuh"
 
 /// Where one row of an operand's tile comes from. It is zeros unless it is live.
 struct Source {
@@ -15,21 +16,24 @@ struct Source {
 template <class Reader, int tile_rows, int tile_size, int warps>
 class RowGatherer {
 public:
-    /// Rows from `rows` on are left as they are. Gives whether any passed through registers.
+    /// Takes the columns of `part`. Rows from `rows` on are left as they are. Gives whether any passed through
+    /// registers.
     template <class Arguments, class SourceOf>
-    static INLINE bool load(const Arguments &args, u8 *tile, int rows, int size, int warp, SourceOf source_of) {
+    static INLINE bool load(const Arguments &args, u8 *tile, int rows, ColumnRange part, int warp, SourceOf source_of) {
+        const int size = part.end - part.begin;
         const int end = min((warp + 1) * warp_rows, rows);
         bool has_stored = false;
 #pragma unroll 1
         for (int first = warp * warp_rows; first < end; first += 32) {
             const Source own = source_of(first + lane_index());
-            const u64 address = own.is_live ? u64(Reader::address(args, own.row, own.key)) : 0;
+            const u64 address =
+                own.is_live ? u64(Reader::address(args, own.row, own.key) + part.begin * Reader::stride(args)) : 0;
             const bool takes_vectors =
                 __all_sync(~0u, Reader::stride(args) == 1 && size % 8 == 0 && address % sizeof(Run) == 0);
             if (Reader::is_copy && takes_vectors) {
                 copy(tile, first, end, size, address);
             } else {
-                decode(args, tile, first, end, size, address, takes_vectors, source_of);
+                decode(args, tile, first, end, part, address, takes_vectors, source_of);
                 has_stored = true;
             }
         }
@@ -84,13 +88,14 @@ private:
     }
 
     template <class Arguments, class SourceOf>
-    static INLINE void decode(const Arguments &args, u8 *tile, int first, int end, int size, u64 address,
+    static INLINE void decode(const Arguments &args, u8 *tile, int first, int end, ColumnRange part, u64 address,
                               bool takes_vectors, SourceOf source_of) {
+        const int size = part.end - part.begin;
         const auto finish = [&](int row, int block, const Run &run) {
             const Source own = source_of(row);
             const int column = block * 64 + first_column();
             Packed<2, 8> decoded = {};
-            if (own.is_live && column < size) Reader::decode(args, own.row, own.key, column, run, decoded);
+            if (own.is_live && column < size) Reader::decode(args, own.row, own.key, part.begin + column, run, decoded);
             *reinterpret_cast<Packed<2, 8> *>(place(tile, row, block)) = decoded;
         };
         const auto address_of = [&](int row) {
@@ -133,23 +138,23 @@ template <class Algorithm, class Shape, int warps>
 class ChainGatherer {
 public:
     INLINE ChainGatherer(const RowTiles<Algorithm> &tiles, const Work &work, int warp)
-        : tiles(tiles), tile(work.tile), first_row(tiles.row(work.tile, 0)), seen(work.seen), warp(warp) {}
+        : tiles(tiles), tile(work.tile), first_row(tiles.row(work.tile, 0)), seen(work.keys.seen), warp(warp) {}
 
-    INLINE bool load_queries(u8 *to) const {
+    INLINE bool load_queries(u8 *to, int first_column = 0) const {
         return RowGatherer<typename Algorithm::Queries, Shape::rows, Shape::size, warps>::load(
-            tiles.algorithm.args, to, tile.rows, tiles.p.size, warp,
+            tiles.algorithm.args, to, tile.rows, {first_column, tiles.p.size}, warp,
             [&](int row) { return Source{tiles.row(tile, row), 0, true}; });
     }
-    INLINE bool load_keys(u8 *to, int key) const {
-        return load<typename Algorithm::Keys, Shape::size>(to, key, tiles.p.size);
+    INLINE bool load_keys(u8 *to, int key, int first_column = 0) const {
+        return load<typename Algorithm::Keys, Shape::size>(to, key, {first_column, tiles.p.size});
     }
-    INLINE bool load_values(u8 *to, int key) const {
-        return load<typename Algorithm::Values, Shape::value_size>(to, key, tiles.p.value_size);
+    INLINE bool load_values(u8 *to, int key, int first_column = 0) const {
+        return load<typename Algorithm::Values, Shape::value_size>(to, key, {first_column, tiles.p.value_size});
     }
 
 private:
     template <class Reader, int tile_size>
-    INLINE bool load(u8 *to, int key, int size) const {
+    INLINE bool load(u8 *to, int key, ColumnRange part) const {
         using Gatherer = RowGatherer<Reader, Shape::keys, tile_size, warps>;
         const auto from = [&](u32 first) {
             return [&, first](int row) {
@@ -157,8 +162,8 @@ private:
                               first + row >= u32(seen.begin) && first + row < u32(seen.end)};
             };
         };
-        Gatherer::prefetch(tiles.algorithm.args, size, warp, from(key + 2 * Shape::keys));
-        return Gatherer::load(tiles.algorithm.args, to, Shape::keys, size, warp, from(key));
+        Gatherer::prefetch(tiles.algorithm.args, part.end, warp, from(key + 2 * Shape::keys));
+        return Gatherer::load(tiles.algorithm.args, to, Shape::keys, part, warp, from(key));
     }
 
     const RowTiles<Algorithm> tiles;

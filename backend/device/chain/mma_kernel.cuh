@@ -6,15 +6,15 @@
 
 template <class Shape, class Algorithm>
 struct MmaChain {
-    static constexpr int warps = Shape::rows / 16;
+    static constexpr int warps = Shape::rows / 16, stages = Shape::key_stages;
     using Folds = StreamedFolds<Algorithm, Shape::keys>;
     using Scores = float[Shape::keys / 2];
     using Sums = float[Shape::value_size / 2];
 
     struct Shared {
         u8 queries[Shape::rows * Shape::size * 2];
-        u8 keys[2][Shape::keys * Shape::size * 2];
-        u8 values[2][Shape::keys * Shape::value_size * 2];
+        u8 keys[stages][Shape::keys * Shape::size * 2];
+        u8 values[stages][Shape::keys * Shape::value_size * 2];
         Share share;
     };
     static_assert(sizeof(Shared) <= Shape::shared_bytes);
@@ -24,19 +24,23 @@ struct MmaChain {
         const RowTiles<Algorithm> tiles{p, algorithm};
         let_next_kernel_start();
         wait_for_previous_kernel();
-        ChainScheduler<Algorithm, Shape::keys> scheduler(tiles);
-        scheduler.template start<warps * 32>(shared.share);
-        for (;;) {
-            const Work work = scheduler.next();
-            if (work.tile.rows == 0) return;
-            take(tiles, shared, work, warp_index());
+        ChainScheduler<Algorithm, Shape::keys> scheduler(tiles, shared.share);
+        scheduler.template start<warps * 32>();
+        for (Work work; scheduler.next(work, true);) {
+            if constexpr (Shape::takes_any_size) {
+                int first_column = 0;
+                do take_in_pieces(tiles, shared, work, warp_index(), first_column);
+                while ((first_column += Shape::value_size) < p.value_size);
+            } else {
+                take(tiles, shared, work, warp_index());
+            }
             __syncthreads();
         }
     }
 
     static INLINE void take(const RowTiles<Algorithm> &tiles, Shared &shared, const Work &work, int warp) {
         const ChainGatherer<Algorithm, Shape, warps> gatherer(tiles, work, warp);
-        KeySteps<Algorithm, Shape::keys> steps(work);
+        KeySteps<Algorithm, Shape::keys> steps(work.keys);
         Folds folds(tiles);
         Sums sums = {};
         gatherer.load_queries(shared.queries);
@@ -54,19 +58,50 @@ struct MmaChain {
             commit_copies();
             if (round > 0 && warp * 16 < work.tile.rows) {
                 Scores scores = {};
-                typename Folds::Weights weights;
-                folds.begin_step(current);
                 multiply_scores(scores, shared.queries, warp, shared.keys[1 - round % 2]);
-                folds.weigh(scores);
-                folds.correct(sums);
-                Folds::narrow(weights, scores);
-                multiply_values(sums, weights, shared.values[1 - round % 2]);
+                add_step(folds, current, scores, sums, shared.values[1 - round % 2]);
             }
             if (current.is_last) break;
             wait_for_copies<0>();
             __syncthreads();
         }
         finish_tile(tiles, work, warp * 16, folds.totals(), sums);
+    }
+
+    /// For sizes that pass the tile's. Each piece of the columns works out the scores again, from pieces of the first
+    /// sum.
+    static INLINE void take_in_pieces(const RowTiles<Algorithm> &tiles, Shared &shared, const Work &work, int warp,
+                                      int first_column) {
+        const ChainGatherer<Algorithm, Shape, warps> gatherer(tiles, work, warp);
+        Folds folds(tiles);
+        Sums sums = {};
+        folds.start(work.tile, warp * 16);
+        for (KeySteps<Algorithm, Shape::keys> steps(work.keys); steps.has_step();) {
+            const KeyStep step = steps.next();
+            Scores scores = {};
+            int first = 0;
+            do {
+                __syncthreads();
+                gatherer.load_queries(shared.queries, first);
+                gatherer.load_keys(shared.keys[0], step.key, first);
+                if (first == 0) gatherer.load_values(shared.values[0], step.key, first_column);
+                commit_copies();
+                wait_for_copies<0>();
+                __syncthreads();
+                multiply_scores(scores, shared.queries, warp, shared.keys[0]);
+            } while ((first += Shape::size) < tiles.p.size);
+            add_step(folds, step, scores, sums, shared.values[0]);
+        }
+        finish_tile(tiles, work, warp * 16, folds.totals(), sums, first_column);
+    }
+
+    static INLINE void add_step(Folds &folds, KeyStep step, Scores &scores, Sums &sums, const u8 *values) {
+        typename Folds::Weights weights;
+        folds.begin_step(step);
+        folds.weigh(scores);
+        folds.correct(sums);
+        Folds::narrow(weights, scores);
+        multiply_values(sums, weights, values);
     }
 
     /// The `slice`th 16 columns of a tile's row, or their second half.

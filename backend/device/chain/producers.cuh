@@ -69,12 +69,12 @@ private:
     INLINE void schedule(Scheduler &scheduler) const {
         for (PipelineState state{Shared::work_stages};; state.advance()) {
             shared.work_ring.wait_empty(state);
-            const Work work = scheduler.next();
+            const bool has_work = scheduler.next(shared.work[state.index], lane_index() == 0);
             if (lane_index() == 0) {
-                shared.work[state.index] = work;
+                if (!has_work) shared.work[state.index].tile.rows = 0;
                 shared.work_ring.full[state.index].arrive();
             }
-            if (work.tile.rows == 0) return;
+            if (!has_work) return;
         }
     }
 
@@ -119,7 +119,7 @@ private:
             Corner corner = {};
             Reader::outer_coordinates(tiles.algorithm.args, tiles.row(work.tile, 0), corner.at + 2);
 #pragma unroll 1
-            for (Steps steps(work); steps.has_step(); state.advance()) {
+            for (Steps steps(work.keys); steps.has_step(); state.advance()) {
                 const KeyStep step = steps.next();
                 corner.at[1] = step.key;
                 ring.wait_empty(state);
@@ -146,7 +146,7 @@ private:
             fill(shared.query_ring, queries,
                  [&](int stage) INLINE_LAMBDA { return gatherer.load_queries(shared.queries[stage]); });
 #pragma unroll 1
-            for (Steps steps(work); steps.has_step();) {
+            for (Steps steps(work.keys); steps.has_step();) {
                 const KeyStep step = steps.next();
                 fill(shared.key_ring, keys, [&](int stage) INLINE_LAMBDA {
                     if (warp == 0 && lane_index() == 0) shared.steps[stage] = step;

@@ -2,16 +2,23 @@
 #pragma once
 #include "chain/tiles.cuh"
 
-struct alignas(16) Work {
-    RowTile tile; // It has no rows once the block is done.
+using sylvite::abi::SplitTile;
+
+struct KeyWork {
     KeyRange seen, whole;
     int first_key, steps;
-    int slot;              // For its partial sums, or -1 if it has the whole tile.
     const StepKind *kinds; // From its first step on, if they were surveyed.
+};
+
+struct alignas(16) Work {
+    RowTile tile; // It has no rows once the block is done.
+    int slot;     // For its partial sums, or -1 if it has the whole tile.
+    KeyWork keys;
 };
 
 /// Where a block's share of all the tiles' steps starts.
 struct Share {
+    SplitTile unfinished; // Only the first thread touches it.
     int tile, skipped;
     int warp_totals[16];
 };
@@ -19,14 +26,15 @@ struct Share {
 template <class Algorithm, int step_keys>
 class ChainScheduler {
 public:
-    INLINE ChainScheduler(const RowTiles<Algorithm> &tiles) : tiles(tiles), p(tiles.p) {}
+    INLINE ChainScheduler(const RowTiles<Algorithm> &tiles, Share &share) : tiles(tiles), p(tiles.p), share(share) {}
 
     /// The whole block calls this first. Lengths may lie in memory, so only the device can add them up.
     template <int threads>
-    INLINE void start(Share &share) {
+    INLINE void start() {
         if (Algorithm::loads_bounds || tiles.group_starts() || p.survey.kinds || p.counter) wait_for_previous_kernel();
         batch_tiles = tiles.batch_tiles();
         if (!p.split.tiles) return;
+        if (threadIdx.x == 0) share.unfinished = {};
         const int count = batch_tiles * p.rows.batches, each = divide_up(count, threads);
         const int first = min(int(threadIdx.x) * each, count), end = min(first + each, count);
         int own = 0;
@@ -63,34 +71,39 @@ public:
         skipped = share.skipped;
     }
 
-    /// A whole warp calls this.
-    INLINE Work next() {
-        Work work = {};
-        int likely = 1, begin = 0, end = 1;
-        work.slot = -1;
+    /// A whole warp calls this. Its lanes may share `work`, which spares their registers.
+    INLINE bool next(Work &work, bool writes) {
+        RowTile tile;
+        int likely = 1, begin = 0, end = 1, slot = -1;
         if (p.split.tiles) {
-            if (steps_left <= 0) return end_share();
-            work.tile = tile_in_order(position);
-            likely = likely_steps(work.tile);
+            if (steps_left <= 0) {
+                wait_for_previous_kernel();
+                if (threadIdx.x == 0) reinterpret_cast<SplitTile *>(p.split.tiles)[blockIdx.x] = share.unfinished;
+                return false;
+            }
+            tile = tile_in_order(position);
+            likely = likely_steps(tile);
             begin = skipped;
             end = min(likely, begin + steps_left);
-            if (begin > 0) {
-                work.slot = blockIdx.x;
-            } else if (end < likely) {
-                work.slot = gridDim.x + blockIdx.x;
-                unfinished = {position / batch_tiles, position % batch_tiles, work.tile.rows,
-                              divide_up(likely - end, block_steps)};
-            }
+            slot = begin > 0 ? blockIdx.x : end < likely ? gridDim.x + blockIdx.x : -1;
+            if (begin == 0 && end < likely && threadIdx.x == 0)
+                share.unfinished = {position / batch_tiles, position % batch_tiles, tile.rows,
+                                    divide_up(likely - end, block_steps)};
             steps_left -= end - begin;
             skipped = 0;
             position++;
         } else {
             const int index = draw();
-            if (index >= batch_tiles * p.rows.batches) return work;
-            work.tile = tile_by_length(index);
+            if (index >= batch_tiles * p.rows.batches) return false;
+            tile = tile_by_length(index);
         }
-        find_steps(work, begin, end, likely);
-        return work;
+        if (writes) {
+            work.tile = tile;
+            work.slot = slot;
+        }
+        const KeyWork keys = find_steps(tile, begin, end, likely);
+        if (writes) work.keys = keys;
+        return true;
     }
 
 private:
@@ -120,15 +133,10 @@ private:
         return max(max(first.end, last.end) - min(first.begin, last.begin) - 1, 0) / step_keys + 1;
     }
 
-    INLINE Work end_share() const {
-        wait_for_previous_kernel();
-        if (threadIdx.x == 0) reinterpret_cast<sylvite::abi::SplitTile *>(p.split.tiles)[blockIdx.x] = unfinished;
-        return {};
-    }
-
     /// Takes the part of the tile's steps that lies from `begin` to `end` out of `parts`.
-    INLINE void find_steps(Work &work, int begin, int end, int parts) const {
-        tiles.bound(work.tile, work.seen, work.whole);
+    INLINE KeyWork find_steps(const RowTile &tile, int begin, int end, int parts) const {
+        KeyWork work = {};
+        tiles.bound(tile, work.seen, work.whole);
         work.first_key = tiles.first_key(work.seen);
         const int steps = work.seen.end > work.seen.begin ? (work.seen.end - work.first_key - 1) / step_keys + 1 : 0;
         if (steps != parts) {
@@ -139,7 +147,7 @@ private:
             end = scaled(end);
         }
         if (Algorithm::has_pointwise_mask && p.survey.kinds) {
-            const StepKind *kinds = tiles.kinds_of(work.tile);
+            const StepKind *kinds = tiles.kinds_of(tile);
             trim(kinds, begin, end);
             work.kinds = begin < end ? kinds + begin : nullptr;
         } else if (Algorithm::has_pointwise_mask && p.has_pointwise_mask) {
@@ -148,6 +156,7 @@ private:
         // A tile with no key takes one step past the last, which is all zeros and all masked.
         work.first_key = begin < end ? work.first_key + begin * step_keys : p.keys;
         work.steps = max(end - begin, 1);
+        return work;
     }
 
     static INLINE void trim(const StepKind *kinds, int &begin, int &end) {
@@ -164,22 +173,22 @@ private:
 
     const RowTiles<Algorithm> tiles;
     const ChainParams &p;
+    Share &share;
     int batch_tiles;
     int position = 0; // The round, or with splits the tile.
     int skipped = 0, steps_left = 0, block_steps = 0;
-    sylvite::abi::SplitTile unfinished = {};
 };
 
 struct alignas(8) KeyStep {
     int key;
-    bool is_partial, is_last;
+    u32 is_partial : 1, is_last : 1;
 };
 
 /// The steps of a block's work that are not skipped. A whole warp walks them.
 template <class Algorithm, int step_keys>
 class KeySteps {
 public:
-    INLINE explicit KeySteps(const Work &work)
+    INLINE explicit KeySteps(const KeyWork &work)
         : whole(work.whole), first_key(work.first_key), last(work.steps - 1), kinds(work.kinds) {}
 
     INLINE bool has_step() const { return index <= last; }

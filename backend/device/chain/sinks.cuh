@@ -1,5 +1,6 @@
 // Where a tile's sums go: through the printed epilogue to the outputs, or to scratch memory if the tile is split.
 #pragma once
+#include "chain/quad.cuh"
 #include "chain/scheduler.cuh"
 #include "chain/totals.cuh"
 #include "tile/fragment.cuh"
@@ -39,10 +40,12 @@ INLINE uint4 transpose_in_quad(const u32 *from) {
 /// Takes one row of a fragment. The whole warp calls it.
 struct FragmentRowStore {
     bool is_wanted;
+    int first_column;
 
     template <class T, int size>
     INLINE void operator()(const Packed<sizeof(T), size> &values, T *row, i64 stride, int columns) const {
-        if (!is_wanted) columns = 0;
+        columns = is_wanted ? columns - first_column : 0;
+        row += first_column * stride;
         if constexpr (sizeof(T) == 2) {
             EACH (run, size / 8) {
                 const int column = run * 32 + lane_index() % 4 * 8;
@@ -65,7 +68,8 @@ INLINE float *partial_row(const sylvite::abi::KeySplitParams &split, int slot, i
 /// `first_row` is the warp's, in the tile.
 template <class Algorithm, int count>
 INLINE void finish_tile(const RowTiles<Algorithm> &tiles, const Work &work, int first_row,
-                        const TotalsOfTwoRows<Algorithm::folds> &both, const float (&sums)[count]) {
+                        const TwoRows<Totals<Algorithm::folds>> &both, const float (&sums)[count],
+                        int first_column = 0) {
     using Sums = Fragment<2 * count>;
     const int rows = work.tile.rows - first_row, slot = work.slot;
     const bool leads_row = Sums::lane_column() == 0;
@@ -76,13 +80,13 @@ INLINE void finish_tile(const RowTiles<Algorithm> &tiles, const Work &work, int 
         int column[count / 2];
         float own[count / 2];
         EACH (i, count / 2) {
-            column[i] = i / 2 * 8 + i % 2 + Sums::lane_column();
+            column[i] = first_column + i / 2 * 8 + i % 2 + Sums::lane_column();
             own[i] = sums[i / 2 * 4 + 2 * r + i % 2];
         }
         if (slot < 0) {
             const Row own_row = tiles.row(work.tile, first_row + row);
-            tiles.algorithm.finish_columns(own_row, totals, column, own, FragmentRowStore{row < rows});
-            if (row < rows && leads_row) tiles.algorithm.finish_row(own_row, totals);
+            tiles.algorithm.finish_columns(own_row, totals, column, own, FragmentRowStore{row < rows, first_column});
+            if (row < rows && leads_row && first_column == 0) tiles.algorithm.finish_row(own_row, totals);
         } else if (row < rows) {
             float *to = partial_row(tiles.p.split, slot, first_row + row);
             if (leads_row) *reinterpret_cast<Totals<Algorithm::folds> *>(to) = totals;

@@ -1,6 +1,7 @@
 // Turns a step's scores into weights, and keeps the folds along a thread's two rows. For attention it is the online
 // softmax.
 #pragma once
+#include "chain/quad.cuh"
 #include "chain/scheduler.cuh"
 #include "chain/totals.cuh"
 #include "tile/fragment.cuh"
@@ -10,32 +11,43 @@ class StreamedFolds {
 public:
     using Scores = Fragment<keys>;
     using Weights = u32[Algorithm::terms][keys / 16][4];
-    using RowTotals = TotalsOfTwoRows<Algorithm::folds>;
+    using RowTotals = TwoRows<Totals<Algorithm::folds>>;
 
     INLINE explicit StreamedFolds(const RowTiles<Algorithm> &tiles) : tiles(tiles), algorithm(tiles.algorithm) {}
 
     /// `first_row` is the warp's, in the tile.
     INLINE void start(const RowTile &tile, int first_row) {
+        TwoRows<KeyRange> visible;
+        TwoRows<Coordinates> coordinates;
         EACH (r, 2) {
-            rows[r] = tiles.row(tile, first_row + Scores::lane_row() + 8 * r);
-            visible[r] = tiles.visible(rows[r]);
+            const Row row = tiles.row(tile, first_row + Scores::lane_row() + 8 * r);
+            visible.of_row[r] = tiles.visible(row);
+            EACH (d, Algorithm::dims)
+                if (Algorithm::step_dims >> d & 1) coordinates.of_row[r].at[kept_before(d)] = row.at[d];
             peak[r] = base[r] = minus_infinity();
             EACH (fold, folds) total[r][fold] = identity_of(Algorithm::kind(fold));
         }
+        kept_visible.put(visible);
+        if constexpr (Algorithm::step_dims != 0) kept_coordinates.put(coordinates);
     }
 
-    /// Finds which of the step's elements the mask leaves. It needs no scores, so it can run while they are made.
-    INLINE void begin_step(KeyStep next) {
-        step = next;
-        if (!step.is_partial) return;
-        EACH (r, 2) {
-            live[r] = before(visible[r].end) & ~before(visible[r].begin);
-            if (Algorithm::has_pointwise_mask && tiles.p.has_pointwise_mask) live[r] &= allowed(rows[r]);
+    /// Finds which of the step's elements the mask leaves. It needs no scores.
+    INLINE void begin_step(KeyStep step) {
+        step_key = step.key;
+        live[0] = live[1] = all_live;
+        if (!__any_sync(~0u, step.is_partial)) return;
+        const TwoRows<KeyRange> visible = kept_visible.get();
+        EACH (r, 2) live[r] = before(visible.of_row[r].end) & ~before(visible.of_row[r].begin);
+        if (Algorithm::has_pointwise_mask && tiles.p.has_pointwise_mask) {
+            const TwoRows<Row> rows = own_rows();
+            EACH (r, 2) live[r] &= allowed(rows.of_row[r]);
         }
     }
 
     /// Leaves the weights in the scores' place.
     INLINE void weigh(float (&scores)[Scores::size]) {
+        const bool is_partial = __any_sync(~0u, (live[0] & live[1]) != all_live);
+        const TwoRows<Row> rows = own_rows();
         int key[size];
         float score[2][size], exponential[2][size];
         EACH (i, size) {
@@ -43,18 +55,18 @@ public:
             EACH (r, 2) score[r][i] = scores[place(r, i)];
         }
         if constexpr (Algorithm::has_exponent) {
-            algorithm.exponents(rows, key, score, exponential);
-            if (step.is_partial)
+            algorithm.exponents(rows.of_row, key, score, exponential);
+            if (is_partial)
                 EACH (r, 2) mask(exponential[r], r, minus_infinity());
             raise_bases(exponential);
             exponentiate(exponential);
         }
         EACH (r, 2) {
             float terms[folds + 1][size];
-            algorithm.terms_of(rows[r], key, score[r], exponential[r], terms);
+            algorithm.terms_of(rows.of_row[r], key, score[r], exponential[r], terms);
             EACH (fold, folds + 1) {
                 const FoldKind kind = Algorithm::kind(fold);
-                if (Algorithm::needs_mask(fold) && step.is_partial) mask(terms[fold], r, identity_of(kind));
+                if (Algorithm::needs_mask(fold) && is_partial) mask(terms[fold], r, identity_of(kind));
                 if (fold < folds && kind != FoldKind::peak)
                     EACH (i, size) total[r][fold] = combine(kind, total[r][fold], terms[fold][i]);
             }
@@ -65,7 +77,8 @@ public:
     /// Brings the second product's sums to the bases of the latest step.
     template <int count>
     INLINE void correct(float (&sums)[count]) const {
-        if (Algorithm::kind(folds) != FoldKind::corrected_sum || !has_risen) return;
+        if (Algorithm::kind(folds) != FoldKind::corrected_sum) return;
+        if (__all_sync(~0u, correction[0] == 1.0f && correction[1] == 1.0f)) return;
         EACH (i, count) sums[i] *= correction[i / 2 % 2];
     }
 
@@ -101,9 +114,31 @@ private:
     static constexpr int folds = Algorithm::folds, size = keys / 4;
     using Live = Either<(size > 32), u64, u32>; // A bit for each of a row's elements.
 
+    static constexpr Live all_live = ~Live(0) >> (8 * sizeof(Live) - size);
+
+    /// Only the coordinates that a step reads are kept.
+    static constexpr int kept_before(int dimension) {
+        const int bits = Algorithm::step_dims & ((1 << dimension) - 1);
+        return bits % 2 + bits / 2 % 2 + bits / 4 % 2 + bits / 8;
+    }
+    struct Coordinates {
+        int at[at_least(kept_before(max_chain_dims), 1)];
+    };
+
+    INLINE TwoRows<Row> own_rows() const {
+        TwoRows<Row> rows = {};
+        if constexpr (Algorithm::step_dims != 0) {
+            const TwoRows<Coordinates> kept = kept_coordinates.get();
+            EACH (r, 2)
+                EACH (d, Algorithm::dims)
+                    if (Algorithm::step_dims >> d & 1) rows.of_row[r].at[d] = kept.of_row[r].at[kept_before(d)];
+        }
+        return rows;
+    }
+
     static constexpr int column(int i) { return i / 2 * 8 + i % 2; }
     static constexpr int place(int r, int i) { return i / 2 * 4 + 2 * r + i % 2; }
-    INLINE int first_key() const { return step.key + Scores::lane_column(); }
+    INLINE int first_key() const { return step_key + Scores::lane_column(); }
 
     INLINE Live before(int key) const {
         const int columns = min(max(key - first_key(), 0), keys), count = columns / 8 * 2 + min(columns % 8, 2);
@@ -143,8 +178,8 @@ private:
             peak[r] = maximum(peak[r], other);
             limit[r] = base[r] + algorithm.allowed_lag();
         }
-        has_risen = __any_sync(~0u, peak[0] > limit[0] || peak[1] > limit[1]);
-        if (!has_risen) return;
+        correction[0] = correction[1] = 1.0f;
+        if (!__any_sync(~0u, peak[0] > limit[0] || peak[1] > limit[1])) return;
         EACH (r, 2) {
             const float highest = fold_lanes(peak[r], 4, [](float a, float b) { return maximum(a, b); });
             const bool rises = highest > limit[r];
@@ -174,12 +209,11 @@ private:
 
     const RowTiles<Algorithm> tiles;
     const Algorithm &algorithm;
-    Row rows[2];
-    KeyRange visible[2];
+    KeptByQuad<TwoRows<Coordinates>> kept_coordinates;
+    KeptByQuad<TwoRows<KeyRange>> kept_visible;
     float peak[2], base[2]; // Before the exponent's scale. A peak is this thread's own.
     float total[2][folds + 1];
-    KeyStep step;
+    int step_key;
     Live live[2];
-    bool has_risen = false;
     float correction[2];
 };

@@ -24,8 +24,3 @@ struct Totals {
     float base; // What was taken from the exponents.
     float of_fold[at_least(folds, 1)];
 };
-
-template <int folds>
-struct TotalsOfTwoRows {
-    Totals<folds> of_row[2];
-};

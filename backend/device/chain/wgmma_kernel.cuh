@@ -29,9 +29,9 @@ struct WgmmaChain {
         const int warp = warp_index();
         producers.init();
         let_next_kernel_start();
-        typename Producers::Scheduler scheduler(producers.tiles);
+        typename Producers::Scheduler scheduler(producers.tiles, shared.share);
         __syncthreads();
-        scheduler.template start<threads>(shared.share);
+        scheduler.template start<threads>();
         if (warp < Shape::producer_warps) {
             if constexpr (Shape::consumer_registers > 0) give_up_registers<Shape::producer_registers>();
             producers.run(scheduler, warp);
@@ -56,7 +56,6 @@ struct WgmmaChain {
         if (group == groups - 1) pass_turn();
 
         Folds folds(tiles);
-        Scores scores;
         Sums sums;
         // The first round's second product, and the last round's scores, are dropped.
         typename Folds::Weights weights = {};
@@ -65,14 +64,26 @@ struct WgmmaChain {
         for (;;) {
             bool has_step = true;
             PipelineState next_work = work;
+            KeptByQuad<typename Folds::RowTotals> finished;
             if (starts_tile) {
+                finished.put(folds.totals());
                 if (has_weights) next_work.advance();
                 shared.work_ring.wait_full(next_work);
-                has_step = shared.work[next_work.index].tile.rows > 0;
-                if (has_step) shared.query_ring.wait_full(queries);
+                has_step = __any_sync(~0u, shared.work[next_work.index].tile.rows > 0);
+                if (has_step) {
+                    folds.start(shared.work[next_work.index].tile, warp * 16);
+                    shared.query_ring.wait_full(queries);
+                }
             }
-            if (has_step) shared.key_ring.wait_full(keys);
+            bool ends_tile = false;
+            if (has_step) {
+                shared.key_ring.wait_full(keys);
+                const KeyStep step = shared.steps[keys.index];
+                ends_tile = __any_sync(~0u, step.is_last); // The vote shows that it is uniform.
+                folds.begin_step(step);
+            }
             if (groups > 1) sync_threads(turn_barrier + group, 256);
+            Scores scores;
             wgmma_begin();
             multiply_scores(scores, shared.queries[queries.index] + group * 64 * 128, shared.keys[keys.index]);
             wgmma_commit();
@@ -82,18 +93,11 @@ struct WgmmaChain {
             wgmma_commit();
             pass_turn();
 
-            const KeyStep step = shared.steps[keys.index];
-            typename Folds::RowTotals finished;
-            if (starts_tile) {
-                finished = folds.totals();
-                if (has_step) folds.start(shared.work[next_work.index].tile, warp * 16);
-            }
-            if (has_step) folds.begin_step(step);
             wgmma_wait<1>();
             pin<Shape::keys / 2>(scores);
             if (has_step) {
                 release(shared.key_ring, keys);
-                if (step.is_last) release(shared.query_ring, queries);
+                if (ends_tile) release(shared.query_ring, queries);
                 folds.weigh(scores);
             }
             wgmma_wait<0>();
@@ -102,7 +106,7 @@ struct WgmmaChain {
             if (!starts_tile) {
                 folds.correct(sums);
             } else if (has_weights) {
-                finish_tile(tiles, shared.work[work.index], warp * 16, finished, sums);
+                finish_tile(tiles, shared.work[work.index], warp * 16, finished.get(), sums);
                 __syncwarp();
                 release(shared.work_ring, work);
             }
@@ -110,7 +114,7 @@ struct WgmmaChain {
             Folds::narrow(weights, scores);
             has_weights = true;
             has_sums = !starts_tile;
-            starts_tile = step.is_last;
+            starts_tile = ends_tile;
         }
     }
 

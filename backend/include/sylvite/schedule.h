@@ -117,6 +117,8 @@ public:
     ChainKernel &tile(int rows, int keys = 0);
     /// The longest first sum that it takes, and the most columns of the second: 64, 128, 192 or 256. By default 128.
     ChainKernel &sizes(int key_size, int value_size);
+    /// Also takes larger sizes, in pieces of `sizes()`. That is several times slower.
+    ChainKernel &any_size();
     /// Hopper: reads operands of any layout or formula, row by row. Without this it needs aligned tensors, for TMA.
     ChainKernel &gather();
     /// Offers the variant only while `condition`, of scalar inputs and buffer sizes, holds. Selects that the

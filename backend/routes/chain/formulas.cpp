@@ -130,13 +130,20 @@ private:
             while (bare.as<Cast>() != nullptr) bare = bare.as<Cast>()->value;
             needs_mask.emplace_back(is_peak(fold) || graph_equal(bare, streamed::exponential) ? "false" : "true");
         }
-        int mask_dims = 0;
-        for (size_t d = 0; d < chain_.rows.size(); d++)
-            mask_dims |= uses(mask_.pointwise, {chain_axis::row(d)}) ? 1 << d : 0;
+        const auto dims_of = [&](const Expr &e) {
+            int bits = 0;
+            for (size_t d = 0; d < chain_.rows.size(); d++)
+                bits |= e.defined() && uses(e, {chain_axis::row(d)}) ? 1 << d : 0;
+            return bits;
+        };
+        const int mask_dims = dims_of(mask_.pointwise);
+        int step_dims = mask_dims | dims_of(chain_.exponent);
+        for (const ChainFold &fold : folds_and_weight()) step_dims |= dims_of(fold.term);
         code_.line("using Key = ", type_name(chain_.key.type()), ";");
         code_.line("using Value = ", type_name(chain_.value.type()), ";");
         code_.constants("int", {{"dims", static_cast<int>(chain_.rows.size())},
                                 {"mask_dims", mask_dims},
+                                {"step_dims", step_dims},
                                 {"folds", static_cast<int>(chain_.folds.size())},
                                 {"terms", chain_.terms}});
         code_.flags({{"has_exponent", chain_.exponent.defined()},

@@ -23,7 +23,7 @@ std::string variant_source(const ChainShape &s, const std::string &formulas, con
     code.constants("int", {{"producer_warps", s.producer_warps},
                            {"producer_registers", s.producer_registers},
                            {"consumer_registers", s.consumer_registers}});
-    code.flags({{"gathers", s.gathers}});
+    code.flags({{"gathers", s.gathers}, {"takes_any_size", s.takes_any_size}});
     code.close(";");
     if (by_warpgroups)
         for (const int width : std::set{s.keys, s.value_size}) print_wgmma(code, width, Float(32));
@@ -103,7 +103,7 @@ Launch compile_chain(Algorithm &algorithm, const Chain &chain, const std::vector
         Chain special = chain;
         ChainMask special_mask = mask;
         for (Expr *e : special.formulas()) *e = algorithm.assuming(*e, directive.condition);
-        if (can_prove(!directive.condition || !mask.is_pointwise)) special_mask.pointwise = const_true();
+        special_mask.pointwise = algorithm.assuming(mask.pointwise, directive.condition);
         const std::string functions = print_chain_algorithm(algorithm, special, special_mask, arguments);
         case_of[directive.condition] = std::ranges::find(cases, functions) - cases.begin();
         if (case_of[directive.condition] == cases.size()) cases.push_back(functions);

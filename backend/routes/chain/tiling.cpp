@@ -1,5 +1,6 @@
 #include "backend/routes/chain/tiling.h"
 
+#include "backend/algorithm/buffers.h"
 #include "backend/routes/chain/operands.h"
 
 namespace sylvite::backend {
@@ -37,8 +38,8 @@ void require_sizes(const ChainDirective &d, const Chain &chain) {
     for (const auto &[size, extent] : {std::pair(d.size, chain.size), {d.value_size, chain.value_size}}) {
         require(size > 0 && size % 64 == 0 && size <= abi::max_chain_size, "a size is ", size,
                 "; it must be 64, 128, 192 or 256");
-        require(as_const_int(simplify(extent)).value_or(0) <= size, "a size is ", size, ", but the formula's is ",
-                extent);
+        require(d.any_size || fixed_size(extent, chain).value_or(0) <= size, "a size is ", size,
+                ", but the formula's is ", extent);
     }
 }
 
@@ -46,7 +47,21 @@ void require_sizes(const ChainDirective &d, const Chain &chain) {
 
 std::string ChainShape::name() const {
     return concat("chain_", rows, "x", keys, "_d", size, value_size != size ? concat("v", value_size) : "",
-                  gathers && main_loop == abi::MainLoop::wgmma ? "_gather" : "");
+                  gathers && main_loop == abi::MainLoop::wgmma ? "_gather" : "", takes_any_size ? "_pieces" : "");
+}
+
+std::optional<int> fixed_size(const Expr &size, const Chain &chain) {
+    Expr known = simplify(size);
+    if (const auto *var = known.as<Variable>()) {
+        const Function &output = chain.outputs[0].func;
+        const std::optional<BufferField> field = parse_buffer_field(var->name);
+        const Parameter buffer = var->param.defined() ? var->param : output.output_buffers()[0];
+        if (!field || field->field != "extent" || field->buffer != buffer.name()) return std::nullopt;
+        known = buffer.extent_constraint(field->dimension);
+        for (const Bound &bound : output.schedule().bounds())
+            if (field->buffer == output.name() && bound.var == output.args()[field->dimension]) known = bound.extent;
+    }
+    return known.defined() ? as_const_int(simplify(known)) : std::nullopt;
 }
 
 bool is_made_of_tensors(const Chain &chain) {
@@ -55,13 +70,15 @@ bool is_made_of_tensors(const Chain &chain) {
 }
 
 std::vector<ChainShape> chain_shapes(const ChainDirective &d, const Chain &chain, abi::Architecture architecture) {
-    const bool by_warpgroups = descriptor_of(d.family).main_loop == abi::MainLoop::wgmma;
+    const bool by_warpgroups = descriptor_of(d.family).main_loop == abi::MainLoop::wgmma && !d.any_size;
     require_sizes(d, chain);
     require(d.keys >= 0 && d.keys % 16 == 0 && d.keys <= 256, "the tile has ", d.keys,
             " keys; it must have a multiple of 16, at most 256");
     ChainShape shape;
     std::tie(shape.rows, shape.size, shape.value_size) = std::tuple(d.rows, d.size, d.value_size);
     shape.gathers = d.gathers || !by_warpgroups;
+    shape.takes_any_size = d.any_size;
+    if (d.any_size) shape.key_stages = shape.value_stages = 1;
     if (by_warpgroups) {
         require(d.rows == 64 || d.rows == 128 || (d.rows == 192 && !d.gathers && d.value_size <= 128), "the tile has ",
                 d.rows, " rows; it must have 64 or 128, or 192 without gather() and with a value size up to 128");

@@ -17,6 +17,9 @@ struct ChainShape : abi::ChainTiling {
 std::vector<ChainShape> chain_shapes(const ChainDirective &directive, const Chain &chain,
                                      abi::Architecture architecture);
 
+/// One of the chain's two sizes, if the formula or a buffer's bounds fix it.
+std::optional<int> fixed_size(const Expr &size, const Chain &chain);
+
 /// Whether TMA can read all its operands, where they are aligned.
 bool is_made_of_tensors(const Chain &chain);
 

@@ -26,8 +26,8 @@ void schedule_weight_only_matmul(Schedule schedule, const Halide::Func &sum);
 void schedule_decoded_matmul(Schedule schedule, const Halide::Func &sum);
 
 /// For a chain, such as attention. The first output holds the second product. A call takes the least of `sizes` that
-/// holds both of its own; by default they are 64, 128 and 256. Each of `cases`, a condition on scalar inputs,
-/// gets variants for many rows that hold that case alone.
+/// holds both of its own; by default they are those that the formula fixes, or else 64, 128 and 256. Each of `cases`, a
+/// condition on scalar inputs, gets variants for many rows that hold that case alone.
 void schedule_chain(Schedule schedule, const std::vector<Halide::Func> &outputs, const std::vector<int> &sizes = {},
                     const std::vector<Halide::Expr> &cases = {});
 
