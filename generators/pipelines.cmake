@@ -2,7 +2,8 @@
 #     ship(<library> <pipeline> <generator> [<parameter>=<value>...])
 
 # Each library has a file of its name in runtime/ops/.
-set(libraries matmul linear gated_linear scaled_mm reduce softmax norm quantize gated_linear_quantize four_bit)
+set(libraries matmul linear gated_linear scaled_mm reduce softmax norm quantize gated_linear_quantize four_bit
+    attention)
 
 set(bf16 bfloat16)
 set(f16 float16)
@@ -76,6 +77,13 @@ endmacro()
 ship_4bit_layers(int4_bf16 bfloat16 bfloat16)
 ship_4bit_layers(int4_f16 float16 float16)
 ship_4bit_layers(mxfp4_bf16 bfloat16 uint8)
+
+foreach(in bf16 f16)
+    set(types q.type=${${in}} sinks.type=${${in}} out.type=${${in}})
+    ship(attention attention_${in} attention ${types} k.type=${${in}} v.type=${${in}} mask.type=${${in}})
+    ship(attention paged_attention_${in}_16 paged_attention ${types} k_pages.type=${${in}} v_pages.type=${${in}})
+    ship(attention paged_attention_${in}_8 paged_attention ${types} k_pages.type=uint8 v_pages.type=uint8)
+endforeach()
 
 set(dims_tensor 1)
 set(dims_row 1)

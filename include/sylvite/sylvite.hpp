@@ -134,6 +134,63 @@ inline void cross_entropy(const Tensor &logits, const Tensor &targets, int64_t i
     check(sylvite_cross_entropy(&logits, &targets, ignore_index, &out, &options));
 }
 
+/// What both kinds of attention take. A window or a cap of 0 is none.
+struct AttentionSettings {
+    OptionalTensor lse, sinks;
+    std::optional<float> scale;
+    int64_t window = 0;
+    float softcap = 0;
+};
+
+struct AttentionExtras : AttentionSettings {
+    OptionalTensor mask;
+    bool causal = false;
+};
+
+struct PagedAttentionExtras : AttentionSettings {
+    OptionalTensor query_offsets, k_scale, v_scale;
+};
+
+namespace detail {
+template <class Args>
+Sized<Args> attention_args(const Tensor &q, const Tensor &out, const AttentionSettings &settings) {
+    Sized<Args> args;
+    args.q = &q;
+    args.out = &out;
+    args.lse = pointer_to(settings.lse);
+    args.sinks = pointer_to(settings.sinks);
+    args.window = settings.window;
+    args.softcap = settings.softcap;
+    args.scale = settings.scale.value_or(0.0F);
+    args.has_scale = settings.scale.has_value();
+    return args;
+}
+} // namespace detail
+
+inline void attention(const Tensor &q, const Tensor &k, const Tensor &v, const Tensor &out,
+                      const AttentionExtras &extras = {}, const Options &options = {}) {
+    auto args = detail::attention_args<sylvite_attention_args>(q, out, extras);
+    args.k = &k;
+    args.v = &v;
+    args.mask = detail::pointer_to(extras.mask);
+    args.causal = extras.causal;
+    check(sylvite_attention(&args, &options));
+}
+
+inline void paged_attention(const Tensor &q, const Tensor &k_pages, const Tensor &v_pages, const Tensor &page_table,
+                            const Tensor &key_lengths, const Tensor &out, const PagedAttentionExtras &extras = {},
+                            const Options &options = {}) {
+    auto args = detail::attention_args<sylvite_paged_attention_args>(q, out, extras);
+    args.k_pages = &k_pages;
+    args.v_pages = &v_pages;
+    args.page_table = &page_table;
+    args.key_lengths = &key_lengths;
+    args.query_offsets = detail::pointer_to(extras.query_offsets);
+    args.k_scale = detail::pointer_to(extras.k_scale);
+    args.v_scale = detail::pointer_to(extras.v_scale);
+    check(sylvite_paged_attention(&args, &options));
+}
+
 struct NormExtras {
     OptionalTensor weight, bias, residual, residual_out;
 };

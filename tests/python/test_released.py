@@ -36,6 +36,10 @@ SIGNATURES = [
     "scale_weight=None)",
     "linear_4bit(x, codes, scales, zeros=None, *, group_size=None, bias=None, activation=None, residual=None)",
     "quantize_4bit(x, format='int4', *, group_size=None, zero_points=False)",
+    "attention(q, k, v, *, causal=False, window=None, scale=None, softcap=None, sinks=None, mask=None, "
+    "return_lse=False)",
+    "paged_attention(q, k_pages, v_pages, page_table, key_lengths, query_offsets=None, *, causal=True, window=None, "
+    "scale=None, softcap=None, sinks=None, k_scale=None, v_scale=None, return_lse=False)",
 ]
 
 

@@ -73,6 +73,18 @@ TEST_CASE("released structs keep their members' places") {
                       AT(fast_accum)} == Offsets{8, 16, 24, 32, 40, 48, 56, 64, 72});
     }
     {
+        using Struct = sylvite_attention_args;
+        CHECK(Offsets{AT(q), AT(k), AT(v), AT(out), AT(mask), AT(lse), AT(sinks), AT(window), AT(softcap), AT(scale),
+                      AT(has_scale), AT(causal)} == Offsets{8, 16, 24, 32, 40, 48, 56, 64, 72, 76, 80, 81});
+    }
+    {
+        using Struct = sylvite_paged_attention_args;
+        CHECK(Offsets{AT(q), AT(k_pages), AT(v_pages), AT(page_table), AT(key_lengths), AT(out), AT(query_offsets),
+                      AT(k_scale), AT(v_scale)} == Offsets{8, 16, 24, 32, 40, 48, 56, 64, 72});
+        CHECK(Offsets{AT(lse), AT(sinks), AT(window), AT(softcap), AT(scale), AT(has_scale)} ==
+              Offsets{80, 88, 96, 104, 108, 112});
+    }
+    {
         using Struct = sylvite_fp8_support;
         CHECK(Offsets{AT(supported), AT(native_matmul), AT(native_conversions)} == Offsets{8, 9, 10});
     }

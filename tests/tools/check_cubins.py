@@ -24,7 +24,7 @@ def expected_opcodes(variant: str, opcode: str) -> list[str]:
     if variant.endswith("_direct") or "_streamed" in variant:
         return [opcode]
     if opcode.endswith("GMMA"):
-        return [opcode, "UTMALDG"]
+        return [opcode, "LDGSTS" if "chain_" in variant and "_gather" in variant else "UTMALDG"]
     if opcode.startswith("UTC"):
         return [opcode + (r"\.2CTA" if "_c2x1" in variant else ""), "UTMALDG", "UTCBAR", "LDTM"]
     if opcode.endswith("MMA"):

@@ -1,6 +1,7 @@
 """Sylvite's kernels as PyTorch operators, on CUDA and CPU tensors. See docs/pytorch.md."""
 
 from sylvite.torch import _batching, _derivatives  # noqa: F401 (they register their rules)
+from sylvite.torch._attention import attention, paged_attention
 from sylvite.torch._conversion.convert import convert
 from sylvite.torch._four_bit import gated_linear_4bit, linear_4bit, quantize_4bit
 from sylvite.torch._invariance import batch_invariant
@@ -12,6 +13,7 @@ from sylvite.torch._softmax import cross_entropy, log_softmax, softmax
 
 __all__ = [
     "amax",
+    "attention",
     "batch_invariant",
     "convert",
     "cross_entropy",
@@ -27,6 +29,7 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "paged_attention",
     "quantize",
     "quantize_4bit",
     "rms_norm",

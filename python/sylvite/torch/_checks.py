@@ -58,11 +58,11 @@ def checked_dim(x: Tensor, dim: int) -> int:
     return dim % rank
 
 
-def checked_eps(eps: float) -> float:
+def checked_number(name: str, value: float) -> float:
     # A tensor's derivative would be lost.
-    if type(eps) is not float and (isinstance(eps, Tensor) or not hasattr(eps, "__float__")):
-        raise TypeError(f"eps is {eps!r}, but must be a number")
-    return float(eps)
+    if type(value) is not float and (isinstance(value, Tensor) or not hasattr(value, "__float__")):
+        raise TypeError(f"{name} is {value!r}, but must be a number")
+    return float(value)
 
 
 def checked_dtype(name: str, dtype: torch.dtype) -> torch.dtype:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sylvite._library import functions, pointers
-from sylvite.torch._checks import checked_eps, checked_integer, require_dense, require_rank, require_shape
+from sylvite.torch._checks import checked_number, checked_integer, require_dense, require_rank, require_shape
 from sylvite.torch._launch import launch
 from sylvite.torch._operators import define, new_like
 from sylvite.torch._tensors import describe
@@ -39,12 +39,12 @@ def layer_norm(
     normalized_shape: Shape | None = None,
 ) -> Tensor:
     """(x - mean(x)) / sqrt(variance(x) + eps) * weight + bias, over dimensions as in `rms_norm`."""
-    return _layer_norm(x, weight, bias, checked_eps(eps), checked_row_rank(x, weight, bias, normalized_shape))
+    return _layer_norm(x, weight, bias, checked_number("eps", eps), checked_row_rank(x, weight, bias, normalized_shape))
 
 
 def rms_eps(eps: float | None) -> float:
     """None, which is nn.RMSNorm's default, means what it does there."""
-    return _FP32_EPS if eps is None else checked_eps(eps)
+    return _FP32_EPS if eps is None else checked_number("eps", eps)
 
 
 def checked_row_rank(x: Tensor, weight: Tensor | None, bias: Tensor | None, normalized_shape: Shape | None) -> int:

@@ -21,6 +21,7 @@ _TYPES = {
     torch.int32: 9,
     torch.int64: 10,
     torch.uint8: 11,
+    torch.bool: 15,
 }
 _TENSOR_BYTES = TENSORS[0].size
 _HEAD = struct.Struct("NP")  # A sylvite_tensor's size and pointer. The rest is the same from call to call.
