@@ -111,8 +111,8 @@ struct MaskInputs {
 };
 
 void attend(const sylvite_attention_args &args, const sylvite_options *options) {
-    const Tensor q = tensor_of_rank("q", args.q, 4), k = tensor_of_rank("k", args.k, 4),
-                 v = tensor_of_rank("v", args.v, 4), out = checked_tensor("out", args.out);
+    const Tensor q = tensor_of_rank("q", args.q, 4), out = checked_tensor("out", args.out);
+    Tensor k = tensor_of_rank("k", args.k, 4), v = tensor_of_rank("v", args.v, 4);
     require_type("q", q, {SYLVITE_BF16, SYLVITE_F16});
     require_type("k", k, {q.type}, ", as q's is");
     require_type("v", v, {q.type}, ", as q's is");
@@ -131,9 +131,25 @@ void attend(const sylvite_attention_args &args, const sylvite_options *options) 
     const MaskInputs mask(args.mask, q, {batch, heads, queries, keys});
     const LogitSettings logits(args, q, std::max(queries, keys));
     const Tensor lse = lse_or_empty(args.lse, q);
-    const std::array<const void *, 16> arguments = {
-        &q,         &k,                &v,           &mask.allows,   &mask.bias_16, &mask.bias_32,   &logits.sinks_16, &logits.sinks_32,
-        &mask.kind, &logits.sink_bits, &args.causal, &logits.window, &logits.scale, &logits.softcap, &out, &lse};
+    if (kv_heads == 0) // Halide's bounds ask for the first, though no head reads it.
+        for (Tensor *each : {&k, &v}) *each = absent(q.type, each->memory, {batch, 1, keys, each->shape[3]});
+
+    const std::array<const void *, 16> arguments = {&q,
+                                                    &k,
+                                                    &v,
+                                                    &mask.allows,
+                                                    &mask.bias_16,
+                                                    &mask.bias_32,
+                                                    &logits.sinks_16,
+                                                    &logits.sinks_32,
+                                                    &mask.kind,
+                                                    &logits.sink_bits,
+                                                    &args.causal,
+                                                    &logits.window,
+                                                    &logits.scale,
+                                                    &logits.softcap,
+                                                    &out,
+                                                    &lse};
     run_pipeline(find_pipeline(attention_pipelines, {"attention", sylvite_type_name(q.type)}), arguments.data(),
                  options);
 }
@@ -166,16 +182,17 @@ struct SequenceTables {
     Tensor offsets;
 };
 
-/// One for each KV head.
+/// One for each KV head. Halide's bounds ask for the first even if there is none.
 Tensor page_scales(const char *name, const sylvite_tensor *given, const Tensor &k_pages) {
     const int64_t kv_heads = k_pages.shape[2];
-    if (given == nullptr) return absent(SYLVITE_F32, k_pages.memory, {kv_heads});
+    const Tensor unread = absent(SYLVITE_F32, k_pages.memory, {std::max<int64_t>(kv_heads, 1)});
+    if (given == nullptr) return unread;
     const Tensor scales = checked_tensor(name, given);
     require(k_pages.type == SYLVITE_E4M3, name, " is given, but only e4m3 pages take scales, and k_pages.type is ",
             TypeName{k_pages.type});
     require_type(name, scales, {SYLVITE_F32});
     if (element_count(scales) != 1) require_shape(name, scales, {kv_heads}, ", one for each KV head, or one element");
-    return broadcast(scales, {kv_heads});
+    return kv_heads > 0 ? broadcast(scales, {kv_heads}) : unread;
 }
 
 void attend_to_pages(const sylvite_paged_attention_args &args, const sylvite_options *options) {
@@ -205,14 +222,30 @@ void attend_to_pages(const sylvite_paged_attention_args &args, const sylvite_opt
             " is given alone, but k_scale and v_scale must be given together");
     const LogitSettings logits(args, q, capacity);
     const Tensor lse = lse_or_empty(args.lse, q);
-    if (pages == 0 || slots == 0) { // There is no page to clamp a number to, so no sequence has room for a key.
+    if (element_count(k) == 0) { // There is no slot to clamp to, so no sequence has room for a key.
         tables.pages.shape[1] = 0;
-        for (Tensor *each : {&k, &v}) *each = absent(each->type, each->memory, {1, 1, kv_heads, each->shape[3]});
+        for (Tensor *each : {&k, &v})
+            *each = absent(each->type, each->memory, {1, 1, k_scale.shape[0], each->shape[3]});
     }
 
-    const std::array<const void *, 18> arguments = {
-        &q, &k, &v, &tables.pages, &tables.lengths, &tables.offsets, &k_scale, &v_scale, &logits.sinks_16, &logits.sinks_32,
-        &tables.has_offsets, &has_scales, &logits.sink_bits, &logits.window, &logits.scale, &logits.softcap, &out, &lse};
+    const std::array<const void *, 18> arguments = {&q,
+                                                    &k,
+                                                    &v,
+                                                    &tables.pages,
+                                                    &tables.lengths,
+                                                    &tables.offsets,
+                                                    &k_scale,
+                                                    &v_scale,
+                                                    &logits.sinks_16,
+                                                    &logits.sinks_32,
+                                                    &tables.has_offsets,
+                                                    &has_scales,
+                                                    &logits.sink_bits,
+                                                    &logits.window,
+                                                    &logits.scale,
+                                                    &logits.softcap,
+                                                    &out,
+                                                    &lse};
     run_pipeline(find_pipeline(attention_pipelines, {"paged_attention", sylvite_type_name(q.type), width_name(k.type)}),
                  arguments.data(), options);
 }

@@ -69,7 +69,9 @@ def test_rubbish_in_unused_slots(like):
 def test_rubbish_behind_the_window(like):
     q, k, v = numbered(like, 1, 48)
     k[:, :, :32] = v[:, :, :32] = math.nan
-    assert_rows(st.paged_attention(q[0], in_pages(k, 16), in_pages(v, 16), *one_sequence(like, 3, 40), window=8), [36.5])
+    assert_rows(
+        st.paged_attention(q[0], in_pages(k, 16), in_pages(v, 16), *one_sequence(like, 3, 40), window=8), [36.5]
+    )
 
 
 def test_the_soft_caps_place(like):
@@ -130,7 +132,8 @@ def test_odd_groups_of_heads(like):
 
 
 @pytest.mark.parametrize("window", [None, 300])
-def test_batch_invariance(like, window):
+def test_batch_invariance(device, window):
+    like = {"dtype": torch.bfloat16, "device": device}
     k, v = torch.randn(2, 600, 16, 1, 64).to(**like)
     q = torch.randn(64, 2, 64).to(**like)
     table = torch.randint(600, (64, 500)).to(like["device"])

@@ -33,6 +33,7 @@ TEST_ON_BOTH(empty_attention, "attention takes no keys, and no queries") {
                 std::tie(c.queries, c.keys, c.has_lse) = std::tuple(queries, keys, true);
                 if (has_extras) c.take_all_extras();
                 CHECK_THAT(verify(Case{call}, testbed), Equals(""));
+                CHECK_NOTHROW(dry_run(Case{call}, planning::typical_device(90)));
             }
         }
     }
@@ -113,7 +114,8 @@ TEST_CASE("paged attention names a bad argument, and writes nothing") {
         CHECK_THROWS_WITH(paged_attention(queries.tensor(), k, v, table, lengths, result.tensor(), extras),
                           ContainsSubstring(message));
         CHECK(result.mismatch(Values(result.size(), NAN)).empty());
-        std::tie(k, v, table, lengths) = std::tuple(pages.tensor(), pages.tensor(), numbers.tensor(), side(SYLVITE_I32, {2}));
+        std::tie(k, v, table, lengths) =
+            std::tuple(pages.tensor(), pages.tensor(), numbers.tensor(), side(SYLVITE_I32, {2}));
         extras = {};
     };
     k.type = SYLVITE_E5M2;
@@ -161,7 +163,16 @@ TEST_CASE("paged attention looks for a token's sequence only if it has offsets, 
     }
 }
 
-TEST_ON_BOTH(invariant_attention, "in the invariant mode, a query's bits depend on neither the batch nor the other queries") {
+TEST_CASE("attention in whole tiles keeps nothing in scratch memory that grows with the keys") {
+    const Device device = planning::typical_device(90);
+    for (AnyCall &call : stated_calls<AttentionCall>()) {
+        call.as<AttentionCall>()->keys = 1 << 20;
+        CHECK(dry_run({.call = call, .batch_invariant = true}, device).scratch_bytes < 4096);
+    }
+}
+
+TEST_ON_BOTH(invariant_attention,
+             "in the invariant mode, a query's bits depend on neither the batch nor the other queries") {
     constexpr int64_t batch = 3, heads = 4, keys = 700;
     const int64_t queries = memory == SYLVITE_HOST ? 20 : 300;
     Options options;
@@ -178,7 +189,8 @@ TEST_ON_BOTH(invariant_attention, "in the invariant mode, a query's bits depend 
                 some.shape[0] = own_k.shape[0] = own_v.shape[0] = sequences;
                 some.shape[2] = count;
                 some.data = static_cast<uint16_t *>(some.data) + (queries - count) * some.strides[2];
-                Array out(SYLVITE_BF16, {sequences, heads, count, size}, memory), lse(SYLVITE_F32, {sequences, heads, count}, memory);
+                Array out(SYLVITE_BF16, {sequences, heads, count, size}, memory),
+                    lse(SYLVITE_F32, {sequences, heads, count}, memory);
                 AttentionExtras extras;
                 std::tie(extras.causal, extras.window, extras.lse) = std::tuple(true, window, lse.tensor());
                 attention(some, own_k, own_v, out.tensor(), extras, options);

@@ -39,8 +39,7 @@ Logit logit_of(std::span<const double> query, const double *key, double scale, d
     // Tensor cores truncate their sums, once for every 16 terms.
     const double roundings = 16 + static_cast<double>(query.size()) / 4;
     Logit logit{score * scale, std::isfinite(score) ? roundings * rounding * magnitudes * std::abs(scale) : 0};
-    if (softcap > 0)
-        logit = {softcap * std::tanh(logit.value / softcap), logit.slack + 2 * approximation * softcap};
+    if (softcap > 0) logit = {softcap * std::tanh(logit.value / softcap), logit.slack + 2 * approximation * softcap};
     logit.value += bias;
     return logit;
 }
@@ -74,7 +73,8 @@ void AttentionCall::resize(int64_t m, int64_t n, int64_t k, Random &random) {
     const int64_t copies = most_work / std::max<int64_t>(std::max<int64_t>(m, 32) * n * (size + value_size), 1);
     kv_heads = 1 + random.below(std::clamp<int64_t>(copies, 1, 3));
     batch = 1 + random.below(std::clamp<int64_t>(copies / kv_heads, 1, 4));
-    for (Layout *layout : {&q_layout, &k_layout, &v_layout}) *layout = random.coin() ? Layout{} : random_layout(random, 4);
+    for (Layout *layout : {&q_layout, &k_layout, &v_layout})
+        *layout = random.coin() ? Layout{} : random_layout(random, 4);
     out_layout = random_layout(random, 8);
     side_layout = random.coin() ? Layout{.align = 1} : random_layout(random, 4);
 }
@@ -86,7 +86,8 @@ Case AttentionCall::edge_case(CaseFinder &finder, int turn) const {
     constexpr std::array plans = {"", "/5x2", "/1x1", "/132x2", "/3x1", "/2x2"};
     const std::string plan = tile.is_chain ? plans.at(turn % plans.size()) : "";
     const std::array<int64_t, 7> rows = {tile.rows + 1, tile.rows - 1, 2 * tile.rows + 1, 7, tile.rows, 1, 33};
-    const std::array<int64_t, 5> lengths = {tile.keys + 1, 3 * tile.keys, 2 * tile.keys - 1, 7 * tile.keys + 1, tile.keys};
+    const std::array<int64_t, 5> lengths = {tile.keys + 1, 3 * tile.keys, 2 * tile.keys - 1, 7 * tile.keys + 1,
+                                            tile.keys};
     return finder.first_accepted(finder.variant + plan, [&](int) {
         const int64_t head = random.one_of({tile.size, tile.size, tile.size - 8, tile.size / 2 + 8, int64_t{8}});
         const int64_t length = random.one_in(12) ? 1 + random.below(tile.keys) : lengths.at(turn % lengths.size());
@@ -142,7 +143,8 @@ void AttentionCall::attend(const double *query, std::span<const SeenKey> seen, d
     logits.reserve(seen.size());
     double peak = sink;
     for (const SeenKey &each : seen) {
-        logits.push_back(logit_of(std::span(query, size), each.key, scale ? *scale : 1 / std::sqrt(size), softcap, each.bias));
+        logits.push_back(
+            logit_of(std::span(query, size), each.key, scale ? *scale : 1 / std::sqrt(size), softcap, each.bias));
         peak = greater(peak, logits.back().value);
     }
     const double shift = peak == -INFINITY ? 0 : peak;

@@ -7,7 +7,7 @@ namespace sylvite::oracle {
 /// Its axes are h for the heads, g for the KV heads, and d and e for the two head sizes.
 struct AttentionCall : Call {
     sylvite_type type = SYLVITE_BF16;
-    sylvite_type sink_type = 0;             // 0 for none.
+    sylvite_type sink_type = 0;                // 0 for none.
     int64_t batch = 2, queries = 3, keys = 40; // With pages, the last two are those of the longest sequence.
     int64_t kv_heads = 2, group = 2, size = 64, value_size = 64;
     int64_t window = 0;

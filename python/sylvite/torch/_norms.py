@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sylvite._library import functions, pointers
-from sylvite.torch._checks import checked_number, checked_integer, require_dense, require_rank, require_shape
+from sylvite.torch._checks import checked_integer, checked_number, require_dense, require_rank, require_shape
 from sylvite.torch._launch import launch
 from sylvite.torch._operators import define, new_like
 from sylvite.torch._tensors import describe
