@@ -94,7 +94,8 @@ def is_right(out: Tensor, q: Tensor, k: Tensor, v: Tensor, **settings: Any) -> b
     """Compares some queries of one sequence, [heads, length, size], with float64."""
     queries, keys = q.shape[1], k.shape[1]
     rows = torch.linspace(0, queries - 1, min(queries, CHECKED_ROWS), device=q.device).long()
-    logits = q[:, rows].double().unflatten(0, (len(k), -1)) @ k.double().mT[:, None] / math.sqrt(q.shape[-1])
+    grouped = torch.unflatten(q[:, rows], 0, (len(k), -1))
+    logits = grouped.double() @ k.double().mT[:, None] / math.sqrt(q.shape[-1])
     if softcap := settings.get("softcap"):
         logits = softcap * torch.tanh(logits / softcap)
     if settings.get("causal"):
