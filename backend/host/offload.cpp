@@ -44,10 +44,22 @@ private:
     }
 
     Stmt visit(const For *loop) override {
-        if (!is_gpu(loop->for_type)) return IRMutator::visit(loop);
+        // Beside a stand-in's kernel, Halide puts host loops that find the sizes of its temporaries.
         if (in_stand_in_) return Evaluate::make(0);
+        if (!is_gpu(loop->for_type)) return IRMutator::visit(loop);
         require_inputs_ready(launches_.size());
         return compile_loop_nest_(loop);
+    }
+
+    Stmt visit(const Allocate *op) override {
+        if (in_stand_in_) temporaries_.insert(op->name);
+        return IRMutator::visit(op);
+    }
+
+    /// Nothing uses those temporaries, so they get no memory.
+    Expr visit(const Call *call) override {
+        const auto *buffer = call->name == "halide_device_malloc" ? call->args[0].as<Variable>() : nullptr;
+        return in_stand_in_ && buffer != nullptr && temporaries_.contains(buffer->name) ? 0 : IRMutator::visit(call);
     }
 
     /// No kernel may run between the outputs of another.
@@ -61,6 +73,7 @@ private:
     std::vector<Launch> launches_;
     LoopNestCompiler compile_loop_nest_;
     std::vector<size_t> waiting_;
+    Names temporaries_;
     bool in_stand_in_ = false;
 };
 
