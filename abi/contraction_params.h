@@ -71,13 +71,20 @@ struct OperandParams {
 
 /// Each run of this many columns leaves one partial total of a fold along n, unless the kernel folds whole tiles.
 constexpr int fold_run_columns = 32;
-constexpr int finish_folds_rows = 32, finish_folds_threads = 512;
 
 /// The partial totals are words, by fold, batch, run and row.
 struct FoldParams {
-    long long partials, per_fold;
+    long long partials, per_fold; // The first is where the whole product's first row would lie.
     int m, runs, batch[max_batch_dims];
+    bool by_rows; // A row's runs are neighbours instead. Never if the kernel folds whole tiles.
 };
+
+/// Combines the partial totals of some rows. A block takes a power of two of them, up to 32.
+struct FinishFoldsParams {
+    FoldParams folds;
+    int first_m, end_m, first_batch[max_batch_dims], log2_rows;
+};
+constexpr int finish_folds_threads = 512, finish_folds_in_flight = 8; // The second counts one thread's runs.
 
 enum class Store : int { by_element, by_vector, by_tma };
 

@@ -3,7 +3,7 @@
 
 # Each library has a file of its name in runtime/ops/.
 set(libraries matmul linear gated_linear scaled_mm reduce softmax norm quantize gated_linear_quantize four_bit
-    attention)
+    attention loss)
 
 set(bf16 bfloat16)
 set(f16 float16)
@@ -30,6 +30,12 @@ foreach(in bf16 f16)
                  bias.type=${${out}} residual.type=${${out}} out.type=${${out}})
         endif()
     endforeach()
+endforeach()
+
+foreach(in bf16 f16)
+    set(operands x.type=${${in}} weight.type=${${in}})
+    ship(loss linear_cross_entropy_${in} linear_cross_entropy ${operands})
+    ship(loss logit_gradients_${in} logit_gradients ${operands} out.type=${${in}})
 endforeach()
 
 foreach(bits 16 8 32)

@@ -11,6 +11,7 @@ find_package(Python 3 REQUIRED COMPONENTS Interpreter)
 add_subdirectory(pipelines)
 add_subdirectory(blackwell)
 add_subdirectory(folds)
+add_subdirectory(losses)
 
 set(runs_alone OFF)
 

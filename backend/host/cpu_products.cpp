@@ -24,7 +24,7 @@ Expr has_few_columns(Algorithm &algorithm, const Function &sum, const Expr &row_
     if (!is_const_one(sum.update(0).predicate()) || !is_known_to_host(k.extent)) return {};
     try {
         const Function output = contraction_output(algorithm, sum);
-        if (!algorithm.is_output(output)) return {};
+        if (!algorithm.is_output(output) || output.dimensions() < sum.dimensions()) return {};
         const Expr n = Func(output).output_buffers()[0].dim(0).extent();
         return n < cpu_lanes || (n < panel_width && folds_along(algorithm.expand(row_side), k));
     } catch (const BuildError &) {

@@ -134,6 +134,16 @@ inline void cross_entropy(const Tensor &logits, const Tensor &targets, int64_t i
     check(sylvite_cross_entropy(&logits, &targets, ignore_index, &out, &options));
 }
 
+inline void linear_cross_entropy(const Tensor &x, const Tensor &weight, const Tensor &targets, int64_t ignore_index,
+                                 const Tensor &out, const OptionalTensor &lse = {}, const Options &options = {}) {
+    check(sylvite_linear_cross_entropy(&x, &weight, &targets, ignore_index, &out, detail::pointer_to(lse), &options));
+}
+
+inline void logit_gradients(const Tensor &x, const Tensor &weight, const Tensor &targets, const Tensor &lse,
+                            const Tensor &upstream, const Tensor &out, const Options &options = {}) {
+    check(sylvite_logit_gradients(&x, &weight, &targets, &lse, &upstream, &out, &options));
+}
+
 /// What both kinds of attention take. A window or a cap of 0 is none.
 struct AttentionSettings {
     OptionalTensor lse, sinks;

@@ -1,7 +1,8 @@
-// Launches a contraction for Halide's host code: for each piece, any packing and grouping, the kernel, and the pass
-// that adds its splits; and then the pass that finishes its folds.
+// Launches a contraction for Halide's host code: for each piece, any packing and grouping, the kernel, the pass that
+// adds its splits, and the pass that finishes its folds.
 #include "planning/cost_model.h"
 #include "runtime/contraction/choose.h"
+#include "runtime/contraction/folds.h"
 #include "runtime/contraction/repack.h"
 #include "runtime/contraction/tensor_maps.h"
 
@@ -24,13 +25,10 @@ public:
         : call_(call), table_(table), traits_(table.contraction), request_(request), problem_(problem),
           plan_(choose_plan(call, table, problem)), cover_(problem, traits_, plan_), all_(Piece::whole(request)),
           a_(request, traits_, Piece::m, plan_.repacks_a(problem)),
-          b_(request, traits_, Piece::n, plan_.repacks_b(problem)) {}
+          b_(request, traits_, Piece::n, plan_.repacks_b(problem)),
+          folds_(call, table, divide_up(problem.n, fold_run_columns()), !plan_.tiling().folds_whole_tiles()) {}
 
-    [[nodiscard]] int fold_run_columns() const {
-        return plan_.tiling().folds_whole_tiles() ? tile_size().n : abi::fold_run_columns;
-    }
-
-    void launch(const abi::FoldParams &folds, const void *arguments) {
+    void launch(const void *arguments) {
         const long long tiles =
             traits_.is_grouped ? problem_.m * cover_.clusters_n * problem_.batches : cover_.cluster_tiles;
         if (tiles > INT32_MAX / 16)
@@ -43,11 +41,15 @@ public:
         const Piece largest = allocate();
         Piece piece = largest;
         do {
-            launch_piece(piece, folds, arguments);
-        } while (piece.advance(largest, all_));
+            launch_piece(piece, arguments);
+            if (piece.first[Piece::n] + piece.extent[Piece::n] == problem_.n) folds_.finish(piece, arguments);
+        } while (piece.advance(largest, all_, traits_.row_folds > 0 ? Piece::n : Piece::m));
     }
 
 private:
+    [[nodiscard]] int fold_run_columns() const {
+        return plan_.tiling().folds_whole_tiles() ? tile_size().n : abi::fold_run_columns;
+    }
     [[nodiscard]] int cluster_rows() const { return plan_.tile_m() * plan_.cluster_m; }
     [[nodiscard]] int cluster_columns() const { return tile_size().n * plan_.cluster_n; }
     [[nodiscard]] abi::TileSize tile_size() const { return {plan_.tile_m(), plan_.tile_n() / traits_.products}; }
@@ -60,7 +62,9 @@ private:
         const bool is_computed = problem_.a == planning::Layout::computed || problem_.b == planning::Layout::computed;
         Piece largest = first_piece(all_, {a_.need(), b_.need(), maps}, cluster_rows(), cluster_columns(),
                                     is_computed ? most_packed_bytes : most_scratch_block_bytes);
+        largest = first_piece(largest, {folds_.need()}, cluster_rows(), cluster_columns(), most_fold_bytes);
         if (is_computed) fill_waves(largest);
+        folds_.allocate(largest);
         a_.allocate(call_, largest);
         b_.allocate(call_, largest);
         if (tiling.device_maps)
@@ -100,10 +104,10 @@ private:
         return {part, traits_, plan_};
     }
 
-    void launch_piece(const Piece &piece, const abi::FoldParams &folds, const void *arguments) {
+    void launch_piece(const Piece &piece, const void *arguments) {
         abi::ContractionParams params{};
         describe_output(params.out);
-        params.out.folds = folds;
+        params.out.folds = folds_.describe(piece);
         params.scheduler = describe_tiles(piece);
         params.cluster = {std::countr_zero(static_cast<unsigned>(plan_.cluster_m)),
                           std::countr_zero(static_cast<unsigned>(plan_.cluster_n)), plan_.cluster_splits};
@@ -249,18 +253,9 @@ private:
     const Coverage cover_;
     const Piece all_;
     OperandSource a_, b_;
+    RowFolds folds_;
     long long device_maps_ = 0, partials_ = 0, row_tiles_ = 0;
 };
-
-abi::FoldParams allocate_folds(Call &call, const abi::ContractionRequest &request, const Problem &problem, int folds,
-                               int run_columns) {
-    abi::FoldParams params{0, 0, static_cast<int>(problem.m), static_cast<int>(divide_up(problem.n, run_columns)), {}};
-    for (size_t d = 0; d < abi::max_batch_dims; d++) params.batch[d] = static_cast<int>(request.batch[d]);
-    params.per_fold = problem.batches * params.runs * params.m;
-    if (params.per_fold > 0)
-        params.partials = static_cast<long long>(call.scratch(sizeof(int) * folds * params.per_fold));
-    return params;
-}
 
 } // namespace
 
@@ -274,26 +269,10 @@ extern "C" int sylvite_launch_contraction(void *user_context, const abi::KernelT
                 matrix->pointers = std::exchange(matrix->data, 16);
         Problem problem = planning::normalise(request, table->contraction);
         problem.batch_invariant = call.is_batch_invariant();
-        const bool has_rows = problem.m > 0 && problem.batches > 0,
-                   has_folds = has_rows && table->contraction.row_folds > 0;
-        std::optional<Launcher> launcher;
-        if (has_rows && problem.n > 0) launcher.emplace(call, *table, request, problem);
-        const abi::FoldParams folds = has_folds ? allocate_folds(call, request, problem, table->contraction.row_folds,
-                                                                 launcher ? launcher->fold_run_columns() : 1)
-                                                : abi::FoldParams{};
-        const abi::KernelRecord *finish =
-            has_folds ? candidates(*table, abi::Role::finish_folds, call.device())[0] : nullptr;
-        if (has_folds) call.load(*finish);
-        if (launcher) {
-            launcher->launch(folds, arguments);
-        } else if (request.maximum != 0) {
-            call.fill_word(request.maximum, static_cast<unsigned>(request.maximum_initial_bits));
-        }
-        if (has_folds)
-            call.launch(
-                *finish,
-                {{divide_up(problem.m, abi::finish_folds_rows) * problem.batches, 1, 1}, {finish->threads, 1, 1}},
-                &folds, arguments);
+        const bool has_rows = problem.m > 0 && problem.batches > 0;
+        if (has_rows && problem.n > 0) return Launcher(call, *table, request, problem).launch(arguments);
+        if (request.maximum != 0) call.fill_word(request.maximum, static_cast<unsigned>(request.maximum_initial_bits));
+        if (has_rows) RowFolds(call, *table, 0, false).finish(Piece::whole(request), arguments);
     });
 }
 

@@ -8,8 +8,9 @@ Piece Piece::whole(const abi::ContractionRequest &request) {
     return {{}, {request.m, request.n, request.batch[0], request.batch[1], request.batch[2]}};
 }
 
-bool Piece::advance(const Piece &largest, const Piece &all) {
-    for (size_t axis = 0; axis < axes; axis++) {
+bool Piece::advance(const Piece &largest, const Piece &all, Axis fastest) {
+    for (size_t place = 0; place < axes; place++) {
+        const size_t axis = place < batch ? place ^ fastest : place;
         first[axis] += extent[axis];
         const bool wraps = first[axis] == all.extent[axis];
         if (wraps) first[axis] = 0;

@@ -16,7 +16,8 @@ struct Piece {
     static Piece whole(const abi::ContractionRequest &request);
     [[nodiscard]] long long batches() const { return extent[batch] * extent[batch + 1] * extent[batch + 2]; }
     /// Moves to the next piece of `all` that has the extents of `largest`, or less at the edges. False after the last.
-    bool advance(const Piece &largest, const Piece &all);
+    /// `fastest` is m or n.
+    bool advance(const Piece &largest, const Piece &all, Axis fastest);
 };
 
 /// Scratch memory that grows in proportion to a piece's extent along some axes.

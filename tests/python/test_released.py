@@ -40,6 +40,7 @@ SIGNATURES = [
     "return_lse=False)",
     "paged_attention(q, k_pages, v_pages, page_table, key_lengths, query_offsets=None, *, causal=True, window=None, "
     "scale=None, softcap=None, sinks=None, k_scale=None, v_scale=None, return_lse=False)",
+    "linear_cross_entropy(x, weight, targets, ignore_index=-100)",
 ]
 
 

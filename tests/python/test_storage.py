@@ -30,6 +30,11 @@ CALLS = {
     "softmax of rank 9": (st.log_softmax, {"x": (*HIGH, 5)}, {}),
     "cross_entropy": (st.cross_entropy, {"logits": (2, 3, 8), "targets": (2, 3, torch.int64)}, {}),
     "cross_entropy of int32": (st.cross_entropy, {"logits": (*HIGH, 8), "targets": (*HIGH, torch.int32)}, {}),
+    "linear_cross_entropy": (
+        st.linear_cross_entropy,
+        {"x": (2, 3, 8), "weight": (4, 8), "targets": (2, 3, torch.int64)},
+        {},
+    ),
     "sum": (st.sum, {"x": (2, 3, 4, 5)}, {}),
     "sum along one": (st.sum, {"x": (2, 3, 4, 5)}, {"dim": 3}),
     "sum over two": (st.sum, {"x": (2, 3, 4, 5)}, {"dim": (0, 2)}),

@@ -1,57 +1,55 @@
 // Combines the partial totals of a product's folds along n, and writes the outputs that have a value for each row.
 #pragma once
 #include "instructions/grid.cuh"
-#include "tile/fold_partials.cuh"
+#include "tile/row_totals.cuh"
 
-using sylvite::abi::finish_folds_rows;
 using sylvite::abi::finish_folds_threads;
+using sylvite::abi::FinishFoldsParams;
 
-/// A block has a lane for each of its rows, and its warps share the runs.
-template <int batch_dims>
-struct RowTotals {
-    static constexpr int warps = finish_folds_threads / finish_folds_rows;
-    static constexpr int in_flight = 8; // Loads of one thread.
-    const FoldParams &p;
-    Batch batch;
-    int m;
-
-    /// Only where `writes()`. It waits for the previous kernel, so it must come before any other access.
-    template <class Fold>
-    INLINE typename Fold::Value total(int fold) const {
-        using Value = typename Fold::Value;
-        __shared__ Value of_warp[warps][finish_folds_rows];
-        Value value = Fold::identity();
-        const int first = threadIdx.x / 32;
-        const Value *at = partial_total<Value, batch_dims>(p, fold, batch, first, min(m, p.m - 1));
-        const i64 stride = i64(warps) * p.m;
-        // Nothing hides this kernel, so it waits only when its addresses are ready.
-        asm volatile("" ::"l"(at), "l"(stride));
-        wait_for_previous_kernel();
-#pragma unroll 1
-        for (int left = p.runs - first; left > 0; left -= in_flight * warps) {
-            Value parts[in_flight];
-            EACH (i, in_flight) {
-                parts[i] = i * warps < left ? *at : Fold::identity();
-                at += stride;
-            }
-            EACH (i, in_flight) value = Fold::of(value, parts[i]);
-        }
-        __syncthreads();
-        of_warp[threadIdx.x / 32][lane_index()] = value;
-        __syncthreads();
-        if (writes())
-            EACH (other, warps - 1) value = Fold::of(value, of_warp[other + 1][lane_index()]);
-        return value;
-    }
-
-    INLINE bool writes() const { return threadIdx.x < finish_folds_rows && m < p.m; }
-};
-
+/// The totals of every `step`-th run from `first`. It waits for the previous kernel, so it comes before other accesses.
 template <class Algorithm>
-INLINE void run_finish_folds(const FoldParams &p, const Algorithm &algorithm) {
-    const u32 blocks = (p.m - 1) / finish_folds_rows + 1;
+INLINE RowTotals<Algorithm> gather_runs(const FoldParams &p, const Batch &batch, int m, int first, int step) {
+    using Totals = RowTotals<Algorithm>;
+    constexpr int in_flight = Totals::count <= 4 ? sylvite::abi::finish_folds_in_flight : 2;
+    const u32 *at = partial_total<u32, Algorithm::batch_dims>(p, 0, batch, first, m, p.by_rows);
+    const i64 stride = p.by_rows ? step : i64(step) * p.m;
+    // Nothing hides this kernel, so it waits only when its addresses are ready.
+    asm volatile("" ::"l"(at), "l"(stride));
+    wait_for_previous_kernel();
+    Totals totals = Totals::identity();
+#pragma unroll 1
+    for (int left = p.runs - first; left > 0; left -= in_flight * step) {
+        Totals parts[in_flight];
+        EACH (i, in_flight) {
+            parts[i] = Totals::identity();
+            if (i * step < left)
+                EACH (fold, Totals::count) parts[i].word[fold] = at[fold * p.per_fold];
+            at += stride;
+        }
+        EACH (i, in_flight) totals.merge(parts[i]);
+    }
+    return totals;
+}
+
+/// Neighbouring lanes take a block's rows, and the threads of one row share its runs.
+template <class Algorithm>
+INLINE void run_finish_folds(const FinishFoldsParams &p, const Algorithm &algorithm) {
+    using Totals = RowTotals<Algorithm>;
+    constexpr int warps = finish_folds_threads / 32;
+    __shared__ Totals of_warp[warps][32];
     let_next_kernel_start();
-    algorithm.finish_rows(
-        RowTotals<Algorithm::batch_dims>{p, unflatten_batch<Algorithm::batch_dims>(blockIdx.x / blocks, p.batch),
-                                         int(blockIdx.x % blocks * finish_folds_rows + lane_index())});
+    const u32 rows = 1 << p.log2_rows, blocks = ((p.end_m - p.first_m - 1) >> p.log2_rows) + 1;
+    const int m = p.first_m + blockIdx.x % blocks * rows + (threadIdx.x & (rows - 1));
+    Batch batch = unflatten_batch<Algorithm::batch_dims>(blockIdx.x / blocks, p.folds.batch);
+    EACH (d, Algorithm::batch_dims) batch.at[d] += p.first_batch[d];
+
+    Totals totals = gather_runs<Algorithm>(p.folds, batch, min(m, p.end_m - 1), threadIdx.x >> p.log2_rows,
+                                           finish_folds_threads >> p.log2_rows);
+#pragma unroll 1
+    for (int bit = rows; bit < 32; bit *= 2) totals.merge(totals.of_lane(bit));
+    of_warp[threadIdx.x / 32][lane_index()] = totals;
+    __syncthreads();
+    if (threadIdx.x >= rows || m >= p.end_m) return;
+    EACH (other, warps - 1) totals.merge(of_warp[other + 1][lane_index()]);
+    algorithm.finish_row(batch, m, totals);
 }

@@ -41,6 +41,10 @@ private:
         INLINE void fold_blocks(Terms &) const {}
         template <class Fold, class Terms>
         INLINE void fold_rows(int, Terms &) const {}
+        template <class Fold, class Columns>
+        INLINE bool needs_fold(int, const Columns &) const {
+            return true;
+        }
         template <int columns>
         INLINE bool starts_block(int) const {
             return false;

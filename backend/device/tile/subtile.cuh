@@ -120,14 +120,26 @@ struct Subtile {
         }
     }
 
-    /// Leaves these terms' part of a fold along the whole of n.
+    /// Leaves these terms' part of a fold along the whole of n. Each term becomes the partial total that it joined.
     template <class Fold>
     INLINE void fold_rows(int fold, typename Fold::Value (&terms)[size]) const {
         fold_blocks<Fold, fold_run_columns>(terms);
+        const FoldParams &p = out.p.folds;
         EACH (i, size)
             if (starts_block<fold_run_columns>(i))
-                *partial_total<typename Fold::Value, Output::batch_dims>(out.p.folds, fold, coord.batch,
-                                                                         u32(n(i)) / fold_run_columns, m(i)) = terms[i];
+                *partial_total<typename Fold::Value, Output::batch_dims>(
+                    p, fold, coord.batch, u32(n(i)) / fold_run_columns, m(i), p.by_rows) = terms[i];
+    }
+
+    /// For a fold that takes only one column of each row. If not, it is done with this subtile.
+    template <class Fold>
+    INLINE bool needs_fold(int, const int (&)[size]) const {
+        return true;
+    }
+    INLINE bool warp_may_hold(const int (&column)[size]) const {
+        bool may_hold = false;
+        EACH (i, size) may_hold |= u32(column[i]) - u32(coord.n + first_n) <= Layout::n(size - 1);
+        return __any_sync(~0u, may_hold);
     }
 
 private:

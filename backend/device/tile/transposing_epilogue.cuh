@@ -62,8 +62,20 @@ private:
         template <class Fold>
         INLINE void fold_rows(int fold, typename Fold::Value (&terms)[Layout::size]) const {
             this->template fold_blocks<Fold, tile_n>(terms);
+            leave(fold, terms[0]);
+        }
+
+        template <class Fold>
+        INLINE bool needs_fold(int fold, const int (&only_column)[Layout::size]) const {
+            if (this->warp_may_hold(only_column)) return true;
+            leave(fold, Fold::identity());
+            return false;
+        }
+
+        template <class Value>
+        INLINE void leave(int fold, Value total) const {
             if (this->first_n == 0 && this->inside(0))
-                partials[fold * this->out.p.folds.per_fold + this->first_m] = to_word(terms[0]);
+                partials[fold * this->out.p.folds.per_fold + this->first_m] = to_word(total);
         }
     };
 

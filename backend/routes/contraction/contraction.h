@@ -53,12 +53,17 @@ struct ProductFold {
     Fold fold;
     Expr term;
     Cover cover;
+    /// The earlier fold, a maximum, whose partial total a row's sum takes from an exponent. The sum is rescaled as
+    /// that grows.
+    std::optional<size_t> peak = {};
+    Expr only_column = {}; // If a row's term is the identity wherever n is not this.
 };
 
 struct ContractionOutput {
     Expr access, value;
     Cover cover;
-    Expr inside; // Whether `access` lies within its bounds.
+    Expr inside;                  // Whether `access` lies within its bounds.
+    Expr is_whole = const_true(); // On the host: it does for the whole product.
 };
 
 /// A second output: the largest `term` over all of the first one's coordinates.

@@ -16,12 +16,13 @@ Names sum_variables(const Contraction &c) {
     return names;
 }
 
-/// Everything that the epilogue computes, as one Expr.
-Expr all_values(const Contraction &c) {
+/// Everything that the epilogue computes, as one Expr. Without `rare_ones`, it is what most subtiles compute.
+Expr all_values(const Contraction &c, bool rare_ones) {
     std::vector<Expr> all;
     for (const ContractionOutput &output : c.outputs)
         if (output.cover != Cover::row) all.push_back(output.value);
-    for (const ProductFold &fold : c.folds) all.push_back(fold.term);
+    for (const ProductFold &fold : c.folds)
+        all.push_back(fold.only_column.defined() && !rare_ones ? fold.only_column : fold.term);
     if (c.maximum) all.push_back(c.maximum->term);
     return all.size() == 1 ? all[0] : bundled(all);
 }
@@ -98,10 +99,10 @@ Epilogue analyse_epilogue(Algorithm &algorithm, const Contraction &c) {
             }
         }
     };
-    sort_leaves(all_values(c));
+    sort_leaves(all_values(c, true));
     varying.merge(c.m.names());
     varying.merge(c.n.names());
-    epilogue.cost = instruction_estimate(while_whole(algorithm, all_values(c)),
+    epilogue.cost = instruction_estimate(while_whole(algorithm, all_values(c, false)),
                                          [&](const Expr &e) { return is_broadcast(e) || !uses(e, varying); });
     // Neighbours share much of their work, and what picks among them is settled by unrolling.
     const int shares = static_cast<int>(c.products()) + (c.neighbours.empty() && c.block_columns == 0 ? 0 : 1);

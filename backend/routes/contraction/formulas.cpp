@@ -6,11 +6,6 @@
 namespace sylvite::backend {
 namespace {
 
-std::string fold_type(const ProductFold &fold) {
-    const std::array names = {"::Sum", "Maximum", "Minimum"};
-    return concat(names.at(static_cast<size_t>(fold.fold)), "<", type_name(fold.total.type()), ">");
-}
-
 class AlgorithmPrinter {
 public:
     AlgorithmPrinter(Algorithm &algorithm, const Contraction &c, const Epilogue &epilogue, Arguments &arguments)
@@ -40,6 +35,17 @@ public:
     }
 
 private:
+    /// Its place among the folds of rows.
+    [[nodiscard]] ptrdiff_t slot_of(const ProductFold &fold) const {
+        return std::ranges::count(c_.folds.data(), &fold, Cover::row, &ProductFold::cover);
+    }
+
+    [[nodiscard]] std::string fold_type(const ProductFold &fold) const {
+        if (fold.peak) return concat("RescaledSum<", slot_of(c_.folds.at(*fold.peak)), ">");
+        const std::array names = {"::Sum", "Maximum", "Minimum"};
+        return concat(names.at(static_cast<size_t>(fold.fold)), "<", type_name(fold.total.type()), ">");
+    }
+
     void print_traits() {
         const auto count = [](const auto &all) { return static_cast<int>(std::size(all)); };
         const auto loads = [](const auto &entry) { return has_access(entry.second.value); };
@@ -283,16 +289,8 @@ private:
         }
         if (values.size() > 1) printer.expect(bundled(values));
 
-        int row_fold = 0;
-        for (const ProductFold &fold : c_.folds) {
-            const std::string terms = printer.array(fold.term);
-            if (fold.cover == Cover::row) {
-                code_.line("subtile.template fold_rows<", fold_type(fold), ">(", row_fold++, ", ", terms, ");");
-            } else {
-                code_.line("subtile.template fold_blocks<", fold_type(fold), ", ", c_.block_columns, ">(", terms, ");");
-                printer.define_varying(fold.total, terms + "[i]");
-            }
-        }
+        for (const ProductFold &fold : c_.folds)
+            if (!fold.only_column.defined()) print_fold(fold, printer);
         for (const auto &[inverse, divisor] : divisors) {
             const std::string inverses = printer.array(divisor);
             code_.line("subtile.template invert_blocks<", c_.block_columns, ">(", inverses, ");");
@@ -311,6 +309,28 @@ private:
                        ", ", packed, ", ", wanted, ");");
         }
         if (c_.main_output() != nullptr) printer.pack(value_of.at(c_.main_output()), "out");
+        for (const ProductFold &fold : c_.folds)
+            if (fold.only_column.defined()) print_fold_of_one_column(fold, printer);
+        code_.close();
+    }
+
+    void print_fold(const ProductFold &fold, PointwisePrinter &printer) {
+        const std::string terms = printer.array(fold.term);
+        if (fold.cover == Cover::row) {
+            code_.line("subtile.template fold_rows<", fold_type(fold), ">(", slot_of(fold), ", ", terms, ");");
+        } else {
+            code_.line("subtile.template fold_blocks<", fold_type(fold), ", ", c_.block_columns, ">(", terms, ");");
+        }
+        printer.define_varying(fold.total, terms + "[i]");
+    }
+
+    /// Few subtiles hold that column. The printer is a copy, since what it declares ends with the branch.
+    void print_fold_of_one_column(const ProductFold &fold, PointwisePrinter printer) {
+        code_.open();
+        const std::string columns = printer.array(fold.only_column);
+        code_.open("if (subtile.template needs_fold<", fold_type(fold), ">(", slot_of(fold), ", ", columns, "))");
+        print_fold(fold, printer);
+        code_.close();
         code_.close();
     }
 
@@ -334,24 +354,18 @@ private:
     /// The outputs that have a value for each row.
     void print_rows() {
         open_function("template <class Visit> static INLINE void for_each_row_fold(Visit visit)");
-        int row_fold = 0;
         for (const ProductFold &fold : c_.folds)
-            if (fold.cover == Cover::row) code_.line("visit(", row_fold++, ", ", fold_type(fold), "{});");
+            if (fold.cover == Cover::row) code_.line("visit(", slot_of(fold), ", ", fold_type(fold), "{});");
         code_.close();
         if (c_.row_folds() == 0) return;
-        open_function("template <class Totals> INLINE void finish_rows(const Totals &row) const");
-        std::vector<Expr> totals;
-        for (const ProductFold &fold : c_.folds) {
-            if (fold.cover != Cover::row) continue;
-            code_.line("const auto total_", totals.size(), " = row.template total<", fold_type(fold), ">(",
-                       totals.size(), ");");
-            totals.push_back(fold.total);
-        }
+        open_function("template <class Totals> INLINE void finish_row(const Batch &batch, int m, Totals totals) const");
         for (const ContractionOutput &output : c_.outputs) {
             if (output.cover != Cover::row) continue;
-            PointwisePrinter printer = printer_at("row.m", "0", "row.batch", false);
-            for (size_t i = 0; i < totals.size(); i++) printer.define(totals[i], concat("total_", i));
-            code_.open("if (row.writes() && ", printer.value(output.inside), ")");
+            PointwisePrinter printer = printer_at("m", "0", "batch", false);
+            for (const ProductFold &fold : c_.folds)
+                if (fold.cover == Cover::row)
+                    printer.define(fold.total, concat("totals.template of<", fold_type(fold), ">(", slot_of(fold), ")"));
+            code_.open("if (", printer.value(output.inside), ")");
             const std::string value = printer.value(output.value), place = printer.element(output.access.as<Call>());
             code_.line(place, " = ", value, ";");
             code_.close();

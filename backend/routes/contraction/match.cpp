@@ -1,5 +1,7 @@
 #include "backend/routes/contraction/match.h"
 
+#include "backend/algorithm/streaming.h"
+#include "backend/routes/contraction/dependent_folds.h"
 #include "backend/routes/contraction/factors.h"
 #include "backend/routes/contraction/neighbours.h"
 #include "backend/routes/contraction/operands.h"
@@ -48,6 +50,7 @@ public:
         add_operands(algorithm_, c_, of_sums, sides_.group.defined() ? to_axes(sides_.group) : Expr(), precision_);
         for (const Use &use : uses_) take_use(use);
         for (const DomainFold &fold : sinks_.folds) take_fold(fold);
+        for (ProductFold &fold : c_.folds) finish_fold(fold);
         for (const ContractionOutput &output : sinks_.outputs) take_output(output);
         c_.maximum = sinks_.maximum;
         if (c_.maximum) c_.maximum->term = from_sums(c_.maximum->term);
@@ -259,9 +262,8 @@ private:
         Names along_n;
         for (const DomainAxis &axis : sides_.n) along_n.insert(axis.var);
         ProductFold fold = given.fold;
-        fold.term = from_sums(fold.term);
+        fold.term = algorithm_.replace(fold.term, results_);
         const std::string remedy = "; give the sum compute_root(), and fold that in a row_kernel()";
-        require(!uses_totals(fold.term, Cover::row), "`", given.name, "` needs a whole row's fold first", remedy);
         const int64_t size = as_const_int(given.first_extent).value_or(0);
         if (given.block > 0 || given.along != along_n) {
             require(given.along == Names{sides_.n[0].var}, "`", given.name,
@@ -277,18 +279,62 @@ private:
                                        concat("the blocks of `", given.name, "` must end where `",
                                               plain_name(c_.output.name()), "` does"));
         }
-        c_.folds.push_back(fold);
+        if (!uses_totals(fold.term, Cover::row)) return c_.folds.push_back(fold);
+
+        const std::string needs = concat("`", given.name, "` needs a whole row's fold first");
+        require(fold.cover == Cover::row, needs, remedy);
+        std::vector<std::string> columns;
+        for (const DomainAxis &axis : sides_.n) columns.push_back(axis.var);
+        try {
+            results_[fold.total] = add_dependent_fold(algorithm_, fold, columns, c_.folds);
+        } catch (const BuildError &error) {
+            refuse(needs, ": ", error.what(), ". Otherwise,", remedy.substr(1));
+        }
+    }
+
+    /// Puts it in the kernel's terms, and finds whether it takes only one column of each row.
+    void finish_fold(ProductFold &fold) {
+        fold.term = from_sums(fold.term);
+        const auto *choice = fold.term.as<Select>();
+        if (fold.cover != Cover::row || fold.fold != Fold::sum || choice == nullptr ||
+            !is_const_zero(choice->false_value) || c_.n.is_nested())
+            return;
+        const Expr n = variable(axis::n);
+        std::vector<Expr> conditions = conjuncts_of(choice->condition);
+        const auto is_n = [&](const Expr &e) { return equal(e, n) || equal(e, cast<int64_t>(n)); };
+        for (Expr &condition : conditions) {
+            const auto *test = condition.as<EQ>();
+            if (test == nullptr || !(is_n(test->a) || is_n(test->b))) continue;
+            const Expr column = is_n(test->a) ? test->b : test->a;
+            if (uses(column, {axis::n}) || uses(column, sum_names()) || uses_totals(column, Cover::block)) continue;
+            // In 32 bits it is loaded ahead of time.
+            fold.only_column = column.type() == Int(32) ? column : cast<int>(clamp(column, -1, INT32_MAX));
+            condition = n == fold.only_column;
+            fold.term = Select::make(all_of(conditions), choice->true_value, choice->false_value);
+            return;
+        }
+    }
+
+    [[nodiscard]] Names sum_names() const {
+        Names sums;
+        for (size_t i = 0; i < sums_.size() + c_.neighbours.size(); i++) sums.insert(axis::sum(i));
+        return sums;
     }
 
     void take_output(const ContractionOutput &given) {
         const std::string name = plain_name(given.access.as<Call>()->name);
         const auto is_column = [&](const Expr &coordinate) { return equal(coordinate, variable(sides_.n[0].var)); };
-        ContractionOutput output{to_axes(given.access), from_sums(given.value), Cover::element, to_axes(given.inside)};
+        ContractionOutput output{to_axes(given.access), from_sums(algorithm_.replace(given.value, results_)),
+                                 Cover::element, to_axes(given.inside)};
         if (std::ranges::none_of(given.access.as<Call>()->args, is_column))
             output.cover = uses(output.access, c_.n.names()) ? Cover::block : Cover::row;
-        Names sums;
-        for (size_t i = 0; i < sums_.size() + c_.neighbours.size(); i++) sums.insert(axis::sum(i));
-        require(output.cover == Cover::row ? !uses_totals(output.value, Cover::block) && !uses(output.value, sums)
+        // A row's output is written apart, so leaving some of it out need not slow the tiles.
+        if (output.cover == Cover::row) {
+            output.value = algorithm_.bind(output.value, {{axis::is_whole, given.is_whole && sinks_.is_whole}});
+        } else {
+            c_.is_whole = c_.is_whole && given.is_whole;
+        }
+        require(output.cover == Cover::row ? !uses_totals(output.value, Cover::block) && !uses(output.value, sum_names())
                                            : !uses_totals(output.value, Cover::row) &&
                                                  (output.cover == Cover::element || c_.block_columns > 0),
                 "`", name,
@@ -310,6 +356,7 @@ private:
     Sides sides_;
     Bindings axes_;
     ExprMap<Expr> values_, clamps_;
+    ExprMap<Expr> results_; // Of the folds that became others.
     Contraction c_;
 };
 

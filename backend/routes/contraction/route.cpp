@@ -36,7 +36,7 @@ void add_helpers(KernelSet &kernels, const KernelBuild &build, const Contraction
         if (c.is_grouped())
             add(abi::Role::find_groups, "find_groups", "FindGroupsParams", abi::find_groups_threads, algorithm);
         if (c.row_folds() > 0)
-            add(abi::Role::finish_folds, "finish_folds", "FoldParams", abi::finish_folds_threads, algorithm);
+            add(abi::Role::finish_folds, "finish_folds", "FinishFoldsParams", abi::finish_folds_threads, algorithm);
         const auto needs_maps = [&](const TensorCoreDirective &d) {
             return d.device_maps && d.family == family_of(architecture);
         };

@@ -22,6 +22,24 @@ bool unify(const Expr &pattern, const Expr &target, const Names &unknown, Bindin
                               [&](const Expr &a, const Expr &b) { return unify(a, b, unknown, found); });
 }
 
+/// The product's call with `column` in the place of the variable `axis`.
+struct Pick {
+    Expr product, axis, column;
+};
+
+/// Nothing unless `call` is that, for one of `axes`, and the column is a function of the product's other coordinates.
+std::optional<Pick> as_pick(const Expr &call, const Expr &product, const Names &axes, const Names &variables) {
+    const auto *own = call.as<Call>(), *usual = product.as<Call>();
+    if (own->name != usual->name) return std::nullopt;
+    const auto [column, axis] = std::ranges::mismatch(own->args, usual->args, [](Expr a, Expr b) { return equal(a, b); });
+    const auto *var = axis != usual->args.end() ? axis->as<Variable>() : nullptr;
+    if (var == nullptr || !axes.contains(var->name) || uses(call, {var->name}) ||
+        !graph_equal(graph_substitute(var->name, *column, product), call))
+        return std::nullopt;
+    const auto is_foreign = [&](const std::string &name) { return uses(*column, {name}) && !uses(product, {name}); };
+    return std::ranges::any_of(variables, is_foreign) ? std::nullopt : std::optional(Pick{product, *axis, *column});
+}
+
 /// A term that reads at `block * size + r`.
 struct BlockTerm {
     Expr term;              // With that index replaced.
@@ -112,26 +130,41 @@ private:
         return calls;
     }
 
-    /// The first output's dimensions. If it only folds the product, that fold's come before them.
+    /// The first output's dimensions. If it only folds the product, or picks from it, that fold's come before them.
     void choose_domain() {
         const Function &f = written_[0];
-        Expr value = values_of(f);
-        require(!reductions_in(value).empty(), "`", plain_name(f.name()), "` uses no sum");
-        if (products_in(value).empty()) {
-            const Reduction fold = as_fold(reductions_in(value)[0]).value_or(Reduction{});
-            Bindings renamed;
-            for (const ReductionVariable &r : fold.domain) {
-                sinks_.domain.push_back({"folded." + r.var, r.min, r.extent});
-                renamed[r.var] = variable(sinks_.domain.back().var);
-            }
-            value = algorithm_.bind(fold.term, renamed);
-            require(!products_in(value).empty(), "`", plain_name(fold.func.name()),
-                    "` is a fold of folds; give the inner one compute_root()");
-        }
+        own_loads_ = values_of(f);
+        const std::vector<Expr> calls = reductions_in(own_loads_);
+        require(!calls.empty(), "`", plain_name(f.name()), "` uses no sum");
+        products_ = products_in(own_loads_);
+        const auto first_fold = std::ranges::find_if(calls, [&](const Expr &call) { return as_fold(call).has_value(); });
+        if (first_fold != calls.end()) take_folded_axes(as_fold(*first_fold).value_or(Reduction{}));
         for (int d = 0; d < f.dimensions(); d++)
             sinks_.domain.push_back({f.args()[d], algorithm_.min_of(f, d), Algorithm::extent_of(f, d)});
-        products_ = products_in(value);
-        own_loads_ = value;
+    }
+
+    void take_folded_axes(const Reduction &fold) {
+        std::vector<DomainAxis> folded;
+        Bindings renamed;
+        Names axes;
+        for (const ReductionVariable &r : fold.domain) {
+            folded.push_back({"folded." + r.var, r.min, r.extent});
+            renamed[r.var] = variable(folded.back().var);
+            axes.insert(folded.back().var);
+        }
+        const Expr term = algorithm_.bind(fold.term, renamed);
+        std::vector<Expr> products = products_in(term);
+        const Names variables(written_[0].args().begin(), written_[0].args().end());
+        const auto is_pick = [&, all = products](const Expr &call) {
+            return std::ranges::any_of(all, [&](const Expr &of) { return as_pick(call, of, axes, variables).has_value(); });
+        };
+        if (!std::ranges::all_of(products_, is_pick)) return;
+        std::erase_if(products, is_pick);
+        require(!products.empty(), "`", plain_name(fold.func.name()),
+                "` is a fold of folds; give the inner one compute_root()");
+        sinks_.domain = folded;
+        products_ = products;
+        own_loads_ = term;
     }
 
     [[nodiscard]] const DomainAxis &axis_of(const Expr &var) const {
@@ -146,7 +179,11 @@ private:
         for (const Expr &call : reductions_in(e)) {
             std::optional<Reduction> fold = as_fold(call);
             for (const Expr &product : fold ? std::vector<Expr>() : products_)
-                if (Bindings own; unify(call, product, unknown, own)) found.merge(own);
+                if (Bindings own, rest; unify(call, product, unknown, own)) {
+                    found.merge(own);
+                } else if (unify(at_first_axis(call, product), product, unknown, rest)) {
+                    found.merge(rest);
+                }
             if (!fold) continue;
             std::map<std::string, Expr> blocks;
             for (const std::string &name : unknown) {
@@ -164,12 +201,21 @@ private:
         }
     }
 
+    /// `call`, with the domain's first variable where `product` has it. A pick's other coordinates then match.
+    [[nodiscard]] Expr at_first_axis(const Expr &call, const Expr &product) const {
+        const auto *own = call.as<Call>(), *usual = product.as<Call>();
+        std::vector<Expr> args = own->args;
+        for (size_t d = 0; own->name == usual->name && d < args.size(); d++)
+            if (equal(usual->args[d], variable(sinks_.domain[0].var))) args[d] = usual->args[d];
+        return Call::make(Function(own->func), args, own->value_index);
+    }
+
     void add_outputs(const Function &f) {
         const std::string name = plain_name(f.name()), first = plain_name(written_[0].name());
         const bool is_first = f.same_as(written_[0]);
         Bindings coordinates;
         if (!is_first) locate(values_of(f), {f.args().begin(), f.args().end()}, coordinates);
-        Expr inside = const_true(), fits = const_true(), is_empty = const_false();
+        Expr inside = const_true(), fits = const_true(), is_empty = const_false(), is_whole = const_true();
         Ranges ranges;
         for (int d = 0; !is_first && d < f.dimensions(); d++) {
             require(coordinates.contains(f.args()[d]), "`", name, "` uses the same sum as `", first, "`, but its `",
@@ -183,7 +229,7 @@ private:
             inside = inside && at >= min && at <= max;
             fits = fits && min >= least && max <= most;
             is_empty = is_empty || max < min;
-            sinks_.is_whole = sinks_.is_whole && min == least && max == most;
+            is_whole = is_whole && min == least && max == most;
             ranges[axis.var] =
                 block != nullptr ? Interval(min * block->b, (max + 1) * block->b - 1) : Interval(min, max);
         }
@@ -191,11 +237,13 @@ private:
             sinks_.checks.emplace_back(
                 fits || is_empty, concat("`", name, "` must cover no more of the product than `", first, "` does"));
         require(!reductions_in(values_of(f)).empty(), "`", name, "` uses no sum");
+        const size_t known_folds = sinks_.folds.size();
         for (int i = 0; i < f.outputs(); i++) {
             const Expr access = algorithm_.bind(call_at_own_args(f, i), coordinates);
             const Expr value = within(resolve(inline_written(access), ranges), ranges);
-            sinks_.outputs.push_back({access, value, Cover::element, inside});
+            sinks_.outputs.push_back({access, value, Cover::element, inside, is_whole});
         }
+        if (!is_first && sinks_.folds.size() > known_folds) sinks_.is_whole = sinks_.is_whole && is_whole;
     }
 
     /// Halide has checked the loads of `e` only within those ranges, but the kernel computes it for the whole product.
@@ -217,12 +265,48 @@ private:
         return algorithm_.replace(e, loads);
     }
 
-    /// `e` with each fold replaced by its total.
+    /// `e` with each fold, and each pick, replaced by its total.
     Expr resolve(const Expr &e, const Ranges &ranges) {
-        for (const Expr &call : reductions_in(e))
-            if (const std::optional<Reduction> fold = totals_.contains(call) ? std::nullopt : as_fold(call))
+        for (const Expr &call : reductions_in(e)) {
+            if (totals_.contains(call)) continue;
+            if (const std::optional<Reduction> fold = as_fold(call)) {
                 add_fold(call, *fold, ranges);
+            } else if (const std::optional<Pick> pick = find_pick(call)) {
+                add_pick(call, *pick, ranges);
+            }
+        }
         return algorithm_.replace(e, totals_);
+    }
+
+    [[nodiscard]] std::optional<Pick> find_pick(const Expr &call) const {
+        if (std::ranges::any_of(products_, [&](const Expr &product) { return graph_equal(product, call); })) return {};
+        Names variables;
+        for (const DomainAxis &axis : sinks_.domain) variables.insert(axis.var);
+        for (const Expr &product : products_)
+            if (auto pick = as_pick(call, product, {sinks_.domain[0].var}, variables)) return pick;
+        return {};
+    }
+
+    /// It is the sum of a row in which every other column counts as 0.
+    void add_pick(const Expr &call, const Pick &pick, const Ranges &ranges) {
+        const DomainAxis &axis = axis_of(pick.axis);
+        const std::string name = plain_name(call.as<Call>()->name);
+        Scope<Interval> scope;
+        Expr is_empty = const_false();
+        for (const DomainAxis &other : sinks_.domain) {
+            scope.push(other.var, {other.min, other.min + other.extent - 1});
+            if (&other != &axis) is_empty = is_empty || other.extent <= 0;
+        }
+        const Interval reach = bounds_of_expr_in_scope(pick.column, scope);
+        require(reach.is_bounded() && reductions_in(pick.column).empty(), "`", name, "` is read at the column ",
+                quoted(pick.column), "; clamp that to the product's columns, and let it use no sum");
+        sinks_.checks.emplace_back(is_empty || (reach.min >= axis.min && reach.max < axis.min + axis.extent),
+                                   concat("`", name, "` must be read at one of the columns that `",
+                                          plain_name(written_[0].name()), "` folds or covers"));
+        const Expr total = variable(concat("contraction.total_", sinks_.folds.size()), call.type());
+        const Expr term = select(pick.axis == within(pick.column, ranges), pick.product, make_zero(call.type()));
+        sinks_.folds.push_back({name, {total, Fold::sum, term, Cover::row}, {axis.var}, 0, simplify(axis.extent)});
+        totals_[call] = total;
     }
 
     void add_fold(const Expr &call, const Reduction &reduction, Ranges ranges) {

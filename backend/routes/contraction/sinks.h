@@ -27,7 +27,7 @@ struct Sinks {
     std::optional<OverallMaximum> maximum;
     Names inlined; // The folds' Funcs.
     std::vector<std::pair<Expr, std::string>> checks;
-    Expr is_whole = const_true();
+    Expr is_whole = const_true(); // For the folds. Each output has its own.
 };
 
 /// Whether the reduction `f` folds other inline reductions' values, and is no product itself.

@@ -5,6 +5,7 @@ from sylvite.torch._attention import attention, paged_attention
 from sylvite.torch._conversion.convert import convert
 from sylvite.torch._four_bit import gated_linear_4bit, linear_4bit, quantize_4bit
 from sylvite.torch._invariance import batch_invariant
+from sylvite.torch._loss import linear_cross_entropy
 from sylvite.torch._norms import layer_norm, rms_norm
 from sylvite.torch._products import gated_linear, gated_linear_quantize, linear, matmul, scaled_mm
 from sylvite.torch._quantize import dequantize, quantize, rms_norm_quantize
@@ -24,6 +25,7 @@ __all__ = [
     "layer_norm",
     "linear",
     "linear_4bit",
+    "linear_cross_entropy",
     "log_softmax",
     "matmul",
     "max",

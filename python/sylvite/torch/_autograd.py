@@ -19,7 +19,10 @@ from sylvite.torch._invariance import batch_invariant
 Tensors = tuple[Tensor | None, ...]
 
 _DEVICES = (torch._C.DispatchKey.CPU, torch._C.DispatchKey.CUDA)
-_NO_DERIVATIVE = "sylvite.torch.{} has no {}; only matmul and linear have. Detach its inputs, or use PyTorch's own"
+_NO_DERIVATIVE = (
+    "sylvite.torch.{} has no {}; only matmul and linear have, and linear_cross_entropy has a first gradient. "
+    "Detach its inputs, or use PyTorch's own"
+)
 
 
 class Derivatives:
@@ -40,6 +43,10 @@ class Derivatives:
 
     def to_save(self, *arguments: Any) -> Tensors:
         """What `gradients` is given. A saved tensor stays in memory, and may not be written to."""
+        return ()
+
+    def results_to_save(self, results: Any) -> Tensors:
+        """What `gradients` is given after those."""
         return ()
 
     def gradients(self, gradient: Tensor, *saved: Any) -> Tensors:
@@ -112,10 +119,11 @@ class _Recorded(_SingleLevelFunction):
         arguments, (ctx.is_invariant, name, run) = inputs[:-3], inputs[-3:]
         kind = Derivatives.of_operator.get(name, Derivatives)
         ctx.derivatives = kind(name, arguments, ctx.needs_input_grad[:-3])
-        ctx.save_for_backward(*ctx.derivatives.to_save(*arguments))
+        results = run()
+        ctx.save_for_backward(*ctx.derivatives.to_save(*arguments), *ctx.derivatives.results_to_save(results))
         ctx.save_for_forward(*(value if isinstance(value, Tensor) else None for value in arguments))
         ctx.set_materialize_grads(False)
-        return run()
+        return results
 
     @staticmethod
     def backward(ctx: Any, *of_results: Tensor | None) -> Tensors:

@@ -37,6 +37,14 @@ def cross_entropy(logits: Tensor, targets: Tensor, ignore_index: int = -100) -> 
     return _cross_entropy(logits, targets, ignore_index)
 
 
+def widened_targets(targets: Tensor) -> Tensor:
+    """As int64, if they are narrower integers. The C API refuses any other type."""
+    if targets.dtype not in _NARROW_INTEGERS:
+        return targets
+    require_storage("targets", targets)
+    return targets.long()
+
+
 def _compute(function: Callable[..., int], out: Tensor, is_invariant: bool, x: Tensor, dim: int) -> None:
     if is_transposed(x):  # The result is not, so the kernel would scatter its stores, which is slower than a copy.
         x = packed("x", x)
@@ -55,10 +63,7 @@ def _compute_losses(out: Tensor, is_invariant: bool, logits: Tensor, targets: Te
     if logits.dim() > MAX_RANK:  # The C API will see only its rows.
         require_shape("targets", targets, out.shape, "one for each row of logits")
         targets, out = reshaped("targets", targets, out.numel()), out.flatten()
-    if targets.dtype in _NARROW_INTEGERS:
-        require_storage("targets", targets)
-        targets = targets.long()
-    logits, targets = even_rows("logits", logits), packed("targets", targets)
+    logits, targets = even_rows("logits", logits), packed("targets", widened_targets(targets))
     inputs = describe("logits", logits), describe("targets", targets), c_int64(ignore_index)
     launch(functions.sylvite_cross_entropy, out, is_invariant, *inputs, describe("out", out, True))
 
