@@ -8,6 +8,7 @@ parts:
   endurance  random calls, and a context made again
   runtime    the runtime's tests
   folds      the tests of folds over tuples
+  losses     the tests of fused losses
   alone      the tests that need the card to themselves, one at a time
   blackwell  Blackwell's kernels, on Hopper; it needs NVRTC, and runs only if it is named
 """
@@ -30,7 +31,7 @@ from pathlib import Path
 from typing import TextIO
 from xml.etree import ElementTree
 
-USUAL_PARTS = ["python", "ptx", "sweep", "endurance", "runtime", "folds", "alone"]
+USUAL_PARTS = ["python", "ptx", "sweep", "endurance", "runtime", "folds", "losses", "alone"]
 # What a machine with one GPU, no network and no toolkit can't test.
 EXPECTED_SKIPS = ["the model can't be downloaded", "there is no cuBLAS", "two GPUs"]
 # Those of pytest's tests whose device is the CPU need no GPU, and scripts/test.sh runs them.
@@ -225,7 +226,7 @@ def run_all(suite: Suite, jobs: list[Job], limit: float, log: TextIO) -> list[Re
             return run(job)
 
         long_results = long_lane.map(run_long, of("python", "ptx", "sweep", "blackwell"))
-        short_results = short_lane.map(run, of("endurance", "runtime", "folds"))
+        short_results = short_lane.map(run, of("endurance", "runtime", "folds", "losses"))
         return [*results, *long_results, *short_results]
 
 

@@ -205,6 +205,7 @@ std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOpt
     const std::vector<Function> stock = parts.leftovers.empty()
                                             ? std::vector<Function>()
                                             : schedule_leftovers(algorithm, estimates, parts, target, options.fallback);
+    for (const std::string &note : parts.notes) std::cerr << build.library << ": " << one_line(note) << '\n';
     std::string notes;
     for (const auto &[f, reason] : parts.leftovers) {
         const std::string note = one_line(concat("`", plain_name(f.name()), "` ",

@@ -32,7 +32,8 @@ void store_reduced_operands(Algorithm &algorithm, const Function &sum, const Exp
 
 class ContractionSearch {
 public:
-    ContractionSearch(Algorithm &algorithm, Reasons &reasons) : algorithm_(algorithm), reasons_(reasons) {}
+    ContractionSearch(Algorithm &algorithm, Reasons &reasons, std::vector<std::string> &notes)
+ : algorithm_(algorithm), reasons_(reasons), notes_(notes) {}
 
     std::vector<Function> run() {
         // Every operand is stored before any epilogue is chosen, so that one product can write the next one's.
@@ -78,35 +79,52 @@ private:
             return !c.repeats_work && c.inlined.contains(sum.name()) && std::ranges::none_of(c.written, is_set_aside)
                        ? std::optional(c)
                        : std::nullopt;
-        } catch (const BuildError &) {
+        } catch (const BuildError &error) {
+            refusals_[output.name()] = error.what();
             return std::nullopt;
         }
     }
 
-    /// Best is a Func that is stored anyway, then one of two sums, then the narrowest, then the latest.
+    /// Best is a Func that is stored anyway, then one of two sums, then one that folds them, then the narrowest, then the latest.
     std::pair<Function, bool> best_output(const Function &sum) {
         std::pair best(sum, false);
         std::tuple best_rank(algorithm_.is_stored(sum), size_t{1}, -32);
         for (const Function &f : algorithm_.funcs()) {
             const bool is_stored = algorithm_.is_stored(f);
-            const bool is_pointwise = !f.has_update_definition() && f.dimensions() == sum.dimensions();
-            if (f.same_as(sum) || !(is_stored || is_pointwise) || reasons_.contains(f.name()) ||
+            const bool is_pure = !f.has_update_definition() && f.dimensions() <= sum.dimensions();
+            const bool only_folds = !is_stored && f.dimensions() < sum.dimensions();
+            if (f.same_as(sum) || !(is_stored || is_pure) || reasons_.contains(f.name()) ||
                 !algorithm_.reductions_within(f).contains(sum.name()))
                 continue;
             for (const bool takes_folds : {false, true}) {
+                if (only_folds && !takes_folds) continue;
                 TrialStorage storage(algorithm_);
                 const std::optional<Contraction> c = try_output(sum, f, takes_folds, storage);
                 if (!c) continue;
-                const std::tuple rank(is_stored, c->products(), -f.output_types()[0].bits());
+                const std::tuple rank(is_stored, c->products(), only_folds ? 0 : -f.output_types()[0].bits());
                 if (rank >= best_rank) std::tie(best, best_rank) = std::pair(std::pair(f, takes_folds), rank);
             }
         }
         return best;
     }
 
+    /// A product may be far larger than any input or output, so storing it must not pass in silence.
+    void note_if_only_folded(const Function &sum, const Function &output) {
+        if (algorithm_.is_stored(output) || output.dimensions() < sum.dimensions()) return;
+        std::string reason;
+        for (const Function &f : algorithm_.funcs()) {
+            if (!algorithm_.is_stored(f) || !algorithm_.reductions_within(f).contains(sum.name())) continue;
+            if (f.dimensions() >= sum.dimensions()) return;
+            if (refusals_.contains(f.name())) reason = ": " + refusals_.at(f.name());
+        }
+        notes_.push_back(concat("`", plain_name(output.name()), "` is stored only to be folded", reason));
+    }
+
     void fuse(const Function &sum) {
         TrialStorage storage(algorithm_);
+        refusals_.clear();
         const auto [output, takes_folds] = best_output(sum);
+        note_if_only_folded(sum, output);
         if (const std::optional<Contraction> c = try_output(sum, output, takes_folds, storage)) {
             computed_.insert(c->inlined.begin(), c->inlined.end());
             outputs_.push_back(output);
@@ -116,14 +134,16 @@ private:
 
     Algorithm &algorithm_;
     Reasons &reasons_;
+    std::vector<std::string> &notes_;
+    Reasons refusals_; // Why each Func that was tried can't be the output of the present sum.
     Names sums_, computed_;
     std::vector<Function> outputs_;
 };
 
 } // namespace
 
-std::vector<Function> fuse_contractions(Algorithm &algorithm, Reasons &reasons) {
-    return ContractionSearch(algorithm, reasons).run();
+std::vector<Function> fuse_contractions(Algorithm &algorithm, Reasons &reasons, std::vector<std::string> &notes) {
+    return ContractionSearch(algorithm, reasons, notes).run();
 }
 
 } // namespace sylvite::backend

@@ -82,7 +82,7 @@ Partition partition(Algorithm &algorithm, const Estimates &estimates) {
     result.chains = fuse_chains(algorithm, estimates);
     // While the other searches run, a chain's Funcs count as set aside.
     for (const std::string &name : result.chains.computed) reasons[name] = "it is in a chain";
-    result.contractions = fuse_contractions(algorithm, reasons);
+    result.contractions = fuse_contractions(algorithm, reasons, result.notes);
     result.row_kernels = fuse_rows(algorithm, estimates, result.contractions, result.chains.computed, reasons);
     for (const std::string &name : result.chains.computed) reasons.erase(name);
     for (const Function &f : algorithm.funcs())

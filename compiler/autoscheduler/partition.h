@@ -14,6 +14,7 @@ struct Partition {
     std::vector<Function> contractions;             // The Func that each kernel writes.
     std::vector<std::vector<Function>> row_kernels; // The Funcs that each writes.
     std::vector<Leftover> leftovers;
+    std::vector<std::string> notes; // For the build to print.
 };
 
 /// Each Func that it names is left computed at root.

@@ -331,7 +331,7 @@ private:
         // A row's output is written apart, so leaving some of it out need not slow the tiles.
         if (output.cover == Cover::row) {
             output.value = algorithm_.bind(output.value, {{axis::is_whole, given.is_whole && sinks_.is_whole}});
-        } else {
+        } else if (!is_const(given.is_whole)) {
             c_.is_whole = c_.is_whole && given.is_whole;
         }
         require(output.cover == Cover::row ? !uses_totals(output.value, Cover::block) && !uses(output.value, sum_names())
