@@ -1,4 +1,4 @@
-#include "generators/variants.h"
+#include <sylvite/hand_schedules.h>
 
 namespace sylvite::generators {
 
@@ -23,10 +23,7 @@ public:
         lse(m) = peak(m) + log(total(m));
     }
 
-    void schedule() { Schedule s(get_pipeline()); schedule_matmul(s, logit);
-s.on(Sm::Hopper).tensor_cores(logit).tile(128,128,64).swap_operands().narrow_to(8,8).cluster_up_to(2,2).split_k(4).if_legal();
-s.on(Sm::Hopper).tensor_cores(logit).tile(64,256,64).narrow_to(160).cluster_up_to(2,2).if_legal();
- }
+    void schedule() { schedule_folded_matmul(Schedule(get_pipeline()), logit); }
 
 private:
     Var n{"n"}, m{"m"};

@@ -28,6 +28,11 @@ const DefaultSchedule ampere = {
             r.variant().tile(16, 128, 256).streamed().split_k(32);
             r.variant().tile(32, 128, 128).streamed().split_k(32);
         },
+    .folded =
+        [](const Request &r) {
+            r.variant().tile(128, 128, 32).stages(4).warps(2, 2);
+            r.variant().tile(32, 64, 64).stages(4).warps(1, 4).split_k(16);
+        },
 };
 
 } // namespace sylvite::schedules

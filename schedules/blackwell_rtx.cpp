@@ -42,6 +42,11 @@ const DefaultSchedule blackwell_rtx = {
             half_tile(r, 64);
             add_few_rows(r, 64);
         },
+    .folded =
+        [](const Request &r) {
+            square_tile(r, 64);
+            add_few_rows(r, 64);
+        },
     .pointer_batches = [](const Request &r) { square_tile(r, 64).device_maps(); },
 };
 

@@ -34,6 +34,7 @@ struct DefaultSchedule {
     Kind fast_fp8 = nullptr; // Offered beside the promoted variants.
     Kind weight_only = nullptr;
     Kind decoded = nullptr;
+    Kind folded = nullptr;
     Kind pointer_batches = nullptr; // Offered beside the 16-bit ones.
 };
 

@@ -44,4 +44,8 @@ void schedule_decoded_matmul(Schedule schedule, const Halide::Func &sum) {
     add_for_each_family(&DefaultSchedule::decoded, schedule, sum);
 }
 
+void schedule_folded_matmul(Schedule schedule, const Halide::Func &sum) {
+    add_for_each_family(&DefaultSchedule::folded, schedule, sum);
+}
+
 } // namespace sylvite

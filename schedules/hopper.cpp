@@ -98,6 +98,14 @@ const DefaultSchedule hopper = {
             r.variant().tile(32, 256, 128).streamed().warps(1, 16).split_k(32);
             r.variant().tile(64, 256, 128).streamed().warps(1, 16).split_k(16);
         },
+    // Exponentials take too long for any large tile that does not hide its epilogue.
+    .folded =
+        [](const Request &r) {
+            clustered(r, 128, 192, 64).narrow_to(96).ping_pong();
+            fitted(r, 192, 128, 64, 72).ping_pong();
+            clustered(r, 128, 128, 64).narrow_to(48).split_k(4);
+            clustered(r, 64, 128, 64).narrow_to(32).stages(8).split_k(8);
+        },
     .pointer_batches =
         [](const Request &r) {
             r.variant().tile(128, 256, 64).cluster(2, 1).device_maps();

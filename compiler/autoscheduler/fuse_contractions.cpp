@@ -33,7 +33,7 @@ void store_reduced_operands(Algorithm &algorithm, const Function &sum, const Exp
 class ContractionSearch {
 public:
     ContractionSearch(Algorithm &algorithm, Reasons &reasons, std::vector<std::string> &notes)
- : algorithm_(algorithm), reasons_(reasons), notes_(notes) {}
+        : algorithm_(algorithm), reasons_(reasons), notes_(notes) {}
 
     std::vector<Function> run() {
         // Every operand is stored before any epilogue is chosen, so that one product can write the next one's.
@@ -85,7 +85,8 @@ private:
         }
     }
 
-    /// Best is a Func that is stored anyway, then one of two sums, then one that folds them, then the narrowest, then the latest.
+    /// Best is a Func that is stored anyway, then one of two sums, then one that folds them, then the narrowest, then
+    /// the latest.
     std::pair<Function, bool> best_output(const Function &sum) {
         std::pair best(sum, false);
         std::tuple best_rank(algorithm_.is_stored(sum), size_t{1}, -32);

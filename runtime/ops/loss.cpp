@@ -65,7 +65,7 @@ extern "C" sylvite_status sylvite_linear_cross_entropy(const sylvite_tensor *giv
             find_pipeline(loss_pipelines, {"linear_cross_entropy", sylvite_type_name(x.type)});
         const auto run = [&](int64_t first, int64_t count, const Options &options) {
             const std::array<Tensor, 4> parts = {some_rows(x_rows, first, count), some_rows(targets, first, count),
-                                      some_rows(out, first, count), some_rows(lse, first, count)};
+                                                 some_rows(out, first, count), some_rows(lse, first, count)};
             const auto &[own_x, own_targets, own_out, own_lse] = parts;
             const std::array<const void *, 6> arguments = {&own_x,        &weight,  &own_targets,
                                                            &ignore_index, &own_out, &own_lse};

@@ -82,7 +82,8 @@ TEST_CASE("its partial totals go in pieces, by batches and by rows", "[gpu]") {
 }
 
 TEST_ON_BOTH(padding_columns, "under a soft cap, zero logits over 5 classes give ln 5") {
-    const Array x = constant(SYLVITE_BF16, {1, 3, 64}, memory, 0), weight = constant(SYLVITE_BF16, {1, 5, 64}, memory, 1);
+    const Array x = constant(SYLVITE_BF16, {1, 3, 64}, memory, 0),
+                weight = constant(SYLVITE_BF16, {1, 5, 64}, memory, 1);
     const Array bias = constant(SYLVITE_F32, {5}, memory, 0), targets = constant(SYLVITE_I32, {1, 3}, memory, 4);
     for (const std::string &variant : variants_for(capped_loss_pipeline(), memory)) {
         CAPTURE(variant);

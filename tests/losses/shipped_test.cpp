@@ -92,7 +92,8 @@ TEST_ON_BOTH(invariant_losses, "in the invariant mode, a row's loss has the same
     options.batch_invariant = true;
     const auto last_losses = [&](int64_t count) {
         const auto last_rows = [&](Tensor tensor) {
-            tensor.data = static_cast<char *>(tensor.data) + (m - count) * tensor.strides[0] * sylvite_type_bytes(tensor.type);
+            tensor.data =
+                static_cast<char *>(tensor.data) + (m - count) * tensor.strides[0] * sylvite_type_bytes(tensor.type);
             tensor.shape[0] = count;
             return tensor;
         };

@@ -14,7 +14,8 @@ INLINE Value *partial_total(const FoldParams &p, int fold, const Batch &batch, i
     return by_rows ? first + (matrix * p.m + m) * p.runs + run : first + (matrix * p.runs + run) * p.m + m;
 }
 
-/// A sum whose terms have the factor exp(x - peak), where the peak is the partial total of the fold in `slot`: a maximum.
+/// A sum whose terms have the factor exp(x - peak), where the peak is the partial total of the fold in `slot`: a
+/// maximum.
 template <int slot>
 struct RescaledSum : Sum<float> {
     static constexpr int peak = slot;

@@ -55,7 +55,7 @@ private:
     }
 
     Expr add_streamed(const Expr &term, Fold kind) {
-        if (!uses(term, earlier_)) return folds_[add_plain(kind, term)].total;
+        if (!uses(term, earlier_)) return folds_[index_of(kind, term)].total;
         StreamedFold one_pass = stream_fold(algorithm_, term, kind, axis_, [&](const Expr &e) {
             return e.as<Variable>() != nullptr && earlier_.contains(e.as<Variable>()->name);
         });
@@ -71,40 +71,36 @@ private:
                 " mixes an earlier fold's result with what varies along the row");
         if (!one_pass.exponent.defined())
             return algorithm_.replace(one_pass.result,
-                                      {{streamed::total, folds_[add_plain(kind, one_pass.term)].total}});
+                                      {{streamed::total, folds_[index_of(kind, one_pass.term)].total}});
 
         // Within a tile, the peak's variable stands for as much of it as is known so far.
-        const size_t peak = add_plain(Fold::maximum, one_pass.exponent);
+        const size_t peak = index_of(Fold::maximum, one_pass.exponent);
         const Expr highest = folds_[peak].total;
         const Expr exponential = exp(Sub::make(one_pass.exponent, Max::make(highest, -FLT_MAX)));
-        const Expr total = append(kind, algorithm_.replace(one_pass.term, {{streamed::exponential, exponential}}));
-        folds_.back().peak = peak;
+        const Expr rescaled = algorithm_.replace(one_pass.term, {{streamed::exponential, exponential}});
+        const Expr total = folds_[index_of(kind, rescaled, peak)].total;
         return algorithm_.replace(unfused(one_pass.result), {{streamed::total, total}, {streamed::peak, highest}});
     }
 
-    /// The peak is a rounded product. Fused with the same product unrounded, it would leave the rounding as an exponent.
+    /// The peak is a rounded product. Fused with the same product unrounded, it would leave the rounding as an
+    /// exponent.
     Expr unfused(const Expr &result) {
         ExprMap<Expr> sums;
-        for (const Expr &sum : find_outermost(result, [](const Expr &e) {
-                 return e.as<Add>() != nullptr && equal(e.as<Add>()->a, streamed::peak);
-             }))
+        for (const Expr &sum : find_outermost(
+                 result, [](const Expr &e) { return e.as<Add>() != nullptr && equal(e.as<Add>()->a, streamed::peak); }))
             sums[sum] = Call::make(Float(32), Call::strict_add, children(sum), Call::PureIntrinsic);
         return algorithm_.replace(result, sums);
     }
 
-    /// Gives its index. It may be one that the kernel has already.
-    size_t add_plain(Fold kind, const Expr &term) {
+    /// Adds that fold, unless the kernel has it already.
+    size_t index_of(Fold kind, const Expr &term, std::optional<size_t> peak = {}) {
         const auto known = std::ranges::find_if(folds_, [&](const ProductFold &fold) {
             return fold.cover == Cover::row && fold.fold == kind && graph_equal(fold.term, term);
         });
         if (known != folds_.end()) return known - folds_.begin();
-        append(kind, term);
+        const Expr total = variable(concat("contraction.part_", folds_.size()), Float(32));
+        folds_.push_back({total, kind, term, Cover::row, peak});
         return folds_.size() - 1;
-    }
-
-    Expr append(Fold kind, const Expr &term) {
-        folds_.push_back({variable(concat("contraction.part_", folds_.size()), Float(32)), kind, term, Cover::row});
-        return folds_.back().total;
     }
 
     Algorithm &algorithm_;

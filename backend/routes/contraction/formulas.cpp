@@ -328,7 +328,8 @@ private:
     void print_fold_of_one_column(const ProductFold &fold, PointwisePrinter printer) {
         code_.open();
         const std::string columns = printer.array(fold.only_column);
-        code_.open("if (subtile.template needs_fold<", fold_type(fold), ">(", slot_of(fold), ", ", columns, "))");
+        code_.open("if (__builtin_expect(subtile.template needs_fold<", fold_type(fold), ">(", slot_of(fold), ", ",
+                   columns, "), false))");
         print_fold(fold, printer);
         code_.close();
         code_.close();
@@ -364,7 +365,8 @@ private:
             PointwisePrinter printer = printer_at("m", "0", "batch", false);
             for (const ProductFold &fold : c_.folds)
                 if (fold.cover == Cover::row)
-                    printer.define(fold.total, concat("totals.template of<", fold_type(fold), ">(", slot_of(fold), ")"));
+                    printer.define(fold.total,
+                                   concat("totals.template of<", fold_type(fold), ">(", slot_of(fold), ")"));
             code_.open("if (", printer.value(output.inside), ")");
             const std::string value = printer.value(output.value), place = printer.element(output.access.as<Call>());
             code_.line(place, " = ", value, ";");

@@ -334,9 +334,10 @@ private:
         } else if (!is_const(given.is_whole)) {
             c_.is_whole = c_.is_whole && given.is_whole;
         }
-        require(output.cover == Cover::row ? !uses_totals(output.value, Cover::block) && !uses(output.value, sum_names())
-                                           : !uses_totals(output.value, Cover::row) &&
-                                                 (output.cover == Cover::element || c_.block_columns > 0),
+        require(output.cover == Cover::row
+                    ? !uses_totals(output.value, Cover::block) && !uses(output.value, sum_names())
+                    : !uses_totals(output.value, Cover::row) &&
+                          (output.cover == Cover::element || c_.block_columns > 0),
                 "`", name,
                 "` needs a whole row's fold for each of its columns; give the sum compute_root(), and fold that in a "
                 "row_kernel()");

@@ -31,7 +31,8 @@ struct Pick {
 std::optional<Pick> as_pick(const Expr &call, const Expr &product, const Names &axes, const Names &variables) {
     const auto *own = call.as<Call>(), *usual = product.as<Call>();
     if (own->name != usual->name) return std::nullopt;
-    const auto [column, axis] = std::ranges::mismatch(own->args, usual->args, [](Expr a, Expr b) { return equal(a, b); });
+    const auto [column, axis] =
+        std::ranges::mismatch(own->args, usual->args, [](Expr a, Expr b) { return equal(a, b); });
     const auto *var = axis != usual->args.end() ? axis->as<Variable>() : nullptr;
     if (var == nullptr || !axes.contains(var->name) || uses(call, {var->name}) ||
         !graph_equal(graph_substitute(var->name, *column, product), call))
@@ -137,7 +138,8 @@ private:
         const std::vector<Expr> calls = reductions_in(own_loads_);
         require(!calls.empty(), "`", plain_name(f.name()), "` uses no sum");
         products_ = products_in(own_loads_);
-        const auto first_fold = std::ranges::find_if(calls, [&](const Expr &call) { return as_fold(call).has_value(); });
+        const auto first_fold =
+            std::ranges::find_if(calls, [&](const Expr &call) { return as_fold(call).has_value(); });
         if (first_fold != calls.end()) take_folded_axes(as_fold(*first_fold).value_or(Reduction{}));
         for (int d = 0; d < f.dimensions(); d++)
             sinks_.domain.push_back({f.args()[d], algorithm_.min_of(f, d), Algorithm::extent_of(f, d)});
@@ -156,7 +158,8 @@ private:
         std::vector<Expr> products = products_in(term);
         const Names variables(written_[0].args().begin(), written_[0].args().end());
         const auto is_pick = [&, all = products](const Expr &call) {
-            return std::ranges::any_of(all, [&](const Expr &of) { return as_pick(call, of, axes, variables).has_value(); });
+            return std::ranges::any_of(all,
+                                       [&](const Expr &of) { return as_pick(call, of, axes, variables).has_value(); });
         };
         if (!std::ranges::all_of(products_, is_pick)) return;
         std::erase_if(products, is_pick);

@@ -25,6 +25,9 @@ void schedule_weight_only_matmul(Schedule schedule, const Halide::Func &sum);
 /// For 16-bit activations along m, and weights along n that a formula decodes to 16 bits from about 4.
 void schedule_decoded_matmul(Schedule schedule, const Halide::Func &sum);
 
+/// For two BF16 or two FP16 operands, whose product is only folded along its rows, as a loss's logits are.
+void schedule_folded_matmul(Schedule schedule, const Halide::Func &sum);
+
 /// For a chain, such as attention. The first output holds the second product. A call takes the least of `sizes` that
 /// holds both of its own; by default they are those that the formula fixes, or else 64, 128 and 256. Each of `cases`, a
 /// condition on scalar inputs, gets variants for many rows that hold that case alone.
