@@ -61,7 +61,9 @@ def test_views_and_narrow_targets(device):
     x, weight, targets = draw(device, (6, 5), 40, 16)
     x, weight, targets = x.transpose(0, 1), weight.T.contiguous().T, targets.T
     check_all(x, weight, targets, torch.ones((), device=device).expand(5, 6))
-    check_all(x, weight, targets, torch.randn(5, 6, device=device), lambda x, w, t: st.linear_cross_entropy(x, w, t.char()))
+    check_all(
+        x, weight, targets, torch.randn(5, 6, device=device), lambda x, w, t: st.linear_cross_entropy(x, w, t.char())
+    )
 
 
 def test_each_row_takes_its_own_upstream_gradient(device):
@@ -172,7 +174,9 @@ def test_a_graph_replays_both_passes():
     x.detach().normal_()
     targets.random_(9000)
     graph.replay()
-    for replayed, eager in zip(captured, with_gradients(st.linear_cross_entropy, x, weight, targets, upstream), strict=True):
+    for replayed, eager in zip(
+        captured, with_gradients(st.linear_cross_entropy, x, weight, targets, upstream), strict=True
+    ):
         assert torch.equal(replayed, eager)
 
 

@@ -87,7 +87,8 @@ def main() -> None:
     for band in BANDS:
         ratios = [time_forward(draw_shape(chance, band)) for _ in range(options.drawn)]
         for name, each in zip(("bare product", "PyTorch"), zip(*ratios, strict=True), strict=False):
-            print(f"{band[0]} to {band[1]} rows, {name}: mean {statistics.geometric_mean(each):.3f}, least {min(each):.3f}")
+            mean, least = statistics.geometric_mean(each), min(each)
+            print(f"{band[0]} to {band[1]} rows, {name}: mean {mean:.3f}, least {least:.3f}")
 
 
 if __name__ == "__main__":

@@ -132,7 +132,9 @@ def _add_product(sums: Tensor, has_begun: bool, is_invariant: bool, a: Tensor, b
 
 
 _INPUTS = "Tensor x, Tensor weight, Tensor targets"
-_losses = define("linear_cross_entropy", f"{_INPUTS}, int ignore_index", _new_losses, _compute_losses, "(Tensor, Tensor)")
+_losses = define(
+    "linear_cross_entropy", f"{_INPUTS}, int ignore_index", _new_losses, _compute_losses, "(Tensor, Tensor)"
+)
 _gradients = define(
     "linear_cross_entropy_backward",
     f"{_INPUTS}, Tensor lse, Tensor upstream, int ignore_index, bool needs_x, bool needs_weight",
