@@ -58,7 +58,7 @@ private:
     [[nodiscard]] Masked through(const Expr &whole, const Expr &part, double identity,
                                  const std::function<Expr(const Expr &)> &rebuild) const {
         const Masked inner = unmask(part, identity);
-        if (is_const_one(inner.is_live)) return {inner.is_live, whole};
+        if (inner.value.same_as(part)) return {inner.is_live, whole};
         return {inner.is_live, inner.value.defined() ? rebuild(inner.value) : Expr()};
     }
 
@@ -75,7 +75,7 @@ private:
         // An added or multiplied mask leaves a 0 or a 1 behind.
         const auto is_neutral = [&](const Expr &v) { return identity == 0 ? is_const_one(v) : is_const_zero(v); };
         if (is_neutral(a.value) || is_neutral(b.value)) return {is_live, is_neutral(a.value) ? b.value : a.value};
-        return {is_live, is_const_one(is_live) ? Expr(op) : Op::make(a.value, b.value)};
+        return {is_live, a.value.same_as(op->a) && b.value.same_as(op->b) ? Expr(op) : Op::make(a.value, b.value)};
     }
 
     [[nodiscard]] Masked unmask_choice(const Select *choice, double identity) const {

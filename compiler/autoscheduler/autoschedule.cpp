@@ -199,7 +199,6 @@ std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOpt
                                           options.cover, trials),
                           std::back_inserter(directives.tensor_cores));
     for (const std::vector<Function> &outputs : parts.chains.kernels) schedule_any_chain(algorithm, schedule, outputs);
-    for (const std::string &miss : parts.chains.misses) std::cerr << build.library << ": " << one_line(miss) << '\n';
     for (const std::vector<Function> &outputs : parts.row_kernels) schedule_row_kernel(algorithm, schedule, outputs);
 
     const std::vector<Function> stock = parts.leftovers.empty()

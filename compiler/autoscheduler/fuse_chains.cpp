@@ -113,7 +113,7 @@ bool folds_again(Algorithm &algorithm, const Function &f, const Function &first)
 
 } // namespace
 
-Chains fuse_chains(Algorithm &algorithm, const Estimates &estimates) {
+Chains fuse_chains(Algorithm &algorithm, const Estimates &estimates, std::vector<std::string> &notes) {
     Chains chains;
     // The last comes first, since a projection with the scores after it may look like a chain too.
     for (const Function &f : std::views::reverse(algorithm.funcs())) {
@@ -128,7 +128,7 @@ Chains fuse_chains(Algorithm &algorithm, const Estimates &estimates) {
         if (!outputs.empty()) {
             chains.kernels.push_back(outputs);
         } else if (!search.refusal().empty() && folds_again(algorithm, f, *first)) {
-            chains.misses.push_back(
+            notes.push_back(
                 concat("`", plain_name(first->name()), "` is stored, since it starts no chain: ", search.refusal()));
         }
     }

@@ -7,9 +7,9 @@ namespace sylvite::backend {
 struct Chains {
     std::vector<std::vector<Function>> kernels; // The Funcs that each writes.
     Names computed;                             // Those, and the reductions within them.
-    std::vector<std::string> misses;            // Why what looks like attention is no chain.
 };
 
-Chains fuse_chains(Algorithm &algorithm, const Estimates &estimates);
+/// `notes` gets why anything that looks like attention is no chain.
+Chains fuse_chains(Algorithm &algorithm, const Estimates &estimates, std::vector<std::string> &notes);
 
 } // namespace sylvite::backend

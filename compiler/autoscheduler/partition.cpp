@@ -79,7 +79,7 @@ Partition partition(Algorithm &algorithm, const Estimates &estimates) {
     set_resamplers_aside(algorithm, reasons);
 
     Partition result;
-    result.chains = fuse_chains(algorithm, estimates);
+    result.chains = fuse_chains(algorithm, estimates, result.notes);
     // While the other searches run, a chain's Funcs count as set aside.
     for (const std::string &name : result.chains.computed) reasons[name] = "it is in a chain";
     result.contractions = fuse_contractions(algorithm, reasons, result.notes);
