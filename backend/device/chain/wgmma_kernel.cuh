@@ -59,27 +59,27 @@ struct WgmmaChain {
         Sums sums;
         // The first round's second product, and the last round's scores, are dropped.
         typename Folds::Weights weights = {};
-        bool has_weights = false, has_sums = false, starts_tile = true;
+        // Ballots are uniform, so these stay out of the threads' registers.
+        u32 has_weights = 0, started_tile = 1, starts_tile = 1;
 #pragma unroll 1
         for (;;) {
-            bool has_step = true;
+            u32 has_step = 1, ends_tile = 0;
             PipelineState next_work = work;
             KeptByQuad<typename Folds::RowTotals> finished;
             if (starts_tile) {
                 finished.put(folds.totals());
                 if (has_weights) next_work.advance();
                 shared.work_ring.wait_full(next_work);
-                has_step = __any_sync(~0u, shared.work[next_work.index].tile.rows > 0);
+                has_step = __ballot_sync(~0u, shared.work[next_work.index].tile.rows > 0);
                 if (has_step) {
                     folds.start(shared.work[next_work.index].tile, warp * 16);
                     shared.query_ring.wait_full(queries);
                 }
             }
-            bool ends_tile = false;
             if (has_step) {
                 shared.key_ring.wait_full(keys);
                 const KeyStep step = shared.steps[keys.index];
-                ends_tile = __any_sync(~0u, step.is_last); // The vote shows that it is uniform.
+                ends_tile = __ballot_sync(~0u, step.is_last);
                 folds.begin_step(step);
             }
             if (groups > 1) sync_threads(turn_barrier + group, 256);
@@ -89,7 +89,7 @@ struct WgmmaChain {
             wgmma_commit();
             if (has_weights) shared.value_ring.wait_full(values);
             wgmma_begin();
-            multiply_values(sums, weights, shared.values[values.index], has_sums);
+            multiply_values(sums, weights, shared.values[values.index], !started_tile);
             wgmma_commit();
             pass_turn();
 
@@ -103,6 +103,7 @@ struct WgmmaChain {
             wgmma_wait<0>();
             pin<Shape::value_size / 2>(sums);
             if (has_weights) release(shared.value_ring, values);
+            Folds::narrow(weights, scores);
             if (!starts_tile) {
                 folds.correct(sums);
             } else if (has_weights) {
@@ -111,9 +112,8 @@ struct WgmmaChain {
                 release(shared.work_ring, work);
             }
             if (!has_step) return;
-            Folds::narrow(weights, scores);
-            has_weights = true;
-            has_sums = !starts_tile;
+            has_weights = has_step;
+            started_tile = starts_tile;
             starts_tile = ends_tile;
         }
     }

@@ -13,17 +13,18 @@ int bytes_of(const ChainShape &s) {
            2 * (s.query_stages * s.rows * s.size + s.keys * (s.key_stages * s.size + s.value_stages * s.value_size));
 }
 
-void assign_roles(ChainShape &s) {
+void assign_roles(ChainShape &s, bool decodes) {
     const int groups = s.rows / 64;
     // A lone warpgroup leaves room for more warps that gather.
     s.producer_warps = s.gathers && groups == 1 ? 8 : 4;
     s.threads = 32 * s.producer_warps + 128 * groups;
     using Registers = std::pair<int, int>;
-    std::tie(s.producer_registers, s.consumer_registers) = groups == 3 ? Registers(32, 160)
-                                                           : groups == 2
-                                                               ? (s.gathers ? Registers(72, 216) : Registers(40, 232))
-                                                           : s.gathers ? Registers(128, 248)
-                                                                       : Registers(0, 0);
+    std::tie(s.producer_registers, s.consumer_registers) = groups == 3   ? Registers(32, 160)
+                                                           : groups == 2 ? (decodes     ? Registers(72, 216)
+                                                                            : s.gathers ? Registers(56, 224)
+                                                                                        : Registers(40, 232))
+                                                           : s.gathers   ? Registers(128, 248)
+                                                                         : Registers(0, 0);
 }
 
 /// A second tile of queries comes first, since the next tile's scores are issued before this one ends.
@@ -85,7 +86,7 @@ std::vector<ChainShape> chain_shapes(const ChainDirective &d, const Chain &chain
         require(d.gathers || is_made_of_tensors(chain), "TMA can't read its operands, since one is computed or paged, "
                                                         "or masked values must stay unread; add gather()");
         shape.main_loop = abi::MainLoop::wgmma;
-        assign_roles(shape);
+        assign_roles(shape, !as_access(chain.query) || !as_access(chain.key) || !as_access(chain.value));
     } else {
         require(d.rows > 0 && d.rows % 16 == 0 && d.rows <= 128, "the tile has ", d.rows,
                 " rows; it must have a multiple of 16, at most 128");
