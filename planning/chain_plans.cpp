@@ -59,7 +59,7 @@ void map_rows(ChainPlan &plan, const abi::ChainRequest &request, int dims) {
     plan.batch_tiles = plan.is_grouped ? plan.inner[last] : divide_up(plan.batch_rows, plan.tile_rows);
 }
 
-/// In microseconds, as measured on Hopper. Other GPUs use them only to rank their plans.
+/// In microseconds on Hopper. Other GPUs use them only to rank their plans.
 class ChainEstimate {
 public:
     ChainEstimate(const ChainPlan &plan, const abi::ChainTraits &traits, const abi::ChainRequest &request,
@@ -75,13 +75,11 @@ public:
         mean_ = (longest_ + (traits.loads_bounds ? 1 : steps_for(std::min(request.first_span, request.last_span)))) / 2;
         const double key_bytes =
             static_cast<double>(request.size * traits.key_bytes + request.value_size * traits.value_bytes);
-        const double multiplying = t_.keys * (t_.size + t_.value_size * traits.terms) * 2.25e-5,
-                     weighing = t_.keys * 3.6e-3;
-        const double groups = t_.rows / 64.0;
-        const double computing =
-            t_.main_loop == abi::MainLoop::wgmma
-                ? std::max({groups * multiplying + 0.1, groups * weighing, multiplying / 2 + weighing + 0.15})
-                : groups * (2 * multiplying + weighing);
+        const double multiplying = t_.keys * (t_.size + t_.value_size * traits.terms) * 2.25e-5;
+        const double groups = t_.rows / 64.0, weighing = t_.keys * 4.2e-3, alone = multiplying + 1.4 * weighing + 0.15;
+        const double computing = t_.main_loop == abi::MainLoop::wgmma
+                                     ? std::max({groups * multiplying * 1.1 + 0.08, groups * weighing, alone})
+                                     : groups * (2 * multiplying + weighing);
         step_ =
             std::max(computing * (t_.gathers ? 1.1 : 1) * (t_.is_specialised ? 0.98 : 1), t_.keys * key_bytes / 70e3);
         const double read = plan.batch_tiles == 1 ? mean_ : longest_;
@@ -93,7 +91,7 @@ public:
         const bool is_even = mean_ == longest_;
         const double steps = is_even ? std::ceil(tiles_ / sms_) * (mean_ + tile_steps)
                                      : std::max(tiles_ * (mean_ + tile_steps) / sms_, longest_);
-        return std::max(steps * step_, memory_);
+        return slower_of(steps * step_, memory_);
     }
 
     [[nodiscard]] double with_splits() const {
@@ -104,7 +102,7 @@ public:
         const double rereads = plan_.band < plan_.batches && plan_.batch_tiles > 1
                                    ? tiles_ / static_cast<double>(plan_.batches) * mean_ / longest_
                                    : 1;
-        return std::max((share + tile_steps * tiles_ / sms_) * step_, memory_ * rereads) + merging +
+        return slower_of((share + tile_steps * tiles_ / sms_) * step_, memory_ * rereads) + merging +
                per_part * longest_ / share + per_megabyte * parts * rows_ * t_.value_size * 4e-6;
     }
 
@@ -113,6 +111,11 @@ public:
 
 private:
     static constexpr double tile_steps = 0.4; // What ending a tile takes.
+
+    /// Where memory is the limit, a tile with idle rows still takes power, and longer to end.
+    [[nodiscard]] double slower_of(double computing, double memory) const {
+        return std::max(computing, memory) * (1 + 5e-4 * (t_.rows - rows_));
+    }
 
     const ChainPlan &plan_;
     const abi::ChainTiling &t_;
