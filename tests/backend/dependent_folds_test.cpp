@@ -1,6 +1,7 @@
 // Folds of a product that use earlier folds, or pick a column.
 #include "backend/routes/contraction/epilogue.h"
 #include "backend/routes/contraction/match.h"
+#include "backend/routes/directives.h"
 #include "compiler/autoscheduler/partition.h"
 
 #include <catch2/catch_test_macros.hpp>

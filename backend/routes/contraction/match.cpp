@@ -397,13 +397,18 @@ Function contraction_output(Algorithm &algorithm, const Function &sum) {
     const std::vector<Function> users = users_of(algorithm, sums);
     if (users.empty())
         refuse("no stored Func is pointwise in `", name, "`; give it, or a Func after it, compute_root()");
-    // One that has a value for each of the product's comes before one that folds it.
+    // One that has a value for each of the product's comes first, and then the one that takes most folds of it.
     return std::ranges::max(users, {}, [&](const Function &f) {
         const std::vector<Expr> calls = reductions_to_compute(algorithm, {}, bundled(algorithm.expand_all(f)));
         const auto is_sum = [&](const Expr &call) {
             return !folds_a_reduction(algorithm, Function(call.as<Call>()->func));
         };
-        return std::pair(!f.has_update_definition() && std::ranges::any_of(calls, is_sum), f.dimensions());
+        const auto spans = [&](const Expr &call) {
+            return is_sum(call) && f.dimensions() >= std::ssize(call.as<Call>()->args);
+        };
+        const bool is_pointwise = !f.has_update_definition() && std::ranges::any_of(calls, spans);
+        const bool folds = !is_pointwise && !std::ranges::all_of(calls, is_sum);
+        return std::tuple(is_pointwise, f.dimensions(), folds ? calls.size() : 0);
     });
 }
 

@@ -209,8 +209,8 @@ std::vector<Tiling> leaner_tilings(Tiling t) {
         std::tie(t.warps_n, t.threads) = std::pair(2 * t.warps_n, 2 * t.threads);
         all.push_back(t);
     }
-    if (t.subtile_width > 32) {
-        t.subtile_width = 32;
+    while (t.widens_subtiles && t.subtile_width > 16) {
+        t.subtile_width /= 2;
         all.push_back(t);
     }
     if (t.persistent && t.main_loop == abi::MainLoop::wgmma && (t.unrolls_epilogue || t.subtile_width > 16)) {
