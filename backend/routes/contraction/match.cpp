@@ -407,8 +407,12 @@ Function contraction_output(Algorithm &algorithm, const Function &sum) {
             return is_sum(call) && f.dimensions() >= std::ssize(call.as<Call>()->args);
         };
         const bool is_pointwise = !f.has_update_definition() && std::ranges::any_of(calls, spans);
+        const auto is_other_user = [&](const Expr &e) {
+            return as_access(e) != nullptr && e.as<Call>()->name != f.name() && has_func(users, e.as<Call>()->name);
+        };
+        const bool builds_on_another = !is_pointwise && contains(bundled(algorithm.expand_all(f)), is_other_user);
         const bool folds = !is_pointwise && !std::ranges::all_of(calls, is_sum);
-        return std::tuple(is_pointwise, f.dimensions(), folds ? calls.size() : 0);
+        return std::tuple(is_pointwise, f.dimensions(), builds_on_another, folds ? calls.size() : 0);
     });
 }
 
