@@ -328,8 +328,7 @@ private:
     void print_fold_of_one_column(const ProductFold &fold, PointwisePrinter printer) {
         code_.open();
         const std::string columns = printer.array(fold.only_column);
-        code_.open("if (__builtin_expect(subtile.template needs_fold<", fold_type(fold), ">(", slot_of(fold), ", ",
-                   columns, "), false))");
+        code_.open("if (subtile.template needs_fold<", fold_type(fold), ">(", slot_of(fold), ", ", columns, "))");
         print_fold(fold, printer);
         code_.close();
         code_.close();

@@ -209,10 +209,6 @@ std::vector<Tiling> leaner_tilings(Tiling t) {
         std::tie(t.warps_n, t.threads) = std::pair(2 * t.warps_n, 2 * t.threads);
         all.push_back(t);
     }
-    while (t.widens_subtiles && t.subtile_width > 16) {
-        t.subtile_width /= 2;
-        all.push_back(t);
-    }
     if (t.persistent && t.main_loop == abi::MainLoop::wgmma && (t.unrolls_epilogue || t.subtile_width > 16)) {
         std::tie(t.saves_registers, t.unrolls_epilogue, t.subtile_width, t.broadcasts_at_once) =
             std::tuple(true, false, 16, 1);

@@ -22,8 +22,7 @@ struct Tiling : abi::ContractionTiling {
     bool transposes_sums = false;  // Its m narrows, and its epilogue comes after the turn in shared memory.
     int broadcasts_at_once = 4, epilogue_stages = 1;
     int subtile_width = 16, store_buffers = 1; // Outputs finished at once, and the buffers that send them.
-    bool widens_subtiles = false; // Beyond what stores would want, which is the first thing to give up for registers.
-    int store_round = 0;          // How much of m a buffer holds, if the store transposes.
+    int store_round = 0;                       // How much of m a buffer holds, if the store transposes.
 
     [[nodiscard]] bool gathers() const { return gathers_a || gathers_b; }
     [[nodiscard]] int narrowest_m() const { return width_is_m() ? narrowest : tile_m; }

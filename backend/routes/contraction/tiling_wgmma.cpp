@@ -2,7 +2,6 @@
 #include "backend/routes/contraction/deriver.h"
 
 #include <climits>
-#include <numeric>
 
 namespace sylvite::backend {
 
@@ -110,10 +109,6 @@ void Deriver::fit_warp_store(int accumulator_registers, int registers) {
     t_ = best;
     if (t_.defers_outputs && registers > 160) give_registers_to_consumers();
     t_.subtile_width = out_tile_n() % 32 == 0 && t_.chunk_n >= 32 && accumulator_registers <= 160 ? 32 : 16;
-    // Each subtile waits for its peak, and rescales its sums. With nothing to store, it may be wider than a chunk.
-    const bool rescales = std::ranges::any_of(c_.folds, [](const ProductFold &fold) { return fold.peak.has_value(); });
-    t_.widens_subtiles = rescales && c_.main_output() == nullptr && epilogue_.aux_operands.empty();
-    if (t_.widens_subtiles) t_.subtile_width = std::gcd(out_tile_n(), accumulator_registers <= 160 ? 64 : 32);
     t_.has_window =
         t_.persistent && std::ssize(c_.batch) < abi::max_batch_dims && (t_.narrows() || out_tile_n() % t_.chunk_n != 0);
 }
