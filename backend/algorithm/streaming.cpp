@@ -133,7 +133,10 @@ public:
         require(exponent.defined() && !fold_.exponent.defined(), refusal(e));
         const auto [varying, offset] = separate(exponent);
         fold_.exponent = varying;
-        fold_.result = Mul::make(fold_.result, exp(Add::make(streamed::peak, offset)));
+        // The peak is a rounded product. Fused with the same product unrounded, it would leave the rounding as an
+        // exponent.
+        const Expr difference = Call::make(Float(32), Call::strict_add, {streamed::peak, offset}, Call::PureIntrinsic);
+        fold_.result = Mul::make(fold_.result, exp(difference));
         return streamed::exponential;
     }
 

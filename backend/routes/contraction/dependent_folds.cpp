@@ -79,17 +79,7 @@ private:
         const Expr exponential = exp(Sub::make(one_pass.exponent, Max::make(highest, -FLT_MAX)));
         const Expr rescaled = algorithm_.replace(one_pass.term, {{streamed::exponential, exponential}});
         const Expr total = folds_[index_of(kind, rescaled, peak)].total;
-        return algorithm_.replace(unfused(one_pass.result), {{streamed::total, total}, {streamed::peak, highest}});
-    }
-
-    /// The peak is a rounded product. Fused with the same product unrounded, it would leave the rounding as an
-    /// exponent.
-    Expr unfused(const Expr &result) {
-        ExprMap<Expr> sums;
-        for (const Expr &sum : find_outermost(
-                 result, [](const Expr &e) { return e.as<Add>() != nullptr && equal(e.as<Add>()->a, streamed::peak); }))
-            sums[sum] = Call::make(Float(32), Call::strict_add, children(sum), Call::PureIntrinsic);
-        return algorithm_.replace(result, sums);
+        return algorithm_.replace(one_pass.result, {{streamed::total, total}, {streamed::peak, highest}});
     }
 
     /// Adds that fold, unless the kernel has it already.
