@@ -9,7 +9,7 @@ namespace sylvite {
 namespace {
 
 struct ChainNeeds {
-    bool takes_tma = true;
+    bool takes_tma = true, decodes = false;
     std::vector<std::pair<int, int>> sizes = {{64, 64}, {128, 128}, {256, 256}};
 };
 
@@ -22,6 +22,7 @@ ChainNeeds needs_of(const std::vector<Halide::Func> &outputs) {
         Algorithm algorithm(Pipeline(outputs), true);
         const Chain chain = match_chain(algorithm, functions);
         needs.takes_tma = is_made_of_tensors(chain);
+        needs.decodes = as_access(chain.key) == nullptr || as_access(chain.value) == nullptr;
         const auto rounded = [&](const Expr &size, int otherwise) {
             return planning::round_up(std::max(fixed_size(size, chain).value_or(otherwise), 1), 64);
         };
@@ -45,7 +46,8 @@ void schedule_chain(Schedule schedule, const std::vector<Halide::Func> &outputs,
             return schedule.on(family).chain(outputs).tile(rows).sizes(both.first, both.second).if_legal();
         };
         variant(Sm::Ampere, both.first + both.second <= 256 ? 128 : 64);
-        variant(Sm::Hopper, 128).gather();
+        // Warps that decode leave two warpgroups too few registers for the widest sums.
+        if (!needs.decodes || both.second <= 192) variant(Sm::Hopper, 128).gather();
         ChainKernel few_rows = variant(Sm::Hopper, 64);
         if (!needs.takes_tma) {
             few_rows.gather();
