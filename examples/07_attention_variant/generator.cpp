@@ -1,5 +1,5 @@
 // Causal attention with ALiBi, written as its formula. It has no Sylvite code: the back end finds the mask in the
-// select, and the running maximum in exp(x - peak). docs/chains.md has its time beside FlexAttention's.
+// select, and the running maximum in exp(x - peak). tools/forms times it beside FlexAttention.
 #include <Halide.h>
 
 using namespace Halide; // NOLINT(google-build-using-namespace)
