@@ -147,7 +147,8 @@ public:
 
 private:
     Expr keep_choice(const Select *choice) {
-        const Expr kept = keep(choice->true_value), condition = choice->condition;
+        Expr kept = keep(choice->true_value);
+        const Expr condition = choice->condition;
         if (!uses(condition, axis_)) {
             fold_.result = Select::make(condition, fold_.result, make_zero(Float(32)));
             return kept;

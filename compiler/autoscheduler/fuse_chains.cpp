@@ -95,7 +95,7 @@ std::optional<Function> first_product_of(Algorithm &algorithm, const Function &f
     for (const Expr &call : find_outermost(algorithm.expand(f.update(0).values()[0]), [&](const Expr &e) {
              return algorithm.is_inline_reduction(e) && uses(e, {key});
          })) {
-        const Function first(call.as<Call>()->func);
+        Function first(call.as<Call>()->func);
         const auto is_column = [&](const std::string &var) { return !uses(call, {var}); };
         if (std::ranges::any_of(f.args(), is_column) && std::ranges::any_of(f.args(), std::not_fn(is_column)) &&
             is_like_a_product(algorithm, first))

@@ -13,7 +13,7 @@ Rule = Callable[..., Tensor]
 
 
 @cache
-def compiled_flex() -> Rule:
+def compiled_flex() -> Callable[..., object]:
     return torch.compile(flex_attention, dynamic=False)
 
 

@@ -41,11 +41,10 @@ Keys hull(const Keys &a, const Keys &b) {
 }
 
 Keys solve_comparison(Algorithm &algorithm, const Expr &condition) {
-    const Keys unknown{{}, {}, false};
     if (contains(condition, [](const Expr &e) {
             return uses_key(e) && (as_access(e) != nullptr || (e.type() != Int(32) && !e.type().is_bool()));
         }))
-        return unknown;
+        return {{}, {}, false};
     // Halide's solver sees only the arithmetic round the key.
     ExprMap<Expr> hidden;
     Bindings restored;

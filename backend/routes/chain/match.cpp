@@ -20,7 +20,7 @@ bool is_half_float(const Expr &e) {
 
 /// A factor in a 16-bit type that holds it exactly. `usual` serves those that fit either.
 Expr as_operand(const Expr &factor, Type usual) {
-    const Expr narrow = unwidened(factor);
+    Expr narrow = unwidened(factor);
     if (is_half_float(narrow)) return narrow;
     require(decoded_format(factor) || (narrow.defined() && narrow.type().bits() == 8), "the factor ", quoted(factor),
             " is neither BF16, FP16 nor 8 bits wide; cast it to 16 bits, and that to float");
