@@ -1,4 +1,5 @@
 // The chains of tests/pipelines/chains.cpp, against float64.
+#include "abi/pipeline.h"
 #include "chain_documents.h"
 #include "chain_normalised.h"
 #include "chain_sigmoid.h"
@@ -8,6 +9,7 @@
 
 #include <numbers>
 #include <numeric>
+#include <set>
 
 namespace sylvite::oracle {
 namespace {

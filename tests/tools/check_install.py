@@ -83,7 +83,9 @@ def check_c_program(cmake: str, prefix: Path, folder: Path) -> None:
 def check_symbols(prefix: Path) -> None:
     """The application's own Halide runtime must neither be needed nor be replaced. Weak references do neither."""
     archives = [path for path in prefix.glob("lib*/*.a") if "backend" not in path.name and "generator" not in path.name]
-    assert sum(path.stat().st_size for path in archives) <= 40e6
+    sizes = {path.stem: path.stat().st_size for path in archives}
+    assert sizes.pop("libsylvite_attention") + sizes.pop("libsylvite_loss") <= 9e6
+    assert sum(sizes.values()) <= 40e6
     symbols = {
         line.split()[-1]
         for line in run("nm", "--extern-only", *archives).splitlines()

@@ -3,9 +3,9 @@
 #include "tile/epilogue_operands.cuh"
 #include "tile/fold_partials.cuh"
 
-template <class Algorithm>
+template <class Epilogue>
 struct RowTotals {
-    static constexpr int count = at_least(Algorithm::row_folds, 1);
+    static constexpr int count = at_least(Epilogue::row_folds, 1);
     u32 word[count];
 
     template <class Fold>
@@ -15,8 +15,8 @@ struct RowTotals {
 
     static INLINE RowTotals identity() {
         RowTotals totals;
-        Algorithm::for_each_row_fold([&]<class Fold>(int fold, Fold)
-                                         INLINE_LAMBDA { totals.word[fold] = to_word(Fold::identity()); });
+        Epilogue::for_each_row_fold([&]<class Fold>(int fold, Fold)
+                                        INLINE_LAMBDA { totals.word[fold] = to_word(Fold::identity()); });
         return totals;
     }
 
@@ -25,7 +25,7 @@ struct RowTotals {
     INLINE void set(int fold, typename Fold::Value total) {
         const float before = from_word<float>(word[fold]);
         word[fold] = to_word(total);
-        Algorithm::for_each_row_fold([&]<class Other>(int other, Other) INLINE_LAMBDA {
+        Epilogue::for_each_row_fold([&]<class Other>(int other, Other) INLINE_LAMBDA {
             if constexpr (IsRescaled<Other>)
                 if (Other::peak == fold)
                     word[other] = to_word(of<Other>(other) * Other::factor(before, of<Other>(fold)));
@@ -34,7 +34,7 @@ struct RowTotals {
 
     /// A peak comes before its sums.
     INLINE void merge(const RowTotals &other) {
-        Algorithm::for_each_row_fold([&]<class Fold>(int fold, Fold) INLINE_LAMBDA {
+        Epilogue::for_each_row_fold([&]<class Fold>(int fold, Fold) INLINE_LAMBDA {
             auto part = other.template of<Fold>(fold);
             if constexpr (IsRescaled<Fold>)
                 part *= Fold::factor(other.template of<Fold>(Fold::peak), of<Fold>(Fold::peak));
