@@ -90,7 +90,8 @@ TEST_CASE("a random mask is exactly its interval and what is left") {
         Attention a;
         const std::function<Expr(int)> draw = [&](int depth) -> Expr {
             const std::array<Expr, 6> sides = {a.j, a.j * 2, a.j / 4, a.j % 5, 11 - a.j, min(a.j, 9)};
-            const Expr left = sides.at(number(6)), right = a.i * number(2) + number(9);
+            const Expr &left = sides.at(number(6));
+            const Expr right = a.i * number(2) + number(9);
             switch (number(depth > 0 ? 7 : 3)) {
             case 0: return left < right;
             case 1: return left >= right;

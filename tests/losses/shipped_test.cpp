@@ -35,7 +35,8 @@ TEST_CASE("a loss names its bad argument, and writes nothing") {
     Tensor x = good[0], weight = good[1], targets = good[2], out = good[3], lse = good[4];
     const auto refuses = [&](const char *message) {
         CHECK_THROWS_WITH(linear_cross_entropy(x, weight, targets, -100, out, lse), ContainsSubstring(message));
-        CHECK(losses.mismatch(Values(4, NAN)) + sums.mismatch(Values(4, NAN)) == "");
+        CHECK(losses.mismatch(Values(4, NAN)).empty());
+        CHECK(sums.mismatch(Values(4, NAN)).empty());
         std::tie(x, weight, targets, out, lse) = std::tuple_cat(good);
     };
     x.type = SYLVITE_F32;
