@@ -16,6 +16,7 @@ struct RowMap {
     int last[max_chain_dims];
     int batches, batch_rows;
     int tile_rows, batch_tiles;
+    int spare_rows; // That a batch's first tile lacks.
     /// If not 0, what `find_groups` left for the last dimension, each of whose coordinates has `group_rows`.
     long long group_starts;
     int group_rows;

@@ -36,8 +36,8 @@ void map_rows(ChainPlan &plan, const abi::ChainRequest &request, int dims) {
         if (plan.inner[d] > 1 || request.sharers[d] == 0) last = d;
     }
     plan.tile_rows = t.rows;
+    long long leading = 1;
     if (!t.gathers || plan.is_grouped) {
-        long long leading = 1;
         for (int d = 0; d < last; d++) {
             const auto tiles_with = [&](long long part) {
                 return plan.inner[d] / part * divide_up(plan.inner[last], t.rows / (leading * part));
@@ -57,69 +57,81 @@ void map_rows(ChainPlan &plan, const abi::ChainRequest &request, int dims) {
         plan.batch_rows = std::min(plan.batch_rows * plan.inner[d], most_chain_units);
     }
     plan.batch_tiles = plan.is_grouped ? plan.inner[last] : divide_up(plan.batch_rows, plan.tile_rows);
+    // Where later rows see more keys, idle warpgroups cost least in the first tile.
+    if (!plan.is_grouped && plan.batch_tiles > 1 && request.last_span > request.first_span)
+        plan.spare_rows = (plan.batch_tiles * plan.tile_rows - plan.batch_rows) / 64 * 64 / leading * leading;
 }
 
-/// In microseconds on Hopper. Other GPUs use them only to rank their plans.
+/// In microseconds, as fitted on an H200. Other GPUs use them only to rank their plans.
 class ChainEstimate {
 public:
     ChainEstimate(const ChainPlan &plan, const abi::ChainTraits &traits, const abi::ChainRequest &request,
                   const sylvite_device &device)
-        : plan_(plan), t_(plan.kernel->chain), sms_(device.multiprocessors),
+        : plan_(plan), t_(plan.kernel->chain), terms_(traits.terms), sms_(device.multiprocessors),
+          slots_(sms_ * plan.kernel->blocks_per_sm),
           tiles_(static_cast<double>(plan.batches * divide_up(plan.batch_rows, plan.tile_rows))),
-          rows_(static_cast<double>(std::min(plan.batch_rows, plan.tile_rows))) {
+          rows_(static_cast<double>(std::min(plan.batch_rows, plan.tile_rows))),
+          sizes_(static_cast<double>(request.size + request.value_size)),
+          step_bytes_(static_cast<double>(
+              t_.keys * (request.size * traits.key_bytes + request.value_size * traits.value_bytes))) {
         const auto steps_for = [&](long long span) {
             return static_cast<double>(divide_up(std::max(span, 1LL), t_.keys));
         };
         longest_ = steps_for(std::max(request.first_span, request.last_span));
         // Bounds that lie in memory are taken to leave half the keys.
         mean_ = (longest_ + (traits.loads_bounds ? 1 : steps_for(std::min(request.first_span, request.last_span)))) / 2;
-        const double key_bytes =
-            static_cast<double>(request.size * traits.key_bytes + request.value_size * traits.value_bytes);
-        const double multiplying = t_.keys * (t_.size + t_.value_size * traits.terms) * 2.25e-5;
-        const double groups = t_.rows / 64.0, weighing = t_.keys * 4.2e-3, alone = multiplying + 1.4 * weighing + 0.15;
-        const double computing = t_.main_loop == abi::MainLoop::wgmma
-                                     ? std::max({groups * multiplying * 1.1 + 0.08, groups * weighing, alone})
-                                     : groups * (2 * multiplying + weighing);
-        step_ =
-            std::max(computing * (t_.gathers ? 1.1 : 1) * (t_.is_specialised ? 0.98 : 1), t_.keys * key_bytes / 70e3);
         const double read = plan.batch_tiles == 1 ? mean_ : longest_;
-        memory_ =
-            static_cast<double>(plan.batches) * read * t_.keys * key_bytes / (900.0 * gigabytes_per_second(device));
+        memory_ = static_cast<double>(plan.batches) * read * step_bytes_ / (900.0 * gigabytes_per_second(device));
     }
 
     [[nodiscard]] double with_whole_tiles() const {
-        const bool is_even = mean_ == longest_;
-        const double steps = is_even ? std::ceil(tiles_ / sms_) * (mean_ + tile_steps)
-                                     : std::max(tiles_ * (mean_ + tile_steps) / sms_, longest_);
-        return slower_of(steps * step_, memory_);
+        const double step = step_among(tiles_), tile = mean_ * step + tile_ends;
+        if (is_uneven()) return slower_of(std::max(tiles_ * tile / slots_, longest_ * step + tile_ends), memory_);
+        const double rounds = std::floor(tiles_ / slots_), rest = tiles_ - rounds * slots_;
+        return slower_of(rounds * tile, memory_ * (1 - rest / tiles_)) +
+               (rest > 0 ? slower_of(mean_ * step_among(rest) + tile_ends, memory_ * rest / tiles_) : 0);
     }
 
     [[nodiscard]] double with_splits() const {
         constexpr double merging = 2.5, per_part = 0.03, per_megabyte = 0.7;
-        const double share = std::ceil(tiles_ * mean_ / sms_);
-        const double parts = 2 * std::min<double>(sms_, tiles_ * mean_);
+        const double share = std::ceil(tiles_ * mean_ / slots_), blocks = std::min(slots_, tiles_ * mean_);
         // Blocks that are spread over all the batches share less in L2.
         const double rereads = plan_.band < plan_.batches && plan_.batch_tiles > 1
                                    ? tiles_ / static_cast<double>(plan_.batches) * mean_ / longest_
                                    : 1;
-        return slower_of((share + tile_steps * tiles_ / sms_) * step_, memory_ * rereads) + merging +
-               per_part * longest_ / share + per_megabyte * parts * rows_ * t_.value_size * 4e-6;
+        const double step = step_among(blocks) * (rereads > 1 ? 1.05 : 1);
+        return slower_of(share * step + tile_ends * (1 + tiles_ / slots_), memory_ * rereads) + merging +
+               per_part * longest_ / share + per_megabyte * 2 * blocks * rows_ * t_.value_size * 4e-6;
     }
 
     [[nodiscard]] bool is_uneven() const { return mean_ != longest_; }
     [[nodiscard]] double tiles() const { return tiles_; }
 
 private:
-    static constexpr double tile_steps = 0.4; // What ending a tile takes.
+    static constexpr double tile_ends = 1.2; // What starting and finishing a tile take.
 
-    /// Where memory is the limit, a tile with idle rows still takes power, and longer to end.
+    /// One step, while this many blocks want to run.
+    [[nodiscard]] double step_among(double blocks) const {
+        const double together = std::ceil(std::min(blocks, slots_) / sms_), groups = together * t_.rows / 64;
+        const double multiplying = t_.keys * (t_.size + t_.value_size * terms_) * 2.05e-5;
+        // A warpgroup multiplies and weighs in turn, and the others slow its weighing.
+        const double own_round = multiplying + t_.keys * (1.95e-3 + 1.1e-3 * groups) + 0.2;
+        const double computing = t_.main_loop == abi::MainLoop::wgmma
+                                     ? std::pow(std::pow(groups * multiplying, 4) + std::pow(own_round, 4), 0.25)
+                                     : groups * (multiplying + own_round);
+        constexpr double bytes_from_l2 = 60e3; // For each multiprocessor.
+        return std::max(computing * (t_.gathers ? 1.12 : 1), together * step_bytes_ / bytes_from_l2);
+    }
+
+    /// Where memory is the limit, a tile with idle rows or columns still takes power, and longer to end.
     [[nodiscard]] double slower_of(double computing, double memory) const {
-        return std::max(computing, memory) * (1 + 5e-4 * (t_.rows - rows_));
+        const double idle = 5e-4 * (t_.rows - rows_) + 1e-3 * std::max(t_.size + t_.value_size - sizes_, 0.0);
+        return std::max(computing, memory) * (1 + idle) * (t_.is_specialised ? 0.98 : 1);
     }
 
     const ChainPlan &plan_;
     const abi::ChainTiling &t_;
-    double sms_, tiles_, rows_, longest_, mean_, step_, memory_;
+    double terms_, sms_, slots_, tiles_, rows_, sizes_, step_bytes_, longest_, mean_, memory_;
 };
 
 } // namespace
@@ -146,7 +158,10 @@ std::vector<ChainPlan> chain_plans(const abi::KernelRecord &kernel, const abi::C
     whole.band = divide_up(whole.batches, divide_up(whole.batches, whole.band));
     const ChainEstimate estimate(whole, traits, request, device);
     const bool is_persistent = t.main_loop == abi::MainLoop::wgmma;
-    whole.blocks = is_persistent ? std::min<long long>(tiles, device.multiprocessors) : tiles;
+    const int together = is_persistent ? kernel.blocks_per_sm
+                                       : std::clamp(device.shared_bytes / kernel.shared_bytes, 1, 256 / kernel.threads);
+    const long long resident = 1LL * device.multiprocessors * together;
+    whole.blocks = is_persistent ? std::min(tiles, resident) : tiles;
     // A fixed order serves tiles whose lengths only fall, and saves clearing a counter.
     const bool is_sorted = !traits.loads_bounds && request.has_pointwise_mask == 0 &&
                            (!estimate.is_uneven() || whole.band == whole.batches);
@@ -162,12 +177,11 @@ std::vector<ChainPlan> chain_plans(const abi::KernelRecord &kernel, const abi::C
     if (most_steps < 2 || estimate.tiles() > most_split_tiles || tiles * most_steps > INT32_MAX / 2) return {whole};
     ChainPlan split = whole;
     std::tie(split.splits, split.draws) = std::pair(true, false);
-    const int together =
-        is_persistent ? 1 : std::clamp(device.shared_bytes / kernel.shared_bytes, 1, 256 / kernel.threads);
-    split.blocks = std::min<long long>(tiles * most_steps, 1LL * device.multiprocessors * together);
+    split.blocks = std::min(tiles * most_steps, resident);
     split.microseconds = estimate.with_splits();
     // One long sequence among short ones would keep a single block busy.
-    if (traits.loads_bounds && whole.batch_tiles == 1 && most_steps > 8) whole.microseconds = 2 * split.microseconds;
+    if (traits.loads_bounds && whole.batch_tiles == 1 && request.keys > 256)
+        whole.microseconds = 2 * split.microseconds;
     return {whole, split};
 }
 

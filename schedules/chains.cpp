@@ -46,19 +46,24 @@ void schedule_chain(Schedule schedule, const std::vector<Halide::Func> &outputs,
             return schedule.on(family).chain(outputs).tile(rows).sizes(both.first, both.second).if_legal();
         };
         variant(Sm::Ampere, both.first + both.second <= 256 ? 128 : 64);
+        const bool is_narrow = both.first + both.second <= 256;
         // Warps that decode leave two warpgroups too few registers for the widest sums.
         if (!needs.decodes || both.second <= 192) variant(Sm::Hopper, 128).gather();
-        ChainKernel few_rows = variant(Sm::Hopper, 64);
+        const auto few_rows = [&] { return is_narrow ? variant(Sm::Hopper, 64).paired() : variant(Sm::Hopper, 64); };
         if (!needs.takes_tma) {
-            few_rows.gather();
+            few_rows().gather();
             continue;
         }
-        variant(Sm::Hopper, 128);
-        for (const Halide::Expr &condition : cases) variant(Sm::Hopper, 128).when(condition);
-        if (both.second > 64) continue;
-        // The exponentials take as long as the products, so a third warpgroup pays.
-        if (cases.empty()) variant(Sm::Hopper, 192);
-        for (const Halide::Expr &condition : cases) variant(Sm::Hopper, 192).when(condition);
+        // A third warpgroup keeps the tensor cores busy while two weigh.
+        const int many_rows = both.second <= 128 ? 192 : 128;
+        few_rows();
+        variant(Sm::Hopper, many_rows);
+        // An unknown formula may leave three warpgroups only short steps.
+        if (cases.empty() && many_rows > 128) variant(Sm::Hopper, 128);
+        for (const Halide::Expr &condition : cases) {
+            variant(Sm::Hopper, many_rows).when(condition);
+            if (is_narrow) few_rows().when(condition);
+        }
     }
 }
 

@@ -59,6 +59,7 @@ private:
         p_.rows.batch_rows = static_cast<int>(plan_.batch_rows);
         p_.rows.tile_rows = static_cast<int>(plan_.tile_rows);
         p_.rows.batch_tiles = static_cast<int>(plan_.batch_tiles);
+        p_.rows.spare_rows = static_cast<int>(plan_.spare_rows);
         p_.keys = static_cast<int>(std::max(request_.keys, 0LL));
         p_.size = static_cast<int>(request_.size);
         p_.value_size = static_cast<int>(request_.value_size);

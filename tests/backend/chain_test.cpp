@@ -1,3 +1,4 @@
+#include "backend/routes/chain/divisions.h"
 #include "backend/routes/chain/masks.h"
 #include "backend/routes/chain/match.h"
 #include "backend/routes/chain/tiling.h"
@@ -160,13 +161,42 @@ TEST_CASE_METHOD(Attention, "what is no chain is told what to change") {
     CHECK_THROWS_WITH(match(), ContainsSubstring(message));
 }
 
+TEST_CASE_METHOD(Attention, "a division by a launch constant becomes a multiplication with the same result") {
+    define();
+    Algorithm algorithm(Pipeline(out), true);
+    Param<int> divisor("divisor");
+    const Expr dividend = variable(chain_axis::key);
+    const Expr multiplied = with_divisions_multiplied(algorithm, dividend / divisor),
+               remainder = with_divisions_multiplied(algorithm, dividend % divisor);
+    CHECK(!contains(multiplied + remainder, [](const Expr &e) {
+        return (e.as<Div>() != nullptr || e.as<Mod>() != nullptr) && !is_launch_constant(e);
+    }));
+    Buffer<int> numbers(64);
+    std::mt19937 random(3);
+    for (int index = 0; index < 64; index++) numbers(index) = static_cast<int>(random()) >> index % 32;
+    std::ranges::copy(std::array{0, 1, -1, 2, 16, -16, 7, (1 << 30) + 1, INT32_MAX, INT32_MIN + 1}, numbers.data());
+    Func both("both");
+    both(j) =
+        Tuple(substitute(chain_axis::key, numbers(j), multiplied), substitute(chain_axis::key, numbers(j), remainder));
+    for (const int by : numbers) {
+        divisor.set(by);
+        const Realization found = both.realize({64});
+        for (int index = 0; index < 64; index++) {
+            CAPTURE(numbers(index), by);
+            CHECK(Buffer<int>(found[0])(index) == Halide::Internal::div_imp(numbers(index), by));
+            CHECK(Buffer<int>(found[1])(index) == Halide::Internal::mod_imp(numbers(index), by));
+        }
+    }
+}
+
 TEST_CASE_METHOD(Attention, "a chain's illegal tiles are told what to change") {
     query(c, i, h) = q(c, i, h) + q(c, i, 0);
     define();
-    const auto shapes = [&](int rows, int keys, int size, bool gathers) {
+    const auto shapes = [&](int rows, int keys, int size, bool gathers, bool is_paired = false) {
         ChainDirective directive;
         std::tie(directive.family, directive.rows, directive.keys, directive.size, directive.gathers) =
             std::tuple(Sm::Hopper, rows, keys, size, gathers);
+        directive.is_paired = is_paired;
         return chain_shapes(directive, match(), {90, 'a'});
     };
     CHECK(shapes(128, 0, 128, true).size() > 1);
@@ -174,6 +204,8 @@ TEST_CASE_METHOD(Attention, "a chain's illegal tiles are told what to change") {
     CHECK_THROWS_WITH(shapes(96, 0, 128, true), ContainsSubstring("64 or 128"));
     CHECK_THROWS_WITH(shapes(128, 0, 80, true), ContainsSubstring("64, 128, 192 or 256"));
     CHECK_THROWS_WITH(shapes(128, 256, 128, true), ContainsSubstring("use a smaller tile"));
+    CHECK(shapes(64, 0, 128, true, true)[0].shared_bytes <= 113 * 1024);
+    CHECK_THROWS_WITH(shapes(128, 0, 128, true, true), ContainsSubstring("with paired() it must have 64"));
 }
 
 TEST_CASE_METHOD(Attention, "the autoscheduler finds a chain between two projections") {

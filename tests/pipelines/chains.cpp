@@ -36,6 +36,7 @@ struct ChainSpelling : Generator<ChainSpelling> {
         }
         variant(Sm::Hopper, 64).gather();
         if (spelling.value() == "normalised" || spelling.value() == "sigmoid") variant(Sm::Hopper, 128);
+        if (spelling.value() == "where") variant(Sm::Hopper, 64).gather().paired();
     }
 
 private:

@@ -92,6 +92,19 @@ def test_a_scale_of_0_weighs_all_keys_alike(like):
     assert_rows(st.attention(q + 1, v, v, scale=0, causal=True), [1, 1.5, 2, 2.5])
 
 
+@pytest.mark.parametrize("logit", [4.0, 7.0, 200.0, 3072.0])
+@pytest.mark.parametrize("place", [0, 300, 1023])
+def test_one_logit_far_above_the_rest(like, place, logit):
+    q, k, v = numbered(like, 3, 1024)
+    q[..., 0], k[..., place, 0] = 1, logit
+    v.zero_()[..., place, :] = 1
+    with st.batch_invariant():  # So that one block meets the key after many level ones.
+        out, lse = st.attention(q, k, v, scale=1.0, return_lse=True)
+    others = 1023 * math.exp(-logit)
+    assert_rows(out, [1 / (1 + others)] * 3, rtol=2**-7)
+    assert lse.flatten().tolist() == pytest.approx([logit + math.log1p(others)] * 3, rel=1e-5)
+
+
 def test_a_sink_takes_weight_and_counts_in_the_lse(like):
     out, lse = st.attention(*numbered(like, 1, 3), sinks=torch.zeros(1, **like), return_lse=True)
     assert_rows(out, [1.5])

@@ -54,13 +54,13 @@ DECODE = (
 LENGTH_BANDS = ((129, 512), (513, 1536), (1537, 8192))
 SLOTS, WINDOW, SOFTCAP = 16, 1024, 30.0
 ROTATED_BYTES = 150e6  # Three times L2.
-MOST_SETS, CHECKED_ROWS = 32, 48
+MOST_SETS, CHECKED_ROWS, DRAWN_IN_A_BAND = 32, 48, 4
 
 
 def drawn_shapes(draw: random.Random, batch_for: Callable[[int], int]) -> list[Shape]:
-    """A model's heads, at a length from each band that is no multiple of 16."""
+    """A model's heads, at lengths from each band that are no multiples of 16."""
     shapes = []
-    for low, high in LENGTH_BANDS:
+    for low, high in sorted(LENGTH_BANDS * DRAWN_IN_A_BAND):
         keys = draw.choice([length for length in range(low, high + 1) if length % 16])
         shapes.append(draw.choice(PREFILL)._replace(batch=batch_for(keys), keys=keys))
     return shapes
@@ -115,6 +115,7 @@ def is_paged_right(inputs: Inputs) -> bool:
     q, k, v, table, lengths = inputs
     out = st.paged_attention(q, k, v, table, lengths)
     assert isinstance(out, Tensor)
+    k, v = k.to(q.dtype), v.to(q.dtype)
 
     def holds(b: int) -> bool:
         own = (x[table[b]].flatten(0, 1)[: int(lengths[b])].transpose(0, 1) for x in (k, v))
@@ -163,15 +164,19 @@ class Bench:
 
     def decode(self, prefix: str, shape: Shape) -> None:
         dense, paged = rotations(dense_inputs(shape, 1)), rotations(paged_inputs(shape, self.draw))
+        q, k, v, *tables = paged[0]
+        narrow = rotations([q, k.to(torch.float8_e4m3fn), v.to(torch.float8_e4m3fn), *tables])
         sides: dict[str, Side] = {
             "dense": (st.attention, dense),
             "paged": (st.paged_attention, paged),
+            "FP8": (st.paged_attention, narrow),
             "peer": (cudnn, dense),
         }
         times = microseconds(sides, repeats=4)
-        for name, is_correct in (("dense", is_dense_right(dense[0])), ("paged", is_paged_right(paged[0]))):
-            rate = f"{2 * dense[0][1].nbytes / times[name] / 1e6:.2f} TB/s"
-            self.report(f"{prefix}one query, {name}", shape, times[name], times["peer"], rate, is_correct)
+        for name, check in (("dense", is_dense_right), ("paged", is_paged_right), ("FP8", is_paged_right)):
+            inputs = sides[name][1][0]
+            rate = f"{2 * dense[0][1].numel() * inputs[1].element_size() / times[name] / 1e6:.2f} TB/s"
+            self.report(f"{prefix}one query, {name}", shape, times[name], times["peer"], rate, check(inputs))
 
     def beside_flex(self, shape: Shape) -> None:
         from torch.nn.attention.flex_attention import create_block_mask, flex_attention
@@ -220,7 +225,8 @@ def main() -> int:
     print(f"{torch.cuda.get_device_name()}, seed {options.seed}, beside {'FlexAttention' if options.flex else 'cuDNN'}")
     print(f"{'':<22} {'batch, heads, KV, keys, size':<28} {'µs':>5} {'peer':>9} {'ratio':>6}")
     if options.flex:
-        bench.beside_flex(PREFILL[1])
+        for shape in PREFILL[1], prompts[-1]:
+            bench.beside_flex(shape)
     else:
         for part in [options.only] if options.only else parts:
             for run in parts[part]:

@@ -52,8 +52,9 @@ struct MmaChain {
             const KeyStep current = step;
             if (steps.has_step()) {
                 step = steps.next();
-                gatherer.load_keys(shared.keys[round % 2], step.key);
-                gatherer.load_values(shared.values[round % 2], step.key);
+                const auto places = gatherer.locate(step.key);
+                gatherer.load_keys(shared.keys[round % 2], step.key, places);
+                gatherer.load_values(shared.values[round % 2], step.key, places);
             }
             commit_copies();
             if (round > 0 && warp * 16 < work.tile.rows) {
@@ -72,7 +73,6 @@ struct MmaChain {
     /// sum.
     static INLINE void take_in_pieces(const RowTiles<Algorithm> &tiles, Shared &shared, const Work &work, int warp,
                                       int first_column) {
-        const ChainGatherer<Algorithm, Shape, warps> gatherer(tiles, work, warp);
         Folds folds(tiles);
         Sums sums = {};
         folds.start(work.tile, warp * 16);
@@ -82,9 +82,11 @@ struct MmaChain {
             int first = 0;
             do {
                 __syncthreads();
-                gatherer.load_queries(shared.queries, first);
-                gatherer.load_keys(shared.keys[0], step.key, first);
-                if (first == 0) gatherer.load_values(shared.values[0], step.key, first_column);
+                const ChainGatherer<Algorithm, Shape, warps> gatherer(tiles, work, warp, first, first_column);
+                const auto places = gatherer.locate(step.key);
+                gatherer.load_queries(shared.queries);
+                gatherer.load_keys(shared.keys[0], step.key, places);
+                if (first == 0) gatherer.load_values(shared.values[0], step.key, places);
                 commit_copies();
                 wait_for_copies<0>();
                 __syncthreads();
@@ -97,10 +99,7 @@ struct MmaChain {
 
     static INLINE void add_step(Folds &folds, KeyStep step, Scores &scores, Sums &sums, const u8 *values) {
         typename Folds::Weights weights;
-        folds.begin_step(step);
-        folds.weigh(scores);
-        folds.correct(sums);
-        Folds::narrow(weights, scores);
+        folds.weigh(step.key, folds.cut_lanes(step), false, scores, weights, sums);
         multiply_values(sums, weights, values);
     }
 

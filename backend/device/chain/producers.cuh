@@ -5,6 +5,8 @@
 #include "instructions/tma.cuh"
 #include "tile/ring.cuh"
 
+using sylvite::abi::CachePolicy;
+
 template <class Shape>
 struct ChainShared {
     static constexpr int work_stages = 3;
@@ -89,10 +91,11 @@ private:
     }
 
     template <int rank, int rows, int bytes>
-    static INLINE void copy_tile(u8 (&to)[bytes], const sylvite::abi::TensorMap &map, Corner corner, Barrier &done) {
+    static INLINE void copy_tile(u8 (&to)[bytes], const sylvite::abi::TensorMap &map, Corner corner, Barrier &done,
+                                 CachePolicy policy) {
         EACH (block, bytes / (rows * 128)) {
             corner.at[0] = 64 * block;
-            tma_load<rank>(to + block * rows * 128, map, corner, done, u64(sylvite::abi::CachePolicy::normal));
+            tma_load<rank>(to + block * rows * 128, map, corner, done, u64(policy));
         }
     }
 
@@ -105,7 +108,8 @@ private:
                 Barrier &done = shared.query_ring.full[state.index];
                 done.arrive_expecting(tiles.p.query_bytes);
                 copy_tile<1 + Algorithm::dims, Shape::rows>(shared.queries[state.index], tiles.p.query_map,
-                                                            {0, row.at[0], row.at[1], row.at[2], row.at[3]}, done);
+                                                            {0, row.at[0], row.at[1], row.at[2], row.at[3]}, done,
+                                                            CachePolicy::normal);
             }
             state.advance();
         });
@@ -115,6 +119,8 @@ private:
     INLINE void copy_steps(const sylvite::abi::TensorMap &map, u8 (&to)[stages][bytes], Ring<stages> &ring) const {
         using Reader = Either<are_keys, typename Algorithm::Keys, typename Algorithm::Values>;
         PipelineState state{stages};
+        // Keys that only one tile reads should not push the rest, and this code, out of L2.
+        const auto policy = tiles.p.rows.batch_tiles == 1 ? CachePolicy::evict_first : CachePolicy::normal;
         for_each_work([&](const Work &work) INLINE_LAMBDA {
             Corner corner = {};
             Reader::outer_coordinates(tiles.algorithm.args, tiles.row(work.tile, 0), corner.at + 2);
@@ -126,13 +132,15 @@ private:
                 if (is_elected_lane()) {
                     if (are_keys) shared.steps[state.index] = step;
                     ring.full[state.index].arrive_expecting(bytes);
-                    copy_tile<Reader::map_rank, Shape::keys>(to[state.index], map, corner, ring.full[state.index]);
+                    copy_tile<Reader::map_rank, Shape::keys>(to[state.index], map, corner, ring.full[state.index],
+                                                             policy);
                 }
             }
         });
     }
 
     INLINE void gather(int warp) const {
+        using Gatherer = ChainGatherer<Algorithm, Shape, loaders>;
         PipelineState queries{Shape::query_stages}, keys{Shape::key_stages}, values{Shape::value_stages};
         const auto fill = [&](auto &ring, PipelineState &state, auto load) INLINE_LAMBDA {
             ring.wait_empty(state);
@@ -142,18 +150,31 @@ private:
             state.advance();
         };
         for_each_work([&](const Work &work) INLINE_LAMBDA {
-            const ChainGatherer<Algorithm, Shape, loaders> gatherer(tiles, work, warp);
+            const Gatherer gatherer(tiles, work, warp);
             fill(shared.query_ring, queries,
                  [&](int stage) INLINE_LAMBDA { return gatherer.load_queries(shared.queries[stage]); });
+            Steps steps(work.keys);
+            // Each round finds a step's addresses while the step before still waits for room for its values.
+            KeyStep step = {};
+            typename Gatherer::Places places = {};
 #pragma unroll 1
-            for (Steps steps(work.keys); steps.has_step();) {
-                const KeyStep step = steps.next();
+            for (bool has_earlier = false;; has_earlier = true) {
+                const int earlier_key = step.key;
+                const auto earlier = places;
+                const bool has_step = steps.has_step();
+                if (has_step) {
+                    step = steps.next();
+                    places = gatherer.locate(step.key);
+                }
+                if (has_earlier)
+                    fill(shared.value_ring, values, [&](int stage) INLINE_LAMBDA {
+                        return gatherer.load_values(shared.values[stage], earlier_key, earlier);
+                    });
+                if (!has_step) break;
                 fill(shared.key_ring, keys, [&](int stage) INLINE_LAMBDA {
                     if (warp == 0 && lane_index() == 0) shared.steps[stage] = step;
-                    return gatherer.load_keys(shared.keys[stage], step.key);
+                    return gatherer.load_keys(shared.keys[stage], step.key, places);
                 });
-                fill(shared.value_ring, values,
-                     [&](int stage) INLINE_LAMBDA { return gatherer.load_values(shared.values[stage], step.key); });
             }
         });
         commit_copies();

@@ -47,11 +47,10 @@ public:
         }
         if (lane_index() == 31) share.warp_totals[threadIdx.x / 32] = through;
         __syncthreads();
-        int total = 0;
-        EACH (warp, threads / 32) {
-            through += warp < threadIdx.x / 32 ? share.warp_totals[warp] : 0;
-            total += share.warp_totals[warp];
-        }
+        const int of_warp = lane_index() < threads / 32 ? share.warp_totals[lane_index()] : 0;
+        const auto add = [](int a, int b) { return a + b; };
+        const int total = fold_lanes(of_warp, 32, add);
+        through += fold_lanes(lane_index() < threadIdx.x / 32 ? of_warp : 0, 32, add);
         block_steps = divide_up(total, gridDim.x);
         const int start = blockIdx.x * block_steps;
         if (start >= through - own && start < through) {
@@ -85,7 +84,7 @@ public:
             likely = likely_steps(tile);
             begin = skipped;
             end = min(likely, begin + steps_left);
-            slot = begin > 0 ? blockIdx.x : end < likely ? gridDim.x + blockIdx.x : -1;
+            slot = begin > 0 ? int(blockIdx.x) : end < likely ? int(gridDim.x + blockIdx.x) : -1;
             if (begin == 0 && end < likely && threadIdx.x == 0)
                 share.unfinished = {position / batch_tiles, position % batch_tiles, tile.rows,
                                     divide_up(likely - end, block_steps)};
@@ -179,37 +178,38 @@ private:
     int skipped = 0, steps_left = 0, block_steps = 0;
 };
 
-struct alignas(8) KeyStep {
+struct alignas(16) KeyStep {
     int key;
-    u32 is_partial : 1, is_last : 1;
+    u32 is_partial, is_last;
 };
 
-/// The steps of a block's work that are not skipped. A whole warp walks them.
+/// The steps of a block's work that are not skipped. A whole warp walks them, from the last key back: masks mostly cut
+/// the last step, and biases mostly favour it, so the slower steps fall together.
 template <class Algorithm, int step_keys>
 class KeySteps {
 public:
     INLINE explicit KeySteps(const KeyWork &work)
-        : whole(work.whole), first_key(work.first_key), last(work.steps - 1), kinds(work.kinds) {}
+        : whole(work.whole), first_key(work.first_key), kinds(work.kinds), index(work.steps - 1) {}
 
-    INLINE bool has_step() const { return index <= last; }
+    INLINE bool has_step() const { return index >= 0; }
 
     INLINE KeyStep next() {
         bool is_whole = true;
         if (Algorithm::has_pointwise_mask && kinds) {
             for (u32 live = 0; live == 0;) {
-                const StepKind kind = kinds[min(index + lane_index(), last)];
+                const StepKind kind = kinds[max(index - lane_index(), 0)];
                 live = __ballot_sync(~0u, kind != StepKind::skipped);
-                index += live ? __ffs(live) - 1 : 32;
+                index -= live ? __ffs(live) - 1 : 32;
                 is_whole = __ballot_sync(~0u, kind == StepKind::whole) & live & -live;
             }
         }
         const int key = first_key + index * step_keys;
-        return {key, !is_whole || key < whole.begin || key > whole.end - step_keys, index++ == last};
+        return {key, !is_whole || key < whole.begin || key > whole.end - step_keys, index-- == 0};
     }
 
 private:
     const KeyRange whole;
-    const int first_key, last;
+    const int first_key;
     const StepKind *const kinds;
-    int index = 0;
+    int index;
 };

@@ -5,20 +5,12 @@
 #include "chain/totals.cuh"
 #include "tile/fragment.cuh"
 
-/// Stores the `count` neighbours in `words`, or those that lie before the row's end.
-template <class T, int count>
-INLINE void store_run(T *to, i64 stride, int room, uint4 words) {
-    if (count * sizeof(T) == 16 && stride == 1 && room >= count && u64(to) % 16 == 0) {
-        *reinterpret_cast<uint4 *>(to) = words;
-        return;
-    }
-#pragma unroll 1
-    for (int left = min(count, room); left > 0; left--, to += stride) {
-        constexpr int bits = 8 * sizeof(T);
-        *to = reinterpret<T>(Bits<sizeof(T)>(words.x));
-        words = {__funnelshift_rc(words.x, words.y, bits), __funnelshift_rc(words.y, words.z, bits),
-                 __funnelshift_rc(words.z, words.w, bits), __funnelshift_rc(words.w, 0, bits)};
-    }
+/// A branch would keep the compiler from overlapping one run's shuffles with the next.
+INLINE void store_if(bool is_wanted, void *to, uint4 words) {
+    asm volatile(
+        "{.reg .pred wanted; setp.ne.b32 wanted, %0, 0; @wanted st.global.v4.b32 [%1], {%2, %3, %4, %5};}" ::"r"(
+            int(is_wanted)),
+        "l"(to), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w));
 }
 
 /// Among four lanes, word i of lane j becomes word j of lane i.
@@ -47,16 +39,19 @@ struct FragmentRowStore {
         columns = is_wanted ? columns - first_column : 0;
         row += first_column * stride;
         if constexpr (sizeof(T) == 2) {
-            EACH (run, size / 8) {
-                const int column = run * 32 + lane_index() % 4 * 8;
-                store_run<T, 8>(row + column * stride, stride, columns - column,
-                                transpose_in_quad(values.word + 4 * run));
+            if (__all_sync(~0u, stride == 1 && (u64(row) | columns * 2) % 16 == 0)) {
+                EACH (run, size / 8) {
+                    const int column = run * 32 + lane_index() % 4 * 8;
+                    store_if(column < columns, row + column, transpose_in_quad(values.word + 4 * run));
+                }
+                return;
             }
-        } else {
-            EACH (i, size) {
-                const int column = i / 2 * 8 + i % 2 + lane_index() % 4 * 2;
-                if (column < columns) row[column * stride] = values.template get<T>(i);
-            }
+        }
+        row += lane_index() % 4 * 2 * stride;
+        columns -= lane_index() % 4 * 2;
+        EACH (i, size) {
+            if (i / 2 * 8 + i % 2 < columns) *row = values.template get<T>(i);
+            row += (i % 2 ? 7 : 1) * stride;
         }
     }
 };
@@ -72,27 +67,39 @@ INLINE void finish_tile(const RowTiles<Algorithm> &tiles, const Work &work, int 
                         int first_column = 0) {
     using Sums = Fragment<2 * count>;
     const int rows = work.tile.rows - first_row, slot = work.slot;
-    const bool leads_row = Sums::lane_column() == 0;
-    EACH (r, 2) {
-        if (8 * r >= rows) continue;
-        const int row = Sums::lane_row() + 8 * r;
-        const auto &totals = both.of_row[r];
-        int column[count / 2];
-        float own[count / 2];
-        EACH (i, count / 2) {
-            column[i] = first_column + i / 2 * 8 + i % 2 + Sums::lane_column();
-            own[i] = sums[i / 2 * 4 + 2 * r + i % 2];
+    if (rows <= 0) return;
+    const auto for_each_row = [&](auto finish) INLINE_LAMBDA {
+        EACH (r, 2) {
+            if (r > 0 && rows <= 8) break;
+            int column[count / 2];
+            float own[count / 2];
+            EACH (i, count / 2) {
+                column[i] = first_column + i / 2 * 8 + i % 2 + Sums::lane_column();
+                own[i] = sums[i / 2 * 4 + 2 * r + i % 2];
+            }
+            finish(r, Sums::lane_row() + 8 * r, column, own);
         }
-        if (slot < 0) {
-            const Row own_row = tiles.row(work.tile, first_row + row);
-            tiles.algorithm.finish_columns(own_row, totals, column, own, FragmentRowStore{row < rows, first_column});
-            if (row < rows && leads_row && first_column == 0) tiles.algorithm.finish_row(own_row, totals);
-        } else if (row < rows) {
+    };
+    if (slot >= 0) {
+        return for_each_row([&](int r, int row, const auto &column, const auto &own) INLINE_LAMBDA {
+            if (row >= rows) return;
             float *to = partial_row(tiles.p.split, slot, first_row + row);
-            if (leads_row) *reinterpret_cast<Totals<Algorithm::folds> *>(to) = totals;
+            if (Sums::lane_column() == 0) *reinterpret_cast<Totals<Algorithm::folds> *>(to) = both.of_row[r];
             EACH (pair, count / 4)
                 *reinterpret_cast<float2 *>(to + sylvite::abi::partial_totals + column[2 * pair]) = {own[2 * pair],
                                                                                                      own[2 * pair + 1]};
-        }
+        });
     }
+    const int own_index = Sums::lane_row() + 8 * own_half();
+    const Row own_row = tiles.row(work.tile, first_row + own_index);
+    TwoRows<Row> both_rows = {};
+    EACH (r, 2)
+        EACH (d, Algorithm::dims) both_rows.of_row[r].at[d] = __shfl_sync(~0u, own_row.at[d], r, 4);
+    for_each_row([&](int r, int row, const auto &column, const auto &own) INLINE_LAMBDA {
+        tiles.algorithm.finish_columns(both_rows.of_row[r], both.of_row[r], column, own,
+                                       FragmentRowStore{row < rows, first_column});
+    });
+    Totals<Algorithm::folds> own_totals = both.of_row[0];
+    if (own_half()) own_totals = both.of_row[1];
+    if (own_index < rows && lane_index() % 4 < 2 && first_column == 0) tiles.algorithm.finish_row(own_row, own_totals);
 }

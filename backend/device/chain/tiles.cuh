@@ -41,7 +41,7 @@ struct RowTiles {
     INLINE int batch_tiles() const { return group_starts() ? group_starts()[0] : p.rows.batch_tiles; }
 
     INLINE RowTile tile(u32 batch, int index) const {
-        RowTile tile = {{}, index * p.rows.tile_rows, 0, 0};
+        RowTile tile = {{}, max(index * p.rows.tile_rows - p.rows.spare_rows, 0), 0, 0};
         EACH (d, Algorithm::dims) {
             const u32 rest = d + 1 < Algorithm::dims ? p.rows.outer[d].divide(batch) : 0;
             const int own = batch - rest * p.rows.outer[d].value;
@@ -50,7 +50,7 @@ struct RowTiles {
             batch = rest;
         }
         tile.survey_index += index;
-        tile.rows = min(p.rows.tile_rows, p.rows.batch_rows - tile.first_row);
+        tile.rows = min((index + 1) * p.rows.tile_rows - p.rows.spare_rows, p.rows.batch_rows) - tile.first_row;
         if (group_starts()) {
             tile.first_row = group_starts()[index + 1] * p.rows.group_rows;
             tile.rows = group_starts()[index + 2] * p.rows.group_rows - tile.first_row;

@@ -121,6 +121,9 @@ public:
     ChainKernel &any_size();
     /// Hopper: reads operands of any layout or formula, row by row. Without this it needs aligned tensors, for TMA.
     ChainKernel &gather();
+    /// Hopper: two blocks of 64 rows share a multiprocessor, so that one weighs or ends a tile while the other
+    /// multiplies.
+    ChainKernel &paired();
     /// Offers the variant only while `condition`, of scalar inputs and buffer sizes, holds. Selects that the
     /// condition decides are left out of it.
     ChainKernel &when(const Halide::Expr &condition);

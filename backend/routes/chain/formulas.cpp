@@ -4,6 +4,7 @@
 #include "backend/algorithm/builtins.h"
 #include "backend/printing/pointwise.h"
 #include "backend/printing/scalar.h"
+#include "backend/routes/chain/divisions.h"
 #include "backend/routes/chain/operands.h"
 
 #include <numbers>
@@ -35,6 +36,11 @@ std::optional<ScaledExponent> find_scale(const Expr &e) {
     ScaledExponent scaled = find_scale(rest).value_or(ScaledExponent{const_true(), rest, 1.0F});
     scaled.scale *= scale;
     return scaled;
+}
+
+bool is_bare_exponential(const Expr &term) {
+    const auto *cast = term.as<Cast>();
+    return cast != nullptr ? is_bare_exponential(cast->value) : graph_equal(term, streamed::exponential);
 }
 
 class ChainPrinter {
@@ -85,6 +91,18 @@ private:
                 known_to_host_[e] = arguments_.scalar("quotient", e);
     }
 
+    /// For a formula that is worked out for each key.
+    Expr with_little_to_compute(PointwisePrinter &printer, const Expr &e) {
+        const auto is_for_host = [](const Expr &part) {
+            return part.type().is_int_or_uint() && !part.type().is_bool() && !children(part).empty() &&
+                   is_launch_constant(part);
+        };
+        Expr multiplied = with_divisions_multiplied(algorithm_, e);
+        for (const Expr &part : find_outermost(multiplied, is_for_host))
+            printer.define(part, arguments_.scalar("constant", part));
+        return multiplied;
+    }
+
     /// For one row of a step's scores.
     std::string value_along_keys(PointwisePrinter &printer, const Expr &e) {
         ExprMap<Expr> loaded;
@@ -126,9 +144,7 @@ private:
             const std::array names = {is_corrected ? "corrected_sum" : "sum", is_peak(fold) ? "peak" : "maximum",
                                       "minimum"};
             kinds.push_back(concat("FoldKind::", names.at(static_cast<size_t>(fold.fold))));
-            Expr bare = fold.term;
-            while (bare.as<Cast>() != nullptr) bare = bare.as<Cast>()->value;
-            needs_mask.emplace_back(is_peak(fold) || graph_equal(bare, streamed::exponential) ? "false" : "true");
+            needs_mask.emplace_back(is_peak(fold) || is_bare_exponential(fold.term) ? "false" : "true");
         }
         const auto dims_of = [&](const Expr &e) {
             int bits = 0;
@@ -174,7 +190,9 @@ private:
             return printer;
         };
         code_.open("static INLINE const Stored *address", place, ")");
-        code_.line("return ", source ? "&" + printer_at_key().element(source->first.as<Call>()) : "nullptr", ";");
+        PointwisePrinter of_key = printer_at_key();
+        const Expr first = source ? with_little_to_compute(of_key, source->first) : Expr();
+        code_.line("return ", source ? "&" + of_key.element(first.as<Call>()) : "nullptr", ";");
         code_.close();
 
         code_.open("static INLINE void decode", place,
@@ -198,7 +216,8 @@ private:
         code_.open("static INLINE void outer_coordinates(const Arguments &args, const Row &row, int *to)");
         PointwisePrinter printer = printer_at("row");
         for (size_t d = 0; tensor && d < tensor->outer_coordinates.size(); d++)
-            code_.line("to[", d, "] = ", printer.value(tensor->outer_coordinates[d]), ";");
+            code_.line("to[", d, "] = ", printer.value(with_little_to_compute(printer, tensor->outer_coordinates[d])),
+                       ";");
         code_.close();
         code_.close(";");
     }
@@ -215,7 +234,8 @@ private:
             "template <int size> INLINE void allows(const Row &row, const int (&key)[size], bool (&to)[size]) const");
         PointwisePrinter printer = printer_at("row");
         printer.define_varying(variable(chain_axis::key), "key[i]");
-        code_.line("EACH (i, size) to[i] = ", printer.value(within_keys(mask_.pointwise)), ";");
+        code_.line("EACH (i, size) to[i] = ",
+                   printer.value(with_little_to_compute(printer, within_keys(mask_.pointwise))), ";");
         code_.close();
 
         if (!chain_.group.defined()) return;
@@ -227,7 +247,8 @@ private:
 
     /// A positive scale is left for the FMA before the exponential, since the maximum does not need it.
     void print_exponents() {
-        constexpr float allowed_lag = 2; // In powers of two.
+        // In powers of two. FP16 has room for that over an exponential, but perhaps not over a multiple of one.
+        const float allowed_lag = chain_.value.type() == Float(16) && !is_bare_exponential(chain_.weight) ? 0 : 8;
         const Expr exponent = chain_.exponent.defined() ? chain_.exponent : make_zero(Float(32));
         ScaledExponent scaled = find_scale(exponent).value_or(ScaledExponent{const_false(), exponent, 1.0F});
         scaled.holds = simplify(scaled.holds && scaled.scale > 0x1p-60F && scaled.scale < 0x1p60F);
@@ -238,25 +259,23 @@ private:
                                           {"allowed_lag", allowed_lag / log2_scale}})
             code_.line("INLINE float ", name, "() const { return ", arguments_.scalar(name, value), "; }");
 
-        open_function("template <int size> INLINE void exponents(const Row (&rows)[2], const int (&key)[size], "
+        const bool has_choice = !is_const(scaled.holds);
+        code_.line("INLINE bool takes_usual_exponents() const { return ",
+                   has_choice ? arguments_.scalar("scales_late", scaled.holds) : "true", "; }");
+        print_exponents_as("usual_exponents", is_const_zero(scaled.holds) ? exponent : scaled.unscaled);
+        print_exponents_as("other_exponents", has_choice ? exponent : make_zero(Float(32)));
+    }
+
+    void print_exponents_as(const char *name, const Expr &e) {
+        open_function("template <int size> INLINE void ", name,
+                      "(const Row (&rows)[2], const int (&key)[size], "
                       "const float (&score)[2][size], float (&to)[2][size]) const");
-        const auto print_both_rows = [&](const Expr &e) {
-            code_.open("EACH (r, 2)");
-            PointwisePrinter printer = printer_at("rows[r]");
-            printer.define_varying(variable(chain_axis::key), "key[i]");
-            printer.define_varying(chain_axis::score, "score[r][i]");
-            code_.line("EACH (i, size) to[r][i] = ", value_along_keys(printer, e), ";");
-            code_.close();
-        };
-        if (is_const(scaled.holds)) {
-            print_both_rows(is_const_one(scaled.holds) ? scaled.unscaled : exponent);
-        } else {
-            code_.open("if (", arguments_.scalar("scales_late", scaled.holds), ")");
-            print_both_rows(scaled.unscaled);
-            code_.open_else();
-            print_both_rows(exponent);
-            code_.close();
-        }
+        code_.open("EACH (r, 2)");
+        PointwisePrinter printer = printer_at("rows[r]");
+        printer.define_varying(variable(chain_axis::key), "key[i]");
+        printer.define_varying(chain_axis::score, "score[r][i]");
+        code_.line("EACH (i, size) to[r][i] = ", value_along_keys(printer, e), ";");
+        code_.close();
         code_.close();
     }
 

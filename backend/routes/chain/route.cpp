@@ -27,7 +27,7 @@ std::string variant_source(const ChainShape &s, const std::string &formulas, con
     code.close(";");
     if (by_warpgroups)
         for (const int width : std::set{s.keys, s.value_size}) print_wgmma(code, width, Float(32));
-    code.kernel(symbol, s.threads, 1, "ChainParams",
+    code.kernel(symbol, s.threads, s.blocks_per_sm, "ChainParams",
                 by_warpgroups ? "WgmmaChain<Shape, Algorithm>::run" : "MmaChain<Shape, Algorithm>::run");
     return code.text();
 }
@@ -121,6 +121,7 @@ Launch compile_chain(Algorithm &algorithm, const Chain &chain, const std::vector
             kernel.options.may_fuse = false;
             kernel.record.chain = static_cast<const abi::ChainTiling &>(shape);
             std::tie(kernel.record.threads, kernel.record.shared_bytes) = std::pair(shape.threads, shape.shared_bytes);
+            kernel.record.blocks_per_sm = shape.blocks_per_sm;
             kernel.source = variant_source(shape, arguments.declaration() + "\n" + cases[which], kernel.record.symbol);
             if (kernels.compiles_fast(kernel)) break;
         }

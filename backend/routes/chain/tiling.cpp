@@ -13,21 +13,20 @@ int bytes_of(const ChainShape &s) {
            2 * (s.query_stages * s.rows * s.size + s.keys * (s.key_stages * s.size + s.value_stages * s.value_size));
 }
 
-void assign_roles(ChainShape &s, bool decodes) {
+void assign_roles(ChainShape &s) {
     const int groups = s.rows / 64;
     // A lone warpgroup leaves room for more warps that gather.
-    s.producer_warps = s.gathers && groups == 1 ? 8 : 4;
+    s.producer_warps = s.gathers && groups * s.blocks_per_sm == 1 ? 8 : 4;
     s.threads = 32 * s.producer_warps + 128 * groups;
-    using Registers = std::pair<int, int>;
-    std::tie(s.producer_registers, s.consumer_registers) = groups == 3   ? Registers(32, 160)
-                                                           : groups == 2 ? (decodes     ? Registers(72, 216)
-                                                                            : s.gathers ? Registers(56, 224)
-                                                                                        : Registers(40, 232))
-                                                           : s.gathers   ? Registers(128, 248)
-                                                                         : Registers(0, 0);
+    const int at_launch = 65536 / (s.threads * s.blocks_per_sm) / 8 * 8;
+    if (at_launch > 255) return;
+    const int gathering = s.producer_warps == 8 ? 128 : s.value_size > 192 ? 56 : 72;
+    s.producer_registers = s.gathers ? gathering : groups > 2 ? 32 : 40;
+    const int left = at_launch * s.threads - s.producer_registers * 32 * s.producer_warps;
+    s.consumer_registers = left / (128 * groups) / 8 * 8;
 }
 
-/// A second tile of queries comes first, since the next tile's scores are issued before this one ends.
+/// A second tile of queries comes first, since it lets the next tile's loads start before this one ends.
 void add_stages(ChainShape &s, int limit) {
     for (int *stages : {&s.query_stages, &s.key_stages, &s.value_stages, &s.key_stages, &s.value_stages}) {
         ++*stages;
@@ -48,7 +47,8 @@ void require_sizes(const ChainDirective &d, const Chain &chain) {
 
 std::string ChainShape::name() const {
     return concat("chain_", rows, "x", keys, "_d", size, value_size != size ? concat("v", value_size) : "",
-                  gathers && main_loop == abi::MainLoop::wgmma ? "_gather" : "", takes_any_size ? "_pieces" : "");
+                  gathers && main_loop == abi::MainLoop::wgmma ? "_gather" : "", blocks_per_sm > 1 ? "_paired" : "",
+                  takes_any_size ? "_pieces" : "");
 }
 
 std::optional<int> fixed_size(const Expr &size, const Chain &chain) {
@@ -86,15 +86,21 @@ std::vector<ChainShape> chain_shapes(const ChainDirective &d, const Chain &chain
         require(d.gathers || is_made_of_tensors(chain), "TMA can't read its operands, since one is computed or paged, "
                                                         "or masked values must stay unread; add gather()");
         shape.main_loop = abi::MainLoop::wgmma;
-        assign_roles(shape, !as_access(chain.query) || !as_access(chain.key) || !as_access(chain.value));
+        require(!d.is_paired || d.rows == 64, "the tile has ", d.rows, " rows; with paired() it must have 64");
+        shape.blocks_per_sm = d.is_paired ? 2 : 1;
+        assign_roles(shape);
     } else {
         require(d.rows > 0 && d.rows % 16 == 0 && d.rows <= 128, "the tile has ", d.rows,
                 " rows; it must have a multiple of 16, at most 128");
+        require(!d.is_paired, "paired() is only for Hopper, and not for any_size()");
         shape.threads = 2 * d.rows;
     }
 
-    constexpr int other_registers = 28;
-    const int limit = planning::portable_shared_bytes(planning::family_of(architecture.sm));
+    constexpr int other_registers = 26;
+    const int reserved = planning::reserved_shared_bytes;
+    const int limit =
+        (planning::portable_shared_bytes(planning::family_of(architecture.sm)) + reserved) / shape.blocks_per_sm -
+        reserved;
     const int registers = shape.consumer_registers > 0 ? shape.consumer_registers : 255;
     std::vector<ChainShape> shapes;
     const std::vector<int> usual = by_warpgroups ? std::vector{128, 96, 80, 64, 32} : std::vector{64, 32, 16};
@@ -108,6 +114,8 @@ std::vector<ChainShape> chain_shapes(const ChainDirective &d, const Chain &chain
     }
     require(!shapes.empty(), "it needs more than ", limit, " bytes of shared memory, or more than ", registers,
             " registers; use a smaller tile");
+    // A third stage of keys gains more than a longer step.
+    std::ranges::stable_partition(shapes, [](const ChainShape &s) { return s.key_stages > 2; });
     return shapes;
 }
 

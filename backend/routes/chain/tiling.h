@@ -8,7 +8,7 @@ namespace sylvite::backend {
 struct ChainShape : abi::ChainTiling {
     int query_stages = 1, key_stages = 2, value_stages = 2;
     int producer_warps = 0, producer_registers = 0, consumer_registers = 0;
-    int threads = 0, shared_bytes = 0;
+    int threads = 0, shared_bytes = 0, blocks_per_sm = 1;
 
     [[nodiscard]] std::string name() const;
 };
