@@ -11,6 +11,12 @@ Expr mark_builtins(const Expr &e);
 /// The arithmetic that a marked call stands for. Other calls are returned as they are.
 Expr expand_builtin(const Expr &e);
 
+/// Does that throughout an Expr or a Stmt.
+struct ExpandBuiltins : IRGraphMutator {
+    using IRGraphMutator::visit;
+    Expr visit(const Call *call) override { return expand_builtin(IRGraphMutator::visit(call)); }
+};
+
 /// "e4m3" or "e5m2", if `e` is such a marked call.
 std::optional<std::string> decoded_format(const Expr &e);
 std::optional<std::string> encoded_format(const Expr &e);

@@ -6,14 +6,6 @@
 namespace sylvite::backend {
 namespace {
 
-Expr without_builtins(const Expr &e) {
-    struct Expander : IRGraphMutator {
-        using IRGraphMutator::visit;
-        Expr visit(const Call *call) override { return expand_builtin(IRGraphMutator::visit(call)); }
-    };
-    return Expander().mutate(e);
-}
-
 /// Gives false if the Func folds no scores.
 bool schedule_fold_of_scores(Algorithm &algorithm, Function function, Names &scheduled) {
     Definition &update = function.update(0);
@@ -45,7 +37,7 @@ bool schedule_fold_of_scores(Algorithm &algorithm, Function function, Names &sch
         copies[score] = own(call->args);
         scheduled.insert(call->name);
     }
-    update.values()[0] = common_subexpression_elimination(without_builtins(algorithm.replace(value, copies)));
+    update.values()[0] = common_subexpression_elimination(ExpandBuiltins().mutate(algorithm.replace(value, copies)));
     return true;
 }
 

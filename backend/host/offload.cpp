@@ -77,12 +77,6 @@ private:
     bool in_stand_in_ = false;
 };
 
-/// Halide lifts loop invariants out of kernels, and the host has none of the device's builtins.
-class ExpandBuiltins : public IRMutator {
-    using IRMutator::visit;
-    Expr visit(const Call *call) override { return expand_builtin(IRMutator::visit(call)); }
-};
-
 } // namespace
 
 Stmt call_runtime(const std::string &function, const std::vector<Expr> &arguments) {
@@ -99,6 +93,7 @@ Stmt check_at_launch(const Expr &condition, const std::string &rule) {
 void offload(Pipeline &pipeline, std::vector<Launch> launches, LoopNestCompiler compile_loop_nest) {
     for (const Launch &launch : launches) std::ranges::for_each(launch.outputs, schedule_stand_in);
     pipeline.add_custom_lowering_pass(new Offloader(std::move(launches), std::move(compile_loop_nest)));
+    // Halide lifts loop invariants out of kernels, and the host has none of the device's builtins.
     pipeline.add_custom_lowering_pass(new ExpandBuiltins);
 }
 
