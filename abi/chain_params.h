@@ -7,7 +7,6 @@ namespace sylvite::abi {
 constexpr int max_chain_dims = 4; // Of the rows.
 constexpr int max_chain_folds = 7;
 constexpr int max_chain_size = 256;
-constexpr int max_index_tables = 3;
 constexpr int chain_helper_warps = 4;
 constexpr int merged_columns = 128; // That one warp merges.
 
@@ -46,12 +45,6 @@ struct KeySplitParams {
 };
 constexpr int partial_totals = max_chain_folds + 1;
 
-/// An input that says where keys lie, or which are seen.
-template <class Word>
-struct IndexTableOf {
-    Word address, bytes;
-};
-
 struct ChainParams {
     TensorMap query_map, key_map, value_map;
     RowMap rows;
@@ -64,7 +57,6 @@ struct ChainParams {
     long long counter; // If not 0, blocks draw their later tiles from it.
     SurveyParams survey;
     KeySplitParams split;
-    IndexTableOf<long long> prefetched[max_index_tables];
 };
 
 } // namespace sylvite::abi

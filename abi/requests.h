@@ -61,7 +61,6 @@ struct ChainRequestOf {
     Word mask_varies[max_chain_dims], has_pointwise_mask;
     Word first_span, last_span; // How many keys those rows see, or at most.
     TensorOf<Word> queries, key_tensor, values;
-    IndexTableOf<Word> index_tables[max_index_tables];
     Word conditions;
 };
 using ChainRequest = ChainRequestOf<long long>;

@@ -44,7 +44,6 @@ public:
 
 private:
     static constexpr long long most_keys = 1 << 30;
-    static constexpr long long most_prefetched_bytes = 256 << 10; // Of a larger table, most may never be read.
 
     [[nodiscard]] const abi::KernelRecord &helper(abi::Role role) const {
         return *candidates(table_, role, call_.device())[0];
@@ -68,8 +67,6 @@ private:
         p_.key_alignment = call_.is_batch_invariant() ? tiling_.keys : 1;
         p_.band = static_cast<int>(plan_.band);
         p_.has_pointwise_mask = static_cast<int>(request_.has_pointwise_mask);
-        std::ranges::copy_if(request_.index_tables, p_.prefetched,
-                             [](const auto &table) { return table.bytes <= most_prefetched_bytes; });
     }
 
     void describe_tensor(const abi::TensorOf<long long> &tensor, std::span<const long long> box,

@@ -1,8 +1,6 @@
-#include "backend/algorithm/buffers.h"
 #include "backend/routes/chain/divisions.h"
 #include "backend/routes/chain/masks.h"
 #include "backend/routes/chain/match.h"
-#include "backend/routes/chain/operands.h"
 #include "backend/routes/chain/tiling.h"
 #include "compiler/autoscheduler/autoschedule.h"
 #include "compiler/autoscheduler/partition.h"
@@ -142,27 +140,6 @@ TEST_CASE_METHOD(Attention, "heads that read the same keys share a tile") {
     }
     define();
     CHECK(as_const_int(simplify(match().rows[0].sharers)) == sharers);
-}
-
-TEST_CASE_METHOD(Attention, "a table of loaded indices is prefetched once, and only within itself") {
-    SECTION("for the keys and the values") {
-        kv_head = clamp(marks(h), 0, k.dim(2).extent() - 1);
-    }
-    SECTION("for a bound") {
-        is_visible = j < marks(i);
-    }
-    const Expr end = mask().end;
-    const auto tables = index_tables(match(), end);
-    REQUIRE(tables.size() == 1);
-    CHECK(equal(tables[0].address, device_address(marks.name())));
-    const auto bytes_with = [&](int extent, int stride) {
-        const std::map<std::string, Expr> fields = {{marks.name() + ".extent.0", extent},
-                                                    {marks.name() + ".stride.0", stride}};
-        return as_const_int(simplify(substitute(fields, tables[0].bytes)));
-    };
-    CHECK(bytes_with(10, 3) == 28 * 4);
-    CHECK(bytes_with(10, -3) == 4);
-    CHECK(bytes_with(0, 1) == 0);
 }
 
 TEST_CASE_METHOD(Attention, "what is no chain is told what to change") {

@@ -31,7 +31,6 @@ public:
     /// The whole block calls this first. Lengths may lie in memory, so only the device can add them up.
     template <int threads>
     INLINE void start() {
-        prefetch_index_tables(blockIdx.x * threads + threadIdx.x);
         if (Algorithm::loads_bounds || tiles.group_starts() || p.survey.kinds || p.counter) wait_for_previous_kernel();
         batch_tiles = tiles.batch_tiles();
         if (!p.split.tiles) return;
@@ -107,13 +106,6 @@ public:
     }
 
 private:
-    /// The first keys wait for a length and then for a page. Those can come to L2 while the kernel before ends.
-    INLINE void prefetch_index_tables(u32 sector) const {
-        EACH (i, sylvite::abi::max_index_tables)
-            if (sector * 32 < u32(p.prefetched[i].bytes))
-                prefetch_to_l2(reinterpret_cast<const u8 *>(p.prefetched[i].address) + sector * 32);
-    }
-
     INLINE RowTile tile_in_order(int index) const {
         const int batch = batch_tiles == 1 ? index : u32(index) / batch_tiles;
         return tiles.tile(batch, index - batch * batch_tiles);

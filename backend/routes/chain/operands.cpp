@@ -24,17 +24,6 @@ std::optional<OperandTensor> tensor_along(const Expr &access, const Axes &axes) 
     return tensor;
 }
 
-/// From the first element to the last that lies after it.
-Expr bytes_spanned(const Call *access) {
-    Expr elements = make_one(Int(64)), has_elements = const_true();
-    for (int d = 0; d < std::ssize(access->args); d++) {
-        const Expr extent = buffer_field(access->name, "extent", d);
-        elements += cast<int64_t>(extent - 1) * max(cast<int64_t>(buffer_field(access->name, "stride", d)), 0);
-        has_elements = has_elements && extent > 0;
-    }
-    return select(has_elements, elements * access->type.bytes(), 0);
-}
-
 } // namespace
 
 std::optional<Line> as_line(const Expr &read, const std::string &axis) {
@@ -79,20 +68,6 @@ std::optional<OperandTensor> key_tensor(const Chain &chain, const Expr &operand,
                      axes);
     if (tensor) tensor->outer_coordinates = outer;
     return tensor;
-}
-
-std::vector<abi::IndexTableOf<Expr>> index_tables(const Chain &chain, const Expr &bounds) {
-    std::vector<Expr> indices = {bounds};
-    for (const Expr &operand : {chain.key, chain.value})
-        for (const Expr &read : find_outermost(operand, as_access))
-            std::ranges::copy(as_access(read)->args, std::back_inserter(indices));
-    Names found;
-    std::vector<abi::IndexTableOf<Expr>> tables;
-    for (const Expr &index : indices)
-        for (const Expr &read : find_outermost(index, as_access))
-            if (const Call *access = as_access(read); access->param.defined() && found.insert(access->name).second)
-                tables.push_back({device_address(access->name), bytes_spanned(access)});
-    return tables;
 }
 
 } // namespace sylvite::backend

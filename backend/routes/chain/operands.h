@@ -23,7 +23,4 @@ struct OperandTensor {
 std::optional<OperandTensor> query_tensor(const Chain &chain);
 std::optional<OperandTensor> key_tensor(const Chain &chain, const Expr &operand, const Expr &size);
 
-/// The inputs that `bounds` reads, and those that the coordinates of the keys and values do.
-std::vector<abi::IndexTableOf<Expr>> index_tables(const Chain &chain, const Expr &bounds);
-
 } // namespace sylvite::backend

@@ -81,8 +81,6 @@ abi::ChainRequestOf<Expr> chain_request(Algorithm &algorithm, const Chain &chain
     if (const auto tensor = query_tensor(chain)) request.queries = tensor->request;
     if (const auto tensor = key_tensor(chain, chain.key, chain.size)) request.key_tensor = tensor->request;
     if (const auto tensor = key_tensor(chain, chain.value, chain.value_size)) request.values = tensor->request;
-    const auto tables = index_tables(chain, mask.begin + mask.end);
-    std::copy_n(tables.begin(), std::min(tables.size(), std::size(request.index_tables)), request.index_tables);
     return request;
 }
 
