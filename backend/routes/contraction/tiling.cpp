@@ -205,6 +205,7 @@ std::vector<Tiling> leaner_tilings(Tiling t) {
         t.blocks_per_sm = t.blocks_per_sm * 3 / 4;
         all.push_back(t);
     }
+    if (t.may_halve_subtiles && std::exchange(t.subtile_width, 16) > 16) all.push_back(t);
     if (t.may_double_warps) {
         std::tie(t.warps_n, t.threads) = std::pair(2 * t.warps_n, 2 * t.threads);
         all.push_back(t);

@@ -17,9 +17,10 @@ struct Tiling : abi::ContractionTiling {
     int gather_warps = 0, column_runs = 1;
     int consumers = 1, producer_registers = 0, consumer_registers = 0, gather_registers = 0;
     bool is_untested = false, is_fast = false, repacks = false, full_rate_fp8 = false;
-    bool may_double_warps = false; // The schedule left them open, and there is room for more along n.
-    bool saves_registers = false;  // Its epilogue is not unrolled, however light.
-    bool transposes_sums = false;  // Its m narrows, and its epilogue comes after the turn in shared memory.
+    bool may_double_warps = false;   // The schedule left them open, and there is room for more along n.
+    bool may_halve_subtiles = false; // Likewise, while its epilogue stays unrolled.
+    bool saves_registers = false;    // Its epilogue is not unrolled, however light.
+    bool transposes_sums = false;    // Its m narrows, and its epilogue comes after the turn in shared memory.
     int broadcasts_at_once = 4, epilogue_stages = 1;
     int subtile_width = 16, store_buffers = 1; // Outputs finished at once, and the buffers that send them.
     int store_round = 0;                       // How much of m a buffer holds, if the store transposes.

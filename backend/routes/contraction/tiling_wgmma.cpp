@@ -108,7 +108,10 @@ void Deriver::fit_warp_store(int accumulator_registers, int registers) {
     }
     t_ = best;
     if (t_.defers_outputs && registers > 160) give_registers_to_consumers();
-    t_.subtile_width = out_tile_n() % 32 == 0 && t_.chunk_n >= 32 && accumulator_registers <= 160 ? 32 : 16;
+    // A product that is only folded needs no registers for results.
+    t_.may_halve_subtiles = accumulator_registers > 160 && c_.main_output() == nullptr;
+    const bool has_room = accumulator_registers <= 160 || t_.may_halve_subtiles;
+    t_.subtile_width = out_tile_n() % 32 == 0 && t_.chunk_n >= 32 && has_room ? 32 : 16;
     t_.has_window =
         t_.persistent && std::ssize(c_.batch) < abi::max_batch_dims && (t_.narrows() || out_tile_n() % t_.chunk_n != 0);
 }
