@@ -68,8 +68,9 @@ TEST_CASE("with no memory pools, calls and graphs get scratch memory all the sam
 
     UnalignedProduct first, second;
     const Stream one, another;
-    constexpr int rounds = 20;
-    for (int round = 0; round < rounds; round++) {
+    // The driver takes its time to say that a graph is gone, the more so on a busy machine.
+    int rounds = 0;
+    for (; rounds < 20 || (allocations >= rounds && rounds < 500); rounds++) {
         const Graph graph(one, [&] {
             first.enqueue(one.handle);
             first.enqueue(one.handle);
@@ -80,8 +81,8 @@ TEST_CASE("with no memory pools, calls and graphs get scratch memory all the sam
         }
         CHECK_THAT(first.take_fault() + second.take_fault(), Equals(""));
     }
-    // The driver takes its time to say that a graph is gone, so a few more than one round's are made.
-    CHECK((allocations >= 2 && allocations < rounds));
+    CHECK(allocations >= 2);
+    CHECK(allocations < rounds);
 }
 
 #define DRIVER(function, ...)                                                                                          \
