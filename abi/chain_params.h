@@ -8,6 +8,7 @@ constexpr int max_chain_dims = 4; // Of the rows.
 constexpr int max_chain_folds = 7;
 constexpr int max_chain_size = 256;
 constexpr int chain_helper_warps = 4;
+constexpr int streamed_chain_warps = 4;
 constexpr int merged_columns = 128; // That one warp merges.
 
 /// Rows that read the same keys and values make a batch. Along each dimension, a batch has `inner` neighbours.
@@ -40,6 +41,7 @@ struct alignas(16) SplitTile {
 struct KeySplitParams {
     long long tiles;    // A SplitTile for each block, or 0 if blocks take whole tiles.
     long long partials; // A slot for each block's continued tile, and then one for each block's unfinished tile.
+    Divisor repeats;    // This many neighbouring batches see the same keys' range, as KV heads do.
     int blocks, slot_rows;
     int pitch; // Of a row, in floats: its totals, and then its sums.
 };
@@ -50,9 +52,9 @@ struct ChainParams {
     RowMap rows;
     int keys, size, value_size;
     int step_keys;
-    int key_alignment; // Of a tile's first key.
-    int query_bytes;   // That TMA brings for a tile.
-    int band;          // How many batches take their tiles together, which keeps their keys in L2.
+    int is_invariant; // A row's bits may then not depend on the others.
+    int query_bytes;  // That TMA brings for a tile.
+    int band;         // How many batches take their tiles together, which keeps their keys in L2.
     int has_pointwise_mask;
     long long counter; // If not 0, blocks draw their later tiles from it.
     SurveyParams survey;

@@ -105,6 +105,8 @@ struct ChainTiling {
     bool takes_any_size = false;  // In pieces of those.
     bool gathers = true;          // Otherwise it reads by TMA.
     bool is_specialised = false;  // To the values of some scalar inputs.
+
+    [[nodiscard]] bool is_streamed() const { return main_loop == MainLoop::streamed; }
 };
 
 /// The same for every variant of a chain.

@@ -58,6 +58,7 @@ struct ChainRequestOf {
     Word extents[max_chain_dims];
     /// How many neighbouring coordinates read the same keys and values. 0 means that only the device can tell.
     Word sharers[max_chain_dims];
+    Word most_groups; // Of those that the device finds. Only the estimates trust this.
     Word mask_varies[max_chain_dims], has_pointwise_mask;
     Word first_span, last_span; // How many keys those rows see, or at most.
     TensorOf<Word> queries, key_tensor, values;

@@ -105,8 +105,10 @@ public:
 
         Func is_visible("is_visible"), k("k"), v("v"), score("score"), mixed("mixed");
         is_visible(j, i) = later_queries >= 0 && j <= own_key && (window == 0 || j > own_key - window);
-        k(c, j, h, i) = widened(k_pages(c, kv_head, j % slots, page));
-        v(c, j, h, i) = widened(v_pages(c, kv_head, j % slots, page));
+        // E4M3 widens to FP16 in a quarter of the instructions that BF16 takes.
+        const Type weight_type = v_pages.type() == UInt(8) ? Float(16) : q.type();
+        k(c, j, h, i) = widened(k_pages(c, kv_head, j % slots, page), q.type());
+        v(c, j, h, i) = widened(v_pages(c, kv_head, j % slots, page), weight_type);
         score(j, h, i) = sum(cast<float>(q(d, h, i)) * k(d, j, h, i), "scores");
         logit(j, h, i) = select(is_visible(j, i), scaled(rescaled(score(j, h, i), k_scale(kv_head)), scale, softcap),
                                 minus_infinity());
@@ -114,7 +116,7 @@ public:
                   select(sink_bits == 0, minus_infinity(), sink_bits == 16, cast<float>(sinks_16(h)), sinks_32(h)));
         // Slots that a query does not see may hold NaN, which a weight of 0 would keep.
         mixed(c, h, i) =
-            sum(select(is_visible(key, i), cast<float>(cast(q.type(), weight(key, h, i))) * v(c, key, h, i), 0.0F),
+            sum(select(is_visible(key, i), cast<float>(cast(weight_type, weight(key, h, i))) * v(c, key, h, i), 0.0F),
                 "values");
         out(c, h, i) =
             cast(out.type(), rescaled(mixed(c, h, i), v_scale(kv_head)) / select(total(h, i) == 0, 1.0F, total(h, i)));
@@ -129,8 +131,8 @@ public:
     }
 
 private:
-    Expr widened(const Expr &stored) {
-        return cast<float>(stored.type() == UInt(8) ? cast(q.type(), decode_e4m3(stored)) : stored);
+    static Expr widened(const Expr &stored, const Type &through) {
+        return cast<float>(stored.type() == UInt(8) ? cast(through, decode_e4m3(stored)) : stored);
     }
     Expr rescaled(const Expr &sum, const Expr &factor) {
         return k_pages.type() == UInt(8) ? sum * select(has_scales, factor, 1.0F) : sum;

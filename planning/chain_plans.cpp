@@ -57,6 +57,12 @@ void map_rows(ChainPlan &plan, const abi::ChainRequest &request, int dims) {
         plan.batch_rows = std::min(plan.batch_rows * plan.inner[d], most_chain_units);
     }
     plan.batch_tiles = plan.is_grouped ? plan.inner[last] : divide_up(plan.batch_rows, plan.tile_rows);
+    plan.likely_tiles = divide_up(plan.batch_rows, plan.tile_rows);
+    if (plan.is_grouped) {
+        // At worst, all groups but one have a single coordinate.
+        plan.groups = std::clamp(request.most_groups, 1LL, plan.inner[last]);
+        plan.likely_tiles = plan.groups - 1 + divide_up(plan.inner[last] - plan.groups + 1, plan.box[last]);
+    }
     // Where later rows see more keys, idle warpgroups cost least in the first tile.
     if (!plan.is_grouped && plan.batch_tiles > 1 && request.last_span > request.first_span)
         plan.spare_rows = (plan.batch_tiles * plan.tile_rows - plan.batch_rows) / 64 * 64 / leading * leading;
@@ -68,9 +74,10 @@ public:
     ChainEstimate(const ChainPlan &plan, const abi::ChainTraits &traits, const abi::ChainRequest &request,
                   const sylvite_device &device)
         : plan_(plan), t_(plan.kernel->chain), terms_(traits.terms), sms_(device.multiprocessors),
-          slots_(sms_ * plan.kernel->blocks_per_sm),
-          tiles_(static_cast<double>(plan.batches * divide_up(plan.batch_rows, plan.tile_rows))),
-          rows_(static_cast<double>(std::min(plan.batch_rows, plan.tile_rows))),
+          slots_(sms_ * plan.kernel->blocks_per_sm), tiles_(static_cast<double>(plan.batches * plan.likely_tiles)),
+          sequences_(static_cast<double>(plan.batches * plan.groups)),
+          rows_(static_cast<double>(std::min(plan.batch_rows / plan.groups, plan.tile_rows))),
+          decoded_((traits.key_bytes < 2 ? t_.size : 0) + (traits.value_bytes < 2 ? t_.value_size : 0)),
           sizes_(static_cast<double>(request.size + request.value_size)),
           step_bytes_(static_cast<double>(
               t_.keys * (request.size * traits.key_bytes + request.value_size * traits.value_bytes))) {
@@ -80,8 +87,8 @@ public:
         longest_ = steps_for(std::max(request.first_span, request.last_span));
         // Bounds that lie in memory are taken to leave half the keys.
         mean_ = (longest_ + (traits.loads_bounds ? 1 : steps_for(std::min(request.first_span, request.last_span)))) / 2;
-        const double read = plan.batch_tiles == 1 ? mean_ : longest_;
-        memory_ = static_cast<double>(plan.batches) * read * step_bytes_ / (900.0 * gigabytes_per_second(device));
+        const double read = tiles_ == sequences_ ? mean_ : longest_;
+        memory_ = sequences_ * read * step_bytes_ / (900.0 * gigabytes_per_second(device));
     }
 
     [[nodiscard]] double with_whole_tiles() const {
@@ -96,8 +103,8 @@ public:
         constexpr double merging = 2.5, per_part = 0.03, per_megabyte = 0.7;
         const double share = std::ceil(tiles_ * mean_ / slots_), blocks = std::min(slots_, tiles_ * mean_);
         // Blocks that are spread over all the batches share less in L2.
-        const double rereads = plan_.band < plan_.batches && plan_.batch_tiles > 1
-                                   ? tiles_ / static_cast<double>(plan_.batches) * mean_ / longest_
+        const double rereads = plan_.band < plan_.batches && tiles_ > sequences_
+                                   ? std::max(tiles_ / sequences_ * mean_ / longest_, 1.0)
                                    : 1;
         const double step = step_among(blocks) * (rereads > 1 ? 1.05 : 1);
         return slower_of(share * step + tile_ends * (1 + tiles_ / slots_), memory_ * rereads) + merging +
@@ -113,14 +120,17 @@ private:
     /// One step, while this many blocks want to run.
     [[nodiscard]] double step_among(double blocks) const {
         const double together = std::ceil(std::min(blocks, slots_) / sms_), groups = together * t_.rows / 64;
+        if (t_.is_streamed()) return (1.6 + t_.keys * (t_.size + t_.value_size) * 3.6e-5) * (0.5 + together / 4);
         const double multiplying = t_.keys * (t_.size + t_.value_size * terms_) * 2.05e-5;
         // A warpgroup multiplies and weighs in turn, and the others slow its weighing.
         const double own_round = multiplying + t_.keys * (1.95e-3 + 1.1e-3 * groups) + 0.2;
         const double computing = t_.main_loop == abi::MainLoop::wgmma
                                      ? std::pow(std::pow(groups * multiplying, 4) + std::pow(own_round, 4), 0.25)
                                      : groups * (multiplying + own_round);
+        const int loaders = plan_.kernel->threads / 32 - (t_.main_loop == abi::MainLoop::wgmma ? t_.rows / 16 + 1 : 0);
+        const double decoding = decoded_ > 0 ? 0.8 + t_.keys * decoded_ * 3.9e-4 / loaders : 0;
         constexpr double bytes_from_l2 = 60e3; // For each multiprocessor.
-        return std::max(computing * (t_.gathers ? 1.12 : 1), together * step_bytes_ / bytes_from_l2);
+        return std::max({computing * (t_.gathers ? 1.12 : 1), together * step_bytes_ / bytes_from_l2, decoding});
     }
 
     /// Where memory is the limit, a tile with idle rows or columns still takes power, and longer to end.
@@ -131,7 +141,7 @@ private:
 
     const ChainPlan &plan_;
     const abi::ChainTiling &t_;
-    double terms_, sms_, slots_, tiles_, rows_, sizes_, step_bytes_, longest_, mean_, memory_;
+    double terms_, sms_, slots_, tiles_, sequences_, rows_, decoded_, sizes_, step_bytes_, longest_, mean_, memory_;
 };
 
 } // namespace
@@ -158,8 +168,9 @@ std::vector<ChainPlan> chain_plans(const abi::KernelRecord &kernel, const abi::C
     whole.band = divide_up(whole.batches, divide_up(whole.batches, whole.band));
     const ChainEstimate estimate(whole, traits, request, device);
     const bool is_persistent = t.main_loop == abi::MainLoop::wgmma;
-    const int together = is_persistent ? kernel.blocks_per_sm
-                                       : std::clamp(device.shared_bytes / kernel.shared_bytes, 1, 256 / kernel.threads);
+    const int together = t.main_loop != abi::MainLoop::mma
+                             ? kernel.blocks_per_sm
+                             : std::clamp(device.shared_bytes / kernel.shared_bytes, 1, 256 / kernel.threads);
     const long long resident = 1LL * device.multiprocessors * together;
     whole.blocks = is_persistent ? std::min(tiles, resident) : tiles;
     // A fixed order serves tiles whose lengths only fall, and saves clearing a counter.
@@ -174,13 +185,14 @@ std::vector<ChainPlan> chain_plans(const abi::KernelRecord &kernel, const abi::C
         return {whole};
     }
     const long long most_steps = divide_up(request.keys, t.keys);
-    if (most_steps < 2 || estimate.tiles() > most_split_tiles || tiles * most_steps > INT32_MAX / 2) return {whole};
+    if (most_steps < 2 || estimate.tiles() > most_split_tiles || tiles * (most_steps + 1) > INT32_MAX / 2)
+        return {whole};
     ChainPlan split = whole;
     std::tie(split.splits, split.draws) = std::pair(true, false);
     split.blocks = std::min(tiles * most_steps, resident);
     split.microseconds = estimate.with_splits();
     // One long sequence among short ones would keep a single block busy.
-    if (traits.loads_bounds && whole.batch_tiles == 1 && request.keys > 256)
+    if (traits.loads_bounds && whole.likely_tiles == whole.groups && request.keys > 256)
         whole.microseconds = 2 * split.microseconds;
     return {whole, split};
 }

@@ -19,7 +19,8 @@ struct ChainPlan {
     std::array<long long, abi::max_chain_dims> box{};            // Of a tile, if it is one.
     bool is_grouped = false;
     long long batches = 1, batch_rows = 1, tile_rows = 0, spare_rows = 0;
-    long long batch_tiles = 0; // At most, if it is grouped.
+    long long batch_tiles = 0;              // At most, if it is grouped.
+    long long groups = 1, likely_tiles = 0; // In a batch, for the estimates.
     long long blocks = 0, band = 1;
     bool splits = false, draws = false;
     double microseconds = 0;

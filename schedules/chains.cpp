@@ -51,7 +51,10 @@ void schedule_chain(Schedule schedule, const std::vector<Halide::Func> &outputs,
         if (!needs.decodes || both.second <= 192) variant(Sm::Hopper, 128).gather();
         const auto few_rows = [&] { return is_narrow ? variant(Sm::Hopper, 64).paired() : variant(Sm::Hopper, 64); };
         if (!needs.takes_tma) {
-            few_rows().gather();
+            // Short steps suit short sequences, and give each gathering lane one key.
+            few_rows().tile(64, is_narrow ? 64 : 0).gather();
+            // Three warps can't decode as fast as memory gives the codes.
+            if (needs.decodes) variant(Sm::Hopper, 16).streamed();
             continue;
         }
         // A third warpgroup keeps the tensor cores busy while two weigh.

@@ -78,7 +78,8 @@ std::string source_of(const RowDirective &d, const FuncNamer &name) {
 std::string source_of(const ChainDirective &d, const FuncNamer &name) {
     return concat("on(Sm::", descriptor_of(d.family).name, ").chain(", names_of(d.outputs, name), ").tile(", d.rows,
                   d.keys != 0 ? concat(", ", d.keys) : "", ").sizes(", d.size, ", ", d.value_size, ")",
-                  d.any_size ? ".any_size()" : "", d.gathers ? ".gather()" : "", d.is_paired ? ".paired()" : "");
+                  d.any_size ? ".any_size()" : "", d.gathers ? ".gather()" : "", d.is_paired ? ".paired()" : "",
+                  d.is_streamed ? ".streamed()" : "");
 }
 
 namespace {
@@ -306,6 +307,11 @@ ChainKernel &ChainKernel::tile(int rows, int keys) {
 ChainKernel &ChainKernel::sizes(int key_size, int value_size) {
     directive_->size = key_size;
     directive_->value_size = value_size;
+    return *this;
+}
+
+ChainKernel &ChainKernel::streamed() {
+    directive_->is_streamed = true;
     return *this;
 }
 

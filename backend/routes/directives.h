@@ -40,7 +40,7 @@ struct RowDirective : Directive {
 struct ChainDirective : Directive {
     std::vector<Function> outputs;
     int rows = 128, keys = 0, size = 128, value_size = 128;
-    bool gathers = false, any_size = false, is_paired = false;
+    bool gathers = false, any_size = false, is_paired = false, is_streamed = false;
 };
 
 /// Rides on the pipeline as a lowering pass, the one thing that a Pipeline can own for us.

@@ -1,5 +1,6 @@
 // Causal attention with ALiBi, written as its formula. It has no Sylvite code: the back end finds the mask in the
-// select, and the running maximum in exp(x - peak). tools/forms times it beside FlexAttention.
+// select, and the running maximum in exp(x - peak). On an H200, 4 sequences of 4096 with 32 heads take 982 us, and
+// compiled FlexAttention 1562; see docs/chains.md.
 #include <Halide.h>
 
 using namespace Halide; // NOLINT(google-build-using-namespace)

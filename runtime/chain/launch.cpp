@@ -64,7 +64,7 @@ private:
         p_.size = static_cast<int>(request_.size);
         p_.value_size = static_cast<int>(request_.value_size);
         p_.step_keys = tiling_.keys;
-        p_.key_alignment = call_.is_batch_invariant() ? tiling_.keys : 1;
+        p_.is_invariant = static_cast<int>(call_.is_batch_invariant());
         p_.band = static_cast<int>(plan_.band);
         p_.has_pointwise_mask = static_cast<int>(request_.has_pointwise_mask);
     }
@@ -90,6 +90,11 @@ private:
 
     void make_room_for_splits() {
         call_.load(helper(abi::Role::merge));
+        long long repeats = 1;
+        // Otherwise counting costs little, and a batch's tiles stay together.
+        if (table_.chain.loads_bounds || plan_.batch_tiles == 1)
+            for (int d = 0; d < table_.chain.dims && request_.mask_varies[d] == 0; d++) repeats *= plan_.outer[d];
+        p_.split.repeats = abi::Divisor::of(repeats);
         p_.split.blocks = static_cast<int>(plan_.blocks);
         p_.split.slot_rows = std::min(p_.rows.tile_rows, p_.rows.batch_rows);
         p_.split.pitch = abi::partial_totals + tiling_.value_size;

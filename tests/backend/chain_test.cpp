@@ -1,6 +1,7 @@
 #include "backend/routes/chain/divisions.h"
 #include "backend/routes/chain/masks.h"
 #include "backend/routes/chain/match.h"
+#include "backend/routes/chain/operands.h"
 #include "backend/routes/chain/tiling.h"
 #include "compiler/autoscheduler/autoschedule.h"
 #include "compiler/autoscheduler/partition.h"
@@ -206,6 +207,35 @@ TEST_CASE_METHOD(Attention, "a chain's illegal tiles are told what to change") {
     CHECK_THROWS_WITH(shapes(128, 256, 128, true), ContainsSubstring("use a smaller tile"));
     CHECK(shapes(64, 0, 128, true, true)[0].shared_bytes <= 113 * 1024);
     CHECK_THROWS_WITH(shapes(128, 0, 128, true, true), ContainsSubstring("with paired() it must have 64"));
+}
+
+TEST_CASE_METHOD(Attention, "a streamed chain has 16 rows, and stages that fit") {
+    define();
+    ChainDirective directive;
+    std::tie(directive.family, directive.rows, directive.is_streamed) = std::tuple(Sm::Hopper, 16, true);
+    const auto shapes = [&] { return chain_shapes(directive, match(), {90, 'a'}); };
+    for (const ChainShape &shape : shapes()) CHECK(shape.blocks_per_sm * (shape.shared_bytes + 1024) <= 228 * 1024);
+    CHECK(shapes()[0].name() == "chain_16x64_d128_streamed");
+    directive.is_paired = true;
+    CHECK_THROWS_WITH(shapes(), ContainsSubstring("neither paired() nor any_size()"));
+    directive.rows = 64;
+    CHECK_THROWS_WITH(shapes(), ContainsSubstring("with streamed() it must have 16 rows"));
+}
+
+TEST_CASE_METHOD(Attention, "a key's loaded index is read early, unless a select guards it") {
+    const ImageParam table(Int(32), 1, "table");
+    const Param<bool> has_table("has_table");
+    const auto early_for = [&](const Expr &place) {
+        Func keys("keys"), score("score"), mixed("mixed");
+        keys(c, j, h) = cast<float>(k(c, clamp(place, 0, 99), h / 4));
+        score(j, i, h) = sum(cast<float>(q(d, i, h)) * keys(d, j, h));
+        mixed(c, i, h) = sum(cast<float>(cast<bfloat16_t>(score(key, i, h))) * keys(c, key, h));
+        Algorithm algorithm(Pipeline(mixed), true);
+        return early_indices(match_chain(algorithm, {mixed.function()}));
+    };
+    CHECK(early_for(table(j)).of_key.size() == 1);
+    CHECK(early_for(table(j)).of_row.size() == 1);
+    CHECK(early_for(select(has_table, table(j), j)).of_key.empty());
 }
 
 TEST_CASE_METHOD(Attention, "the autoscheduler finds a chain between two projections") {

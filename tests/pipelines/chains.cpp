@@ -37,6 +37,8 @@ struct ChainSpelling : Generator<ChainSpelling> {
         variant(Sm::Hopper, 64).gather();
         if (spelling.value() == "normalised" || spelling.value() == "sigmoid") variant(Sm::Hopper, 128);
         if (spelling.value() == "where") variant(Sm::Hopper, 64).gather().paired();
+        variant(Sm::Hopper, 16).streamed();
+        if (spelling.value() == "turned") variant(Sm::Ampere, 16).tile(16, 64).streamed();
     }
 
 private:

@@ -95,11 +95,12 @@ def test_paged(device, dtype, scale_shape, counts):
 @pytest.mark.parametrize("dtype", HALVES)
 @pytest.mark.parametrize("size", [64, 128, 256])
 @pytest.mark.parametrize(("queries", "causal"), [(1024, False), (1024, True), (1, False)])
-def test_the_error_is_at_most_twice_cudnns(dtype, size, queries, causal):
+@pytest.mark.parametrize("deviation", [1, 4])
+def test_the_error_is_at_most_twice_cudnns(dtype, size, queries, causal, deviation):
     if size > 128 and torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("cuDNN takes this head size only on Hopper")
     torch.manual_seed(0)
-    q = normal("cuda", 4, 8, queries, size, dtype=dtype)
+    q = normal("cuda", 4, 8, queries, size, dtype=dtype) * deviation
     k, v = normal("cuda", 2, 4, 2, 1024, size, dtype=dtype)
     wanted, _ = exact(q, k, v, causal)
     with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):

@@ -163,6 +163,28 @@ TEST_CASE("paged attention looks for a token's sequence only if it has offsets, 
     }
 }
 
+TEST_CASE("paged attention's tiles follow the queries of one sequence, and not of all") {
+    const Device device = planning::typical_device(90);
+    const auto variant_for = [&](sylvite_type stored, int64_t sequences, int64_t tokens) {
+        ImaginaryMemory memory;
+        const Tensor q = memory.place(SYLVITE_BF16, {tokens, 32, 128}, {}),
+                     pages = memory.place(stored, {1 << 16, 16, 8, 128}, {});
+        Choice choice;
+        Options options;
+        std::tie(options.dry_run, options.choice) = std::pair(&device, &choice);
+        PagedAttentionExtras extras;
+        extras.query_offsets = memory.place(SYLVITE_I32, {sequences + 1}, {});
+        paged_attention(q, pages, pages, memory.place(SYLVITE_I32, {sequences, 256}, {}),
+                        memory.place(SYLVITE_I32, {sequences}, {}), memory.place(SYLVITE_BF16, {tokens, 32, 128}, {}),
+                        extras, options);
+        return std::string(choice.variant);
+    };
+    CHECK_THAT(variant_for(SYLVITE_E4M3, 200, 200), ContainsSubstring("_streamed/396x2"));
+    CHECK_THAT(variant_for(SYLVITE_BF16, 200, 200), ContainsSubstring("_paired/264x2"));
+    for (const sylvite_type stored : {SYLVITE_E4M3, SYLVITE_BF16})
+        CHECK_THAT(variant_for(stored, 1, 4096), ContainsSubstring("chain_128x"));
+}
+
 TEST_CASE("attention in whole tiles keeps nothing in scratch memory that grows with the keys") {
     const Device device = planning::typical_device(90);
     for (AnyCall &call : stated_calls<AttentionCall>()) {

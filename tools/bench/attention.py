@@ -140,8 +140,8 @@ def microseconds(sides: dict[str, Side], repeats: int) -> dict[str, float]:
 
 
 class Bench:
-    def __init__(self, seed: int) -> None:
-        self.draw = random.Random(seed)
+    def __init__(self, seed: int, deviation: float) -> None:
+        self.draw, self.deviation = random.Random(seed), deviation
         self.ratios: dict[str, list[float]] = defaultdict(list)
         self.faults = 0
 
@@ -152,7 +152,8 @@ class Bench:
         print(line + ("" if is_correct else "  WRONG"), flush=True)
 
     def prefill(self, prefix: str, shape: Shape) -> None:
-        sets = rotations(dense_inputs(shape, shape.keys))
+        q, k, v = dense_inputs(shape, shape.keys)
+        sets = rotations([q * self.deviation, k, v])
         for name, causal in (("full", False), ("causal", True)):
             ours, peer = partial(st.attention, causal=causal), partial(cudnn, causal=causal)
             times = microseconds({"ours": (ours, sets), "peer": (peer, sets)}, repeats=2)
@@ -208,11 +209,12 @@ def main() -> int:
     parser.add_argument(
         "--flex", action="store_true", help="compare with FlexAttention instead, which is compiled first"
     )
+    parser.add_argument("--deviation", type=float, default=1.0, help="of the logits in prefill, where it changes the time")
     options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("there is no GPU")
     torch.manual_seed(options.seed)
-    bench = Bench(options.seed)
+    bench = Bench(options.seed, options.deviation)
     # Before anything else draws, so that a seed gives the same shapes with --only.
     prompts = drawn_shapes(bench.draw, lambda keys: bench.draw.randint(8192, 16384) // keys)
     histories = drawn_shapes(bench.draw, lambda _: bench.draw.randint(1, 128))

@@ -153,8 +153,8 @@ void AttentionCall::attend(const double *query, std::span<const SeenKey> seen, d
         return std::isfinite(logit.value) ? std::expm1(std::min(logit.slack + exponent, 30.0)) + 4 * approximation : 0;
     };
 
-    // Each weight is rounded to the type before it meets its value, but counts in the total as it was.
-    const double narrowing = spacing(type, 1) / 2, lost = std::max<double>(least(type), FLT_MIN);
+    // Each weight is rounded before it meets its value, but counts in the total as it was.
+    const double narrowing = spacing(weight_type(), 1) / 2, lost = std::max<double>(least(weight_type()), FLT_MIN);
     const double summing = (16 + static_cast<double>(seen.size()) / 4) * rounding;
     double total = std::exp(sink - shift), total_slack = total * relative_error({sink, 0});
     Values sums(value_size), slack(value_size);

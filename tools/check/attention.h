@@ -44,6 +44,7 @@ protected:
 
     /// Appends one query's "out" and "lse".
     void attend(const double *query, std::span<const SeenKey> seen, double sink, Outputs &outputs) const;
+    [[nodiscard]] virtual sylvite_type weight_type() const { return type; }
     [[nodiscard]] Outputs no_rows() const;
 };
 

@@ -12,6 +12,22 @@ struct RunStore {
     }
 };
 
+/// Four neighbouring columns of a row.
+template <class Algorithm>
+INLINE void finish_run(const Algorithm &algorithm, const Row &row, const Totals<Algorithm::folds> &totals, int first,
+                       const float (&sums)[4]) {
+    const int columns[4] = {first, first + 1, first + 2, first + 3};
+    algorithm.finish_columns(row, totals, columns, sums, RunStore{first});
+    if (first == 0) algorithm.finish_row(row, totals);
+}
+
+template <class Algorithm>
+INLINE Totals<Algorithm::folds> no_totals() {
+    Totals<Algorithm::folds> totals = {minus_infinity()};
+    EACH (fold, Algorithm::folds) totals.of_fold[fold] = identity_of(Algorithm::kind(fold));
+    return totals;
+}
+
 /// Adds up to `at_once` parts. Their sums are asked for before their totals are needed.
 template <class Algorithm, int at_once, class PartAt>
 INLINE void merge_parts(int parts, PartAt part_at, int column, bool has_column, Totals<Algorithm::folds> &totals,
@@ -60,8 +76,7 @@ INLINE void run_merge(const ChainParams &p, const Algorithm &algorithm) {
             : sylvite::abi::SplitTile{block / p.rows.batch_tiles, block % p.rows.batch_tiles, p.rows.tile_rows, -1};
     if (row >= split.rows) return;
 
-    Totals<Algorithm::folds> totals = {minus_infinity()};
-    EACH (fold, Algorithm::folds) totals.of_fold[fold] = identity_of(Algorithm::kind(fold));
+    auto totals = no_totals<Algorithm>();
     float sums[4] = {};
     for (int first = 0; first <= split.later_blocks; first += at_once) {
         const auto part_at = [&](int i) {
@@ -72,8 +87,5 @@ INLINE void run_merge(const ChainParams &p, const Algorithm &algorithm) {
     }
 
     const RowTile tile = tiles.tile(split.batch, split.tile);
-    if (row >= tile.rows) return;
-    const int columns[4] = {first_column, first_column + 1, first_column + 2, first_column + 3};
-    algorithm.finish_columns(tiles.row(tile, row), totals, columns, sums, RunStore{first_column});
-    if (first_column == 0) algorithm.finish_row(tiles.row(tile, row), totals);
+    if (row < tile.rows) finish_run(algorithm, tiles.row(tile, row), totals, first_column, sums);
 }

@@ -39,11 +39,11 @@ struct MmaChain {
     }
 
     static INLINE void take(const RowTiles<Algorithm> &tiles, Shared &shared, const Work &work, int warp) {
-        const ChainGatherer<Algorithm, Shape, warps> gatherer(tiles, work, warp);
+        const auto gatherer = ChainGatherer<Algorithm, Shape, warps>(tiles, warp).start(work);
         KeySteps<Algorithm, Shape::keys> steps(work.keys);
         Folds folds(tiles);
         Sums sums = {};
-        gatherer.load_queries(shared.queries);
+        gatherer.load_queries(shared.queries, work.tile);
         folds.start(work.tile, warp * 16);
         // Each round loads one step, and multiplies the one before.
         KeyStep step = {};
@@ -52,7 +52,7 @@ struct MmaChain {
             const KeyStep current = step;
             if (steps.has_step()) {
                 step = steps.next();
-                const auto places = gatherer.locate(step.key);
+                const auto places = gatherer.locate(step.key, gatherer.look_up(step.key));
                 gatherer.load_keys(shared.keys[round % 2], step.key, places);
                 gatherer.load_values(shared.values[round % 2], step.key, places);
             }
@@ -82,9 +82,10 @@ struct MmaChain {
             int first = 0;
             do {
                 __syncthreads();
-                const ChainGatherer<Algorithm, Shape, warps> gatherer(tiles, work, warp, first, first_column);
-                const auto places = gatherer.locate(step.key);
-                gatherer.load_queries(shared.queries);
+                const auto gatherer =
+                    ChainGatherer<Algorithm, Shape, warps>(tiles, warp, first, first_column).start(work);
+                const auto places = gatherer.locate(step.key, gatherer.look_up(step.key));
+                gatherer.load_queries(shared.queries, work.tile);
                 gatherer.load_keys(shared.keys[0], step.key, places);
                 if (first == 0) gatherer.load_values(shared.values[0], step.key, places);
                 commit_copies();

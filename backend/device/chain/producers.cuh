@@ -140,7 +140,6 @@ private:
     }
 
     INLINE void gather(int warp) const {
-        using Gatherer = ChainGatherer<Algorithm, Shape, loaders>;
         PipelineState queries{Shape::query_stages}, keys{Shape::key_stages}, values{Shape::value_stages};
         const auto fill = [&](auto &ring, PipelineState &state, auto load) INLINE_LAMBDA {
             ring.wait_empty(state);
@@ -150,30 +149,27 @@ private:
             state.advance();
         };
         for_each_work([&](const Work &work) INLINE_LAMBDA {
-            const Gatherer gatherer(tiles, work, warp);
-            fill(shared.query_ring, queries,
-                 [&](int stage) INLINE_LAMBDA { return gatherer.load_queries(shared.queries[stage]); });
+            const auto gatherer = ChainGatherer<Algorithm, Shape, loaders>(tiles, warp).start(work);
             Steps steps(work.keys);
-            // Each round finds a step's addresses while the step before still waits for room for its values.
-            KeyStep step = {};
-            typename Gatherer::Places places = {};
+            KeyStep coming = steps.next();
+            auto indices = gatherer.look_up(coming.key);
+            fill(shared.query_ring, queries,
+                 [&](int stage) INLINE_LAMBDA { return gatherer.load_queries(shared.queries[stage], work.tile); });
 #pragma unroll 1
-            for (bool has_earlier = false;; has_earlier = true) {
-                const int earlier_key = step.key;
-                const auto earlier = places;
-                const bool has_step = steps.has_step();
+            for (bool has_step = true; has_step;) {
+                const KeyStep step = coming;
+                const auto places = gatherer.locate(step.key, indices);
+                has_step = steps.has_step();
                 if (has_step) {
-                    step = steps.next();
-                    places = gatherer.locate(step.key);
+                    coming = steps.next();
+                    indices = gatherer.look_up(coming.key);
                 }
-                if (has_earlier)
-                    fill(shared.value_ring, values, [&](int stage) INLINE_LAMBDA {
-                        return gatherer.load_values(shared.values[stage], earlier_key, earlier);
-                    });
-                if (!has_step) break;
                 fill(shared.key_ring, keys, [&](int stage) INLINE_LAMBDA {
                     if (warp == 0 && lane_index() == 0) shared.steps[stage] = step;
                     return gatherer.load_keys(shared.keys[stage], step.key, places);
+                });
+                fill(shared.value_ring, values, [&](int stage) INLINE_LAMBDA {
+                    return gatherer.load_values(shared.values[stage], step.key, places);
                 });
             }
         });

@@ -35,11 +35,15 @@ public:
         batch_tiles = tiles.batch_tiles();
         if (!p.split.tiles) return;
         if (threadIdx.x == 0) share.unfinished = {};
-        const int count = batch_tiles * p.rows.batches, each = divide_up(count, threads);
+        const int repeats = p.split.repeats.value;
+        const int count = batch_tiles * p.split.repeats.divide(p.rows.batches), each = divide_up(count, threads);
         const int first = min(int(threadIdx.x) * each, count), end = min(first + each, count);
-        int own = 0;
-#pragma unroll 2
-        for (int i = first; i < end; i++) own += likely_steps(tile_in_order(i));
+        int own = 0, steps = 0;
+#pragma unroll 1
+        for (int i = first; i < end; i++) {
+            steps = likely_steps(tile_at(place_in_order(i * repeats)));
+            own += steps * repeats;
+        }
         int through = own;
         EACH (bit, 5) {
             const int earlier = __shfl_up_sync(~0u, through, 1 << bit);
@@ -54,15 +58,14 @@ public:
         block_steps = divide_up(total, gridDim.x);
         const int start = blockIdx.x * block_steps;
         if (start >= through - own && start < through) {
-            int tile = first, skipped = start - (through - own);
+            int tile = (end - 1) * repeats, skipped = start - through + steps * repeats;
 #pragma unroll 1
-            for (; tile + 1 < end; tile++) {
-                const int steps = likely_steps(tile_in_order(tile));
-                if (skipped < steps) break;
-                skipped -= steps;
+            for (; skipped < 0; skipped += steps * repeats) {
+                tile -= repeats;
+                steps = likely_steps(tile_at(place_in_order(tile)));
             }
-            share.tile = tile;
-            share.skipped = skipped;
+            share.tile = tile + u32(skipped) / steps;
+            share.skipped = u32(skipped) % steps;
         }
         __syncthreads();
         steps_left = min(block_steps, total - start);
@@ -80,14 +83,14 @@ public:
                 if (threadIdx.x == 0) reinterpret_cast<SplitTile *>(p.split.tiles)[blockIdx.x] = share.unfinished;
                 return false;
             }
-            tile = tile_in_order(position);
+            const Place place = place_in_order(position);
+            tile = tile_at(place);
             likely = likely_steps(tile);
             begin = skipped;
             end = min(likely, begin + steps_left);
             slot = begin > 0 ? int(blockIdx.x) : end < likely ? int(gridDim.x + blockIdx.x) : -1;
             if (begin == 0 && end < likely && threadIdx.x == 0)
-                share.unfinished = {position / batch_tiles, position % batch_tiles, tile.rows,
-                                    divide_up(likely - end, block_steps)};
+                share.unfinished = {place.batch, place.index, tile.rows, divide_up(likely - end, block_steps)};
             steps_left -= end - begin;
             skipped = 0;
             position++;
@@ -106,9 +109,17 @@ public:
     }
 
 private:
-    INLINE RowTile tile_in_order(int index) const {
-        const int batch = batch_tiles == 1 ? index : u32(index) / batch_tiles;
-        return tiles.tile(batch, index - batch * batch_tiles);
+    struct Place {
+        int batch, index;
+    };
+
+    INLINE RowTile tile_at(Place place) const { return tiles.tile(place.batch, place.index); }
+
+    /// Tiles that repeat one another's steps come together, so that only the first needs counting.
+    INLINE Place place_in_order(int order) const {
+        const int distinct = p.split.repeats.divide(order), repeats = p.split.repeats.value;
+        const int outer = batch_tiles == 1 ? distinct : u32(distinct) / batch_tiles;
+        return {order + (outer - distinct) * repeats, distinct - outer * batch_tiles};
     }
 
     /// Within a band of batches the last tiles go first, since masks mostly let later rows see more.
@@ -129,7 +140,9 @@ private:
     /// From the tile's first and last rows. It need only be the same in every block.
     INLINE int likely_steps(const RowTile &tile) const {
         const KeyRange first = tiles.visible(tiles.row(tile, 0)), last = tiles.visible(tiles.row(tile, tile.rows));
-        return max(max(first.end, last.end) - min(first.begin, last.begin) - 1, 0) / step_keys + 1;
+        // Where blocks take several tiles, each one's ends last about as long as a step.
+        const int ends = batch_tiles * p.rows.batches > gridDim.x;
+        return max(max(first.end, last.end) - min(first.begin, last.begin) - 1, 0) / step_keys + 1 + ends;
     }
 
     /// Takes the part of the tile's steps that lies from `begin` to `end` out of `parts`.
@@ -208,8 +221,8 @@ public:
     }
 
 private:
-    const KeyRange whole;
-    const int first_key;
-    const StepKind *const kinds;
+    KeyRange whole;
+    int first_key;
+    const StepKind *kinds;
     int index;
 };

@@ -87,9 +87,11 @@ public:
             if (is_partial)
                 EACH (r, 2) mask(step.exponential[r], step.live[r], minus_infinity());
             find_peaks(step.exponential);
-            if (is_first || must_rise()) {
+            if (is_first || is_rough || must_rise()) {
                 // Exponents that climb past a base tend to go on climbing.
-                is_settled &= !__any_sync(~0u, base[0] > minus_infinity() || base[1] > minus_infinity());
+                is_settled &= is_rough || !__any_sync(~0u, base[0] > minus_infinity() || base[1] > minus_infinity());
+                is_rough = is_partial ? __ballot_sync(~0u, has_few(step.live[0]) || has_few(step.live[1])) : 0;
+                is_settled &= !is_rough;
                 raise_bases(sums, is_first);
             }
             is_settled &= exponentiate(step.exponential);
@@ -206,6 +208,8 @@ private:
         }
     }
 
+    static INLINE bool has_few(Live live) { return __popcll(live) < at_most(size / 2, 8); }
+
     /// A base may lag behind its peak, so that most steps correct nothing and cross no lanes.
     INLINE float limit(int r) const { return base[r] + algorithm.allowed_lag(); }
     INLINE bool must_rise() const { return __any_sync(~0u, peak[0] > limit(0) || peak[1] > limit(1)); }
@@ -215,7 +219,8 @@ private:
         float correction[2];
         EACH (r, 2) {
             const float highest = fold_lanes(peak[r], 4, [](float a, float b) { return maximum(a, b); });
-            const bool rises = highest > limit(r);
+            // The others catch up with one that must rise, which puts off their own turns.
+            const bool rises = highest > (tiles.p.is_invariant ? limit(r) : base[r]);
             correction[r] = rises ? quick_exp2((base[r] - highest) * algorithm.log2_scale()) : 1.0f;
             base[r] = rises ? highest : base[r];
         }
@@ -280,4 +285,5 @@ private:
     KeptByQuad<KeyRange> kept_visible;
     float peak[2], base[2]; // Before the exponent's scale. A peak is this thread's own.
     float total[2][folds + 1];
+    u32 is_rough = 0; // Some base came from a few keys, so the next step brings it up to date.
 };

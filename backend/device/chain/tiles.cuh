@@ -23,6 +23,13 @@ struct RowTile {
     int survey_index;
 };
 
+/// A conversion can read either half of a register, but the compiler would shift the upper one first.
+INLINE u16 half_of(u32 word, bool is_upper) {
+    u16 lower, upper;
+    asm("mov.b32 {%0, %1}, %2;" : "=h"(lower), "=h"(upper) : "r"(word));
+    return is_upper ? upper : lower;
+}
+
 template <class T, class Fold>
 INLINE T fold_lanes(T value, int lanes, Fold fold) {
     EACH (bit, 5)
@@ -93,7 +100,7 @@ struct RowTiles {
     }
 
     INLINE int first_key(KeyRange seen) const {
-        return p.key_alignment == 1 ? seen.begin : seen.begin - seen.begin % p.key_alignment;
+        return p.is_invariant ? seen.begin - seen.begin % p.step_keys : seen.begin;
     }
 
     INLINE StepKind *kinds_of(const RowTile &tile) const {

@@ -31,7 +31,7 @@ public:
     }
 
 private:
-    static constexpr int groups = Shape::rows / 64, turn_barrier = 1;
+    static constexpr int groups = Shape::rows / 64, turn_barrier = 1, wary_after_rise = 4;
     using Folds = StreamedFolds<Algorithm, Shape::keys>;
 
     struct Fragments {
@@ -59,9 +59,12 @@ private:
             const u32 is_last = __ballot_sync(~0u, step.is_last), is_partial = folds.cut_lanes(step);
             if (is_last) release(shared.query_ring, queries);
             auto &[scores, sums, weights] = fragments;
-            if (!(is_settled && !is_partial && folds.try_weighing(step.key, scores, weights)) && !is_idle) {
+            const bool bets = is_settled && !is_partial && wary_steps == 0;
+            if (!(bets && folds.try_weighing(step.key, scores, weights)) && !is_idle) {
                 pin<Shape::keys / 2>(scores); // Otherwise the attempt's values would be kept for this.
-                is_settled = folds.weigh(step.key, is_partial, is_first, scores, weights, sums);
+                const bool is_calm = folds.weigh(step.key, is_partial, is_first, scores, weights, sums);
+                wary_steps = is_settled && !is_partial && !is_calm ? wary_after_rise : max(wary_steps - 1, 0);
+                is_settled = is_calm;
             }
             if (is_last) break;
             step = round<true, true>(fragments, !is_first);
@@ -140,5 +143,6 @@ private:
     const int warp, group;
     const WgmmaTile<false> first_queries, first_keys;
     WgmmaTile<true> first_values;
+    int wary_steps = 0; // Until this warp bets again. A lost bet holds up the whole block.
     PipelineState queries{Shape::query_stages}, keys{Shape::key_stages}, values{Shape::value_stages};
 };

@@ -124,6 +124,8 @@ public:
     /// Hopper: two blocks of 64 rows share a multiprocessor, so that one weighs or ends a tile while the other
     /// multiplies.
     ChainKernel &paired();
+    /// For a tile of 16 rows: four warps share each step's keys, and decode them in registers.
+    ChainKernel &streamed();
     /// Offers the variant only while `condition`, of scalar inputs and buffer sizes, holds. Selects that the
     /// condition decides are left out of it.
     ChainKernel &when(const Halide::Expr &condition);

@@ -42,6 +42,7 @@ struct Chain {
     Expr keys, size, value_size;
     Expr query, key, value; // In 16 bits. Each varies along `depth`.
     Expr group;             // If defined, rows of the last dimension share their keys where this is the same.
+    Expr most_groups;       // If defined, the extent of what `group` indexes.
 
     std::vector<Expr> mask;
     bool guards_values = false; // The formula reads no masked value, so those may be NaN.

@@ -46,7 +46,7 @@ bool is_bare_exponential(const Expr &term) {
 class ChainPrinter {
 public:
     ChainPrinter(Algorithm &algorithm, const Chain &chain, const ChainMask &mask, Arguments &arguments)
-        : algorithm_(algorithm), chain_(chain), mask_(mask), arguments_(arguments) {}
+        : algorithm_(algorithm), chain_(chain), mask_(mask), arguments_(arguments), early_(early_indices(chain)) {}
 
     std::string print() {
         code_.open("struct Algorithm");
@@ -54,6 +54,7 @@ public:
         code_.line("INLINE Algorithm(const Arguments &args) : args(args) {}");
         leave_divisions_to_host();
         print_constants();
+        print_early_indices();
         print_reader("Queries", chain_.query, chain_.size, std::nullopt);
         print_reader("Keys", chain_.key, chain_.size, key_tensor(chain_, chain_.key, chain_.size));
         print_reader("Values", chain_.value, chain_.value_size, key_tensor(chain_, chain_.value, chain_.value_size));
@@ -104,7 +105,8 @@ private:
     }
 
     /// For one row of a step's scores.
-    std::string value_along_keys(PointwisePrinter &printer, const Expr &e) {
+    std::string value_along_keys(PointwisePrinter &printer, const Expr &formula) {
+        const Expr e = with_little_to_compute(printer, formula);
         ExprMap<Expr> loaded;
         for (const Expr &read : find_outermost(e, as_access)) {
             const std::optional<Line> line = as_line(read, chain_axis::key);
@@ -173,14 +175,51 @@ private:
                    "}; return all[fold]; }");
     }
 
+    /// `e`, in terms of the early indices that `printer` is told of: the row's, and perhaps the key's.
+    Expr with_early_indices(PointwisePrinter &printer, Expr e, bool has_key_indices) {
+        const auto take = [&](const std::vector<Expr> &indices, const char *name) {
+            ExprMap<Expr> named;
+            for (size_t i = 0; i < indices.size(); i++) {
+                named[indices[i]] = variable(concat("chain.", name, i));
+                printer.define(named[indices[i]], concat(name, ".index[", i, "]"));
+            }
+            e = algorithm_.replace(e, named);
+        };
+        if (has_key_indices) take(early_.of_key, "of_key");
+        take(early_.of_row, "of_row");
+        return e;
+    }
+
+    void print_early_indices() {
+        const auto print = [&](const char *type, const char *head, const std::vector<Expr> &indices, bool are_of_key) {
+            code_.line("struct ", type, " { int index[", std::max<size_t>(indices.size(), 1), "]; };");
+            code_.open("INLINE ", type, " ", head, " const");
+            PointwisePrinter printer = printer_at("row");
+            printer.define(variable(chain_axis::key), "key");
+            std::vector<std::string> values;
+            for (const Expr &e : indices)
+                values.push_back(printer.value(
+                    with_little_to_compute(printer, are_of_key ? with_early_indices(printer, e, false) : e)));
+            code_.line("return {{", join(values), "}};");
+            code_.close();
+        };
+        print("RowIndices", "row_indices(const Row &row)", early_.of_row, false);
+        print("KeyIndices", "key_indices(const Row &row, int key, const RowIndices &of_row)", early_.of_key, true);
+    }
+
     void print_reader(const char *name, const Expr &operand, const Expr &size,
                       const std::optional<OperandTensor> &tensor) {
         const std::optional<Line> source = source_of_operand(operand);
         const std::string stored = type_name(source ? source->access.type() : UInt(8));
         const char *place = "(const Arguments &args, const Row &row, int key";
+        const auto narrowing = as_narrowing(operand);
+        const auto format = narrowing ? decoded_format(narrowing->first) : std::nullopt;
+        const bool widens = source && format && graph_equal(narrowing->first.as<Call>()->args[0], source->access);
         open_function("struct ", name);
         code_.line("using Stored = ", stored, ";");
-        code_.flags({{"has_source", source.has_value()}, {"is_copy", source && graph_equal(source->access, operand)}});
+        code_.flags({{"has_source", source.has_value()},
+                     {"is_copy", source && graph_equal(source->access, operand)},
+                     {"widens", widens}});
         code_.constants("int", {{"map_rank", tensor ? 2 + static_cast<int>(tensor->outer_coordinates.size()) : 0}});
         code_.line("static INLINE i64 stride(const Arguments &args) { return ",
                    source ? arguments_.scalar(concat(name, "_stride"), source->stride) : "0", "; }");
@@ -189,19 +228,20 @@ private:
             printer.define(variable(chain_axis::key), "key");
             return printer;
         };
-        code_.open("static INLINE const Stored *address", place, ")");
+        code_.open("static INLINE const Stored *address", place,
+                   ", const RowIndices &of_row, const KeyIndices &of_key)");
         PointwisePrinter of_key = printer_at_key();
-        const Expr first = source ? with_little_to_compute(of_key, source->first) : Expr();
+        Expr first = source ? source->first : Expr();
+        if (source && &operand != &chain_.query) first = with_early_indices(of_key, first, true);
+        if (source) first = with_little_to_compute(of_key, first);
         code_.line("return ", source ? "&" + of_key.element(first.as<Call>()) : "nullptr", ";");
         code_.close();
 
         code_.open("static INLINE void decode", place,
                    ", int first, const Packed<sizeof(Stored), 8> &from, Packed<2, 8> &to)");
-        const auto narrowing = as_narrowing(operand);
-        const auto format = narrowing ? decoded_format(narrowing->first) : std::nullopt;
-        if (source && format && graph_equal(narrowing->first.as<Call>()->args[0], source->access)) {
+        if (widens) {
             code_.line("EACH (i, 4) to.word[i] = widen_pair<", narrowing->second, ", ", *format,
-                       ">(from.word[i / 2] >> i % 2 * 16);");
+                       ">(half_of(from.word[i / 2], i % 2));");
         } else {
             const Expr loaded = variable("chain.loaded", source ? source->access.type() : UInt(8));
             PointwisePrinter printer = printer_at_key();
@@ -247,8 +287,9 @@ private:
 
     /// A positive scale is left for the FMA before the exponential, since the maximum does not need it.
     void print_exponents() {
-        // In powers of two. FP16 has room for that over an exponential, but perhaps not over a multiple of one.
-        const float allowed_lag = chain_.value.type() == Float(16) && !is_bare_exponential(chain_.weight) ? 0 : 8;
+        // In powers of two. A weight that raises the base is 1, which rounds exactly, and one that dominates its row
+        // must do so. FP16 has room for the lag over an exponential, but perhaps not over a multiple of one.
+        const float allowed_lag = chain_.value.type() == Float(16) && !is_bare_exponential(chain_.weight) ? 0 : 4;
         const Expr exponent = chain_.exponent.defined() ? chain_.exponent : make_zero(Float(32));
         ScaledExponent scaled = find_scale(exponent).value_or(ScaledExponent{const_false(), exponent, 1.0F});
         scaled.holds = simplify(scaled.holds && scaled.scale > 0x1p-60F && scaled.scale < 0x1p60F);
@@ -336,6 +377,7 @@ private:
     const Chain &chain_;
     const ChainMask &mask_;
     Arguments &arguments_;
+    const EarlyIndices early_;
     Code code_;
     ExprMap<std::string> known_to_host_;
     int loads_ = 0;

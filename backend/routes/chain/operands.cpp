@@ -43,6 +43,32 @@ std::optional<Line> source_of_operand(const Expr &operand) {
     return std::nullopt;
 }
 
+int stored_bytes(const Expr &operand) {
+    const std::optional<Line> source = source_of_operand(operand);
+    return (source ? source->access : operand).type().bytes();
+}
+
+EarlyIndices early_indices(const Chain &chain) {
+    EarlyIndices early;
+    const auto collect = [&](std::vector<Expr> &found, const auto &is_wanted) {
+        const auto ends_search = [&](const Expr &e) { return is_wanted(e) || e.as<Select>() != nullptr; };
+        for (const Expr &operand : {chain.key, chain.value}) {
+            const std::optional<Line> source = source_of_operand(operand);
+            for (const Expr &coordinate : source ? children(source->first) : std::vector<Expr>())
+                for (const Expr &e : find_outermost(coordinate, ends_search))
+                    if (is_wanted(e) &&
+                        std::ranges::none_of(found, [&](const Expr &other) { return graph_equal(e, other); }))
+                        found.push_back(e);
+        }
+    };
+    collect(early.of_row, [&](const Expr &e) {
+        return e.type() == Int(32) && uses(e, chain.row_names()) && !uses(e, {chain_axis::key});
+    });
+    collect(early.of_key,
+            [](const Expr &e) { return e.type() == Int(32) && as_access(e) != nullptr && uses(e, {chain_axis::key}); });
+    return early;
+}
+
 std::optional<OperandTensor> query_tensor(const Chain &chain) {
     Axes axes = {{chain_axis::depth, chain.size}};
     for (size_t d = 0; d < chain.rows.size(); d++) axes.emplace_back(chain_axis::row(d), chain.rows[d].extent);

@@ -13,12 +13,16 @@ namespace {
 std::string variant_source(const ChainShape &s, const std::string &formulas, const char *symbol) {
     const bool by_warpgroups = s.main_loop == abi::MainLoop::wgmma;
     Code code;
-    code.line("#include \"chain/", by_warpgroups ? "wgmma" : "mma", "_kernel.cuh\"\n\n", formulas);
+    const auto [file, kernel] = by_warpgroups     ? std::pair("wgmma", "Wgmma")
+                                : s.is_streamed() ? std::pair("streamed", "Streamed")
+                                                  : std::pair("mma", "Mma");
+    code.line("#include \"chain/", file, "_kernel.cuh\"\n\n", formulas);
     code.open("struct Shape");
     code.constants("int", {{"rows", s.rows}, {"keys", s.keys}, {"size", s.size}, {"value_size", s.value_size}});
     code.constants("int", {{"query_stages", s.query_stages},
                            {"key_stages", s.key_stages},
                            {"value_stages", s.value_stages},
+                           {"stage_bytes", s.stage_bytes},
                            {"shared_bytes", s.shared_bytes}});
     code.constants("int", {{"producer_warps", s.producer_warps},
                            {"producer_registers", s.producer_registers},
@@ -28,7 +32,7 @@ std::string variant_source(const ChainShape &s, const std::string &formulas, con
     if (by_warpgroups)
         for (const int width : std::set{s.keys, s.value_size}) print_wgmma(code, width, Float(32));
     code.kernel(symbol, s.threads, s.blocks_per_sm, "ChainParams",
-                by_warpgroups ? "WgmmaChain<Shape, Algorithm>::run" : "MmaChain<Shape, Algorithm>::run");
+                concat(kernel, "Chain<Shape, Algorithm>::run").c_str());
     return code.text();
 }
 
@@ -55,10 +59,6 @@ void add_chain_helpers(KernelSet &kernels, const KernelBuild &build, const Chain
 }
 
 abi::ChainTraits chain_traits(const Chain &chain, const ChainMask &mask) {
-    const auto stored_bytes = [](const Expr &operand) {
-        const std::optional<Line> source = source_of_operand(operand);
-        return (source ? source->access : operand).type().bytes();
-    };
     return {static_cast<int>(chain.rows.size()), chain.terms, stored_bytes(chain.key), stored_bytes(chain.value),
             has_access(mask.begin + mask.end)};
 }
@@ -74,6 +74,7 @@ abi::ChainRequestOf<Expr> chain_request(Algorithm &algorithm, const Chain &chain
         first[chain_axis::row(d)] = 0;
         last[chain_axis::row(d)] = chain.rows[d].extent - 1;
     }
+    request.most_groups = chain.most_groups.defined() ? chain.most_groups : 1;
     request.has_pointwise_mask = mask.is_pointwise;
     const Expr span = clamp(mask.end, 0, chain.keys) - clamp(mask.begin, 0, chain.keys);
     request.first_span = has_access(span) ? chain.keys : algorithm.bind(span, first);

@@ -1,5 +1,7 @@
 #include "backend/routes/chain/sharing.h"
 
+#include "backend/algorithm/buffers.h"
+
 #include <numeric>
 
 namespace sylvite::backend {
@@ -30,6 +32,10 @@ public:
             run = !run.defined() || graph_equal(run, own) ? own : select(run == own, own, 1);
         }
         const Call *access = as_access(e);
+        if (access != nullptr && access->param.defined() && group.defined() && !most_groups.defined())
+            for (int d = 0; d < std::ssize(access->args); d++)
+                if (contains(access->args[d], [&](const Expr &part) { return graph_equal(part, group); }))
+                    most_groups = buffer_field(buffer_name(access), "extent", d);
         const bool is_index = access != nullptr && e.type().is_int_or_uint() && e.type().bits() <= 32 &&
                               is_launch_constant(substitute(
                                   name_, 0, std::accumulate(access->args.begin(), access->args.end(), Expr(0))));
@@ -39,6 +45,7 @@ public:
     }
 
     Expr group; // A loaded index. Neighbours often load the same.
+    Expr most_groups;
 
 private:
     [[nodiscard]] bool varies(const Expr &e) const { return uses(e, {name_}); }
@@ -74,7 +81,8 @@ void arrange_rows(Algorithm &algorithm, Chain &chain, const std::vector<Expr> &f
     for (const size_t d : order) {
         Sharing sharing(d, firsts[d], may_group && !chain.group.defined());
         chain.rows[d].sharers = is_free(d) ? chain.rows[d].extent : sharing.run_of(both);
-        if (sharing.group.defined()) chain.group = sharing.group;
+        if (sharing.group.defined())
+            std::tie(chain.group, chain.most_groups) = std::pair(sharing.group, sharing.most_groups);
     }
 
     const auto rank = [&](size_t d) {

@@ -2,6 +2,7 @@
 
 #include "backend/algorithm/buffers.h"
 #include "backend/routes/chain/operands.h"
+#include "planning/arithmetic.h"
 
 namespace sylvite::backend {
 namespace {
@@ -43,11 +44,48 @@ void require_sizes(const ChainDirective &d, const Chain &chain) {
     }
 }
 
+int shared_limit(abi::Architecture architecture, int blocks_per_sm) {
+    const int reserved = planning::reserved_shared_bytes;
+    return (planning::portable_shared_bytes(planning::family_of(architecture.sm)) + reserved) / blocks_per_sm -
+           reserved;
+}
+
+/// Each warp has stages of its own. One holds the queries, the warp's part of a step, or the sums of eight rows.
+std::vector<ChainShape> streamed_shapes(const ChainDirective &d, const Chain &chain, abi::Architecture architecture,
+                                        ChainShape s) {
+    constexpr int warps = abi::streamed_chain_warps, most_stages = 4, usual_stage_bytes = 8192;
+    require(d.rows == 16 && (d.keys == 0 || d.keys == 16 * warps || d.keys == 32 * warps), "the tile has ", d.rows,
+            " rows and ", d.keys, " keys; with streamed() it must have 16 rows, and 64 or 128 keys if any are given");
+    require(!d.is_paired && !d.any_size, "streamed() goes with neither paired() nor any_size()");
+    for (const Expr &operand : {chain.key, chain.value})
+        require(source_of_operand(operand) && stored_bytes(operand) <= 2,
+                "streamed() needs keys and values that are each computed from a row of 8 or 16 bits");
+    const int key_bytes = s.size * stored_bytes(chain.key) + s.value_size * stored_bytes(chain.value);
+    s.keys = d.keys > 0 ? d.keys : warps * (32 * key_bytes <= usual_stage_bytes ? 32 : 16);
+    std::tie(s.main_loop, s.threads) = std::pair(abi::MainLoop::streamed, 32 * warps);
+    s.stage_bytes = planning::round_up(
+        std::max({s.keys / warps * key_bytes, 2 * s.rows * s.size, 32 * (abi::partial_totals + s.value_size)}), 128);
+    const int other_bytes = 2 * control_bytes + 2 * s.rows * s.size;
+    std::vector<ChainShape> shapes;
+    for (s.blocks_per_sm = 3; s.blocks_per_sm > 0; s.blocks_per_sm--) {
+        const int room = shared_limit(architecture, s.blocks_per_sm) - other_bytes;
+        s.key_stages = s.value_stages = std::min(room / (warps * s.stage_bytes), most_stages);
+        s.shared_bytes = other_bytes + s.key_stages * warps * s.stage_bytes;
+        if (s.key_stages > 1) shapes.push_back(s);
+    }
+    require(!shapes.empty(), "it needs more than ", shared_limit(architecture, 1),
+            " bytes of shared memory; use a smaller tile");
+    return shapes;
+}
+
 } // namespace
 
 std::string ChainShape::name() const {
     return concat("chain_", rows, "x", keys, "_d", size, value_size != size ? concat("v", value_size) : "",
-                  gathers && main_loop == abi::MainLoop::wgmma ? "_gather" : "", blocks_per_sm > 1 ? "_paired" : "",
+                  gathers && main_loop == abi::MainLoop::wgmma ? "_gather" : "",
+                  is_streamed()       ? "_streamed"
+                  : blocks_per_sm > 1 ? "_paired"
+                                      : "",
                   takes_any_size ? "_pieces" : "");
 }
 
@@ -77,6 +115,7 @@ std::vector<ChainShape> chain_shapes(const ChainDirective &d, const Chain &chain
             " keys; it must have a multiple of 16, at most 256");
     ChainShape shape;
     std::tie(shape.rows, shape.size, shape.value_size) = std::tuple(d.rows, d.size, d.value_size);
+    if (d.is_streamed) return streamed_shapes(d, chain, architecture, shape);
     shape.gathers = d.gathers || !by_warpgroups;
     shape.takes_any_size = d.any_size;
     if (d.any_size) shape.key_stages = shape.value_stages = 1;
@@ -97,10 +136,7 @@ std::vector<ChainShape> chain_shapes(const ChainDirective &d, const Chain &chain
     }
 
     constexpr int other_registers = 26;
-    const int reserved = planning::reserved_shared_bytes;
-    const int limit =
-        (planning::portable_shared_bytes(planning::family_of(architecture.sm)) + reserved) / shape.blocks_per_sm -
-        reserved;
+    const int limit = shared_limit(architecture, shape.blocks_per_sm);
     const int registers = shape.consumer_registers > 0 ? shape.consumer_registers : 255;
     std::vector<ChainShape> shapes;
     const std::vector<int> usual = by_warpgroups ? std::vector{128, 96, 80, 64, 32} : std::vector{64, 32, 16};

@@ -7,6 +7,7 @@ namespace sylvite::backend {
 
 struct ChainShape : abi::ChainTiling {
     int query_stages = 1, key_stages = 2, value_stages = 2;
+    int stage_bytes = 0; // Of one warp, if it is streamed.
     int producer_warps = 0, producer_registers = 0, consumer_registers = 0;
     int threads = 0, shared_bytes = 0, blocks_per_sm = 1;
 

@@ -114,6 +114,7 @@ struct PagedAttention : AttentionCall {
     int64_t slots = 16, spare_tokens = 0;
 
     [[nodiscard]] std::string name() const override { return "paged_attention" + settings_name(); }
+    [[nodiscard]] sylvite_type weight_type() const override { return has_fp8_pages ? SYLVITE_F16 : type; }
 
     void draw_extras(Random &random) override {
         AttentionCall::draw_extras(random);
