@@ -24,41 +24,58 @@ INLINE int fold_of_earlier_threads(int value, Fold fold) {
     return lane > 0 ? fold(before, value) : before;
 }
 
+/// A bit for each of this thread's `share` of the `count` rows from `first` that starts a run. `share` divides 32.
+template <class Algorithm>
+INLINE u32 find_starts(const FindGroupsParams &p, const Algorithm &algorithm, int first, int count, int share) {
+    __shared__ u32 words[find_groups_threads];
+#pragma unroll 4
+    for (int word = threadIdx.x / 32; word * 32 < count; word += find_groups_threads / 32) {
+        const int own = word * 32 + lane_index(), m = first + min(own, count - 1);
+        const bool differs = algorithm.group_of(m) != algorithm.group_of(max(m - 1, p.first_m));
+        const u32 starts = __ballot_sync(~0u, own < count && (differs || m == p.first_m));
+        if (lane_index() == 0) words[word] = starts;
+    }
+    __syncthreads();
+    const int own = threadIdx.x * share;
+    return own < count ? words[own / 32] >> own % 32 & ~0u >> (32 - share) : 0;
+}
+
 template <class Algorithm>
 INLINE void run_find_groups(const FindGroupsParams &p, const Algorithm &algorithm) {
+    __shared__ int2 carried;
     let_next_kernel_start();
-    wait_for_previous_kernel();
-    const int share = (p.end_m - p.first_m - 1) / find_groups_threads + 1;
-    const int first = p.first_m + min(i64(threadIdx.x) * share, i64(p.end_m - p.first_m));
-    const int end = first + min(share, p.end_m - first);
-    const auto for_each_row = [&](auto visit) {
-        if (first == end) return;
-        int previous = algorithm.group_of(max(first - 1, p.first_m));
-#pragma unroll 4
-        for (int m = first; m < end; m++) {
-            const int group = algorithm.group_of(m);
-            visit(m, m == p.first_m || group != previous);
-            previous = group;
-        }
-    };
-
-    int last_start = 0;
-    for_each_row([&](int m, bool starts_group) { last_start = starts_group ? m : last_start; });
-    const int group_start = fold_of_earlier_threads(last_start, [](int a, int b) { return max(a, b); });
-    const auto for_each_tile = [&](auto visit) {
-        int in_tile = (first - group_start) % p.rows;
-        for_each_row([&](int m, bool starts_group) {
-            if (starts_group || in_tile == p.rows) in_tile = 0;
-            if (in_tile++ == 0) visit(m);
-        });
-    };
-
-    int own = 0;
-    for_each_tile([&](int) { own++; });
-    int tiles = fold_of_earlier_threads(own, [](int a, int b) { return a + b; });
     int *list = reinterpret_cast<int *>(p.row_tiles);
-    for_each_tile([&](int m) { list[++tiles] = m; });
-    if (threadIdx.x == find_groups_threads - 1) {
+    int tiles = 0, group_start = 0;
+    wait_for_previous_kernel();
+    for (int done = p.first_m, count; done < p.end_m; done += count) {
+        count = min(p.end_m - done, 32 * find_groups_threads);
+        const int share = 1 << (32 - __clz((count - 1) / find_groups_threads));
+        const u32 starts = find_starts(p, algorithm, done, count, share);
+        const int first = done + min(int(share * threadIdx.x), count), rows = min(done + count - first, share);
+        const int last_start = starts != 0 ? first + (31 - __clz(starts)) : 0;
+        group_start = max(group_start, fold_of_earlier_threads(last_start, [](int a, int b) { return max(a, b); }));
+        const int first_cut = p.rows - 1 - (first - group_start + (p.rows - 1u)) % p.rows;
+        const auto for_each_tile = [&](auto visit) {
+            u32 left = starts;
+            for (int row = first_cut;; row += p.rows) {
+                if (left != 0 && __ffs(left) - 1 <= row) {
+                    row = __ffs(left) - 1;
+                    left &= left - 1;
+                }
+                if (row >= rows) return;
+                visit(first + row);
+            }
+        };
+        int own = 0;
+        for_each_tile([&](int) { own++; });
+        tiles += fold_of_earlier_threads(own, [](int a, int b) { return a + b; });
+        for_each_tile([&](int m) { list[++tiles] = m; });
+        if (threadIdx.x == find_groups_threads - 1) carried = {tiles, max(group_start, last_start)};
+        __syncthreads();
+        tiles = carried.x;
+        group_start = carried.y;
+    }
+    if (threadIdx.x == 0) {
         list[0] = tiles;
         list[tiles + 1] = p.end_m;
     }
