@@ -175,7 +175,9 @@ private:
     }
 
     [[nodiscard]] double dram_time() const {
-        const double rereads = cover_.clusters_m > 1 ? 1 + c_.dram_reread : 1;
+        const double groups = likely_groups(problem_, traits_);
+        const double read_again = std::clamp(static_cast<double>(cover_.clusters_m) - groups, 0.0, groups);
+        const double rereads = groups + read_again * c_.dram_reread;
         // What is gathered is often read several times, as by a filter's taps.
         const double operands = k_ * (m_ * traits_.a_bytes / (t_.gathers_a ? 4 : 1) + n_ * traits_.b_bytes * rereads);
         const double megabytes = batches_ * (operands + m_ * n_ * traits_.out_bytes / traits_.products) / 1e6;

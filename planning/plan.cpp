@@ -3,11 +3,27 @@
 #include "abi/text.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace sylvite::planning {
 
-// Only the device knows how rows are grouped. Each group wastes half a tile, and eight is a usual number.
-constexpr int likely_partial_tiles = 4;
+namespace {
+
+/// Only the device knows how rows are grouped. Groups are taken to vary by chance, and by a quarter of their size.
+long long clusters_along_m(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan) {
+    const int rows = plan.tile_m() * plan.cluster_m;
+    if (!traits.is_grouped) return divide_up(problem.m, rows);
+    const double groups = likely_groups(problem, traits), size = static_cast<double>(problem.m) / groups;
+    double each = size / rows + 0.5;
+    if (size < 2 * rows) {
+        each = 1;
+        for (int full = 1; full <= 4; full++)
+            each += std::erfc((full * rows - size) / std::sqrt(2 * size + size * size / 8)) / 2;
+    }
+    return std::llround(groups * each);
+}
+
+} // namespace
 
 Plan Plan::whole(const abi::KernelRecord &kernel) {
     const abi::ContractionTiling &t = kernel.contraction;
@@ -38,8 +54,7 @@ abi::StageParams stages_of(const Problem &problem, const abi::ContractionTraits 
 }
 
 Coverage::Coverage(const Problem &problem, const abi::ContractionTraits &traits, const Plan &plan)
-    : clusters_m(divide_up(divide_up(problem.m, plan.tile_m()), plan.cluster_m) +
-                 (traits.is_grouped ? likely_partial_tiles : 0)),
+    : clusters_m(clusters_along_m(problem, traits, plan)),
       clusters_n(divide_up(divide_up(problem.n, plan.tile_n() / traits.products), plan.cluster_n)),
       cluster_tiles(clusters_m * clusters_n * problem.batches),
       steps(divide_up(problem.k / (plan.tiling().is_streamed() ? traits.terms : 1), plan.tiling().tile_k)),

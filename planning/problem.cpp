@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <tuple>
 
 namespace sylvite::planning {
@@ -47,8 +48,14 @@ const char *layout_name(Layout layout) {
 
 } // namespace
 
+double likely_groups(const Problem &problem, const abi::ContractionTraits &traits) {
+    const auto groups = static_cast<double>(problem.groups);
+    return traits.is_grouped ? groups * (1 - std::pow(1 - 1 / groups, static_cast<double>(problem.m))) : 1;
+}
+
 Problem normalise(abi::ContractionRequest &r, const abi::ContractionTraits &traits) {
     Problem problem{.m = r.m, .n = r.n, .k = r.k, .batches = r.batch[0] * r.batch[1] * r.batch[2]};
+    if (traits.is_grouped) problem.groups = std::max(std::ranges::max(r.b_reads.index_extent), 1LL);
     problem.epilogue_cost = static_cast<int>(r.epilogue_cost);
     problem.conditions = r.conditions;
     problem.has_pointers = r.out.pointers != 0;

@@ -15,6 +15,7 @@ constexpr int term_alignment = 64;
 
 struct Problem {
     long long m = 0, n = 0, k = 0, batches = 0; // k counts every term.
+    long long groups = 8;                       // How many matrices of b there are, if rows choose among them.
     Layout a = Layout::k_major, b = Layout::k_major;
     bool a_runs_along_m = false, b_runs_along_n = false; // Its rows are neighbours in memory, aligned or not.
     bool a_gathers = false, b_gathers = false;           // A gathering loader can read it where it lies.
@@ -30,6 +31,9 @@ struct Problem {
 
     bool operator==(const Problem &) const = default;
 };
+
+/// How many of b's matrices are read, if each row chooses one at random.
+double likely_groups(const Problem &problem, const abi::ContractionTraits &traits);
 
 /// Gives dimensions of one element the strides that suit the kernels, and describes the result.
 Problem normalise(abi::ContractionRequest &request, const abi::ContractionTraits &traits);
