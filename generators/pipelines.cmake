@@ -3,7 +3,7 @@
 
 # Each library has a file of its name in runtime/ops/.
 set(libraries matmul linear gated_linear scaled_mm reduce softmax norm quantize gated_linear_quantize four_bit
-    attention loss)
+    attention loss experts route)
 
 set(bf16 bfloat16)
 set(f16 float16)
@@ -91,6 +91,13 @@ foreach(in bf16 f16)
     ship(attention paged_attention_${in}_8 paged_attention ${types} k_pages.type=uint8 v_pages.type=uint8)
 endforeach()
 
+foreach(in bf16 f16)
+    set(types x gate_up down gate_up_bias down_bias weights out)
+    list(TRANSFORM types APPEND .type=${${in}})
+    ship(experts experts_halves_${in} experts ${types})
+    ship(experts experts_interleaved_${in} experts ${types} interleaved=true)
+endforeach()
+
 set(dims_tensor 1)
 set(dims_row 1)
 set(dims_1x128 2)
@@ -106,6 +113,8 @@ foreach(bits 16 32 8)
     set(out out.type=${bits_${bits}})
     ship(softmax softmax_${bits} softmax ${x} ${out})
     ship(softmax cross_entropy_${bits} cross_entropy logits.type=${bits_${bits}})
+
+    ship(route route_${bits} route logits.type=${bits_${bits}})
 
     set(weight weight.type=${bits_${bits}})
     set(norm type_of_x=${bits_${bits}} ${x} ${out} ${weight} bias.type=${bits_${bits}})

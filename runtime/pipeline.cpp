@@ -73,17 +73,13 @@ void check_outputs(std::span<const BufferArgument> buffers, const sylvite_pipeli
                    std::initializer_list<int> in_place) {
     for (const BufferArgument &out : buffers) {
         if (out.info->direction != Direction::output) continue;
-        require(!may_overlap_itself(out.tensor), out.info->name, ".strides is ",
-                Shape{{out.tensor.strides, shape_of(out.tensor).size()}},
-                ", but an output's elements must be distinct");
+        require_distinct_elements(out.info->name, out.tensor);
         for (const BufferArgument &other : buffers) {
             if (&other == &out || out.tensor.data == nullptr) continue;
             if (std::ranges::count(in_place, other.info - pipeline.arguments) > 0 &&
                 is_same_view(other.tensor, out.tensor))
                 continue;
-            require(!may_overlap(out.tensor, other.tensor), out.info->name, " (at ", out.tensor.data, ") overlaps ",
-                    other.info->name, " (at ", other.tensor.data,
-                    "), but an output must share no memory with another tensor");
+            require_apart(out.info->name, out.tensor, other.info->name, other.tensor);
         }
     }
 }
@@ -151,6 +147,16 @@ void run_on_host(const sylvite_pipeline &pipeline, const sylvite_options &option
 }
 
 } // namespace
+
+void require_distinct_elements(const char *name, const Tensor &out) {
+    require(!may_overlap_itself(out), name, ".strides is ", Shape{{out.strides, shape_of(out).size()}},
+            ", but an output's elements must be distinct");
+}
+
+void require_apart(const char *name, const Tensor &out, const char *other_name, const Tensor &other) {
+    require(!may_overlap(out, other), name, " (at ", out.data, ") overlaps ", other_name, " (at ", other.data,
+            "), but an output must share no memory with another tensor");
+}
 
 Tensor absent(sylvite_type type, sylvite_memory memory, std::initializer_list<int64_t> shape) {
     Tensor tensor(zeros.data(), type, shape, memory);

@@ -5,6 +5,10 @@
 
 namespace sylvite::runtime {
 
+/// Every pipeline asks these of its outputs.
+void require_distinct_elements(const char *name, const Tensor &out);
+void require_apart(const char *name, const Tensor &out, const char *other_name, const Tensor &other);
+
 /// Stands for an optional input that the algorithm reads only under a false scalar condition.
 Tensor absent(sylvite_type type, sylvite_memory memory, std::initializer_list<int64_t> shape);
 

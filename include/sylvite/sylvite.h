@@ -1,6 +1,7 @@
 /* The whole C API of the shipped kernels. */
 #pragma once
 #include <sylvite/attention.h>
+#include <sylvite/experts.h>
 #include <sylvite/four_bit.h>
 #include <sylvite/gated_linear.h>
 #include <sylvite/gated_linear_quantize.h>

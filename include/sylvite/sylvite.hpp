@@ -201,6 +201,43 @@ inline void paged_attention(const Tensor &q, const Tensor &k_pages, const Tensor
     check(sylvite_paged_attention(&args, &options));
 }
 
+/// A limit of 0 is none.
+struct ExpertsExtras {
+    OptionalTensor gate_up_bias, down_bias;
+    float limit = 0;
+    bool interleaved = false, gpt_oss_gate = false;
+};
+
+inline void experts(const Tensor &x, const Tensor &gate_up, const Tensor &down, const Tensor &ids,
+                    const Tensor &weights, sylvite_activation activation, const Tensor &out,
+                    const ExpertsExtras &extras = {}, const Options &options = {}) {
+    const sylvite_experts_args args = {sizeof(sylvite_experts_args),
+                                       &x,
+                                       &gate_up,
+                                       &down,
+                                       &ids,
+                                       &weights,
+                                       &out,
+                                       detail::pointer_to(extras.gate_up_bias),
+                                       detail::pointer_to(extras.down_bias),
+                                       activation,
+                                       extras.limit,
+                                       extras.interleaved,
+                                       extras.gpt_oss_gate};
+    check(sylvite_experts(&args, &options));
+}
+
+struct RouteSettings {
+    bool sigmoid = false, renormalize = true;
+};
+
+inline void route(const Tensor &logits, const Tensor &ids, const Tensor &weights, const RouteSettings &settings = {},
+                  const Options &options = {}) {
+    const sylvite_route_args args = {sizeof(sylvite_route_args), &logits, &ids, &weights, settings.sigmoid,
+                                     settings.renormalize};
+    check(sylvite_route(&args, &options));
+}
+
 struct NormExtras {
     OptionalTensor weight, bias, residual, residual_out;
 };

@@ -6,12 +6,16 @@
 
 namespace sylvite::runtime {
 
+inline void require_activation(sylvite_activation activation) {
+    require(activation >= SYLVITE_IDENTITY && activation <= SYLVITE_SILU, "activation is ", activation,
+            ", which is no sylvite_activation");
+}
+
 inline void check_layer(const Tensor &x, const char *weight_name, const Tensor &weight, sylvite_activation activation,
                         const Tensor &out) {
     require_rank("x", x, 1, SYLVITE_MAX_RANK);
     require_rank(weight_name, weight, 2, 2);
-    require(activation >= SYLVITE_IDENTITY && activation <= SYLVITE_SILU, "activation is ", activation,
-            ", which is no sylvite_activation");
+    require_activation(activation);
     require_shape(weight_name, weight, {weight.shape[0], from_end(x, 1)}, ", to match x's last dimension");
     Tensor result = x;
     result.shape[x.rank - 1] = weight.shape[0];

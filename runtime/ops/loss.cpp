@@ -36,15 +36,6 @@ Tensor checked_per_row(const char *name, const sylvite_tensor *given, sylvite_ty
     return vector;
 }
 
-/// As many of those rows as it has.
-Tensor some_rows(Tensor tensor, int64_t first, int64_t count) {
-    if (tensor.data != nullptr && element_count(tensor) > 0)
-        tensor.data = static_cast<char *>(tensor.data) +
-                      first * tensor.strides[0] * static_cast<int64_t>(sylvite_type_bytes(tensor.type));
-    tensor.shape[0] = std::clamp<int64_t>(tensor.shape[0] - first, 0, count);
-    return tensor;
-}
-
 } // namespace
 
 extern "C" sylvite_status sylvite_linear_cross_entropy(const sylvite_tensor *given_x,

@@ -59,6 +59,14 @@ Tensor as_rows(const char *name, const Tensor &tensor) {
     return matrix;
 }
 
+Tensor some_rows(Tensor tensor, int64_t first, int64_t count) {
+    if (tensor.data != nullptr && element_count(tensor) > 0)
+        tensor.data = static_cast<char *>(tensor.data) +
+                      first * tensor.strides[0] * static_cast<int64_t>(sylvite_type_bytes(tensor.type));
+    tensor.shape[0] = std::clamp<int64_t>(tensor.shape[0] - first, 0, count);
+    return tensor;
+}
+
 Tensor broadcast(const Tensor &tensor, std::initializer_list<int64_t> shape) {
     Tensor result(tensor.data, tensor.type, shape, tensor.memory);
     for (int d = 0; d < result.rank; d++) {

@@ -30,6 +30,9 @@ inline int64_t from_end(const Tensor &tensor, int place) {
 /// All the leading dimensions as one, which gives a matrix.
 Tensor as_rows(const char *name, const Tensor &tensor);
 
+/// As many of those rows as it has.
+Tensor some_rows(Tensor tensor, int64_t first, int64_t count);
+
 /// Repeats `tensor` along its missing leading dimensions and those of size 1. Others must match already.
 Tensor broadcast(const Tensor &tensor, std::initializer_list<int64_t> shape);
 

@@ -41,6 +41,9 @@ SIGNATURES = [
     "paged_attention(q, k_pages, v_pages, page_table, key_lengths, query_offsets=None, *, causal=True, window=None, "
     "scale=None, softcap=None, sinks=None, k_scale=None, v_scale=None, return_lse=False)",
     "linear_cross_entropy(x, weight, targets, ignore_index=-100)",
+    "experts(x, gate_up, down, ids, weights, activation='silu', *, gate_up_bias=None, down_bias=None, "
+    "interleaved=False, limit=None)",
+    "route(logits, k, *, scoring='softmax', renormalize=True)",
 ]
 
 

@@ -85,6 +85,16 @@ TEST_CASE("released structs keep their members' places") {
               Offsets{80, 88, 96, 104, 108, 112});
     }
     {
+        using Struct = sylvite_experts_args;
+        CHECK(Offsets{AT(x), AT(gate_up), AT(down), AT(ids), AT(weights), AT(out), AT(gate_up_bias), AT(down_bias),
+                      AT(activation), AT(limit), AT(interleaved),
+                      AT(gpt_oss_gate)} == Offsets{8, 16, 24, 32, 40, 48, 56, 64, 72, 76, 80, 81});
+    }
+    {
+        using Struct = sylvite_route_args;
+        CHECK(Offsets{AT(logits), AT(ids), AT(weights), AT(sigmoid), AT(renormalize)} == Offsets{8, 16, 24, 32, 33});
+    }
+    {
         using Struct = sylvite_fp8_support;
         CHECK(Offsets{AT(supported), AT(native_matmul), AT(native_conversions)} == Offsets{8, 9, 10});
     }

@@ -141,12 +141,14 @@ TEST_ON_BOTH(wide_rows, "any stride of a softmax's tensors may be wide") {
 
 TEST_CASE("all but a product's vectors take wide strides, and a loop nest refuses them") {
     for (const sylvite_pipeline *pipeline : shipped_pipelines()) {
+        const std::string_view operation = pipeline->name;
+        if (operation.starts_with("sylvite_experts") || operation.starts_with("sylvite_route")) continue; // Loop nests.
         for (const abi::ArgumentInfo &argument : std::span(pipeline->arguments, pipeline->argument_count)) {
             CAPTURE(pipeline->name, argument.name);
             const std::string_view name = argument.name;
-            const bool is_small =
-                name.starts_with("scale_") || name == "v_scale" || name.find("bias") != std::string_view::npos ||
-                (std::string_view(pipeline->name).starts_with("sylvite_logit_gradients") && argument.rank == 1);
+            const bool is_small = name.starts_with("scale_") || name == "v_scale" ||
+                                  name.find("bias") != std::string_view::npos ||
+                                  (operation.starts_with("sylvite_logit_gradients") && argument.rank == 1);
             if (argument.direction != abi::Direction::scalar && !is_small) CHECK(argument.takes_wide_strides);
         }
     }

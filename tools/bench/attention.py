@@ -209,7 +209,9 @@ def main() -> int:
     parser.add_argument(
         "--flex", action="store_true", help="compare with FlexAttention instead, which is compiled first"
     )
-    parser.add_argument("--deviation", type=float, default=1.0, help="of the logits in prefill, where it changes the time")
+    parser.add_argument(
+        "--deviation", type=float, default=1.0, help="of the logits in prefill, where it changes the time"
+    )
     options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("there is no GPU")

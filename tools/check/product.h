@@ -44,6 +44,10 @@ protected:
 /// `a`, of `m` rows, times the transpose of `b`, of `n`.
 Values product_of(std::span<const double> a, std::span<const double> b, int64_t m, int64_t n);
 
+double activate(sylvite_activation activation, double x);
+/// The error that docs/numerics.md allows an activation, for the input `x` and the result `y`.
+double activation_slack(sylvite_activation activation, double x, double y);
+
 inline const std::vector<sylvite_activation> activations = {SYLVITE_IDENTITY, SYLVITE_RELU, SYLVITE_GELU,
                                                             SYLVITE_GELU_TANH, SYLVITE_SILU};
 

@@ -31,6 +31,8 @@ double logit(sylvite_activation activation, double x) {
     return activation == SYLVITE_SILU ? x : 2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
 }
 
+} // namespace
+
 double activate(sylvite_activation activation, double x) {
     switch (activation) {
     case SYLVITE_RELU: return x < 0 ? 0 : x;
@@ -41,7 +43,6 @@ double activate(sylvite_activation activation, double x) {
     }
 }
 
-/// The error that docs/numerics.md allows an activation, for the input `x` and the result `y`.
 double activation_slack(sylvite_activation activation, double x, double y) {
     if (activation <= SYLVITE_RELU) return 0;
     const double underflow = 2 * FLT_TRUE_MIN;
@@ -54,8 +55,6 @@ double activation_slack(sylvite_activation activation, double x, double y) {
     const bool sigmoid_is_subnormal = argument < std::log(2 * FLT_MIN);
     return (sigmoid_is_subnormal ? 1.001 : relative) * std::abs(y) + underflow;
 }
-
-} // namespace
 
 Values product_of(std::span<const double> a, std::span<const double> b, int64_t m, int64_t n) {
     constexpr int64_t panel = 16; // Rows of b, which stay in the cache.

@@ -3,6 +3,7 @@
 from sylvite.torch import _batching, _derivatives  # noqa: F401 (they register their rules)
 from sylvite.torch._attention import attention, paged_attention
 from sylvite.torch._conversion.convert import convert
+from sylvite.torch._experts import experts, route
 from sylvite.torch._four_bit import gated_linear_4bit, linear_4bit, quantize_4bit
 from sylvite.torch._invariance import batch_invariant
 from sylvite.torch._loss import linear_cross_entropy
@@ -19,6 +20,7 @@ __all__ = [
     "convert",
     "cross_entropy",
     "dequantize",
+    "experts",
     "gated_linear",
     "gated_linear_4bit",
     "gated_linear_quantize",
@@ -36,6 +38,7 @@ __all__ = [
     "quantize_4bit",
     "rms_norm",
     "rms_norm_quantize",
+    "route",
     "scaled_mm",
     "softmax",
     "sum",
