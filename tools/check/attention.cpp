@@ -95,11 +95,6 @@ Case AttentionCall::edge_case(CaseFinder &finder, int turn) const {
     });
 }
 
-Sample AttentionCall::shrink_to_sample(const LargeInputs &inputs) {
-    InputValues gathered = inputs.gather({});
-    return {{}, reference(gathered).at("out")};
-}
-
 std::string AttentionCall::settings_name() const {
     return concat(window > 0 ? concat(" window ", window) : "", scale ? concat(" scale ", *scale) : "",
                   softcap > 0 ? concat(" softcap ", softcap) : "");

@@ -22,8 +22,6 @@ struct AttentionCall : Call {
     /// About `m` rows read each KV head's `n` keys. `k` is rounded to a head size.
     void resize(int64_t m, int64_t n, int64_t k, Random &random) override;
     [[nodiscard]] Case edge_case(CaseFinder &finder, int turn) const override;
-    /// The sample is the whole call.
-    Sample shrink_to_sample(const LargeInputs &inputs) override;
 
 protected:
     /// A key that a query sees.

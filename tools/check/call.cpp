@@ -7,6 +7,11 @@
 
 namespace sylvite::oracle {
 
+Sample Call::shrink_to_sample(const LargeInputs &inputs) {
+    InputValues gathered = inputs.gather({});
+    return {{}, reference(gathered).at("out")};
+}
+
 std::vector<int64_t> Call::shape(const std::string &axes) const {
     std::vector<int64_t> sizes;
     for (const char axis : axes) {

@@ -73,8 +73,8 @@ struct Call {
     [[nodiscard]] virtual InputValues draw_inputs(Data data, Random &random) const = 0;
     /// The sweep's case number `turn`, for a variant of this call's pipeline.
     [[nodiscard]] virtual Case edge_case(CaseFinder &finder, int turn) const = 0;
-    /// Becomes a small call whose results are some of this one's.
-    virtual Sample shrink_to_sample(const LargeInputs &inputs) = 0;
+    /// Becomes a small call whose results are some of this one's. By default it stays whole.
+    virtual Sample shrink_to_sample(const LargeInputs &inputs);
 
     [[nodiscard]] std::vector<int64_t> shape(const std::string &axes) const;
 };

@@ -59,11 +59,6 @@ struct Experts : Call {
         });
     }
 
-    Sample shrink_to_sample(const LargeInputs &inputs) override {
-        InputValues gathered = inputs.gather({});
-        return {{}, reference(gathered).at("out")};
-    }
-
     [[nodiscard]] Launch bind(Binder &t) const override {
         const Tensor x = t.add("x", Role::input, type, "th", x_layout),
                      gate_up = t.add("gate_up", Role::input, type, "egh", gate_up_layout),

@@ -38,11 +38,6 @@ struct Route : Call {
         });
     }
 
-    Sample shrink_to_sample(const LargeInputs &inputs) override {
-        InputValues gathered = inputs.gather({});
-        return {{}, reference(gathered).at("out")};
-    }
-
     [[nodiscard]] Launch bind(Binder &t) const override {
         const Tensor logits = t.add("logits", Role::input, type, "te", logits_layout),
                      ids = t.add("ids", Role::output, SYLVITE_I32, "tj", ids_layout),
