@@ -112,6 +112,19 @@ struct ClusterParams {
     int log2_m, log2_n, splits;
 };
 
+/// Cuts some rows into tiles of at most `rows`, each of which has one index.
+struct FindGroupsParams {
+    long long row_tiles; // Of ints: how many there are, where each starts, and where the last ends.
+    int first_m, end_m, rows;
+    long long group_starts = 0; // A bit for each row, if an earlier kernel has marked them.
+
+    /// Then each warp of a product finds the tiles, and keeps a bit for each row in place of the list.
+    [[nodiscard]] constexpr bool fits_warp() const { return end_m - first_m <= 32; }
+};
+constexpr int find_groups_threads = 1024, mark_groups_threads = 256;
+/// Each block of a product marks up to this many for itself, which is quicker than another launch.
+constexpr int few_grouped_rows = 1024;
+
 /// A launch covers one box of the output. The counts of batches and clusters are that box's.
 struct SchedulerParams {
     TileSize tile;
@@ -121,15 +134,8 @@ struct SchedulerParams {
     Divisor band, last_band;                   // The rows of those that are walked together.
     int first_cluster_m, first_cluster_n;
     int batch[max_batch_dims], first_batch[max_batch_dims];
-    long long row_tiles; // Where `FindGroupsParams::row_tiles` lies, if rows are grouped.
+    FindGroupsParams groups; // If rows are grouped.
 };
-
-/// Cuts some rows into tiles of at most `rows`, each of which has one index.
-struct FindGroupsParams {
-    long long row_tiles; // Of ints: how many there are, where each starts, and where the last ends.
-    int first_m, end_m, rows;
-};
-constexpr int find_groups_threads = 1024;
 
 /// A narrowed tile leaves room for more stages.
 struct StageParams {

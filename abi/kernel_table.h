@@ -70,6 +70,7 @@ struct ContractionTraits {
     int a_bytes = 0, b_bytes = 0, out_bytes = 0, products = 1, batch_dims = 0;
     bool has_scales = false;
     bool has_output = true, is_grouped = false;
+    bool bounds_k = false;    // Each batch sums only an interval of it.
     int terms = 1;            // Products that make one, of operands that are wider than the tensor cores take.
     int a_run = 0, b_run = 0; // How many elements its formula gives at once.
     int b_stored_bits = 0;    // For each element.
@@ -119,7 +120,7 @@ struct ChainTraits {
 /// As a kernel's `shared_bytes`: each launch says how many.
 constexpr int any_shared_bytes = -1;
 
-enum class Role : int { variant, repack, build_maps, pack, find_groups, finish_folds, survey, merge };
+enum class Role : int { variant, repack, build_maps, pack, find_groups, finish_folds, survey, merge, mark_groups };
 
 struct KernelRecord {
     char name[80] = {};

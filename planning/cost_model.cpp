@@ -24,7 +24,8 @@ public:
              const sylvite_device &device, const Costs &costs)
         : problem_(problem), traits_(traits), plan_(plan), t_(plan.tiling()), device_(device), c_(costs),
           cover_(problem, traits, plan), m_(static_cast<double>(problem.m)),
-          n_(static_cast<double>(problem.n * traits.products)), k_(static_cast<double>(problem.k)),
+          n_(static_cast<double>(problem.n * traits.products)),
+          k_(static_cast<double>(problem.k) / static_cast<double>(problem.sharers_of_k)),
           batches_(static_cast<double>(problem.batches)),
           megabytes_per_microsecond_(1e-3 * gigabytes_per_second(device)),
           steps_(static_cast<double>(cover_.steps_per_split)),
@@ -48,8 +49,12 @@ private:
     [[nodiscard]] int cluster_size() const { return plan_.cluster_blocks() * plan_.cluster_splits; }
 
     [[nodiscard]] double waves(int blocks_per_sm) const {
-        return std::ceil(blocks_ / cluster_size() /
-                         static_cast<double>(resident_clusters(device_, cluster_size(), blocks_per_sm)));
+        const double likely =
+            blocks_ / cluster_size() / static_cast<double>(resident_clusters(device_, cluster_size(), blocks_per_sm));
+        if (!traits_.is_grouped) return std::ceil(likely);
+        // The count of tiles is a guess, so a wave that is just full may well spill over.
+        const double doubt = 0.4 * likely / std::sqrt(static_cast<double>(cover_.clusters_m));
+        return (std::ceil(likely - doubt) + std::ceil(likely) + std::ceil(likely + doubt)) / 3;
     }
 
     [[nodiscard]] double tiles_time() const {
@@ -91,15 +96,16 @@ private:
         const double multiplying = t_.streams_by_warpgroups
                                        ? c_.million_by_warpgroups + t_.tile_m * c_.million_warpgroup_macs
                                        : t_.tile_m * c_.million_streamed_macs;
-        const double decoding =
-            traits_.terms * (c_.million_streamed + multiplying) + (traits_.terms > 1 ? c_.million_split : 0);
+        const double decoding = traits_.terms * (c_.million_streamed + multiplying) +
+                                (traits_.terms > 1 ? c_.million_split : 0) +
+                                (traits_.b_bytes < traits_.a_bytes ? c_.million_streamed_fp8 : 0);
         const double step = 1e-6 * t_.tile_k * (t_.tile_n * decoding + t_.tile_m * traits_.terms * c_.million_staged);
         const double together = waves(plan_.kernel->blocks_per_sm), each = waves(1);
         const double stalls = together * c_.stalled_threads / plan_.kernel->threads;
         const double megabytes = 1e-6 * batches_ * n_ * k_ / traits_.terms * traits_.b_stored_bits / 8;
         const double exchanged = cluster_size() > 1 ? 1e-3 * t_.tile_m * t_.tile_n * cluster_size() : 0;
         return bounded_by({(each + stalls) * steps_ * step, together * steps_ * c_.streamed_latency,
-                           c_.dram * megabytes / megabytes_per_microsecond_,
+                           c_.dram * megabytes * likely_groups(problem_, traits_) / megabytes_per_microsecond_,
                            megabytes * static_cast<double>(cover_.clusters_m) * 3 * c_.l2_megabyte}) +
                together * c_.streamed_tile + each * exchanged * c_.thousand_streamed_exchanged;
     }
@@ -114,12 +120,24 @@ private:
         const double extra =
             (t_.promotes ? c_.promotion : 0) + (traits_.has_scales ? scales : 0) + narrow_columns / columns();
         const double gathered = (t_.gathers_a ? rows_used() : 0) + (t_.gathers_b ? plan_.tile_n() : 0);
-        return 1e-6 * (plan_.tile_m() * plan_.tile_n() * (1 + extra) + gathered * c_.gathered_columns) * t_.tile_k /
+        return 1e-6 * (rows_multiplied() * plan_.tile_n() * (1 + extra) + gathered * c_.gathered_columns) * t_.tile_k /
                rate;
     }
 
-    [[nodiscard]] double columns() const { return t_.swap_operands ? plan_.tile_m() : plan_.tile_n(); }
-    [[nodiscard]] double rows_used() const { return std::min<double>(plan_.tile_m(), m_); }
+    [[nodiscard]] double columns() const { return t_.swap_operands ? rows_multiplied() : plan_.tile_n(); }
+    [[nodiscard]] double rows_used() const {
+        const long long row_tiles = traits_.is_grouped ? cover_.clusters_m * plan_.cluster_m : 1;
+        return std::min<double>(plan_.tile_m(), m_ / static_cast<double>(row_tiles));
+    }
+    /// Where it can, a group's tile takes the narrowest instruction that holds it. Once groups have several, the short
+    /// ones wait for their loads, and the blocks end unevenly.
+    [[nodiscard]] double rows_multiplied() const {
+        if (!traits_.is_grouped || !t_.width_is_m()) return plan_.tile_m();
+        const double fitted = std::clamp<double>(rows_used() + t_.width_step / 2.0, t_.narrowest, plan_.tile_m());
+        const double lone_share =
+            std::min(likely_groups(problem_, traits_) / static_cast<double>(cover_.clusters_m), 1.0);
+        return std::lerp(plan_.tile_m() * c_.uneven_tiles, fitted, lone_share * lone_share);
+    }
     [[nodiscard]] double multiply_time() const {
         const bool widens = traits_.a_bytes != traits_.b_bytes;
         return million_macs(c_.narrow_columns) * c_.million_macs * (t_.native_fp8 ? c_.fp8_macs : 1) +
@@ -254,7 +272,8 @@ private:
                                        : 0) +
             (plan_.repacks_b(problem_)
                  ? time_for(problem_.n * traits_.products, traits_.b_bytes, problem_.b_runs_along_n) *
-                       slowness(problem_.b, problem_.b_takes_runs)
+                       slowness(problem_.b, problem_.b_takes_runs) *
+                       (traits_.is_grouped ? static_cast<double>(problem_.groups) : 1)
                  : 0);
         return time > 0 ? c_.repack + batches_ * time : 0;
     }

@@ -52,6 +52,7 @@ struct Costs {
     double transposed_launch = 0.303; // These three are for tiles that narrow m.
     double transposed_tile = 0.731;
     double thousand_transposed = 0.0298;
+    double uneven_tiles = 1.15; // Scales their rows, if groups of rows take several each.
     double thousand_instructions = 0.00426;
     double deferred = 0.789; // Scales an epilogue's time, if it defers its outputs.
     double rolled = 1.6;     // An epilogue that is not unrolled is this much slower.
@@ -81,9 +82,10 @@ struct Costs {
     double gathered_columns = 34;  // A gathered row takes as long as if the tile had this many more.
     double gathered_step = 0.12;   // These two are the least time for a block to gather a step.
     double thousand_gathered_vectors = 0.2;
-    double by_elements = 6;         // Scales packing, if a formula can't load by vectors.
-    double million_streamed = 12.2; // Elements of b that one multiprocessor decodes, for each term.
-    double million_split = 130;     // More, if it splits them into terms.
+    double by_elements = 6;          // Scales packing, if a formula can't load by vectors.
+    double million_streamed = 12.2;  // Elements of b that one multiprocessor decodes, for each term.
+    double million_split = 130;      // More, if it splits them into terms.
+    double million_streamed_fp8 = 5; // More, if it widens them from FP8.
     double million_streamed_macs = 0.27;
     double million_by_warpgroups = 5; // These two take the last one's place with wgmma.
     double million_warpgroup_macs = 0.12;

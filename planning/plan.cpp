@@ -57,7 +57,8 @@ Coverage::Coverage(const Problem &problem, const abi::ContractionTraits &traits,
     : clusters_m(clusters_along_m(problem, traits, plan)),
       clusters_n(divide_up(divide_up(problem.n, plan.tile_n() / traits.products), plan.cluster_n)),
       cluster_tiles(clusters_m * clusters_n * problem.batches),
-      steps(divide_up(problem.k / (plan.tiling().is_streamed() ? traits.terms : 1), plan.tiling().tile_k)),
+      steps(divide_up(problem.k / (plan.tiling().is_streamed() ? traits.terms : 1),
+                      plan.tiling().tile_k * problem.sharers_of_k)),
       steps_per_split(divide_up(divide_up(steps, plan.cluster_splits), plan.global_splits)) {}
 
 abi::SchedulerParams dense_tiles(const Coverage &cover, const abi::ContractionTraits &traits, const Plan &plan) {

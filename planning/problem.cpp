@@ -74,6 +74,9 @@ Problem normalise(abi::ContractionRequest &r, const abi::ContractionTraits &trai
     problem.b_gathers = r.b_reads.gathered_vectors != 0;
     problem.a = normalise(r.a, r.m, r.k, r, traits.a_bytes, r.a_reads);
     problem.b = normalise(r.b[0], r.n, r.k, r, traits.b_bytes, r.b_reads);
+    // Batches that have the same operands differ only in their intervals of k.
+    for (int d = 0; traits.bounds_k && d < abi::max_batch_dims; d++)
+        if (r.a.batch_stride[d] == 0 && r.b[0].batch_stride[d] == 0) problem.sharers_of_k *= std::max(r.batch[d], 1LL);
     problem.a_in_lines = lies_in_lines(r.a, r.a_reads, traits.a_bytes);
     problem.b_in_lines = std::all_of(r.b, r.b + traits.products, [&](const abi::Matrix &part) {
         return lies_in_lines(part, r.b_reads, traits.b_bytes);

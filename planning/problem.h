@@ -16,6 +16,7 @@ constexpr int term_alignment = 64;
 struct Problem {
     long long m = 0, n = 0, k = 0, batches = 0; // k counts every term.
     long long groups = 8;                       // How many matrices of b there are, if rows choose among them.
+    long long sharers_of_k = 1;                 // Batches that are taken to have a part of it each.
     Layout a = Layout::k_major, b = Layout::k_major;
     bool a_runs_along_m = false, b_runs_along_n = false; // Its rows are neighbours in memory, aligned or not.
     bool a_gathers = false, b_gathers = false;           // A gathering loader can read it where it lies.

@@ -36,7 +36,8 @@ void parallelise_outermost(Stage stage, const Definition &definition) {
 bool is_fold_of_one_dimension(Algorithm &algorithm, const Function &f) {
     if (f.outputs() != 1 || f.output_types()[0].bits() != 32) return false;
     try {
-        const std::vector<ReductionVariable> domain = match_reduction(algorithm, call_at_own_args(f)).domain;
+        const std::vector<ReductionVariable> domain =
+            match_reduction(algorithm, call_at_own_args(f), Where::allowed).domain;
         const Definition &update = f.update(0);
         return domain.size() == 1 && !is_const(domain[0].extent) &&
                prove_associativity(f.name(), update.args(), update.values()).commutative();
@@ -81,7 +82,8 @@ void schedule_reduction(Algorithm &algorithm, const Function &function) {
     if (is_fold_of_one_dimension(algorithm, function)) {
         const bool may_choose = adds_in_double && function.dimensions() > 0 &&
                                 is_known_to_host(function.update(0).schedule().rvars()[0].extent);
-        if (may_choose) return schedule_fold(function, match_reduction(algorithm, call_at_own_args(function)).term);
+        if (may_choose)
+            return schedule_fold(function, match_reduction(algorithm, call_at_own_args(function), Where::allowed).term);
         vectorise_along_fold(function, adds_in_double);
     } else if (adds_in_double) {
         sum_in_double(function);

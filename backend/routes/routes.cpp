@@ -4,6 +4,7 @@
 #include "backend/routes/contraction/match.h"
 #include "backend/routes/contraction/misses.h"
 #include "backend/routes/contraction/route.h"
+#include "backend/routes/contraction/summed_part.h"
 #include "backend/routes/loops/route.h"
 #include "backend/routes/rows/route.h"
 
@@ -134,9 +135,12 @@ Routing apply_routes(Pipeline &pipeline, const Directives &directives, KernelBui
     Algorithm algorithm(pipeline, zero_based);
     Names computed;
     std::vector<Launch> launches = route_contractions(algorithm, directives, build, computed);
+    const Names in_contractions = computed;
     std::ranges::move(route_chains(algorithm, directives, build, computed), std::back_inserter(launches));
     report_missed_products(algorithm, computed, build);
     std::ranges::move(route_rows(algorithm, directives, build), std::back_inserter(launches));
+    for (const Function &f : algorithm.funcs())
+        if (in_contractions.contains(f.name())) require_whole_domain(f);
 
     Names written;
     for (const Launch &launch : launches)

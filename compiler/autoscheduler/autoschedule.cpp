@@ -60,7 +60,7 @@ void schedule_any_chain(Algorithm &algorithm, Schedule schedule, const std::vect
 /// Blackwell's own kernels lack the parts that some forms need, and Ampere's run there too.
 Sm family_for(const Contraction &c, abi::Architecture architecture) {
     const abi::MainLoop main_loop = planning::family_of(architecture.sm).main_loop;
-    const bool gathers = c.a.is_gathered || c.b.is_gathered || c.is_grouped();
+    const bool gathers = c.a.is_gathered || c.b.is_gathered || c.is_ragged();
     const bool is_plain =
         !gathers && !may_stream(c) && c.column_granule() == 1 && c.sum_type.is_float() && c.a.bytes() <= 2;
     return (main_loop == abi::MainLoop::tcgen05 && !is_plain) || (main_loop == abi::MainLoop::tma_mma && gathers)

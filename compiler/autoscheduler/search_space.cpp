@@ -6,7 +6,7 @@ namespace {
 class Space {
 public:
     Space(const Contraction &c, Sm family)
-        : k_(128 / std::max(c.a.bytes(), c.b.bytes())), splits_k_(!c.is_grouped()),
+        : k_(128 / std::max(c.a.bytes(), c.b.bytes())), splits_k_(!c.is_ragged()),
           has_neighbours_(!c.neighbours.empty()) {
         blank_.family = family;
         blank_.func = c.output;
@@ -46,7 +46,7 @@ public:
         for (const auto &[m, ping_pong] : {std::pair(256, false), {192, false}, {has_neighbours_ ? 160 : 192, true}}) {
             TensorCoreDirective &d = add(m, 128, 128);
             std::tie(d.swap_operands, d.narrowest, d.width_step) = std::tuple(true, ping_pong ? 72 : 32, 8);
-            std::tie(d.ping_pong, d.max_splits) = std::pair(ping_pong, ping_pong ? 1 : 4);
+            std::tie(d.ping_pong, d.max_splits) = std::pair(ping_pong, ping_pong || !splits_k_ ? 1 : 4);
             std::tie(d.cluster_shrinks, d.cluster_m, d.cluster_n) = std::tuple(true, 2, 2);
         }
     }
@@ -168,7 +168,9 @@ private:
 } // namespace
 
 bool may_stream(const Contraction &c) {
-    return !c.a.is_fp8() && !c.b.is_fp8() && ((!c.b.parts[0].matrix && !c.b.is_gathered) || c.is_grouped());
+    if (c.a.is_fp8() || c.summed.bounds_k()) return false;
+    if (c.b.is_fp8()) return c.is_grouped() && c.b.is_matrix;
+    return (!c.b.parts[0].matrix && !c.b.is_gathered) || c.is_grouped();
 }
 
 bool keeps_width(const Contraction &c) {

@@ -69,8 +69,11 @@ private:
         b_.allocate(call_, largest);
         if (tiling.device_maps)
             device_maps_ = static_cast<long long>(call_.scratch(static_cast<size_t>(maps.bytes_for(largest))));
-        if (traits_.is_grouped)
-            row_tiles_ = static_cast<long long>(call_.scratch(sizeof(int) * (largest.extent[Piece::m] + 2)));
+        if (traits_.is_grouped) {
+            const long long rows = largest.extent[Piece::m], list_bytes = 4 * (rows + 2);
+            row_tiles_ = static_cast<long long>(call_.scratch(list_bytes + 4 * divide_up(rows, 32)));
+            group_starts_ = row_tiles_ + list_bytes;
+        }
         if (plan_.global_splits > 1) {
             const long long tiles = coverage_of(largest).cluster_tiles * plan_.cluster_blocks() * plan_.global_splits;
             partials_ = static_cast<long long>(call_.scratch(sizeof(float) * tiling.tile_m * tiling.tile_n * tiles));
@@ -128,7 +131,7 @@ private:
         const Piece in_b = b_.describe(piece, all_, params.b, copies, formulas);
         copies.launch(call_, table_, nullptr);
         formulas.launch(call_, table_, arguments);
-        if (traits_.is_grouped) find_groups(piece, arguments);
+        if (params.scheduler.groups.group_starts != 0) mark_groups(params.scheduler.groups, arguments);
         describe_reads(params);
         if (plan_.tiling().uses_tma())
             make_tensor_maps(
@@ -165,12 +168,10 @@ private:
                    : LinesOfK{problem_.k};
     }
 
-    void find_groups(const Piece &piece, const void *arguments) {
-        const auto first = static_cast<int>(piece.first[Piece::m]);
-        const abi::FindGroupsParams params{row_tiles_, first, first + static_cast<int>(piece.extent[Piece::m]),
-                                           cluster_rows()};
-        const abi::KernelRecord &kernel = *candidates(table_, abi::Role::find_groups, call_.device())[0];
-        call_.launch(kernel, {{1, 1, 1}, {kernel.threads, 1, 1}}, &params, arguments);
+    void mark_groups(const abi::FindGroupsParams &params, const void *arguments) {
+        const abi::KernelRecord &kernel = *candidates(table_, abi::Role::mark_groups, call_.device())[0];
+        const long long blocks = divide_up(params.end_m - params.first_m, kernel.threads);
+        call_.launch(kernel, {{blocks, 1, 1}, {kernel.threads, 1, 1}}, &params, arguments);
     }
 
     /// Enough that a thread has one run of four outputs, if the GPU has room.
@@ -197,7 +198,9 @@ private:
 
     [[nodiscard]] abi::SchedulerParams describe_tiles(const Piece &piece) const {
         abi::SchedulerParams p = dense_tiles(coverage_of(piece), traits_, plan_);
-        p.row_tiles = row_tiles_;
+        const auto first_m = static_cast<int>(piece.first[Piece::m]), rows = static_cast<int>(piece.extent[Piece::m]);
+        p.groups = {row_tiles_, first_m, first_m + rows, cluster_rows(),
+                    rows > abi::few_grouped_rows ? group_starts_ : 0};
         p.first_cluster_m = static_cast<int>(piece.first[Piece::m] / cluster_rows());
         p.first_cluster_n = static_cast<int>(piece.first[Piece::n] / cluster_columns());
         for (size_t d = 0; d < abi::max_batch_dims; d++) {
@@ -214,10 +217,13 @@ private:
         p.b.format = plan_.transposes_b(problem_) ? 1 : 0;
         if (traits_.a_bytes == 1) p.a.format = static_cast<int>(request_.a_format);
         if (traits_.b_bytes == 1) p.b.format = static_cast<int>(request_.b_format);
-        for (const auto &[operand, readers] :
-             {std::pair(&p.a, cover_.clusters_n), std::pair(&p.b, cover_.clusters_m)}) {
+        // Tiles of one group drift apart, so few groups may have more than one.
+        const double most_readers_of_b = traits_.is_grouped ? 1.2 * planning::likely_groups(problem_, traits_) : 2;
+        for (const auto &[operand, has_few_readers] :
+             {std::pair(&p.a, cover_.clusters_n <= 1),
+              std::pair(&p.b, static_cast<double>(cover_.clusters_m) <= most_readers_of_b)}) {
             // What is read all at once comes from DRAM, and should push nothing else out of L2.
-            const bool read_once = readers <= (operand == &p.b ? 2 : 1) && problem_.batches == 1;
+            const bool read_once = has_few_readers && problem_.batches == 1;
             operand->policy = read_once ? abi::CachePolicy::evict_first : abi::CachePolicy::normal;
             operand->prefetch_steps = !read_once ? 0 : plan_.tile_n() <= 48 ? 6 : 4;
         }
@@ -254,7 +260,7 @@ private:
     const Piece all_;
     OperandSource a_, b_;
     RowFolds folds_;
-    long long device_maps_ = 0, partials_ = 0, row_tiles_ = 0;
+    long long device_maps_ = 0, partials_ = 0, row_tiles_ = 0, group_starts_ = 0;
 };
 
 } // namespace

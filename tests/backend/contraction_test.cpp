@@ -112,6 +112,42 @@ TEST_CASE_METHOD(Fixture, "each variable goes to the operands that use it") {
     }
 }
 
+TEST_CASE_METHOD(Fixture, "where() may bound a batch's k, or leave out a row that chooses its weight") {
+    const ImageParam stack(BFloat(16), 3, "stack"), index(Int(32), 1, "index");
+    const auto match_batches = [&] {
+        out(n, m, i) += cast<float>(stack(k, m, i)) * cast<float>(stack(k, n, i));
+        return match(out);
+    };
+    SECTION("a bound that is the largest int does not wrap") {
+        k.where(k <= index(i));
+        const Expr end = match_batches().summed.end;
+        CHECK(as_const_int(simplify(algorithm->replace(end, {{find_outermost(end, as_access).at(0), INT32_MAX}}))) ==
+              INT32_MAX);
+    }
+    SECTION("a test of the batch") {
+        k.where(index(i) != 0);
+        const SummedPart part = match_batches().summed;
+        CHECK((!part.is_whole() && !part.bounds_k()));
+    }
+    SECTION("but not every other k") {
+        k.where(k % 2 == index(i));
+        CHECK_THROWS_WITH(match_batches(), ContainsSubstring("give each batch an interval"));
+    }
+    SECTION("a row, whose group's bias is then loaded once a tile") {
+        const Expr expert = clamp(index(m), 0, 7);
+        k.where(index(m) >= 0);
+        acc(n, m) += cast<float>(a(k, m)) * cast<float>(stack(k, n, expert)) * scale(n, expert);
+        out(n, m) = acc(n, m) + cast<float>(b(n, expert));
+        const Contraction c = match(acc);
+        const Epilogue epilogue = analyse_epilogue(*algorithm, c);
+        CHECK((!is_const_one(c.summed.of_row) && epilogue.n_broadcasts.size() == 2 && epilogue.aux_operands.empty()));
+    }
+    SECTION("but not a row that shares its tile's weight with any other") {
+        k.where(index(m) >= 0);
+        CHECK_THROWS_WITH(match_term(product()), ContainsSubstring("a row that chooses its weight"));
+    }
+}
+
 TEST_CASE_METHOD(Fixture, "an operand takes the narrowest type that holds it exactly") {
     using Formats = std::vector<std::string>;
     SECTION("8-bit integers") {
@@ -181,7 +217,7 @@ TEST_CASE_METHOD(Fixture, "an unmatched algorithm is told what to change") {
     }
     SECTION("a where clause") {
         k.where(k < m);
-        CHECK_THROWS_WITH(match_term(product()), ContainsSubstring("remove the where() clause"));
+        CHECK_THROWS_WITH(match_term(product()), ContainsSubstring("put a select inside the operand that it masks"));
     }
     SECTION("no sum") {
         out(n, m) = a(n, m);

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from draw_conditions import Conditions, draw_conditions
 from draw_indices import Counter, draw_accesses
 from draw_operands import Operands, draw_operands
 from draw_sinks import draw_sink
-from expressions import Expr, Func, Scope, element, listed, reduction_variables, variable
+from expressions import Expr, Func, Scope, apply, element, listed, reduction_variables, variable
 from formula import PREAMBLE, Formula
 from intervals import Interval, choose, sum_error
 
@@ -61,7 +62,13 @@ def multiply(f: Formula, operands: Operands, scope: Scope) -> Any:
     return Interval((left @ right).reshape(shape)).widen(0, radius.reshape(shape))
 
 
-def exact_product(f: Formula, operands: Operands, row_choice: Expr | None) -> Expr:
+def exact_product(f: Formula, operands: Operands, row_choice: Expr | None, conditions: Conditions) -> Expr:
+    def masked(value: Expr, condition: Expr | None) -> Expr:
+        either: Any = np.where if operands.kind == "integer" else choose
+        return value if condition is None else apply("", either, condition, value, 0)
+
+    operands = replace(operands, a=masked(operands.a, conditions.of_terms), b=masked(operands.b, conditions.of_terms))
+
     def evaluate(scope: Scope) -> Any:
         places = [scope.along(axis) for axis in f.batches + f.rows + f.columns]
         if row_choice is None:
@@ -73,7 +80,7 @@ def exact_product(f: Formula, operands: Operands, row_choice: Expr | None) -> Ex
             total = (np.where if operands.kind == "integer" else choose)(chosen == expert, part, total)
         return total
 
-    return Expr("", evaluate)
+    return masked(Expr("", evaluate), conditions.of_rows)
 
 
 def draw_counter(f: Formula, axis: str, text: str) -> Counter:
@@ -99,6 +106,8 @@ def draw_product(f: Formula) -> tuple[Func, Operands]:
     a, b = draw_accesses(f, counters)
     operands = draw_operands(f, a, b)
     f.declare_domain("r", [(counter.start, f.extent(axis)) for axis, counter in counters.items()])
+    first = counters[f.reduced[0]]
+    conditions = draw_conditions(f, replace(first, value=replace(first.value, text=in_domain[0].text)), b, operands)
 
     factors = [operands.a, operands.b]
     if has_wrappers:
@@ -114,7 +123,7 @@ def draw_product(f: Formula) -> tuple[Func, Operands]:
     f.statements += f.pick(
         [f"{site} += {term};"], [f"{site} = sum({term});"], [f"{site} = {zero};", f"{site} = {term} + {site};"]
     )
-    return Func("product", axes, exact_product(f, operands, b.row_choice)), operands
+    return Func("product", axes, exact_product(f, operands, b.row_choice, conditions)), operands
 
 
 def draw_hopper_line(f: Formula, k: int) -> str:
@@ -141,9 +150,9 @@ def draw_schedule(f: Formula, operands: Operands) -> None:
     # These lines must be legal, and wide tiles leave few registers for anything but the sums.
     widths = (128, 256) if operands.kind == "16_bit" and "width_128" not in f.features else (128,)
     drawn = draw_hopper_line(f, k)
-    # Hopper widens FP8 only along the instruction's rows, which rows that choose a weight can't give up.
+    # Hopper widens FP8 only along the instruction's rows.
     widens_b = operands.kind == "mixed" and any(each.endswith(("*e4m3", "*e5m2")) for each in f.features)
-    swap = ".swap_operands()" * (widens_b and "weight_by_row" not in f.features)
+    swap = (".swap_operands()" + ".narrow_to(32, 32)" * ("weight_by_row" in f.features)) * widens_b
     f.schedule = [
         f"s.on(Sm::Hopper).tensor_cores(product).tile(128, {f.pick(128, *widths)}, {k}){swap};",
         f"s.on(Sm::Hopper).tensor_cores(product).{drawn}.if_legal();",

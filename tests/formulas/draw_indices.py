@@ -27,6 +27,7 @@ class Access:
     free: list[str]
     padding: str = ""
     row_choice: Expr | None = None  # An index of the second operand that is loaded for each row.
+    loaded_choice: Expr | None = None  # That, before it is clamped.
 
 
 @dataclass
@@ -115,7 +116,7 @@ def gather(f: Formula, access: Access) -> None:
 def choose_weight_by_row(f: Formula, weights: Access) -> None:
     f.choices["experts"] = (1, 3, 6)
     dimension = load_index(f, "expert", f.pick(f.rows, f.rows[:1], f.rows[-1:]), "experts")
-    load = dimension.index
+    load = weights.loaded_choice = dimension.index
     weights.row_choice = Expr(load.text, lambda scope: np.clip(load.value(scope), 0, scope.sizes["experts"] - 1))
     # The oracle takes one weight at a time.
     weights.dimensions["expert"] = replace(dimension, index=Expr(load.text, lambda scope: scope.pinned["expert"]))

@@ -90,7 +90,7 @@ class Formula:
 
     def declare_domain(self, name: str, ranges: Sequence[tuple[Operand, Operand]]) -> None:
         bounds = ", ".join(lift(each).text for pair in ranges for each in pair)
-        self.statements.append(f"const RDom {name}({bounds});")
+        self.statements.append(f"RDom {name}({bounds});")
 
     def define(self, name: str, axes: Sequence[str], body: Expr) -> Func:
         self.funcs.append(name)

@@ -11,7 +11,7 @@ macro(add_test_pipeline name)
 endmacro()
 
 foreach(name shifted_product gated_product conversions blur histogram scan transpose lane_sums arg_max row_scans noise
-             min_max_scale three_routes special_values corners matrix_total)
+             min_max_scale three_routes special_values corners matrix_total windowed_product)
     add_test_pipeline(${name})
 endforeach()
 foreach(name slopes pyramid row_by_row awkward_names product_of_lines)

@@ -26,6 +26,27 @@ public:
     }
 };
 
+/// Each batch sums a window of k, whose ends need no load. The windows stop where `a` does.
+class WindowedProduct : public Generator<WindowedProduct> {
+public:
+    Input<Buffer<bfloat16_t, 2>> a{"a"}, b{"b"};
+    Output<Buffer<float, 3>> out{"out"};
+
+    void generate() {
+        const Var n("n"), m("m"), i("i");
+        RDom k(0, b.dim(0).extent());
+        k.where(k >= 37 * i && k <= 37 * i + 100 && k < a.dim(0).extent());
+        out(n, m, i) += cast<float>(a(k, m)) * cast<float>(b(k, n));
+    }
+
+    void schedule() {
+        sylvite::Schedule s(get_pipeline());
+        s.on(Sm::Hopper).tensor_cores(out).tile(128, 128, 64).cluster(2, 1).narrow_to(64);
+        s.on(Sm::Hopper).tensor_cores(out).tile(16, 64, 64).swap_operands();
+        s.on(Sm::Ampere).tensor_cores(out).tile(64, 64, 32);
+    }
+};
+
 /// Two sums that share an operand.
 class GatedProduct : public Generator<GatedProduct> {
 public:
@@ -104,5 +125,6 @@ private:
 
 HALIDE_REGISTER_GENERATOR(ProductOfLines, product_of_lines)
 HALIDE_REGISTER_GENERATOR(ShiftedProduct, shifted_product)
+HALIDE_REGISTER_GENERATOR(WindowedProduct, windowed_product)
 HALIDE_REGISTER_GENERATOR(GatedProduct, gated_product)
 HALIDE_REGISTER_GENERATOR(RolledProduct, rolled_product)

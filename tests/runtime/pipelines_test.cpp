@@ -1,6 +1,7 @@
 // Users' own contractions and row kernels.
 #include "gated_product.h"
 #include "min_max_scale.h"
+#include "planning/families.h"
 #include "product_of_lines.h"
 #include "rolled_by_three.h"
 #include "rolled_pairs.h"
@@ -8,6 +9,7 @@
 #include "stock.h"
 #include "tests/runtime/support.h"
 #include "three_routes.h"
+#include "windowed_product.h"
 
 #include <HalideBuffer.h>
 
@@ -20,6 +22,34 @@ double dot(const Values &a, int64_t i, const Values &b, int64_t j, int64_t lengt
     double sum = 0;
     for (int64_t k = first; k < length; k++) sum += a[i * length + k] * b[j * length + k];
     return sum;
+}
+
+TEST_ON_BOTH(windowed, "where() may give each batch a window of k") {
+    constexpr int64_t windows = 8, m = 150, n = 72, k = 200;
+    Array a = integers(SYLVITE_BF16, {m, k}, memory, -2, 2), b = integers(SYLVITE_BF16, {n, k}, memory, -2, 3);
+    const Values av = a.values(), bv = b.values();
+    Values expected(windows * m * n);
+    for (int64_t at = 0; at < std::ssize(expected); at++)
+        for (int64_t first = at / (m * n) * 37, i = first; i <= std::min(first + 100, k - 1); i++)
+            expected[at] += av[at / n % m * k + i] * bv[at % n * k + i];
+    for (const std::string &variant : variants_for(windowed_product_pipeline(), memory)) {
+        CAPTURE(variant);
+        Array out(SYLVITE_F32, {windows, m, n}, memory);
+        const Options options = forcing(variant);
+        check(windowed_product(&a.tensor(), &b.tensor(), &out.tensor(), &options));
+        CHECK_THAT(out.mismatch(expected), Equals(""));
+    }
+}
+
+TEST_CASE("on the GPU, an operand must cover what where() leaves out") {
+    ImaginaryMemory memory;
+    const Tensor a = memory.place(SYLVITE_BF16, {8, 100}, {}), b = memory.place(SYLVITE_BF16, {8, 200}, {}),
+                 out = memory.place(SYLVITE_F32, {8, 8, 8}, {});
+    const Device device = planning::typical_device(90);
+    Options options;
+    options.dry_run = &device;
+    CHECK(windowed_product(&a, &b, &out, &options) == SYLVITE_INVALID_ARGUMENT);
+    CHECK_THAT(sylvite_last_error(), Catch::Matchers::ContainsSubstring("a is too small"));
 }
 
 TEST_ON_BOTH(shifted, "an epilogue may use coordinates, scalars and gathers") {

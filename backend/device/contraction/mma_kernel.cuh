@@ -4,6 +4,7 @@
 #include "contraction/parts.cuh"
 #include "tile/async_loader.cuh"
 #include "tile/mma_multiplier.cuh"
+#include "tile/trim.cuh"
 
 template <class Schedule, class Algorithm>
 struct MmaKernel {
@@ -26,9 +27,10 @@ struct MmaKernel {
     static_assert(sizeof(Shared) <= Schedule::shared_bytes);
 
     static INLINE void run(const ContractionParams &p, const Algorithm &algorithm) {
-        const Parts parts{p, algorithm};
+        Parts parts{p, algorithm};
         if (parts.adds_partials()) return parts.add_partials();
         Shared &shared = *reinterpret_cast<Shared *>(dynamic_shared);
+        parts.template find_groups<threads>(&shared);
         wait_for_previous_kernel();
         parts.for_own_tiles([&](const TileCoord &coord, StepRange steps)
                                 INLINE_LAMBDA { run_tile(parts, shared, coord, steps); });
@@ -62,6 +64,14 @@ struct MmaKernel {
     }
 
     template <class RowFormat, class ColumnFormat>
+    static INLINE void trim(Stage &stage, KSpan summed) {
+        if (summed.end - summed.begin == Rows::k) return;
+        trim_tile<Rows, RowFormat, Rows::size * 2, threads>(stage.rows, Rows::bytes, summed);
+        trim_tile<Columns, ColumnFormat, Columns::size * 2, threads>(stage.columns, Columns::bytes, summed);
+        __syncthreads();
+    }
+
+    template <class RowFormat, class ColumnFormat>
     static INLINE void accumulate(const Parts &parts, const TileCoord &coord, StepRange steps, Stage *ring,
                                   Multiplier &multiplier) {
         auto rows = loader_of<Rows, RowFormat>(parts, coord, steps);
@@ -80,15 +90,17 @@ struct MmaKernel {
         using Operands = typename Multiplier::template Operands<RowFormat, ColumnFormat>;
         int reading = 0, writing = stages - 1;
         Operands operands[2];
-        const auto load_slice = [&](int slice) {
+        const auto load_slice = [&](int slice, int step) {
             if (slice == 0) {
                 wait_for_copies<stages - 2>();
                 __syncthreads();
+                if constexpr (Algorithm::bounds_k)
+                    trim<RowFormat, ColumnFormat>(ring[reading], steps.summed_in(step, Rows::k));
             }
             operands[slice % 2].load(ring[reading].rows, ring[reading].columns, multiplier.first_row,
                                      multiplier.first_column, slice);
         };
-        load_slice(0);
+        load_slice(0, 0);
 #pragma unroll 1
         for (int step = 0; step < steps.count; step++) {
             multiplier.begin_step(parts.scales(coord), steps.first + step);
@@ -103,7 +115,7 @@ struct MmaKernel {
                     writing = reading;
                     reading = reading == stages - 1 ? 0 : reading + 1;
                 }
-                load_slice((slice + 1) % Operands::slices);
+                load_slice((slice + 1) % Operands::slices, step + 1);
                 multiplier.add(operands[slice % 2]);
             }
             multiplier.end_step();

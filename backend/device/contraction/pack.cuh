@@ -39,7 +39,7 @@ INLINE void pack_tile(const RepackJob &p, const Arguments &args) {
             EACH (term, Reader::terms)
                 EACH (v, vectors)
                     tile[term][row][(first_run + own * row_threads) * vectors + v] =
-                        in_order<bytes>(terms[term] + 4 * v);
+                        in_order<Reader>(terms[term] + 4 * v);
         }
 #pragma unroll 1
         for (int own = 0; own < own_runs; own++) {

@@ -1,7 +1,10 @@
 // Chooses the parts that every contraction kernel has, from a generated `Schedule` and `Algorithm`, and gives each its
 // share of a launch's parameters.
 #pragma once
+#include "instructions/tma.cuh"
+#include "tile/bounded_scheduler.cuh"
 #include "tile/gather_loader.cuh"
+#include "tile/group_search.cuh"
 #include "tile/grouped_scheduler.cuh"
 #include "tile/operand_tile.cuh"
 #include "tile/scale_loader.cuh"
@@ -47,17 +50,36 @@ struct ContractionParts {
     template <class Tile>
     static constexpr bool gathers = Tile::axis == Axis::m ? Schedule::gathers_a : Schedule::gathers_b;
 
-    using Scheduler = Either<Algorithm::is_grouped, GroupedScheduler<M, OutputN, Cluster, batch_dims>,
-                             DenseScheduler<M, OutputN, Cluster, batch_dims, splits_k>>;
+    using Tiles = Either<Algorithm::is_grouped, GroupedScheduler<M, OutputN, Cluster, batch_dims>,
+                         DenseScheduler<M, OutputN, Cluster, batch_dims, splits_k>>;
+    using Scheduler = Either<Algorithm::sums_whole_k, Tiles,
+                             BoundedScheduler<Tiles, Algorithm, Schedule::tile_k, Algorithm::bounds_k>>;
     using Output = OutputTile<M, OutputN, Algorithm>;
     using Broadcasts = ::Broadcasts<Output, Algorithm, Schedule::broadcasts_at_once>;
     using AccumulatorTile = ::AccumulatorTile<M::size, N::size, Schedule::swap_operands>;
 
     const ContractionParams &p;
     const Algorithm &algorithm;
+    u32 found_groups = 0; // As `GroupedScheduler` takes it.
 
     INLINE Cluster cluster() const { return {p.cluster}; }
-    INLINE Scheduler scheduler() const { return {p.scheduler, cluster()}; }
+    INLINE Tiles tiles() const {
+        if constexpr (Algorithm::is_grouped) {
+            return {p.scheduler, cluster(), found_groups};
+        } else {
+            return {p.scheduler, cluster()};
+        }
+    }
+    INLINE Scheduler scheduler() const {
+        if constexpr (Algorithm::sums_whole_k) {
+            return tiles();
+        } else {
+            // Copies start on whole vectors, so only transposed tiles can start at any k.
+            constexpr bool may_shift =
+                A::Formats::may_be_transposed && B::Formats::may_be_transposed && A::scales + B::scales == 0;
+            return {tiles(), algorithm, p.k, may_shift && p.a.format == 1 && p.b.format == 1};
+        }
+    }
     INLINE Output output() const { return {p.out, algorithm}; }
 
     template <class Tile>
@@ -87,6 +109,25 @@ struct ContractionParts {
     INLINE StagedEpilogue<Output, Algorithm, Broadcasts, splits_k> staged_epilogue(const Broadcasts &broadcasts,
                                                                                    const TileCoord &coord) const {
         return {output(), p.split, algorithm, broadcasts, coord};
+    }
+
+    /// The whole block calls this before it makes a scheduler. Every block writes the same list, and reads what it
+    /// wrote.
+    template <int threads>
+    INLINE void find_groups(void *idle_shared_memory) {
+        if constexpr (Algorithm::is_grouped) {
+            const FindGroupsParams &groups = p.scheduler.groups;
+            wait_for_previous_kernel();
+            if (groups.fits_warp()) {
+                found_groups = find_tile_starts(groups, algorithm);
+                return;
+            }
+            static_cast<GroupSearch<threads, sylvite::abi::few_grouped_rows> *>(idle_shared_memory)
+                ->list_tiles(groups, algorithm);
+            if constexpr (Schedule::persistent) fence_before_tma();
+            __syncthreads();
+            found_groups = *reinterpret_cast<const u32 *>(groups.row_tiles);
+        }
     }
 
     /// For kernels that have a block for each tile, unless only the device knows how many tiles there are.

@@ -170,7 +170,8 @@ private:
         if (is_gathered || (Algorithm::is_grouped && !parts.scheduler().has_tile())) meet();
         for (auto scheduler = parts.scheduler(); !is_gathered && scheduler.has_tile(); scheduler.advance()) {
             const TileCoord coord = parts.template coord_in<Tile>(scheduler.coord());
-            const Loader<Tile> loader(operand, parts.cluster(), maps, coord);
+            const StepRange steps = scheduler.steps();
+            const Loader<Tile> loader(operand, parts.cluster(), maps, coord, steps.shift);
             const auto start = [&]() INLINE_LAMBDA {
                 if (!scheduler.is_first()) return;
                 meet();
@@ -182,7 +183,7 @@ private:
             }
             loader.with_load([&](auto load) INLINE_LAMBDA {
                 if constexpr (!Maps::on_device) start();
-                stages().template fill<Tile>(load, scheduler.steps(), state);
+                stages().template fill<Tile>(load, steps, state);
             });
         }
     }

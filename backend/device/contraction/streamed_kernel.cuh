@@ -23,6 +23,9 @@ struct StreamedKernel {
     /// A warp's sets of 16 rows of b, and a lane's rows, which take the products in turn.
     static constexpr int blocks = Schedule::tile_n / 16 / Schedule::warps_n, lane_rows = 2 * blocks;
     static constexpr bool has_scales = Parts::A::scales + Parts::B::scales > 0;
+    /// The parts of a team's step that are promoted together.
+    static constexpr int stretches = has_scales ? at_most(divide_up(team_k, scale_block_k), runs) : runs,
+                         stretch_k = team_k / stretches;
     using AFormat = typename Schedule::AFormats::Usual;
     using Multiplier =
         Either<Schedule::by_warpgroups, WarpgroupRunMultiplier<AFormat, tile_m, slices, adjacent * run_vectors>,
@@ -48,9 +51,10 @@ struct StreamedKernel {
     static_assert(sizeof(Shared) <= Schedule::shared_bytes);
 
     static INLINE void run(const ContractionParams &p, const Algorithm &algorithm) {
-        const Parts parts{p, algorithm};
+        Parts parts{p, algorithm};
         if (parts.adds_partials()) return parts.add_partials();
         Shared &shared = shared_memory_as<Shared>();
+        parts.template find_groups<threads>(&shared);
         wait_for_previous_kernel();
         parts.for_own_tiles([&](const TileCoord &coord, StepRange steps) INLINE_LAMBDA {
             Sums accumulator = {};
@@ -114,12 +118,12 @@ private:
     class Tile {
     public:
         INLINE Tile(const Parts &parts, const TileCoord &coord, StepRange steps)
-            : parts(parts), coord(coord), first_k((steps.first * teams + own_team) * team_k),
+            : parts(parts), tile_scales(parts.scales(coord)), first_k((steps.first * teams + own_team) * team_k),
               end_k(min(parts.p.k, (steps.first + steps.count) * tile_k)),
-              stager(args(), coord.m, parts.output().end_m(coord), parts.algorithm.a_batch(coord)) {
-            const Batch batch = parts.algorithm.b_batch(coord);
+              stager(args(), coord.m, parts.output().end_m(coord), tile_scales.a_batch) {
             EACH (i, lane_rows)
-                rows[i] = Reader::row(args(), i % products, min(coord.n + row_of(i), parts.p.b.rows - 1), batch);
+                rows[i] = Reader::row(args(), i % products, min(coord.n + row_of(i), parts.p.b.rows - 1),
+                                      tile_scales.b_batch);
         }
 
         /// Calls `meanwhile` once the first loads are on their way.
@@ -157,17 +161,17 @@ private:
         /// The loads are in no branch, where each would be waited for.
         INLINE void load_step(int step_k) {
             stager.load(step_k, end_k);
-            loader.load([&](int i, int run, auto fetcher) INLINE_LAMBDA {
+            loader.load(u64(parts.p.b.policy), [&](int i, int run, auto fetcher) INLINE_LAMBDA {
                 Reader::load(args(), i % products, rows[i], clamped(index_of(step_k, run)), fetcher);
             });
             if constexpr (has_scales)
-                EACH (slice, slices) {
+                EACH (stretch, stretches) {
                     int row[lane_rows], step[lane_rows];
                     EACH (i, lane_rows) {
                         row[i] = row_in_tile(i);
-                        step[i] = scale_step(step_k + slice * slice_k);
+                        step[i] = scale_step(step_k + stretch * stretch_k);
                     }
-                    parts.scales(coord).template load<typename Parts::B>(row, step, coming_scales[slice]);
+                    tile_scales.template load<typename Parts::B>(row, step, coming_scales[stretch]);
                 }
         }
 
@@ -177,18 +181,24 @@ private:
             stager.template store<is_partial>(of_a, step_k, end_k);
             Multiplier::publish_stage();
             loader.advance();
-            float row_scales[slices][lane_rows];
-            EACH (slice, slices)
-                EACH (i, lane_rows) row_scales[slice][i] = coming_scales[slice][i];
+            float row_scales[stretches][lane_rows];
+            EACH (stretch, stretches)
+                EACH (i, lane_rows) row_scales[stretch][i] = coming_scales[stretch][i];
             if constexpr (!is_partial) load_step(step_k + tile_k);
             Multiplier::wait(accumulator); // The other stage is written next.
             sync_threads(1 + own_team, team_threads);
-            EACH (run, runs) {
-                const int slice = run / adjacent, k = step_k + slice * slice_k;
-                if (is_partial && k + run % adjacent * Reader::run >= end_k) break;
+            EACH (stretch, stretches) {
+                const auto is_past_end = [&](int run) {
+                    return is_partial && step_k + run / adjacent * slice_k + run % adjacent * Reader::run >= end_k;
+                };
+                const int first = stretch * runs / stretches;
+                if (is_past_end(first)) break;
                 Sums partial = {};
-                multiply<is_partial>(of_a, run, step_k, Schedule::promotes ? partial : accumulator);
-                if constexpr (Schedule::promotes) promote(partial, row_scales[slice], k, accumulator);
+                EACH (run, runs / stretches)
+                    if (!is_past_end(first + run))
+                        multiply<is_partial>(of_a, first + run, step_k, Schedule::promotes ? partial : accumulator);
+                if constexpr (Schedule::promotes)
+                    promote(partial, row_scales[stretch], step_k + stretch * stretch_k, accumulator);
             }
         }
 
@@ -218,7 +228,7 @@ private:
                 column[i] = i / 2 * 8 + Layout::lane_column() + i % 2;
                 step[i] = scale_step(k);
             }
-            parts.scales(coord).template load<typename Parts::A>(column, step, column_scales);
+            tile_scales.template load<typename Parts::A>(column, step, column_scales);
             EACH (block, blocks)
                 EACH (i, Layout::size) {
                     const float scale =
@@ -228,12 +238,12 @@ private:
         }
 
         const Parts &parts;
-        const TileCoord &coord;
+        const TileScales<Algorithm> tile_scales;
         const int own_team = team(), first_k, end_k;
         const u32 lane = kept(lane_index());
         Stager stager;
         typename Reader::Row rows[lane_rows];
         RunLoader<Reader, lane_rows, runs, sharing> loader;
-        float coming_scales[slices][lane_rows] = {};
+        float coming_scales[stretches][lane_rows] = {};
     };
 };

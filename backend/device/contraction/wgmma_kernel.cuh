@@ -23,9 +23,9 @@ struct WgmmaKernel {
     static constexpr int warps_per_tile = ping_pong ? 4 : consumer_warps;
     static constexpr int blocks = Parts::Rows::size / 16 / warps_per_tile;
     static constexpr int threads = 128 + consumer_threads + (Producers::has_gatherers ? 128 : 0);
-    /// Barrier 0 is the whole block's. The turn's, the store's and the loader's come in pairs.
+    /// Barrier 0 is the whole block's. The turn's, the store's, the loader's and the trimming's come in pairs.
     static constexpr int turn_barrier = 1, consumers_barrier = 3, store_barrier = 4, loader_barrier = 6,
-                         start_barrier = 8;
+                         start_barrier = 8, trim_barrier = 9;
     static constexpr int steps_to_store = 5; // About as long as every block's first outputs take to leave.
 
     using Multiplier = WgmmaMultiplier<Stages, typename Parts::Cluster,
@@ -33,7 +33,9 @@ struct WgmmaKernel {
                                                   .promotes = Schedule::promotes,
                                                   .hides_clearing = ping_pong || !persistent,
                                                   .column_runs = Schedule::column_runs,
-                                                  .pauses = Schedule::defers_outputs}>;
+                                                  .pauses = Schedule::defers_outputs,
+                                                  .trimming_threads = Algorithm::bounds_k ? warps_per_tile * 32 : 0,
+                                                  .trim_barrier = trim_barrier}>;
     using Sink = Either<transposes,
                         TransposingStore<Output, typename Producers::Maps,
                                          TransposingStoreShape{.blocks = blocks,
@@ -68,7 +70,7 @@ struct WgmmaKernel {
     static_assert(sizeof(Shared) <= Schedule::shared_bytes);
 
     static INLINE void run(const ContractionParams &p, const Algorithm &algorithm) {
-        const Parts parts{p, algorithm};
+        Parts parts{p, algorithm};
         if (parts.adds_partials()) return parts.add_partials();
         Shared &shared = shared_memory_as<Shared>();
         const Producers producers{parts, shared.tiles, shared.producers};
@@ -78,6 +80,7 @@ struct WgmmaKernel {
         producers.init(Stages::releases(cluster, warps_per_tile), warps_per_tile);
         if constexpr (has_exchange)
             if (threadIdx.x == 224) shared.exchange.init();
+        parts.template find_groups<threads>(&shared.tiles);
         // The two loaders wait later, each at a barrier of its own: all that wait at one must share the instruction.
         if (warp >= 2) {
             EACH (loader, 2) signal_threads(loader_barrier + loader, threads - 32);
@@ -164,8 +167,11 @@ struct WgmmaKernel {
                 if (ping_pong && scheduler.has_next()) signal_threads(turn_barrier + 1 - group, consumer_threads);
             };
             typename Multiplier::Accumulator accumulator;
-            multiplier.accumulate(accumulator, scheduler.steps().count, steps_to_store + 2 * group, pass_turn,
-                                  in_pause);
+            if constexpr (Algorithm::is_grouped && transposes) {
+                const TileCoord coord = scheduler.coord();
+                multiplier.narrow_to(parts.output().end_m(coord) - coord.m);
+            }
+            multiplier.accumulate(accumulator, scheduler.steps(), steps_to_store + 2 * group, pass_turn, in_pause);
             producers.with_epilogue_operands(epilogue_state, [&](const auto &broadcasts, const TileCoord &coord) {
                 finish(broadcasts, coord, accumulator);
             });
@@ -213,7 +219,7 @@ struct WgmmaKernel {
         const TileCoord coord = scheduler.coord();
         Multiplier multiplier = multiplier_of(parts, producers, warp);
         typename Multiplier::Accumulator accumulator;
-        multiplier.accumulate(accumulator, scheduler.steps().count, 0, [] {}, [] {});
+        multiplier.accumulate(accumulator, scheduler.steps(), 0, [] {}, [] {});
 
         sync_threads(consumers_barrier, consumer_threads); // The accumulator takes the stages' place.
         EACH (block, blocks) shared.accumulator.put(accumulator[block], multiplier.first_row + block * 64, 0);

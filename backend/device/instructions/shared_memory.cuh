@@ -69,8 +69,9 @@ INLINE void store_matrices(u8 *row, const u32 *from) {
 /// A 16 x 16 matrix fragment of `Wide` values, from a K-major tile of FP8 codes.
 template <class Wide, class Fp8, int row_bytes>
 INLINE void load_widened(u32 (&to)[4], const u8 *tile, int first_row, int first_k) {
-    EACH (i, 4) {
-        const int row = first_row + lane_index() / 4 + i % 2 * 8, k = first_k + lane_index() % 4 * 2 + i / 2 * 8;
-        to[i] = widen_pair<Wide, Fp8>(*reinterpret_cast<const u16 *>(tile + swizzled<row_bytes>(row, k)));
-    }
+    // The swizzle is the same for all four, and for any `first_row`, which the compiler does not see by itself.
+    const u8 *first =
+        tile + first_row * row_bytes + swizzled<row_bytes>(lane_index() / 4, first_k + lane_index() % 4 * 2);
+    EACH (i, 4)
+        to[i] = widen_pair<Wide, Fp8>(*reinterpret_cast<const u16 *>(first + i % 2 * 8 * row_bytes + i / 2 * 8));
 }

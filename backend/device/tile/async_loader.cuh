@@ -9,12 +9,12 @@ class AsyncLoader {
 public:
     INLINE AsyncLoader(const OperandParams &operand, int k, const TileCoord &coord, StepRange steps)
         : rows_left(operand.rows - coord.along(Tile::axis)),
-          k_left(min(k - steps.first * Tile::k, steps.count * Tile::k)) {
+          k_left(min(k - steps.first * Tile::k - steps.shift, steps.count * Tile::k)) {
         EACH (part, Tile::parts) {
             const Matrix &view = operand.view[part];
             pitch[part] = (Format::transposed ? view.inner_stride : view.outer_stride) * element_bytes;
-            const i64 corner =
-                Tile::first_in_view(operand, coord) * view.outer_stride + steps.first * Tile::k * view.inner_stride;
+            const i64 corner = Tile::first_in_view(operand, coord) * view.outer_stride +
+                               (steps.first * Tile::k + steps.shift) * view.inner_stride;
             const auto *data =
                 batch_data<Tile::batch_dims, const Bits<element_bytes>>(view, Tile::batch_in_view(operand, coord));
             from[part] = reinterpret_cast<const u8 *>(data + corner) + line() * pitch[part] + byte();

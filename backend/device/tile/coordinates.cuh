@@ -21,9 +21,21 @@ struct TileCoord {
     INLINE int along(Axis axis) const { return axis == Axis::m ? m : n; }
 };
 
+struct KSpan {
+    int begin, end;
+};
+
 /// The steps along k that a block sums for a tile.
 struct StepRange {
     int first, count;
+    /// Only where k is bounded: how far the steps lie past the usual ones, and what is summed of the first and the
+    /// last.
+    int shift = 0, begin_in_first = 0, end_in_last = 0;
+
+    /// `step` counts from 0.
+    INLINE KSpan summed_in(int step, int tile_k) const {
+        return {step == 0 ? begin_in_first : 0, step == count - 1 ? end_in_last : tile_k};
+    }
 };
 
 /// One side of a tile. A launch may narrow it, by whole steps.

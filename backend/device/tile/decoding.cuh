@@ -1,6 +1,6 @@
 // What an operand's printed formula calls to load a run along k, and to work on two 16-bit values at once.
 //
-// A run of 16-bit values is held as pairs: elements i and i + 4 of each 8, since those nibbles lie 16 bits apart.
+// A run of 16-bit values is held as pairs, whose elements lie the reader's `pair_distance` apart.
 #pragma once
 #include "instructions/elements.cuh"
 #include "tile/epilogue_operands.cuh"
@@ -74,9 +74,9 @@ INLINE u32 decode_e2m1_pair(u32 word) {
 }
 
 /// The elements of a 16-byte vector of a run, in the order of k.
-template <int element_bytes>
+template <class Reader>
 INLINE uint4 in_order(const u32 *words) {
-    if (element_bytes != 2) return {words[0], words[1], words[2], words[3]};
+    if (Reader::element_bytes != 2 || Reader::pair_distance == 1) return {words[0], words[1], words[2], words[3]};
     return {__byte_perm(words[0], words[1], 0x5410), __byte_perm(words[2], words[3], 0x5410),
             __byte_perm(words[0], words[1], 0x7632), __byte_perm(words[2], words[3], 0x7632)};
 }

@@ -64,10 +64,10 @@ struct alignas(16) Broadcasts {
     template <int threads>
     INLINE void compute(Output out, const Epilogue &epilogue, const TileCoord &coord, int thread) {
         for_each_group<threads, tile_m>(coord.m, out.p.m, thread, words, [&](const auto &m, auto store) {
-            epilogue.compute_m_broadcasts(m, coord.batch, store);
+            epilogue.compute_m_broadcasts(m, coord, store);
         });
         for_each_group<threads, tile_n>(coord.n, out.p.n, thread, words + m_words, [&](const auto &n, auto store) {
-            epilogue.compute_n_broadcasts(n, coord.batch, store);
+            epilogue.compute_n_broadcasts(n, coord, store);
         });
     }
 

@@ -25,8 +25,8 @@ struct OutputTile {
     INLINE int used_n() const { return N::used(p.tile.n); }
     /// No output of the tile lies at or past these.
     INLINE int end_m(const TileCoord &coord) const {
-        if (is_grouped) return coord.end_m;
-        return M::narrows ? min(p.m, coord.m + p.tile.m) : p.m;
+        const int end = is_grouped ? coord.end_m : p.m;
+        return M::narrows ? min(end, coord.m + p.tile.m) : end;
     }
     INLINE int end_n(const TileCoord &coord) const { return N::narrows ? min(p.n, coord.n + p.tile.n) : p.n; }
 

@@ -12,6 +12,7 @@ struct TileScales {
     const Formula &formula;
     const int m, n;
     const TileCoord &coord;
+    const Batch a_batch = formula.a_batch(coord), b_batch = formula.b_batch(coord);
 
     /// Those of some rows of an operand's tile, each at its own step, or its own block if a step has several. Rows past
     /// the edge repeat the last one.
@@ -25,15 +26,15 @@ struct TileScales {
             k_block[i] = u32(steps[i]) / at_least(scale_block_k / Tile::k, 1);
         }
         if constexpr (Tile::axis == Axis::m) {
-            formula.a_scales(part, at, k_block, formula.a_batch(coord), to);
+            formula.a_scales(part, at, k_block, a_batch, to);
         } else {
-            formula.b_scales(part, at, k_block, formula.b_batch(coord), to);
+            formula.b_scales(part, at, k_block, b_batch, to);
         }
     }
 };
 
-/// A lane's share of one operand's scales, for a few steps.
-template <class Tile, int group>
+/// A lane's share of one operand's scales, for a few steps that lie `pitch` apart.
+template <class Tile, int group, int pitch>
 struct LaneScales {
     static constexpr int per_step = at_least(divide_up(Tile::scales, 32), 1);
     float values[group * per_step];
@@ -43,7 +44,7 @@ struct LaneScales {
         int rows[group * per_step], steps[group * per_step];
         EACH (i, group * per_step) {
             rows[i] = min(i % per_step * 32 + lane_index(), Tile::scales - 1) * Tile::scale_span;
-            steps[i] = first_step + min(i / per_step, count - 1);
+            steps[i] = first_step + min(i / per_step * pitch, count - 1);
         }
         scales.template load<Tile>(rows, steps, values);
     }
@@ -63,21 +64,23 @@ public:
     template <class Scales>
     INLINE void load_tile(const Scales &scales, StepRange steps) {
 #pragma unroll 1
-        for (int done = 0; done < steps.count; done += group) {
-            const int count = min(group, steps.count - done);
+        for (int done = 0, count; done < steps.count; done += count) {
+            const int skipped = u32(steps.first + done) % sharers;
+            count = min(group * sharers - skipped, steps.count - done);
             if (groups_seen++ % warps != warp) {
                 state.advance(count);
                 continue;
             }
-            LaneScales<Columns, group> columns;
-            LaneScales<Rows, group> rows;
+            LaneScales<Columns, group, sharers> columns;
+            LaneScales<Rows, group, sharers> rows;
             columns.load(scales, steps.first + done, count);
             rows.load(scales, steps.first + done, count);
-            EACH (step, group) {
-                if (step >= count) break;
+            EACH (step, group * sharers) {
+                if (step < skipped) continue;
+                if (step >= skipped + count) break;
                 stages.ring().wait_empty(state);
-                columns.store(stages.scales(state).of_columns(), step);
-                rows.store(stages.scales(state).of_rows(), step);
+                columns.store(stages.scales(state).of_columns(), step / sharers);
+                rows.store(stages.scales(state).of_rows(), step / sharers);
                 stages.ring().full[state.index].arrive();
                 state.advance();
             }
@@ -88,7 +91,9 @@ private:
     using Rows = typename Stages::Rows;
     using Columns = typename Stages::Columns;
     static constexpr int loads = divide_up(Rows::scales, 32) + divide_up(Columns::scales, 32);
-    static constexpr int group = at_least(at_most(most_loads / at_least(loads, 1), Stages::count / warps), 1);
+    /// Neighbouring steps that have the same scales.
+    static constexpr int sharers = Stages::count / warps >= 2 && Rows::k < scale_block_k ? 2 : 1;
+    static constexpr int group = at_least(at_most(most_loads / at_least(loads, 1), Stages::count / warps / sharers), 1);
 
     const Stages stages;
     const int warp;

@@ -66,6 +66,11 @@ struct OperandStages {
         return tiles.bytes + state.index * pitch() + (same<Tile, Rows> ? 0 : row_bytes);
     }
 
+    template <class Tile>
+    INLINE int bytes_of() const {
+        return !are_resized ? Tile::bytes : same<Tile, Rows> ? p.row_bytes : p.pitch - p.row_bytes;
+    }
+
     /// Loads one operand for these steps. The whole warp runs the loop, which keeps its values in uniform registers.
     template <class Tile, class Load>
     INLINE void fill(Load load, StepRange steps, PipelineState &state) const {

@@ -8,8 +8,10 @@
 template <class Tile, class Cluster, class Maps>
 class TmaLoader {
 public:
-    INLINE TmaLoader(const OperandParams &operand, Cluster cluster, const Maps &maps, const TileCoord &coord)
-        : operand(operand), cluster(cluster), maps(maps), first(Tile::first_in_view(operand, coord)),
+    /// `shift` is a `StepRange`'s.
+    INLINE TmaLoader(const OperandParams &operand, Cluster cluster, const Maps &maps, const TileCoord &coord,
+                     int shift = 0)
+        : operand(operand), cluster(cluster), maps(maps), first(Tile::first_in_view(operand, coord)), shift(shift),
           batch(Tile::batch_in_view(operand, coord)),
           boxes(operand.boxes[has_edge_boxes && coord.along(Tile::axis) >= operand.edge_row]),
           is_past_edge(Cluster::most_blocks > 1 && coord.along(Tile::axis) >= operand.rows) {
@@ -118,7 +120,7 @@ private:
     INLINE auto transposed_copies() const {
         constexpr int most = Tile::bytes / Tile::row_bytes / 64;
         const int depth = Tile::is_halved ? 0 : share() * boxes.height;
-        Copies<most, true> copies = {{}, has_edge_boxes ? boxes.span / 64 : most, depth, batch};
+        Copies<most, true> copies = {{}, has_edge_boxes ? boxes.span / 64 : most, depth + shift, batch};
         EACH (i, most) {
             const int row = (Tile::is_halved ? share() * most + i : i) * 64;
             copies.all[i] = {row * Tile::row_bytes + depth * 128, &maps.of(operand, row / Tile::part_size),
@@ -130,7 +132,7 @@ private:
     const OperandParams &operand;
     const Cluster cluster;
     const Maps &maps;
-    const int first;
+    const int first, shift;
     Batch batch;
     const sylvite::abi::Boxes boxes;
     const bool is_past_edge; // A cluster may reach there. What its stages then hold only reaches dropped outputs.

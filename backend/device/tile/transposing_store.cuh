@@ -92,7 +92,9 @@ private:
         const int n = coord.n + first_n;
         fence_before_tma();
         sync_threads(barrier, 128);
-        if (is_usual ? !Output::scatters : out.p.store == Store::by_tma) {
+        // TMA would not stop where a group ends.
+        const bool ends_early = Output::is_grouped && first_column + shape.round > range.end && range.end % 8 != 0;
+        if ((is_usual ? !Output::scatters : out.p.store == Store::by_tma) && !ends_early) {
             maps.template acquire<1>(out.p, coord.batch);
             if (is_elected_lane()) {
                 EACH (i, divide_up(strips, 4)) {
@@ -111,6 +113,7 @@ private:
                                                                       min(8, range.end - column),
                                                                       min(shape.chunk_n, out.p.n - left));
             }
+            if (Output::is_grouped) commit_tma_stores(); // Buffers are claimed by counting these.
             __syncwarp();
         }
     }

@@ -1,10 +1,13 @@
 // A warpgroup's main loop on Hopper: it multiplies the stages that the producers fill, and hands them back.
 #pragma once
+#include "instructions/grid.cuh"
+#include "instructions/tma.cuh"
 #include "instructions/wgmma.cuh"
 #include "tile/fragment.cuh"
 #include "tile/operand_tile.cuh"
 #include "tile/promotion.cuh"
 #include "tile/ring.cuh"
+#include "tile/trim.cuh"
 
 struct WgmmaShape {
     int blocks;                 // The warpgroup's runs of 64 rows.
@@ -12,6 +15,8 @@ struct WgmmaShape {
     bool hides_clearing = true; // Something else runs while the accumulator is cleared.
     int column_runs = 1;        // A tile that is promoted this many columns at a time has room for more of them.
     bool pauses = false;        // See `accumulate`.
+    int trimming_threads = 0;   // Where k is bounded: those that share a tile.
+    int trim_barrier = 0;       // Theirs, or the first warpgroup's.
 };
 
 /// What one main loop is compiled for.
@@ -37,17 +42,20 @@ public:
     /// Sums one tile, calling `on_last_issue` once the tensor cores have been given all of it. One that pauses calls
     /// `in_pause` after `steps_to_pause`, while another warpgroup keeps the tensor cores busy.
     template <class OnLastIssue, class InPause>
-    INLINE void accumulate(Accumulator &accumulator, int steps, int steps_to_pause, OnLastIssue on_last_issue,
-                           InPause in_pause) {
+    INLINE void accumulate(Accumulator &accumulator, const StepRange &range, int steps_to_pause,
+                           OnLastIssue on_last_issue, InPause in_pause) {
         if constexpr (is_integer<typename Rows::Formats::Usual::Element>) {
             i32 sums[shape.blocks][block_size];
-            sum_tile(sums, steps, steps_to_pause, on_last_issue, in_pause);
+            sum_tile(sums, range, steps_to_pause, on_last_issue, in_pause);
             EACH (block, shape.blocks)
                 EACH (i, block_size) accumulator[block][i] = __int_as_float(sums[block][i]);
         } else {
-            sum_tile(accumulator, steps, steps_to_pause, on_last_issue, in_pause);
+            sum_tile(accumulator, range, steps_to_pause, on_last_issue, in_pause);
         }
     }
+
+    /// For a tile that has fewer columns than the launch allows.
+    INLINE void narrow_to(int columns) { width = columns; }
 
     /// Passes over stages that another warpgroup reads.
     INLINE void skip(int steps) { state.advance(steps); }
@@ -60,8 +68,9 @@ private:
     static constexpr bool widens_rows = Rows::element_bytes < Columns::element_bytes;
 
     template <class Sums, class OnLastIssue, class InPause>
-    INLINE void sum_tile(Sums &accumulator, int steps, int steps_to_pause, OnLastIssue on_last_issue,
+    INLINE void sum_tile(Sums &accumulator, const StepRange &range, int steps_to_pause, OnLastIssue on_last_issue,
                          InPause in_pause) {
+        const int steps = range.count;
         constexpr bool in_flight = !shape.promotes && !widens_rows;
         // The first instruction overwrites the accumulator, so clearing it is left out where nothing would hide that.
         if (!in_flight || shape.hides_clearing || steps <= 0) {
@@ -79,10 +88,14 @@ private:
 #pragma unroll 1
         do {
             with_loop_format([&]<class Loop>(Loop) INLINE_LAMBDA {
+                const auto wait_for = [&](PipelineState stage, int step) INLINE_LAMBDA {
+                    stages.ring().wait_full(stage);
+                    if constexpr (shape.trimming_threads > 0) trim<Loop>(stage, range.summed_in(done + step, Rows::k));
+                };
                 if constexpr (in_flight) {
-                    accumulate_in_flight<Loop>(accumulator, leg, done > 0, on_last_issue);
+                    accumulate_in_flight<Loop>(accumulator, leg, done > 0, wait_for, on_last_issue);
                 } else {
-                    accumulate_by_blocks<Loop>(accumulator, partial, leg);
+                    accumulate_by_blocks<Loop>(accumulator, partial, leg, wait_for);
                     on_last_issue();
                 }
             });
@@ -90,6 +103,18 @@ private:
             done += leg;
             leg = steps - done;
         } while (shape.pauses && leg > 0);
+    }
+
+    template <class Loop>
+    INLINE void trim(PipelineState stage, KSpan summed) const {
+        constexpr int threads = shape.trimming_threads;
+        if (summed.end - summed.begin == Rows::k) return;
+        trim_tile<Rows, typename Loop::Row, 128, threads>(stages.template tile<Rows>(stage),
+                                                          stages.template bytes_of<Rows>(), summed);
+        trim_tile<Columns, typename Loop::Column, 128, threads>(stages.template tile<Columns>(stage),
+                                                                stages.template bytes_of<Columns>(), summed);
+        fence_before_tma();
+        sync_threads(shape.trim_barrier + (threads == 128 ? threadIdx.x / 128 - 1 : 0), threads);
     }
 
     /// A transposed tile narrows by whole boxes, and unusual FP8 formats don't narrow at all.
@@ -136,13 +161,13 @@ private:
     };
 
     /// One step's instructions are always running while the next step's are issued.
-    template <class Loop, class Sums, class Callback>
-    INLINE void accumulate_in_flight(Sums &accumulator, int count, bool keep, Callback on_last_issue) {
+    template <class Loop, class Sums, class Wait, class Callback>
+    INLINE void accumulate_in_flight(Sums &accumulator, int count, bool keep, Wait wait_for, Callback on_last_issue) {
         const Descriptors<Loop> descriptors(stages, first_block);
         int previous = 0, step = 0;
 #pragma unroll 1
         do { // A path round the loop would make the assembler serialise the instructions.
-            stages.ring().wait_full(state);
+            wait_for(state, step);
             wgmma_begin();
             EACH (block, shape.blocks)
                 Wgmma<Loop::width>::template from_shared<typename Loop::Row, typename Loop::Column>(
@@ -160,17 +185,18 @@ private:
     }
 
     /// Each block of rows is waited for, while the other warpgroup keeps the tensor cores busy.
-    template <class Loop>
-    INLINE void accumulate_by_blocks(Accumulator &accumulator, float (&partial)[run_size], int count) {
+    template <class Loop, class Wait>
+    INLINE void accumulate_by_blocks(Accumulator &accumulator, float (&partial)[run_size], int count, Wait wait_for) {
         // What limits this loop is the time from one block's end to the next one's issue, so each step's wait and
         // scales are dealt with while the step before it runs.
         const Descriptors<Loop> descriptors(stages, first_block);
         Scales next_scales;
-        const auto prepare = [&](PipelineState step) {
-            stages.ring().wait_full(step);
-            next_scales.load(stages.scales(step), first_row);
+        const auto prepare = [&](PipelineState stage, int step) {
+            wait_for(stage, step);
+            next_scales.load(stages.scales(stage), first_row);
         };
-        prepare(state);
+        prepare(state, 0);
+        WidenedRows next_rows = widen<Loop>(state, 0);
         int left = count - 1;
 #pragma unroll 1
         do {
@@ -182,8 +208,15 @@ private:
                 const int block = turn / shape.column_runs, run = turn % shape.column_runs;
                 const bool is_last = turn == shape.blocks * shape.column_runs - 1;
                 float *sums = accumulator[block] + run * run_size, *target = shape.promotes ? partial : sums;
-                issue_block<width>(target, descriptors, block, run * width, !shape.promotes);
-                if (is_last && left > 0) prepare(next);
+                WidenedRows rows = next_rows;
+                // The assembler would give a plain copy the same registers, and then wait for each instruction.
+                if constexpr (widens_rows && shape.blocks * shape.column_runs == 1)
+                    EACH (i, 4 * slices) rows.fragments[i / 4][i % 4] ^= u32(stages.p.count) >> 31;
+                issue_block<width>(target, descriptors, rows, block, run * width, !shape.promotes);
+                if (is_last && left > 0) prepare(next, count - left);
+                // After the last step, the values go unused.
+                next_rows =
+                    widen<Loop>(is_last && left > 0 ? next : state, is_last ? 0 : (turn + 1) / shape.column_runs);
                 wgmma_wait<0>();
                 pin<width / 2>(target);
                 if (is_last && !Scales::per_column) release(state.index);
@@ -198,20 +231,33 @@ private:
         } while (--left >= 0);
     }
 
+    struct WidenedRows {
+        u32 fragments[slices][4];
+    };
+
+    template <class Loop>
+    INLINE WidenedRows widen(PipelineState stage, int block) const {
+        WidenedRows rows = {};
+        if constexpr (widens_rows) {
+            EACH (slice, slices)
+                load_widened<typename Loop::Column::Element, typename Loop::Row::Element, Rows::row_bytes>(
+                    rows.fragments[slice], stages.template tile<Rows>(stage), first_row + block * 64, slice * 16);
+            pin<4 * slices>(reinterpret_cast<i32 *>(rows.fragments));
+        }
+        return rows;
+    }
+
     template <int width, class Loop>
-    INLINE void issue_block(float *target, const Descriptors<Loop> &descriptors, int block, int first_column,
-                            bool keep) {
+    INLINE void issue_block(float *target, const Descriptors<Loop> &descriptors, WidenedRows &rows, int block,
+                            int first_column, bool keep) {
         using Row = typename Loop::Row;
         using Column = typename Loop::Column;
         if constexpr (widens_rows) {
-            u32 fragments[slices][4];
-            EACH (slice, slices)
-                load_widened<typename Column::Element, typename Row::Element, Rows::row_bytes>(
-                    fragments[slice], stages.template tile<Rows>(state), first_row + block * 64, slice * 16);
+            pin<4 * slices>(reinterpret_cast<i32 *>(rows.fragments));
             wgmma_begin();
             EACH (slice, slices)
                 Wgmma<width>::template from_registers<Column>(
-                    target, fragments[slice], descriptors.columns(state, slice, first_column), keep || slice > 0);
+                    target, rows.fragments[slice], descriptors.columns(state, slice, first_column), keep || slice > 0);
         } else {
             wgmma_begin();
             Wgmma<width>::template from_shared<Row, Column>(target, descriptors.rows(state, block),
@@ -229,6 +275,7 @@ private:
     const Stages stages;
     const typename Stages::template Releaser<Cluster> releaser;
     const FormatChoice formats;
-    const int width, first_block;
+    int width;
+    const int first_block;
     PipelineState state;
 };

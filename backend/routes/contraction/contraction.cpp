@@ -22,10 +22,6 @@ const ContractionOutput *Contraction::main_output() const {
     return outputs.at(0).cover == Cover::element ? outputs.data() : nullptr;
 }
 
-bool Contraction::is_grouped() const {
-    return std::ranges::any_of(b.indices, [&](const auto &entry) { return uses(entry.second.value, m.names()); });
-}
-
 int Contraction::row_folds() const {
     return static_cast<int>(std::ranges::count(folds, Cover::row, &ProductFold::cover));
 }

@@ -72,6 +72,15 @@ struct OverallMaximum {
     Expr address; // 0 if the output is empty.
 };
 
+/// What a sum's where() clauses leave of k.
+struct SummedPart {
+    Expr of_batch = const_true(), of_row = const_true(); // Unless both hold, the sum is empty.
+    Expr begin = {}, end = {};                           // Of the batch, if k is bounded. They may lie outside it.
+
+    [[nodiscard]] bool bounds_k() const { return begin.defined(); }
+    [[nodiscard]] bool is_whole() const { return !bounds_k() && is_const_one(of_batch) && is_const_one(of_row); }
+};
+
 struct Contraction {
     Function output;               // It names the axes.
     std::vector<Function> written; // That, and all else that the kernel writes.
@@ -79,6 +88,8 @@ struct Contraction {
     AxisList m{axis::m, {}}, n{axis::n, {}}, k{axis::k, {}};
     std::vector<AxisList> batch;
     Operand a, b; // Along m and along n.
+    Expr group;   // Of the row, as the algorithm has it, if that chooses b's matrix.
+    SummedPart summed;
     Type sum_type = Float(32);
     bool repeats_work = false; // Its two products are one sum, a few places apart.
 
@@ -101,8 +112,9 @@ struct Contraction {
     /// The output that the kernel's sink takes. There is none if the product is only folded.
     [[nodiscard]] const ContractionOutput *main_output() const;
     [[nodiscard]] int out_bytes() const { return main_output() != nullptr ? main_output()->value.type().bytes() : 2; }
-    /// Whether rows choose b's matrix.
-    [[nodiscard]] bool is_grouped() const;
+    [[nodiscard]] bool is_grouped() const { return group.defined(); }
+    /// Whether only the device knows which tiles there are, or which steps each has.
+    [[nodiscard]] bool is_ragged() const { return is_grouped() || !summed.is_whole(); }
     [[nodiscard]] int row_folds() const;
     /// How many neighbouring columns the folds take together, or 0, unless rows are folded by whole tiles.
     [[nodiscard]] int fold_columns() const;

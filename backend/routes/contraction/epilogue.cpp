@@ -76,9 +76,15 @@ bool is_scattered(const Contraction &c, const Expr &access) {
 Epilogue analyse_epilogue(Algorithm &algorithm, const Contraction &c) {
     Names computed = sum_variables(c), varying = computed;
     for (const ProductFold &fold : c.folds) computed.insert(fold.total.as<Variable>()->name);
+    // A tile's rows all have one group.
+    ExprMap<Expr> of_tile = {{c.summed.of_row, const_true()}};
+    if (c.is_grouped()) of_tile[c.group] = 0;
+    const auto varies_along_m = [&](const Expr &e) {
+        return uses(c.is_grouped() ? algorithm.replace(e, of_tile) : e, c.m.names());
+    };
     const auto is_broadcast = [&](const Expr &e) {
         return e.type().bits() <= 32 && has_access(e) && !uses(e, computed) &&
-               !(uses(e, c.m.names()) && uses(e, c.n.names())) && Call::as_intrinsic(e, {Call::bundle}) == nullptr;
+               !(uses(e, c.n.names()) && varies_along_m(e)) && Call::as_intrinsic(e, {Call::bundle}) == nullptr;
     };
     const auto is_load = [&](const Expr &e) {
         return e.type().bits() <= 32 && as_access(e) != nullptr && !uses(e, computed);

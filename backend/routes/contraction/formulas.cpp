@@ -6,6 +6,8 @@
 namespace sylvite::backend {
 namespace {
 
+constexpr const char *last_row = "(coord.end_m - 1)"; // Of a tile, where rows are grouped.
+
 class AlgorithmPrinter {
 public:
     AlgorithmPrinter(Algorithm &algorithm, const Contraction &c, const Epilogue &epilogue, Arguments &arguments)
@@ -23,6 +25,7 @@ public:
         print_operand("a", c_.a, c_.m, readers[0], "AReader");
         print_operand("b", c_.b, c_.n, readers[1], "BReader");
         print_groups();
+        print_summed_part();
         print_broadcasts("m", epilogue_.m_broadcasts);
         print_broadcasts("n", epilogue_.n_broadcasts);
         print_neighbours();
@@ -75,10 +78,11 @@ private:
                      {"writes_more", out == nullptr || c_.outputs.size() > 1},
                      {"is_nested", out != nullptr && has_nested_output(c_)},
                      {"scatters", out != nullptr && is_scattered(c_, out->access)}});
+        code_.flags({{"sums_whole_k", c_.summed.is_whole()}, {"bounds_k", c_.summed.bounds_k()}});
         code_.flags({{"computes_a", !c_.a.is_matrix},
                      {"computes_b", !c_.b.is_matrix},
                      {"is_grouped", c_.is_grouped()},
-                     {"loads_indices", c_.is_grouped() || std::ranges::any_of(c_.a.indices, loads) ||
+                     {"loads_indices", c_.is_ragged() || std::ranges::any_of(c_.a.indices, loads) ||
                                            std::ranges::any_of(c_.b.indices, loads)}});
     }
 
@@ -92,6 +96,8 @@ private:
         if (!is_const(c_.is_whole)) printer.define(variable(axis::is_whole, Bool()), is_whole());
         return printer;
     }
+    /// For what a tile's rows have in common.
+    PointwisePrinter tile_printer() { return printer_at(last_row, "0", "coord.batch", false); }
     std::string is_whole() { return arguments_.scalar("is_whole", c_.is_whole); }
 
     template <class... Head>
@@ -105,8 +111,7 @@ private:
         open_function("INLINE Batch ", name, "_batch(const TileCoord &coord) const");
         code_.line("Batch own = coord.batch;");
         for (const auto &[d, index] : operand.indices)
-            code_.line("own.at[", d,
-                       "] = ", printer_at("(coord.end_m - 1)", "0", "coord.batch", false).value(index.value), ";");
+            code_.line("own.at[", d, "] = ", tile_printer().value(index.value), ";");
         code_.line("return own;");
         code_.close();
 
@@ -122,7 +127,7 @@ private:
         code_.close();
 
         if (reader) {
-            print_reader(algorithm_, c_, operand, *reader, type, arguments_, code_);
+            print_reader(algorithm_, c_, rows, *reader, type, arguments_, code_);
         } else {
             code_.line("struct ", type, ";");
         }
@@ -132,15 +137,34 @@ private:
         for (const auto &[d, index] : c_.b.indices) {
             if (!uses(index.value, c_.m.names())) continue;
             open_function("INLINE int group_of(int m) const");
-            code_.line("return ", printer_at("m", "0", "Batch{}", false).value(index.value), ";");
+            // Each operand is worked out either way, so that no load waits in a branch.
+            PointwisePrinter printer = printer_at("m", "0", "Batch{}", false);
+            printer.expect(bundled({index.value, c_.summed.of_row}));
+            const std::string group = printer.value(index.value), is_summed = printer.value(c_.summed.of_row);
+            code_.line("return ", is_summed, " ? ", group, " : -1;");
             code_.close();
         }
     }
 
+    void print_summed_part() {
+        const SummedPart &part = c_.summed;
+        if (part.is_whole()) return;
+        open_function("INLINE bool is_summed(const TileCoord &coord) const");
+        code_.line("return ", tile_printer().value(part.of_batch && part.of_row), ";");
+        code_.close();
+        if (!part.bounds_k()) return;
+        open_function("INLINE KSpan span_of(const TileCoord &coord) const");
+        PointwisePrinter printer = tile_printer();
+        const std::string begin = printer.value(part.begin), end = printer.value(part.end);
+        code_.line("return {", begin, ", ", end, "};");
+        code_.close();
+    }
+
     void print_broadcasts(const std::string &along, const std::vector<Expr> &broadcasts) {
         open_function("template <int size, class Store> INLINE void compute_", along, "_broadcasts(const int (&", along,
-                      ")[size], const Batch &batch, Store store) const");
-        PointwisePrinter printer = printer_at("m[i]", "n[i]", "batch", true);
+                      ")[size], const TileCoord &coord, Store store) const");
+        PointwisePrinter printer = printer_at("m[i]", "n[i]", "coord.batch", true);
+        if (along == "n") c_.m.define(printer, arguments_, last_row, false);
         std::vector<std::string> values;
         values.reserve(broadcasts.size());
         for (const Expr &broadcast : broadcasts) values.push_back(printer.value(broadcast));

@@ -7,6 +7,7 @@
 #include "backend/routes/contraction/operands.h"
 #include "backend/routes/contraction/runs.h"
 #include "backend/routes/contraction/sides.h"
+#include "backend/routes/contraction/summed_part.h"
 
 #include <bit>
 #include <span>
@@ -41,13 +42,17 @@ public:
         std::vector<Expr> factors;
         for (const Sum &sum : sums_)
             factors.insert(factors.end(), sum.factors.varying.begin(), sum.factors.varying.end());
-        sides_ = choose_sides(algorithm_, sinks_.domain, factors, reduced_names());
+        std::vector<Expr> limits = conjuncts_of(sums_.empty() ? const_true() : sums_[0].condition);
+        std::erase_if(limits, [&](const Expr &clause) { return !uses(clause, reduced_names()); });
+        sides_ = choose_sides(algorithm_, sinks_.domain, factors, reduced_names(), all_of(limits));
         for (const DomainFold &fold : sinks_.folds) leave_unfolded_to_batch(fold);
         name_axes();
 
         std::vector<std::vector<Expr>> of_sums;
         for (const Sum &sum : sums_) of_sums.push_back(children(to_axes(bundled(sum.factors.varying))));
-        add_operands(algorithm_, c_, of_sums, sides_.group.defined() ? to_axes(sides_.group) : Expr(), precision_);
+        if (sides_.group.defined()) c_.group = to_axes(sides_.group);
+        add_operands(algorithm_, c_, of_sums, precision_);
+        c_.summed = summed_part(algorithm_, c_, to_axes(sums_[0].condition));
         for (const Use &use : uses_) take_use(use);
         for (const DomainFold &fold : sinks_.folds) take_fold(fold);
         for (ProductFold &fold : c_.folds) finish_fold(fold);
@@ -63,6 +68,7 @@ private:
     struct Sum {
         Expr call;
         Factors factors;
+        Expr condition;
     };
 
     /// A call to a sum, perhaps at another column.
@@ -133,7 +139,7 @@ private:
     }
 
     void add_sum(const Expr &call) {
-        const Reduction reduction = match_reduction(algorithm_, call);
+        const Reduction reduction = match_reduction(algorithm_, call, Where::allowed);
         const std::string name = plain_name(reduction.func.name());
         require(reduction.fold == Fold::sum, "`", name, "` is a max or a min; tensor cores compute sums");
         require(call.type().bits() == 32, "`", name, "` sums in ", call.type(),
@@ -151,16 +157,20 @@ private:
         for (size_t i = 0; i < reduced_.size(); i++)
             alike[reduction.domain[i].var] = offset_by(variable(reduced_[i].var), reduction.domain[i].min);
         const Expr term = with_one_clamp_for_each_index(algorithm_.bind(remove_likelies(reduction.term), alike));
+        const Expr condition = algorithm_.bind(remove_likelies(reduction.condition), alike);
+        require(sums_.empty() || graph_equal(condition, sums_[0].condition), "`", name,
+                "` has other where() clauses than the other sum; use one RDom for both");
         const auto is_computed_here = [&](const Expr &e) {
             return algorithm_.is_inline_reduction(e) ||
                    (as_access(e) != nullptr && has_func(c_.written, e.as<Call>()->name));
         };
-        if (const std::vector<Expr> nested = find_outermost(bundled({term, reduction.initial}), is_computed_here);
+        if (const std::vector<Expr> nested =
+                find_outermost(bundled({term, reduction.initial, condition}), is_computed_here);
             !nested.empty())
             refuse("the term of `", name, "` holds the reduction ", quoted(nested[0]),
                    "; give that Func compute_root()");
         c_.inlined.insert(reduction.func.name());
-        sums_.push_back({call, split_factors(term, reduced_names())});
+        sums_.push_back({call, split_factors(term, reduced_names()), condition});
         require(sums_.back().factors.varying.size() >= 2, "the term ", quoted(term), " has ",
                 sums_.back().factors.varying.size(),
                 " operands that vary along the RDom; tensor cores need a product of 2, each cast before it is "
@@ -242,13 +252,13 @@ private:
                                    concat("`", plain_name(c_.output.name()), "` must cover whole runs of the ",
                                           use.nearby->neighbour.period, " columns that `", name, "` is read within"));
         }
-        const Reduction reduction = match_reduction(algorithm_, use.call);
+        const Reduction reduction = match_reduction(algorithm_, use.call, Where::allowed);
         Names reduced;
         for (const ReductionVariable &r : reduction.domain) reduced.insert(r.var);
         Expr value = c_.sum(index);
         // An empty sum is 0 even if a scale that was inside it is infinite.
         for (const Expr &scale : split_factors(reduction.term, reduced).constant)
-            value *= is_const(scale) ? scale : select(c_.k.size() > 0, scale, make_zero(scale.type()));
+            value *= is_const(scale) ? scale : select(has_any_terms(c_), scale, make_zero(scale.type()));
         values_[use.call] = is_const_zero(reduction.initial) ? value : reduction.initial + value;
     }
 

@@ -22,7 +22,7 @@ public:
     OperandMaker(Algorithm &algorithm, Contraction &c, Precision precision)
         : algorithm_(algorithm), c_(c), precision_(precision) {}
 
-    void make(const std::vector<std::vector<Expr>> &sums, const Expr &group) {
+    void make(const std::vector<std::vector<Expr>> &sums) {
         SideFactors a, b;
         for (const std::vector<Expr> &factors : sums) {
             a.emplace_back();
@@ -36,7 +36,7 @@ public:
                     quoted(product_of(a[0])), " and ", quoted(product_of(a.back())));
         }
         a.resize(1);
-        require(!group.defined() || add_index(c_.b, b, group),
+        require(!c_.is_grouped() || add_index(c_.b, b, c_.group),
                 "the index that chooses each row's matrix must be bounded, and leave one of the ", abi::max_batch_dims,
                 " batch dimensions free; clamp() it");
         add_batch_indices(c_.a, a, c_.m);
@@ -122,10 +122,6 @@ private:
         for (const std::vector<Expr> &factors : b_factors) {
             const Side b = take_scales(factors, takes_scales);
             sums.emplace_back(b, choose_terms(a.value, b.value, precision_));
-            // Hopper widens FP8 only along the instruction's rows, and groups must lie there.
-            auto &[of_a, of_b] = sums.back().second;
-            if (c_.is_grouped() && of_b.terms[0].type().bits() < of_a.terms[0].type().bits())
-                of_b = {{cast(of_a.terms[0].type(), b.value)}, of_a.formats};
             if (sums.back().second[0].terms.size() > 1 && !(a.scales.empty() && b.scales.empty())) return false;
         }
         add_part(c_.a, sums[0].second[0], a.scales, c_.m);
@@ -178,8 +174,8 @@ private:
 } // namespace
 
 void add_operands(Algorithm &algorithm, Contraction &contraction, const std::vector<std::vector<Expr>> &factors,
-                  const Expr &group, Precision precision) {
-    OperandMaker(algorithm, contraction, precision).make(factors, group);
+                  Precision precision) {
+    OperandMaker(algorithm, contraction, precision).make(factors);
 }
 
 } // namespace sylvite::backend

@@ -5,9 +5,8 @@
 
 namespace sylvite::backend {
 
-/// Takes each sum's factors that vary along k, and the coordinate by which rows choose b's matrix, if they do. All are
-/// in terms of the contraction's axes.
+/// Takes each sum's factors that vary along k, in terms of the contraction's axes.
 void add_operands(Algorithm &algorithm, Contraction &contraction, const std::vector<std::vector<Expr>> &factors,
-                  const Expr &group, Precision precision);
+                  Precision precision);
 
 } // namespace sylvite::backend

@@ -130,15 +130,15 @@ public:
                            concat("from_word<", type_name(held.type()), ">(", shifted(bits.word, bits.offset), ")"));
     }
 
-    void print() {
+    void print(int pair_distance) {
         for (size_t term = 0; term < run_.lanes.size(); term++) {
             const std::vector<Expr> &lanes = run_.lanes[term];
             type_ = lanes[0].type();
             const int per_word = 4 / type_.bytes();
             for (int word = 0; word < run_.length / per_word; word++) {
-                const int low = word / 4 * 8 + word % 4;
-                const std::string text =
-                    per_word == 2 ? pair(lanes[low], lanes[low + 4]) : packed(lanes, word * per_word, per_word);
+                const int low = word / pair_distance * 2 * pair_distance + word % pair_distance;
+                const std::string text = per_word == 2 ? pair(lanes[low], lanes[low + pair_distance])
+                                                       : packed(lanes, word * per_word, per_word);
                 code_.line("to[", term, "][", word, "] = ", text, ";");
             }
         }
@@ -226,6 +226,9 @@ private:
             const std::string condition = scalar(lows[0]), if_true = part(1), if_false = part(2);
             return concat(condition, " ? ", if_true, " : ", if_false);
         }
+        if (const auto format = decoded_format(low);
+            format && run_.held.contains(lows[0]) && run_.held.contains(highs[0]))
+            return fp8_pair(*format, run_.held.at(lows[0]), run_.held.at(highs[0]));
         if (is_builtin(low, e2m1_builtin)) return e2m1_pair(lows[0], highs[0]);
 
         const bool is_arithmetic = low.as<Mul>() != nullptr || low.as<Add>() != nullptr || low.as<Sub>() != nullptr;
@@ -267,6 +270,14 @@ private:
                       static_cast<uint32_t>((0x8000 + power + more) * 0x10001), "u");
     }
 
+    [[nodiscard]] std::string fp8_pair(const std::string &format, HeldBits low, HeldBits high) const {
+        const std::string codes = low.word == high.word && high.offset == low.offset + 8
+                                      ? shifted(low.word, low.offset)
+                                      : concat("__byte_perm(from[", low.word, "], from[", high.word, "], ",
+                                               low.offset / 8 + (high.offset / 8 + 4) * 0x10, ")");
+        return concat("widen_pair<", type_name(type_), ", ", format, ">(", codes, ")");
+    }
+
     /// The decoder reads only the last 4 bits of its argument.
     std::optional<std::string> e2m1_pair(const Expr &low, const Expr &high) {
         const auto first = fields_.field(low & 15), second = fields_.field(high & 15);
@@ -288,8 +299,8 @@ private:
 
 } // namespace
 
-void print_decoded_words(const RunValues &run, PointwisePrinter &printer, Code &code) {
-    WordPrinter(run, printer, code).print();
+void print_decoded_words(const RunValues &run, int pair_distance, PointwisePrinter &printer, Code &code) {
+    WordPrinter(run, printer, code).print(pair_distance);
 }
 
 } // namespace sylvite::backend

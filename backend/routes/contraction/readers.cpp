@@ -1,7 +1,10 @@
 #include "backend/routes/contraction/readers.h"
 
+#include "backend/algorithm/builtins.h"
 #include "backend/printing/scalar.h"
 #include "backend/routes/contraction/pairs.h"
+
+#include <sylvite/fp8.h>
 
 namespace sylvite::backend {
 namespace {
@@ -15,11 +18,12 @@ Expr stride_in_vectors(const Call *access, int dimension) {
 
 class ReaderPrinter {
 public:
-    ReaderPrinter(Algorithm &algorithm, const Contraction &c, const Operand &operand, const Reader &reader,
+    ReaderPrinter(Algorithm &algorithm, const Contraction &c, const AxisList &rows, const Reader &reader,
                   Arguments &arguments, Code &code)
-        : algorithm_(algorithm), c_(c), operand_(operand), reader_(reader), arguments_(arguments), code_(code) {
+        : algorithm_(algorithm), c_(c), rows_(rows), operand_(reader.operand), reader_(reader), arguments_(arguments),
+          code_(code) {
         std::vector<Expr> terms;
-        for (const OperandPart &part : operand.parts) terms.push_back(bundled(part.terms));
+        for (const OperandPart &part : operand_.parts) terms.push_back(bundled(part.terms));
         all_ = bundled(terms);
         row_loads_ =
             find_outermost(all_, [&](const Expr &e) { return as_access(e) != nullptr && !uses(e, c.k.names()); });
@@ -32,6 +36,7 @@ public:
         code_.constants("int", {{"element_bytes", operand_.bytes()},
                                 {"terms", c_.terms()},
                                 {"run", reader_.run()},
+                                {"pair_distance", reader_.pair_distance},
                                 {"loaded_words", reader_.loaded_words()},
                                 {"whole_words", reader_.whole_words()}});
         print_row();
@@ -51,8 +56,6 @@ public:
     }
 
 private:
-    [[nodiscard]] const AxisList &rows() const { return &operand_ == &c_.a ? c_.m : c_.n; }
-
     /// Whether a coordinate is the same along the whole row.
     [[nodiscard]] bool is_fixed(const Expr &coordinate) const {
         return !uses(coordinate, c_.k.names()) && !uses(coordinate, {run_index});
@@ -69,8 +72,8 @@ private:
 
     PointwisePrinter row_printer() {
         PointwisePrinter printer(algorithm_, arguments_, code_, "1", Int(64));
-        for (size_t i = 0; i < rows().extents.size(); i++)
-            printer.define(variable(rows().part(i)), concat("row.at[", i, "]"));
+        for (size_t i = 0; i < rows_.extents.size(); i++)
+            printer.define(variable(rows_.part(i)), concat("row.at[", i, "]"));
         c_.define_batch(printer, arguments_, "row.batch");
         return printer;
     }
@@ -88,7 +91,7 @@ private:
     /// What is the same for every k is loaded once.
     void print_row() {
         code_.open("struct Row");
-        code_.line("int at[", rows().extents.size(), "];");
+        code_.line("int at[", rows_.extents.size(), "];");
         code_.line("Batch batch;");
         for (size_t i = 0; i < row_loads_.size(); i++) code_.line(type_name(row_loads_[i].type()), " value_", i, ";");
         for (const auto &[line, index] : lines_) code_.line("const ", type_name(line.type()), " *line_", index, ";");
@@ -96,9 +99,9 @@ private:
         code_.open("static INLINE Row row(const Arguments &args, int, int at, const Batch &batch)");
         code_.line("Row row = {{}, batch};");
         PointwisePrinter parts(algorithm_, arguments_, code_, "1");
-        rows().define(parts, arguments_, "at", false);
-        for (size_t i = 0; i < rows().extents.size(); i++)
-            code_.line("row.at[", i, "] = opaque(", parts.value(variable(rows().part(i))), ");");
+        rows_.define(parts, arguments_, "at", false);
+        for (size_t i = 0; i < rows_.extents.size(); i++)
+            code_.line("row.at[", i, "] = opaque(", parts.value(variable(rows_.part(i))), ");");
         for (size_t i = 0; i < row_loads_.size(); i++) {
             const Expr needed = is_needed_by(all_, row_loads_[i]);
             code_.open(is_const_one(needed) ? "" : "if (" + row_printer().value(needed) + ")");
@@ -169,7 +172,7 @@ private:
     }
 
     void print_decode(size_t part, PointwisePrinter &printer) {
-        print_decoded_words(reader_.runs[part], printer, code_);
+        print_decoded_words(reader_.runs[part], reader_.pair_distance, printer, code_);
     }
 
     void print_origin() {
@@ -206,6 +209,7 @@ private:
 
     Algorithm &algorithm_;
     const Contraction &c_;
+    const AxisList &rows_;
     const Operand &operand_;
     const Reader &reader_;
     Arguments &arguments_;
@@ -271,7 +275,7 @@ int Reader::stored_bits() const {
 
 Reader analyse_reader(Algorithm &algorithm, const Contraction &c, const Operand &operand) {
     // The shortest run that fills a vector, both with what it loads and with what it gives.
-    Reader reader;
+    Reader reader{operand, {}, {}};
     const int shortest = vector_bytes / operand.bytes();
     const int64_t inner_extent = c.k.is_nested() ? as_const_int(simplify(c.k.extents[0])).value_or(0) : 0;
     for (int length = shortest;; length *= 2) {
@@ -288,9 +292,26 @@ Reader analyse_reader(Algorithm &algorithm, const Contraction &c, const Operand 
     return reader;
 }
 
-void print_reader(Algorithm &algorithm, const Contraction &contraction, const Operand &operand, const Reader &reader,
+Operand widened(const Operand &operand, const Operand &other) {
+    Operand wide = operand;
+    wide.formats = other.formats;
+    for (OperandPart &part : wide.parts) {
+        const auto decoded = [&](const std::string &format) {
+            const Expr code = variable("contraction.code", UInt(8));
+            const Expr value = mark_builtins(format == "e4m3" ? decode_e4m3(code) : decode_e5m2(code));
+            return cast(other.parts[0].terms[0].type(), substitute(code, part.terms[0], value));
+        };
+        const Expr usual = decoded(operand.formats[0]);
+        part.terms = {operand.formats.size() == 1
+                          ? usual
+                          : select(operand.format_index == 0, usual, decoded(operand.formats[1]))};
+    }
+    return wide;
+}
+
+void print_reader(Algorithm &algorithm, const Contraction &contraction, const AxisList &rows, const Reader &reader,
                   const char *name, Arguments &arguments, Code &code) {
-    ReaderPrinter(algorithm, contraction, operand, reader, arguments, code).print(name);
+    ReaderPrinter(algorithm, contraction, rows, reader, arguments, code).print(name);
 }
 
 } // namespace sylvite::backend

@@ -86,7 +86,12 @@ Readers readers_of(Algorithm &algorithm, const Contraction &c, bool is_streamed)
     const auto reader_of = [&](const Operand &operand) {
         return operand.is_matrix && !is_streamed ? std::nullopt : std::optional(analyse_reader(algorithm, c, operand));
     };
-    return {reader_of(c.a), reader_of(c.b)};
+    // Only a streamed kernel reads a matrix by its formula.
+    const bool widens_b = c.b.is_matrix && c.b.is_fp8() && c.a.bytes() == 2;
+    Readers readers = {reader_of(c.a), reader_of(widens_b ? widened(c.b, c.a) : c.b)};
+    for (std::optional<Reader> &reader : readers)
+        if (reader && c.b.is_matrix && (c.a.is_matrix || c.a.is_gathered)) reader->pair_distance = 1;
+    return readers;
 }
 
 abi::ContractionTraits traits_of(const Contraction &c, const Readers &readers) {
@@ -98,6 +103,7 @@ abi::ContractionTraits traits_of(const Contraction &c, const Readers &readers) {
             .has_scales = !c.a.scales.empty() || !c.b.scales.empty(),
             .has_output = c.main_output() != nullptr,
             .is_grouped = c.is_grouped(),
+            .bounds_k = c.summed.bounds_k(),
             .terms = c.terms(),
             .a_run = readers[0] ? readers[0]->run() : 0,
             .b_run = readers[1] ? readers[1]->run() : 0,

@@ -34,7 +34,7 @@ void add_helpers(KernelSet &kernels, const KernelBuild &build, const Contraction
         if (!c.a.is_matrix || !c.b.is_matrix)
             add(abi::Role::pack, "pack", "RepackParams", abi::repack_threads, algorithm);
         if (c.is_grouped())
-            add(abi::Role::find_groups, "find_groups", "FindGroupsParams", abi::find_groups_threads, algorithm);
+            add(abi::Role::mark_groups, "mark_groups", "FindGroupsParams", abi::mark_groups_threads, algorithm);
         if (c.row_folds() > 0)
             add(abi::Role::finish_folds, "finish_folds", "FinishFoldsParams", abi::finish_folds_threads, algorithm);
         const auto needs_maps = [&](const TensorCoreDirective &d) {

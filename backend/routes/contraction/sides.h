@@ -9,8 +9,8 @@ struct Sides {
     Expr group;                          // If rows choose b's matrix: the coordinate by which they do.
 };
 
-/// `factors` vary along the `reduced` variables.
+/// `factors` vary along the `reduced` variables. The variables of `limits`, which bound those, go to the batch.
 Sides choose_sides(Algorithm &algorithm, const std::vector<DomainAxis> &domain, const std::vector<Expr> &factors,
-                   const Names &reduced);
+                   const Names &reduced, const Expr &limits);
 
 } // namespace sylvite::backend

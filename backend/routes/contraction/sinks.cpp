@@ -119,10 +119,11 @@ private:
         const Function f(call.as<Call>()->func);
         require(f.outputs() == 1, "`", plain_name(f.name()),
                 "` folds a Tuple; store the product, and fold that in a row_kernel()");
-        Reduction reduction = match_reduction(algorithm_, call);
-        reduction.term = inline_written(reduction.term);
-        return reductions_in(reduction.term).empty() || is_like_a_product(algorithm_, f) ? std::nullopt
-                                                                                         : std::optional(reduction);
+        const Expr term = inline_written(match_reduction(algorithm_, call, Where::allowed).term);
+        if (reductions_in(term).empty() || is_like_a_product(algorithm_, f)) return std::nullopt;
+        Reduction reduction = match_reduction(algorithm_, call, Where::refused);
+        reduction.term = term;
+        return reduction;
     }
 
     std::vector<Expr> products_in(const Expr &e) {

@@ -34,7 +34,7 @@ void print_warpgroup_roles(Code &code, const Tiling &t) {
 void print_schedule(Code &code, const Contraction &c, const Tiling &t) {
     code.open("struct Schedule");
     code.line("using AFormats = ", formats(c.a, t.a_transposable), ";");
-    code.line("using BFormats = ", formats(c.b, t.b_transposable), ";");
+    code.line("using BFormats = ", formats(t.is_streamed() && c.b.is_fp8() ? c.a : c.b, t.b_transposable), ";");
     code.constants("int", {{"tile_m", t.tile_m}, {"tile_n", t.tile_n}, {"tile_k", t.tile_k}});
     code.constants("int",
                    {{"narrowest_m", t.narrowest_m()}, {"narrowest_n", t.narrowest_n()}, {"width_step", t.width_step}});

@@ -40,9 +40,11 @@ Tiling Deriver::derive() {
     t_.gathers_a = can_gather && c_.a.is_gathered && !d_.device_maps && !d_.repack;
     t_.gathers_b = can_gather && c_.b.is_gathered && !d_.device_maps && !d_.repack;
     t_.splits_in_cluster = !t_.multiplies_by_warp() || (d_.streamed && family_.has_clusters);
-    require(
-        !c_.is_grouped() || (d_.max_splits == 1 && !d_.swap_operands && (can_gather || d_.streamed)),
-        "a weight that each row chooses needs Sm::Hopper or Sm::Ampere, and no split_k(), swap_operands() or direct()");
+    require(!c_.is_ragged() || (d_.max_splits == 1 && (can_gather || d_.streamed)),
+            "where(), or a weight that each row chooses, needs Sm::Hopper or Sm::Ampere, and no split_k() or direct()");
+    require(!c_.is_grouped() || !d_.swap_operands || d_.narrowest,
+            "a weight that each row chooses takes swap_operands() only with narrow_to()");
+    require(!c_.summed.bounds_k() || !d_.streamed, "streamed() takes no where() that bounds k; remove either");
     require(!d_.cluster_shrinks || t_.main_loop == abi::MainLoop::wgmma, "cluster_up_to() needs Sm::Hopper; remove it");
     derive_widths();
     derive_scale_spans();
@@ -103,8 +105,6 @@ void Deriver::derive_widths() {
     require(d_.width_step == 8 || d_.width_step == 16 || d_.width_step == 32, "narrow_to()'s step is ", d_.width_step,
             "; it must be 8, 16 or 32");
     if (d_.swap_operands) {
-        require(products_ == 1 || !t_.promotes,
-                "swap_operands() with narrow_to() takes two sums only if they are not promoted; remove either");
         require(widest % t_.width_step == 0, "the tile's m is ", widest,
                 "; it must be a multiple of narrow_to()'s step");
         t_.narrowest = round_up(*d_.narrowest, t_.width_step);

@@ -8,9 +8,10 @@ namespace sylvite::backend {
 void Deriver::derive_streamed() {
     require(d_.cluster_m * d_.cluster_n == 1 && !d_.ping_pong && !d_.swap_operands && !d_.stages,
             "streamed() takes only a tile, warps() and split_k(); remove the other directives");
-    require(!c_.a.is_fp8() && !c_.b.is_fp8(), "streamed() takes no FP8 operand; remove it");
     const auto &[a, b] = readers_;
     if (!a || !b) throw std::logic_error("a streamed kernel has no readers");
+    require(!a->operand.is_fp8() && !b->operand.is_fp8(),
+            "streamed() takes FP8 only as a stored matrix along n, beside 16 bits; remove it");
     const auto is_power = [](int size) { return std::has_single_bit(static_cast<unsigned>(size)); };
     require(t_.tile_m <= 128 && t_.tile_m % 8 == 0, "the tile's m is ", t_.tile_m,
             "; it must be a multiple of 8, at most 128");
@@ -35,7 +36,7 @@ void Deriver::derive_streamed() {
     const bool has_scales = !c_.a.scales.empty() || !c_.b.scales.empty();
     if (short_elements > 0 && !has_scales && !is_const_zero(b->sharing_shift())) t_.adjacent_runs = std::min(runs, 2);
 
-    const int planes = c_.terms() * runs * b->run() * c_.b.bytes() / 16;
+    const int planes = c_.terms() * runs * b->run() * b->operand.bytes() / 16;
     // With few rows, wgmma's fences cost as much as it saves.
     t_.streams_by_warpgroups = family_.main_loop == abi::MainLoop::wgmma && c_.a.bytes() == 2 && !t_.promotes &&
                                t_.warps_n % 4 == 0 && planes % 4 == 0 && t_.tile_m > 16;
