@@ -61,12 +61,14 @@ inline const std::map<std::string, Scaling> scalings = {
     {"rows", Scaling::rows}, {"blocks", Scaling::blocks}, {"groups", Scaling::groups}};
 
 /// The scale of element (`k`, `row`). One row of `scales` serves `rows` rows, 1 or 128; 0 means there are no scales.
-template <class Buffer>
+/// If there are several matrices, `matrix` says which.
+template <class Buffer, class... Matrix>
 Halide::Expr scale_at(Buffer &scales, const Halide::Expr &rows, const Halide::Expr &k, const Halide::Expr &row,
-                      Scaling scaling, bool is_weight) {
+                      Scaling scaling, bool is_weight, const Matrix &...matrix) {
     const Halide::Expr k_block = scaling == Scaling::rows ? 0 : k / 128;
     const bool always_in_blocks = is_weight && scaling == Scaling::blocks;
-    return select(rows == 0, 1.0F, scales(k_block, always_in_blocks ? row / 128 : select(rows == 1, row, row / 128)));
+    return select(rows == 0, 1.0F,
+                  scales(k_block, always_in_blocks ? row / 128 : select(rows == 1, row, row / 128), matrix...));
 }
 
 } // namespace sylvite::generators

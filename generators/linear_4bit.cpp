@@ -1,32 +1,11 @@
 #include "generators/activations.h"
+#include "generators/four_bit.h"
 
-#include <sylvite/fp8.h>
 #include <sylvite/hand_schedules.h>
 
 namespace sylvite::generators {
 
 using namespace Halide; // NOLINT(google-build-using-namespace)
-
-namespace {
-
-/// How a call's 4-bit weights are grouped. Each group has 32 << `shift` elements.
-struct Grouping {
-    Expr shift, has_zeros;
-
-    /// A weight's element as a float. Scales of 8 bits make it MXFP4, and others int4.
-    template <class Codes, class Scales>
-    Expr decode(Codes &codes, Scales &scales, Codes &zeros, const Expr &k, const Expr &n) const {
-        const Expr nibble = (codes(k / 2, n) >> cast<uint8_t>(k % 2 * 4)) & 15;
-        if (scales.type() == UInt(8))
-            return cast<float>(cast<bfloat16_t>(decode_e2m1(nibble) * decode_e8m0(scales(k / 32, n))));
-        // Halide finds no bounds for a shift by a variable.
-        const Expr group = clamp((k / 32) >> shift, 0, scales.dim(0).extent() - 1);
-        const Expr zero = cast<float>(select(has_zeros, zeros(group, n) & 15, 8));
-        return cast<float>(cast(scales.type(), (cast<float>(nibble) - zero) * cast<float>(scales(group, n))));
-    }
-};
-
-} // namespace
 
 class Linear4Bit : public Generator<Linear4Bit> {
 public:

@@ -3,7 +3,7 @@
 
 # Each library has a file of its name in runtime/ops/.
 set(libraries matmul linear gated_linear scaled_mm reduce softmax norm quantize gated_linear_quantize four_bit
-    attention loss experts route)
+    attention loss experts route grouped_mm)
 
 set(bf16 bfloat16)
 set(f16 float16)
@@ -96,7 +96,23 @@ foreach(in bf16 f16)
     list(TRANSFORM types APPEND .type=${${in}})
     ship(experts experts_halves_${in} experts ${types})
     ship(experts experts_interleaved_${in} experts ${types} interleaved=true)
+
+    list(TRANSFORM types REPLACE "^(gate_up|down)\\.type=.*" "\\1.type=uint8")
+    list(APPEND types is_narrow=true)
+    ship(experts experts_fp8_${in} experts ${types} scale_type=float32)
+    ship(experts experts_int4_${in} experts ${types} scale_type=${${in}})
+    if(in MATCHES bf16)
+        ship(experts experts_mxfp4_${in} experts ${types} scale_type=uint8)
+    endif()
+
+    set(types a.type=${${in}} b.type=${${in}} out.type=${${in}})
+    ship(grouped_mm grouped_rows_${in} grouped_rows ${types})
+    ship(grouped_mm grouped_sums_${in} grouped_sums ${types})
 endforeach()
+set(types a.type=uint8 b.type=uint8 out.type=uint16)
+ship(grouped_mm grouped_rows_fp8_rows grouped_rows ${types} scaling=rows)
+ship(grouped_mm grouped_rows_fp8_blocks grouped_rows ${types} scaling=blocks)
+ship(grouped_mm grouped_sums_fp8 grouped_sums ${types})
 
 set(dims_tensor 1)
 set(dims_row 1)

@@ -2,7 +2,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp chain/*.cpp contraction/*.cpp rows/*.c
 # Weak, so that a program can embed a table of its own.
 _sylvite_write_tuning(${CMAKE_CURRENT_BINARY_DIR}/embedded_tuning.c "${SYLVITE_TUNING_TABLE}" "__attribute__((weak))")
 list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/embedded_tuning.c)
-add_library(sylvite_runtime STATIC ${sources} $<TARGET_OBJECTS:sylvite_planning> ops/operation.cpp ops/fp8_scales.cpp ops/lines.cpp)
+add_library(sylvite_runtime STATIC ${sources} $<TARGET_OBJECTS:sylvite_planning> ops/operation.cpp ops/fp8_scales.cpp ops/lines.cpp
+            ops/four_bit_weight.cpp)
 add_library(Sylvite::runtime ALIAS sylvite_runtime)
 set_target_properties(sylvite_runtime PROPERTIES EXPORT_NAME runtime)
 sylvite_own_target(sylvite_runtime)

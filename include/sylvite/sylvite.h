@@ -5,6 +5,7 @@
 #include <sylvite/four_bit.h>
 #include <sylvite/gated_linear.h>
 #include <sylvite/gated_linear_quantize.h>
+#include <sylvite/grouped_mm.h>
 #include <sylvite/linear.h>
 #include <sylvite/loss.h>
 #include <sylvite/matmul.h>

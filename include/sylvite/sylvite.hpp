@@ -201,11 +201,36 @@ inline void paged_attention(const Tensor &q, const Tensor &k_pages, const Tensor
     check(sylvite_paged_attention(&args, &options));
 }
 
+inline void grouped_mm(const Tensor &a, const Tensor &b, const OptionalTensor &offs, const Tensor &out,
+                       const Options &options = {}) {
+    check(sylvite_grouped_mm(&a, &b, detail::pointer_to(offs), &out, &options));
+}
+
+struct ScaledGroupedMmExtras {
+    bool fast_accum = false;
+};
+
+inline void scaled_grouped_mm(const Tensor &a, const Tensor &b, const OptionalTensor &scale_a,
+                              const OptionalTensor &scale_b, const OptionalTensor &offs, const Tensor &out,
+                              const ScaledGroupedMmExtras &extras = {}, const Options &options = {}) {
+    const sylvite_scaled_grouped_mm_args args = {sizeof(sylvite_scaled_grouped_mm_args),
+                                                 &a,
+                                                 &b,
+                                                 &out,
+                                                 detail::pointer_to(scale_a),
+                                                 detail::pointer_to(scale_b),
+                                                 detail::pointer_to(offs),
+                                                 extras.fast_accum};
+    check(sylvite_scaled_grouped_mm(&args, &options));
+}
+
 /// A limit of 0 is none.
 struct ExpertsExtras {
     OptionalTensor gate_up_bias, down_bias;
     float limit = 0;
     bool interleaved = false, gpt_oss_gate = false;
+    OptionalTensor gate_up_scales = {}, down_scales = {}, gate_up_zeros = {}, down_zeros = {};
+    int64_t group_size = 0;
 };
 
 inline void experts(const Tensor &x, const Tensor &gate_up, const Tensor &down, const Tensor &ids,
@@ -223,7 +248,12 @@ inline void experts(const Tensor &x, const Tensor &gate_up, const Tensor &down, 
                                        activation,
                                        extras.limit,
                                        extras.interleaved,
-                                       extras.gpt_oss_gate};
+                                       extras.gpt_oss_gate,
+                                       detail::pointer_to(extras.gate_up_scales),
+                                       detail::pointer_to(extras.down_scales),
+                                       detail::pointer_to(extras.gate_up_zeros),
+                                       detail::pointer_to(extras.down_zeros),
+                                       extras.group_size};
     check(sylvite_experts(&args, &options));
 }
 

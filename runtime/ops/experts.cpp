@@ -1,11 +1,13 @@
 #include <sylvite/experts.h>
 
 #include "planning/arithmetic.h"
+#include "runtime/ops/four_bit_weight.h"
+#include "runtime/ops/fp8_scales.h"
 #include "runtime/ops/layer.h"
 #include "runtime/options.h"
 
 #include <algorithm>
-#include <array>
+#include <bit>
 #include <cmath>
 #include <vector>
 
@@ -55,6 +57,31 @@ private:
     std::vector<Block> blocks_;
 };
 
+constexpr FourBitNames of_gate_up{"gate_up", "gate_up", "gate_up_scales", "gate_up_zeros", "group_size"},
+    of_down{"down", "down", "down_scales", "down_zeros", "group_size"};
+
+/// What the pipelines take beside the codes of a stack of narrow weights.
+struct WeightScales {
+    Tensor values, zeros;
+    int32_t shift;
+    const char *format;
+
+    /// The weights' rows have `k` elements.
+    static WeightScales checked(const FourBitNames &names, const sylvite_4bit_weight &given, const Tensor &x,
+                                int64_t k) {
+        if (given.codes->type == SYLVITE_U8) {
+            const CheckedFourBits weight(names, &given, k, 3);
+            weight.require_type_of(x);
+            return {weight.scales, weight.zeros, weight.group_shift(), weight.format()};
+        }
+        require(given.scales != nullptr, names.scales, " is NULL, but is required for FP8 weights");
+        const Scales scales = checked_stacked_scales(names.scales, given.scales, given.codes->shape[0],
+                                                     given.codes->shape[1], k, false, x.memory);
+        return {scales.values, absent(SYLVITE_U8, x.memory, {1, 1, 1}),
+                scales.rows == 1 ? 0 : std::countr_zero(uint64_t{scale_block}), "fp8"};
+    }
+};
+
 /// A call's checked tensors. One that is not given is absent.
 struct ExpertsLayer {
     explicit ExpertsLayer(const sylvite_experts_args &args)
@@ -63,15 +90,19 @@ struct ExpertsLayer {
           weights(checked_tensor("weights", args.weights)), out(checked_tensor("out", args.out)), gate_up_bias(x),
           down_bias(x) {
         require_type("x", x, {SYLVITE_BF16, SYLVITE_F16});
-        for (const auto &[name, tensor] : {std::pair("gate_up", gate_up), {"down", down}, {"out", out}})
-            require_type(name, tensor, {x.type}, ", as x's is");
+        require_type("gate_up", gate_up, {x.type, SYLVITE_E4M3, SYLVITE_U8}, ", the last for 4 bits");
+        require_type("down", down, {gate_up.type}, ", as gate_up's is");
+        require_type("out", out, {x.type}, ", as x's is");
         require_type("ids", ids, {SYLVITE_I32, SYLVITE_I64});
         require_type("weights", weights, {x.type, SYLVITE_F32});
         require_rank("x", x, 2, 2);
+        require_rank("gate_up", gate_up, 3, 3);
         require_rank("down", down, 3, 3);
         require_rank("ids", ids, 2, 2);
-        require_shape("down", down, {experts(), width(), inner()}, ", with a row for each of x's columns");
-        require_shape("gate_up", gate_up, {experts(), 2 * inner(), width()},
+        require_shape("down", down, {experts(), width(), stored(inner())},
+                      is_4_bit() ? ", with a row for each of x's columns, and a byte for every four rows of gate_up"
+                                 : ", with a row for each of x's columns");
+        require_shape("gate_up", gate_up, {experts(), 2 * inner(), stored(width())},
                       ", with two rows for each of down's columns");
         require_shape("ids", ids, {tokens(), chosen()}, ", with a row for each of x's");
         require_shape("weights", weights, shape_of(ids), ", as that of ids is");
@@ -85,12 +116,13 @@ struct ExpertsLayer {
             fail(SYLVITE_UNSUPPORTED, "ids.shape[1] is ", chosen(), ", but the limit is ", most_chosen);
         gate_up_bias = bias_of("gate_up_bias", args.gate_up_bias, 2 * inner());
         down_bias = bias_of("down_bias", args.down_bias, width());
+        take_scales(args);
     }
 
     [[nodiscard]] int64_t tokens() const { return x.shape[0]; }
     [[nodiscard]] int64_t width() const { return x.shape[1]; }
     [[nodiscard]] int64_t experts() const { return down.shape[0]; }
-    [[nodiscard]] int64_t inner() const { return down.shape[2]; }
+    [[nodiscard]] int64_t inner() const { return is_4_bit() ? gate_up.shape[1] / 2 : down.shape[2]; }
     [[nodiscard]] int64_t chosen() const { return ids.shape[1]; }
 
     /// Pieces are about equal, so that none has too few rows for its weights.
@@ -109,8 +141,36 @@ struct ExpertsLayer {
     }
 
     Tensor x, gate_up, down, ids, weights, out, gate_up_bias, down_bias;
+    std::vector<WeightScales> scales; // Those of gate_up and of down, or none.
 
 private:
+    [[nodiscard]] bool is_4_bit() const { return gate_up.type == SYLVITE_U8; }
+    [[nodiscard]] int64_t stored(int64_t columns) const { return is_4_bit() ? (columns + 1) / 2 : columns; }
+
+    void take_scales(const sylvite_experts_args &args) {
+        const auto refuse_if = [&](bool is_given, const char *name, const char *needs) {
+            require(!is_given, name, " is given, but gate_up.type is ", TypeName{gate_up.type},
+                    "; it is for weights of ", needs, " bits");
+        };
+        if (!is_4_bit()) {
+            refuse_if(args.gate_up_zeros != nullptr, of_gate_up.zeros, "4");
+            refuse_if(args.down_zeros != nullptr, of_down.zeros, "4");
+            refuse_if(args.group_size != 0, "group_size", "4");
+        }
+        if (gate_up.type == x.type) {
+            refuse_if(args.gate_up_scales != nullptr, of_gate_up.scales, "4 or 8");
+            return refuse_if(args.down_scales != nullptr, of_down.scales, "4 or 8");
+        }
+        require_both_or_neither(of_gate_up.zeros, args.gate_up_zeros, of_down.zeros, args.down_zeros);
+        constexpr size_t size = sizeof(sylvite_4bit_weight);
+        scales = {WeightScales::checked(of_gate_up,
+                                        {size, &gate_up, args.gate_up_scales, args.gate_up_zeros, args.group_size}, x,
+                                        width()),
+                  WeightScales::checked(of_down, {size, &down, args.down_scales, args.down_zeros, args.group_size}, x,
+                                        inner())};
+        require_type(of_down.scales, scales[1].values, {scales[0].values.type}, ", as that of gate_up_scales is");
+    }
+
     [[nodiscard]] Tensor bias_of(const char *name, const sylvite_tensor *given, int64_t rows) const {
         if (given == nullptr) return absent(x.type, x.memory, {experts(), rows});
         const Tensor bias = checked_tensor(name, given);
@@ -130,8 +190,10 @@ void run_experts(const sylvite_experts_args &args, const sylvite_options *option
     ReusingAllocator allocator(given);
     if (element_count(layer.out) == 0) return;
 
-    const sylvite_pipeline &pipeline = find_pipeline(
-        experts_pipelines, {"experts", args.interleaved ? "interleaved" : "halves", sylvite_type_name(layer.x.type)});
+    const char *kind = !layer.scales.empty() ? layer.scales[0].format : args.interleaved ? "interleaved" : "halves";
+    const sylvite_pipeline &pipeline =
+        find_pipeline(experts_pipelines, {"experts", kind, sylvite_type_name(layer.x.type)});
+    const bool has_zeros = args.gate_up_zeros != nullptr;
     const bool has_i64_ids = layer.ids.type == SYLVITE_I64, has_f32_weights = layer.weights.type == SYLVITE_F32;
     const bool has_gate_up_bias = args.gate_up_bias != nullptr, has_down_bias = args.down_bias != nullptr;
     const float limit = args.limit > 0 ? args.limit : INFINITY;
@@ -147,23 +209,26 @@ void run_experts(const sylvite_experts_args &args, const sylvite_options *option
         };
         const Tensor ids_32 = if_of(SYLVITE_I32, layer.ids), ids_64 = if_of(SYLVITE_I64, layer.ids),
                      weights_16 = if_of(x.type, layer.weights), weights_32 = if_of(SYLVITE_F32, layer.weights);
-        const std::array<const void *, 17> arguments = {&x,
-                                                        &layer.gate_up,
-                                                        &layer.down,
-                                                        &layer.gate_up_bias,
-                                                        &layer.down_bias,
-                                                        &ids_32,
-                                                        &ids_64,
-                                                        &weights_16,
-                                                        &weights_32,
-                                                        &has_i64_ids,
-                                                        &has_f32_weights,
-                                                        &has_gate_up_bias,
-                                                        &has_down_bias,
-                                                        &args.gpt_oss_gate,
-                                                        &args.activation,
-                                                        &limit,
-                                                        &out};
+        std::vector<const void *> arguments = {&x,
+                                               &layer.gate_up,
+                                               &layer.down,
+                                               &layer.gate_up_bias,
+                                               &layer.down_bias,
+                                               &ids_32,
+                                               &ids_64,
+                                               &weights_16,
+                                               &weights_32,
+                                               &has_i64_ids,
+                                               &has_f32_weights,
+                                               &has_gate_up_bias,
+                                               &has_down_bias,
+                                               &args.gpt_oss_gate,
+                                               &args.activation,
+                                               &limit};
+        for (const WeightScales &scales : layer.scales)
+            arguments.insert(arguments.end(), {&scales.values, &scales.zeros, &scales.shift});
+        if (!layer.scales.empty()) arguments.insert(arguments.end(), {&has_zeros, &args.interleaved});
+        arguments.push_back(&out);
         const Options own = allocator.for_next_piece();
         run_pipeline(pipeline, arguments.data(), &own);
     }

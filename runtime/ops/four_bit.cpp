@@ -1,9 +1,9 @@
 #include <sylvite/four_bit.h>
 
+#include "runtime/ops/four_bit_weight.h"
 #include "runtime/ops/layer.h"
 
 #include <array>
-#include <bit>
 
 namespace sylvite::runtime {
 
@@ -11,67 +11,14 @@ extern const PipelineList four_bit_pipelines;
 
 namespace {
 
-constexpr int64_t least_group = 32;
-
-/// What messages call a weight and its members.
-struct Names {
-    const char *whole, *codes, *scales, *zeros, *group_size;
-};
-constexpr Names of_weight{"weight", "weight.codes", "weight.scales", "weight.zeros", "weight.group_size"},
+constexpr FourBitNames of_weight{"weight", "weight.codes", "weight.scales", "weight.zeros", "weight.group_size"},
     of_gate{"gate", "gate.codes", "gate.scales", "gate.zeros", "gate.group_size"},
     of_up{"up", "up.codes", "up.scales", "up.zeros", "up.group_size"},
     of_out{"out", "out.codes", "out.scales", "out.zeros", "out.group_size"};
 
-/// A checked weight, whose rows have `k` elements.
-struct Weight {
-    Weight(const Names &names, const sylvite_4bit_weight *given, int64_t k)
-        : codes(checked_tensor(names.codes, checked_struct(names.whole, given).codes)),
-          scales(checked_tensor(names.scales, given->scales)), zeros(scales), group_size(given->group_size),
-          has_zeros(given->zeros != nullptr) {
-        require_type(names.codes, codes, {SYLVITE_U8}, ", with two codes in each byte");
-        require_rank(names.codes, codes, 2, 2);
-        require_shape(names.codes, codes, {rows(), (k + 1) / 2}, ", to hold x's last dimension at two to a byte");
-        require_type(names.scales, scales, {SYLVITE_BF16, SYLVITE_F16, SYLVITE_U8}, ", the last for MXFP4");
-        if (is_mxfp4()) {
-            require(group_size == least_group, names.group_size, " is ", group_size, ", but must be 32 for MXFP4");
-            require(!has_zeros, names.zeros, " is given, but MXFP4 has none");
-        }
-        const bool is_one_group = group_size >= std::max<int64_t>(k, 1);
-        require(is_one_group || (group_size >= least_group && std::has_single_bit(static_cast<uint64_t>(group_size))),
-                names.group_size, " is ", group_size, ", but must be a power of two from 32, or cover a whole row of ",
-                k);
-        if (is_one_group) group_size = std::max<int64_t>(k, 1);
-        const int64_t groups = (k + group_size - 1) / group_size;
-        require_shape(names.scales, scales, {rows(), groups}, ", one for each group of each row");
-
-        zeros =
-            has_zeros ? checked_tensor(names.zeros, given->zeros) : absent(SYLVITE_U8, codes.memory, {rows(), groups});
-        require_type(names.zeros, zeros, {SYLVITE_U8}, ", with one in each byte");
-        require_shape(names.zeros, zeros, shape_of(scales), ", as the scales' is");
-        // The pipelines clamp to the last group, so there must be one.
-        for (Tensor *by_group : {&scales, &zeros})
-            if (groups == 0) *by_group = absent(by_group->type, by_group->memory, {rows(), 1});
-    }
-
-    [[nodiscard]] int64_t rows() const { return codes.shape[0]; }
-    [[nodiscard]] bool is_mxfp4() const { return scales.type == SYLVITE_U8; }
-    [[nodiscard]] const char *format() const { return is_mxfp4() ? "mxfp4" : "int4"; }
-    /// The least for which 32 << shift covers a group.
-    [[nodiscard]] int32_t group_shift() const {
-        return static_cast<int32_t>(std::bit_width(static_cast<uint64_t>((group_size - 1) / least_group)));
-    }
-
-    Tensor codes, scales, zeros;
-    int64_t group_size;
-    bool has_zeros;
-};
-
-void check_4bit_layer(const Tensor &x, const Weight &weight, sylvite_activation activation, const Tensor &out) {
-    if (weight.is_mxfp4()) {
-        require_type("x", x, {SYLVITE_BF16}, " for MXFP4");
-    } else {
-        require_type("x", x, {weight.scales.type}, ", as the scales' is");
-    }
+void check_4bit_layer(const Tensor &x, const CheckedFourBits &weight, sylvite_activation activation,
+                      const Tensor &out) {
+    weight.require_type_of(x);
     require_type("out", out, {x.type}, ", as x's is");
     check_layer(x, "weight", absent(x.type, x.memory, {weight.rows(), from_end(x, 1)}), activation, out);
 }
@@ -84,7 +31,7 @@ extern "C" sylvite_status sylvite_linear_4bit(const sylvite_tensor *given_x, con
                                               const sylvite_options *options) {
     return guarded(__func__, [&] {
         const Tensor x = checked_tensor("x", given_x), out = checked_tensor("out", given_out), x_rows = as_rows("x", x);
-        const Weight weight(of_weight, given_weight, from_end(x, 1));
+        const CheckedFourBits weight(of_weight, given_weight, from_end(x, 1));
         check_4bit_layer(x, weight, activation, out);
 
         const bool has_bias = given_bias != nullptr, has_residual = given_residual != nullptr;
@@ -108,7 +55,7 @@ extern "C" sylvite_status sylvite_gated_linear_4bit(const sylvite_tensor *given_
                                                     const sylvite_tensor *given_out, const sylvite_options *options) {
     return guarded(__func__, [&] {
         const Tensor x = checked_tensor("x", given_x), out = checked_tensor("out", given_out), x_rows = as_rows("x", x);
-        const Weight gate(of_gate, given_gate, from_end(x, 1)), up(of_up, given_up, from_end(x, 1));
+        const CheckedFourBits gate(of_gate, given_gate, from_end(x, 1)), up(of_up, given_up, from_end(x, 1));
         check_4bit_layer(x, gate, activation, out);
         require_shape(of_up.codes, up.codes, shape_of(gate.codes), ", as the gate's is");
         require_type(of_up.scales, up.scales, {gate.scales.type}, ", as the gate's is");
@@ -135,7 +82,7 @@ extern "C" sylvite_status sylvite_quantize_4bit(const sylvite_tensor *given_x, c
         const Tensor x = checked_tensor("x", given_x);
         require_type("x", x, {SYLVITE_BF16, SYLVITE_F16, SYLVITE_F32});
         require_rank("x", x, 2, 2);
-        const Weight out(of_out, given_out, x.shape[1]);
+        const CheckedFourBits out(of_out, given_out, x.shape[1]);
         require_shape(of_out.codes, out.codes, {x.shape[0], out.codes.shape[1]}, ", with a row for each of x's");
         if (element_count(x) == 0) return; // The pipelines clamp to x's last column.
 

@@ -21,6 +21,10 @@ struct Scales {
 Scales checked_scales(const char *name, const sylvite_tensor *given, int64_t rows, int64_t k, bool k_first,
                       sylvite_memory memory);
 
+/// Likewise for `count` such operands, at least one. The scales, and their `values`, have that as a first dimension.
+Scales checked_stacked_scales(const char *name, const sylvite_tensor *given, int64_t count, int64_t rows, int64_t k,
+                              bool k_first, sylvite_memory memory);
+
 /// The word for these scales in a pipeline's name.
 const char *scaling_name(const Scales &a, const Scales &b, bool weight_only);
 

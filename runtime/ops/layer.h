@@ -42,11 +42,16 @@ inline Tensor checked_residual(const sylvite_tensor *given, const Tensor &out) {
     return as_rows("residual", residual);
 }
 
+inline void require_both_or_neither(const char *first_name, const void *first, const char *second_name,
+                                    const void *second) {
+    require((first == nullptr) == (second == nullptr), first == nullptr ? first_name : second_name,
+            " is NULL, but is required, since ", first == nullptr ? second_name : first_name, " is given");
+}
+
 /// An optional argument of the gate, and the same one of the up projection.
 inline void require_together(const char *gate_name, const sylvite_tensor *of_gate, const char *up_name,
                              const sylvite_tensor *of_up) {
-    require((of_gate == nullptr) == (of_up == nullptr), of_gate == nullptr ? gate_name : up_name,
-            " is NULL, but is required, since ", of_gate == nullptr ? up_name : gate_name, " is given");
+    require_both_or_neither(gate_name, of_gate, up_name, of_up);
     if (of_gate == nullptr) return;
     const Tensor first = checked_tensor(gate_name, of_gate);
     require_shape(up_name, checked_tensor(up_name, of_up), shape_of(first), ", as the gate's is");

@@ -1,5 +1,6 @@
 """A layer of experts against float64, on inputs that break other libraries, and within PyTorch."""
 
+import functools
 import itertools
 import math
 
@@ -53,6 +54,77 @@ def test_it_takes_gpt_oss_as_transformers_stores_it(device):
     biases = {"gate_up_bias": gate_up_bias, "down_bias": down_bias}
     out = st.experts(x, gate_up.mT, down.mT, ids, weights, "gpt_oss", interleaved=True, **biases)
     assert_near(out, (shares * results).sum(0))
+
+
+def narrowed(name, stack, format):
+    """The stored weights, their other arguments, and what they stand for."""
+    if format in ("tensor", "row", "128x128"):
+        parts = [st.quantize(matrix, format) for matrix in stack]
+        wide = [st.dequantize(*each, dtype=torch.float32) for each in parts]
+    else:
+        parts = [
+            st.quantize_4bit(matrix, format.removesuffix("-zeros"), zero_points="zeros" in format) for matrix in stack
+        ]
+        identity = torch.eye(stack.shape[2], dtype=stack.dtype, device=stack.device)
+        wide = [st.linear_4bit(identity, *each).T for each in parts]
+    stored, *rest = (None if each[0] is None else torch.stack(each) for each in zip(*parts, strict=True))
+    return stored, dict(zip((f"{name}_scales", f"{name}_zeros"), rest, strict=False)), torch.stack(wide)
+
+
+@pytest.mark.parametrize("tokens", [1, 6, 300])
+@pytest.mark.parametrize("format", ["tensor", "row", "128x128", "int4", "int4-zeros", "mxfp4"])
+def test_narrow_weights_match_float64(device, format, tokens):
+    torch.manual_seed(tokens)
+    x, gate_up, down, ids, weights = draw_layer(device, tokens, width=256, inner=128)
+    (gate_up, of_gate_up, wide_gate_up), (down, of_down, wide_down) = (
+        narrowed("gate_up", gate_up, format),
+        narrowed("down", down, format),
+    )
+    ids[0, 0] = 1
+    layer = functools.partial(st.experts, x, gate_up, down, ids, weights, **of_gate_up, **of_down)
+    assert_near(layer(), exact(x, wide_gate_up, wide_down, ids, weights))
+    halves = torch.cat((wide_gate_up[:, ::2], wide_gate_up[:, 1::2]), 1)
+    assert_near(layer(interleaved=True), exact(x, halves, wide_down, ids, weights))
+
+
+@pytest.mark.parametrize("format", ["128x128", "int4"])
+def test_narrow_weights_compile_whole_and_keep_the_invariant_mode(device, format):
+    x, gate_up, down, ids, weights = draw_layer(device, 900 if device == "cuda" else 20, width=256, inner=128)
+    (gate_up, of_gate_up, _), (down, of_down, _) = narrowed("gate_up", gate_up, format), narrowed("down", down, format)
+
+    def layer(x, ids, weights):
+        return st.experts(x, gate_up, down, ids, weights, **of_gate_up, **of_down)
+
+    assert_same(
+        torch.compile(layer, fullgraph=True, backend=backend_for(device))(x, ids, weights), layer(x, ids, weights)
+    )
+    with st.batch_invariant():
+        whole = layer(x, ids, weights)
+        for count in (1, 7):
+            assert_same(layer(x[-count:], ids[-count:], weights[-count:]), whole[-count:])
+
+
+@pytest.mark.parametrize(
+    ("format", "change", "message"),
+    [
+        ("row", {"down_scales": None}, "down_scales is NULL, but is required for FP8 weights"),
+        (
+            "row",
+            {"gate_up_scales": torch.ones(256)},
+            r"gate_up_scales.shape is \[256\], but must be one element, \[5\]",
+        ),
+        ("row", {"group_size": 128}, "group_size is given, but gate_up.type is e4m3"),
+        ("int4", {"gate_up_scales": None}, "gate_up_scales is NULL"),
+        ("int4", {"group_size": 64}, r"gate_up_scales.shape is \[5, 256, 2\], but must be \[5, 256, 4\]"),
+        ("int4", {"down_scales": torch.ones(5, 256, 1).half()}, "x.type is bf16, but must be f16, as the scales' is"),
+        ("int4-zeros", {"down_zeros": None}, "down_zeros is NULL, but is required, since gate_up_zeros is given"),
+    ],
+)
+def test_bad_scales_are_named(format, change, message):
+    x, gate_up, down, ids, weights = draw_layer("cpu", 4, width=256, inner=128)
+    (gate_up, of_gate_up, _), (down, of_down, _) = narrowed("gate_up", gate_up, format), narrowed("down", down, format)
+    with pytest.raises(ValueError, match=message):
+        st.experts(x, gate_up, down, ids, weights, **(of_gate_up | of_down | change))
 
 
 def with_constant_experts(device, results, ids, weights, **more):
@@ -156,6 +228,7 @@ def test_a_bad_tensor_is_named(place, change, message):
     [
         ({"activation": "swish"}, "activation is 'swish'"),
         ({"limit": 0}, "limit is 0.0, but must be above 0"),
+        ({"down_scales": torch.ones(5)}, "down_scales is given, but gate_up.type is bf16"),
         ({"limit": math.nan}, "limit is nan"),
         ({"down_bias": torch.zeros(40).bfloat16()}, r"down_bias.shape is \[40\], but must be \[5, 40\]"),
     ],

@@ -43,6 +43,10 @@ SIGNATURES = [
     "linear_cross_entropy(x, weight, targets, ignore_index=-100)",
     "experts(x, gate_up, down, ids, weights, activation='silu', *, gate_up_bias=None, down_bias=None, "
     "interleaved=False, limit=None)",
+    "experts(x, gate_up, down, ids, weights, activation='silu', *, gate_up_scales=None, down_scales=None, "
+    "gate_up_zeros=None, down_zeros=None, group_size=None)",
+    "grouped_mm(a, b, offs=None)",
+    "scaled_grouped_mm(a, b, scale_a, scale_b, offs=None, *, out_dtype=None, use_fast_accum=False)",
     "route(logits, k, *, scoring='softmax', renormalize=True)",
 ]
 

@@ -36,11 +36,12 @@ TEST_CASE("a layer of experts takes bounded scratch memory, which a dry run cove
     CHECK(uneven.choose().scratch_bytes >= ImaginaryExperts(16385, 4, 1, 8, 8).choose().scratch_bytes);
 }
 
-TEST_CASE("a few tokens are sorted without a count for each chunk") {
+TEST_CASE("a few tokens are sorted without a count for each chunk, and one is not sorted") {
     const auto kernels = [](int64_t tokens) {
         return std::ranges::count(std::string(ImaginaryExperts(tokens, 128, 8, 2048, 768).choose().variant), '+');
     };
     CHECK(kernels(32) + 1 == kernels(33));
+    CHECK(kernels(1) + 2 == kernels(2));
 }
 
 TEST_CASE("a layer of experts names what it can't take") {

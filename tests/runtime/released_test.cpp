@@ -89,6 +89,13 @@ TEST_CASE("released structs keep their members' places") {
         CHECK(Offsets{AT(x), AT(gate_up), AT(down), AT(ids), AT(weights), AT(out), AT(gate_up_bias), AT(down_bias),
                       AT(activation), AT(limit), AT(interleaved),
                       AT(gpt_oss_gate)} == Offsets{8, 16, 24, 32, 40, 48, 56, 64, 72, 76, 80, 81});
+        CHECK(Offsets{AT(gate_up_scales), AT(down_scales), AT(gate_up_zeros), AT(down_zeros), AT(group_size)} ==
+              Offsets{88, 96, 104, 112, 120});
+    }
+    {
+        using Struct = sylvite_scaled_grouped_mm_args;
+        CHECK(Offsets{AT(a), AT(b), AT(out), AT(scale_a), AT(scale_b), AT(offs), AT(fast_accum)} ==
+              Offsets{8, 16, 24, 32, 40, 48, 56});
     }
     {
         using Struct = sylvite_route_args;

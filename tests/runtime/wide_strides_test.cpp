@@ -142,11 +142,13 @@ TEST_ON_BOTH(wide_rows, "any stride of a softmax's tensors may be wide") {
 TEST_CASE("all but a product's vectors take wide strides, and a loop nest refuses them") {
     for (const sylvite_pipeline *pipeline : shipped_pipelines()) {
         const std::string_view operation = pipeline->name;
-        if (operation.starts_with("sylvite_experts") || operation.starts_with("sylvite_route")) continue; // Loop nests.
+        const auto has_loop_nests = [&](const char *prefix) { return operation.starts_with(prefix); };
+        if (std::ranges::any_of(std::array{"sylvite_experts", "sylvite_route", "sylvite_grouped_rows"}, has_loop_nests))
+            continue;
         for (const abi::ArgumentInfo &argument : std::span(pipeline->arguments, pipeline->argument_count)) {
             CAPTURE(pipeline->name, argument.name);
             const std::string_view name = argument.name;
-            const bool is_small = name.starts_with("scale_") || name == "v_scale" ||
+            const bool is_small = name.starts_with("scale_") || name == "v_scale" || name == "offs" ||
                                   name.find("bias") != std::string_view::npos ||
                                   (operation.starts_with("sylvite_logit_gradients") && argument.rank == 1);
             if (argument.direction != abi::Direction::scalar && !is_small) CHECK(argument.takes_wide_strides);

@@ -85,7 +85,7 @@ def check_symbols(prefix: Path) -> None:
     archives = [path for path in prefix.glob("lib*/*.a") if "backend" not in path.name and "generator" not in path.name]
     sizes = {path.stem: path.stat().st_size for path in archives}
     assert sizes.pop("libsylvite_attention") + sizes.pop("libsylvite_loss") <= 9e6
-    assert sizes.pop("libsylvite_experts") + sizes.pop("libsylvite_route") <= 6e6
+    assert sum(sizes.pop(f"libsylvite_{name}") for name in ("experts", "route", "grouped_mm")) <= 18e6
     assert sum(sizes.values()) <= 40e6
     symbols = {
         line.split()[-1]

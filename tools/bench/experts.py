@@ -1,4 +1,4 @@
-"""Times a layer of experts beside PyTorch's chain of calls and beside its floor, and checks every result.
+"""Times a layer of experts in each format, beside PyTorch's chain in BF16 and its floor, and checks every result.
 
 The method is that of docs/performance.md. The floor is the longer of two times: the weights that are used at a copy's
 bandwidth, and the arithmetic at 690 TFLOP/s.
@@ -10,33 +10,21 @@ import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
 
 import torch
 from pytorch_peers import graph_microseconds, normal
+from routings import BANDS, FEW_TOKENS, MODELS, Model, band_name, draw_routings
 from torch import Tensor
 from torch.nn import functional
 
 import sylvite.torch as st
 
-
-class Model(NamedTuple):
-    experts: int
-    chosen: int
-    width: int
-    inner: int
-
-    def __str__(self) -> str:
-        return ", ".join(map(str, self))
-
-
-FIXED = Model(128, 8, 2048, 768), Model(8, 2, 4096, 14336), Model(32, 8, 7168, 2048)
-OTHERS = Model(64, 6, 2048, 1408), Model(32, 4, 2880, 2880), Model(64, 8, 2048, 1024), Model(16, 2, 4096, 6400)
-BANDS = ((2, 64), (65, 512), (513, 1536), (1537, 8192))
+FORMATS = "bf16", "fp8-row", "fp8-block", "int4", "mxfp4"
 FLOPS_A_MICROSECOND = 690e6
-ROUTINGS = 4  # In turn, so that a few tokens do not find their weights in L2.
+_E2M1 = 0, 0.5, 1, 1.5, 2, 3, 4, 6
 
-Layer = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], Tensor]
+Layer = Callable[[Tensor, Tensor, Tensor], Tensor]  # Of x, the ids and their weights.
 
 
 def their_experts(x: Tensor, gate_up: Tensor, down: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
@@ -48,18 +36,60 @@ def their_experts(x: Tensor, gate_up: Tensor, down: Tensor, ids: Tensor, weights
     return (results[positions].view(*ids.shape, -1) * weights[..., None]).sum(1)
 
 
-def draw_ids(model: Model, tokens: int, is_skewed: bool) -> Tensor:
-    """If skewed, the nth most popular expert is drawn 1/n as often as the first."""
-    popularity = 1 / (torch.randperm(model.experts, device="cuda") + 1.0) ** int(is_skewed)
-    return torch.multinomial(popularity.expand(tokens, -1), model.chosen)
+class Stack:
+    """One matrix for each expert, in some format."""
+
+    def __init__(self, dense: Tensor, format: str) -> None:
+        self.format, self.stored, self.scales = format, dense, None
+        if format.startswith("fp8"):
+            pairs = [st.quantize(matrix, "row" if format == "fp8-row" else "128x128") for matrix in dense]
+        elif format != "bf16":
+            pairs = [st.quantize_4bit(matrix, format, group_size=group_size_of(format))[:2] for matrix in dense]
+        else:
+            return
+        self.stored, self.scales = (torch.stack(each) for each in zip(*pairs, strict=True))
+
+    def bytes_of_each(self) -> int:
+        return self.stored[0].nbytes + (0 if self.scales is None else self.scales[0].nbytes)
+
+    def exact(self, expert: int) -> Tensor:
+        stored = self.stored[expert]
+        if self.scales is None:
+            return stored.double()
+        scales = self.scales[expert].double()
+        if self.format == "fp8-row":
+            return stored.double() * scales
+        if self.format == "fp8-block":
+            return (
+                stored.double()
+                * scales.repeat_interleave(128, 0).repeat_interleave(128, 1)[: len(stored), : stored.shape[1]]
+            )
+        codes = torch.stack((stored & 15, stored >> 4), -1).flatten(1).int()
+        scales = scales.repeat_interleave(group_size_of(self.format) or 1, 1)[:, : codes.shape[1]]
+        if self.format == "int4":
+            return (codes - 8) * scales
+        return torch.tensor(_E2M1, device=codes.device)[codes & 7] * (1 - codes // 8 * 2) * (scales - 127).exp2()
 
 
-def is_right(x: Tensor, gate_up: Tensor, down: Tensor, ids: Tensor, weights: Tensor) -> bool:
-    out = st.experts(x, gate_up, down, ids, weights)
+def group_size_of(format: str) -> int | None:
+    return {"int4": 128, "mxfp4": 32}.get(format)
+
+
+def our_layer(gate_up: Stack, down: Stack) -> Layer:
+    narrow: dict[str, Any] = {
+        "gate_up_scales": gate_up.scales,
+        "down_scales": down.scales,
+        "group_size": group_size_of(down.format),
+    }
+    return lambda x, ids, weights: st.experts(x, gate_up.stored, down.stored, ids, weights, **narrow)
+
+
+def is_right(x: Tensor, gate_up: Stack, down: Stack, ids: Tensor, weights: Tensor) -> bool:
+    out = our_layer(gate_up, down)(x, ids, weights)
     wanted = torch.zeros(x.shape[1], dtype=torch.float64, device=x.device)
     for expert, weight in zip(ids[-1].tolist(), weights[-1].tolist(), strict=True):
-        gate, up = (gate_up[expert].double() @ x[-1].double()).chunk(2)
-        wanted += weight * (down[expert].double() @ (functional.silu(gate) * up))
+        gate, up = (gate_up.exact(expert) @ x[-1].double()).chunk(2)
+        wanted += weight * (down.exact(expert) @ (functional.silu(gate) * up))
     return bool(out.isfinite().all() and (out[-1] - wanted).norm() <= 0.01 * wanted.norm())
 
 
@@ -72,27 +102,43 @@ def copy_bytes_a_microsecond() -> float:
 class Bench:
     def __init__(self) -> None:
         self.bandwidth = copy_bytes_a_microsecond()
-        self.ratios: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        self.results: dict[tuple[str, str], list[tuple[float, float, float]]] = defaultdict(list)
         self.faults = 0
 
-    def time_layer(self, group: str, model: Model, gate_up: Tensor, down: Tensor, tokens: int, is_skewed: bool) -> None:
+    def time_layer(
+        self, band: str, model: Model, formats: dict[str, tuple[Stack, Stack]], tokens: int, is_skewed: bool
+    ) -> None:
         x, weights = normal(tokens, model.width), normal(tokens, model.chosen).softmax(-1)
-        routings = [draw_ids(model, tokens, is_skewed) for _ in range(ROUTINGS if tokens <= BANDS[0][1] else 1)]
+        routings = draw_routings(model, tokens, is_skewed)
 
         def in_turn(layer: Layer) -> Callable[[], object]:
-            return lambda: [layer(x, gate_up, down, ids, weights) for ids in routings]
+            return lambda: [layer(x, ids, weights) for ids in routings]
 
-        sides = {"ours": in_turn(st.experts), "peer": in_turn(their_experts)}
-        ours, peer = graph_microseconds(sides, len(routings), repeats=2, rounds=4).values()
-        elements = 3 * model.width * model.inner
+        dense = [stack.stored for stack in formats["bf16"]]
+        sides = {name: in_turn(our_layer(*stacks)) for name, stacks in formats.items()}
+        sides["peer"] = in_turn(lambda x, ids, weights: their_experts(x, dense[0], dense[1], ids, weights))
+        times = graph_microseconds(sides, len(routings), repeats=2, rounds=4)
         used = statistics.mean(len(set(ids.flatten().tolist())) for ids in routings)
-        floor = max(2 * used * elements / self.bandwidth, 2 * tokens * model.chosen * elements / FLOPS_A_MICROSECOND)
-        is_correct = is_right(x, gate_up, down, routings[0], weights)
-        self.faults += not is_correct
-        self.ratios[group].append((peer / ours, ours / floor))
-        case = f"{model!s:<22} {tokens:6} {'skewed' if is_skewed else 'even':<7}"
-        times = f"{ours:9.1f} {peer:9.1f} {peer / ours:6.2f} {floor:9.1f} {ours / floor:6.2f}"
-        print(f"{case} {times}{'' if is_correct else '  WRONG'}", flush=True)
+        arithmetic = 6 * tokens * model.chosen * model.width * model.inner / FLOPS_A_MICROSECOND
+        line = f"{model!s:<22} {tokens:5} {'skewed' if is_skewed else 'even':<6} {times['peer']:8.1f}"
+        for name, stacks in formats.items():
+            floor = max(used * sum(stack.bytes_of_each() for stack in stacks) / self.bandwidth, arithmetic)
+            is_correct = is_right(x, *stacks, routings[0], weights)
+            self.faults += not is_correct
+            self.results[name, band].append((times[name], times["peer"], floor))
+            line += f" {times[name]:8.1f} ({times[name] / floor:.2f}){'' if is_correct else ' WRONG'}"
+        print(line, flush=True)
+
+    def summarise(self, format: str, low: int, high: int) -> None:
+        results = self.results[format, band_name(low, high)]
+        ratios, floors = [peer / ours for ours, peer, _ in results], [ours / floor for ours, _, floor in results]
+        near = sum(ours <= max(1.25 * floor, floor + 10) for ours, _, floor in results)
+        print(
+            f"{format:<9} {band_name(low, high):<13} of PyTorch: mean {statistics.geometric_mean(ratios):.2f}, "
+            f"least {min(ratios):.2f}; "
+            f"times the floor: mean {statistics.geometric_mean(floors):.2f}, most {max(floors):.2f}"
+            + (f"; {near} of {len(results)} within a quarter, or 10 µs" if high <= FEW_TOKENS else "")
+        )
 
 
 def time_route(experts: int, tokens: int) -> None:
@@ -114,23 +160,18 @@ def main() -> int:
         parser.error("there is no GPU")
     torch.manual_seed(options.seed)
     draw, bench = random.Random(options.seed), Bench()
-    print(f"{torch.cuda.get_device_name()}, seed {options.seed}")
-    print(
-        f"{'experts, chosen, H, I':<22} tokens {'':<7} {'µs':>9} {'PyTorch':>9} {'ratio':>6} {'floor':>9} {'times':>6}"
-    )
-    for model in FIXED + OTHERS:
+    print(f"{torch.cuda.get_device_name()}, seed {options.seed}. In µs, and in brackets over the floor.")
+    print(f"{'experts, chosen, H, I':<21} tokens {'PyTorch':>15}", *(f"{name:>15}" for name in FORMATS))
+    for model in MODELS:
         gate_up = normal(model.experts, 2 * model.inner, model.width).div_(model.width**0.5)
         down = normal(model.experts, model.width, model.inner).div_(model.inner**0.5)
-        bench.time_layer("1", model, gate_up, down, 1, False)
+        formats = {name: (Stack(gate_up, name), Stack(down, name)) for name in FORMATS}
         for low, high in BANDS:
-            for is_skewed in (False, True):
-                bench.time_layer(f"{low} to {high}", model, gate_up, down, draw.randint(low, high), is_skewed)
-    for group, pairs in bench.ratios.items():
-        ratios, floors = zip(*pairs, strict=True)
-        print(
-            f"{group:<13} of PyTorch: mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}; "
-            f"times the floor: mean {statistics.geometric_mean(floors):.2f}, most {max(floors):.2f}"
-        )
+            for is_skewed in (False, True) if high > 1 else (False,):
+                bench.time_layer(band_name(low, high), model, formats, draw.randint(low, high), is_skewed)
+    for name in FORMATS:
+        for low, high in BANDS:
+            bench.summarise(name, low, high)
     for experts in (32, 128, 512):
         for tokens in (1, 8192):
             time_route(experts, tokens)

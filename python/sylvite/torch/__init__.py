@@ -5,6 +5,7 @@ from sylvite.torch._attention import attention, paged_attention
 from sylvite.torch._conversion.convert import convert
 from sylvite.torch._experts import experts, route
 from sylvite.torch._four_bit import gated_linear_4bit, linear_4bit, quantize_4bit
+from sylvite.torch._grouped import grouped_mm, scaled_grouped_mm
 from sylvite.torch._invariance import batch_invariant
 from sylvite.torch._loss import linear_cross_entropy
 from sylvite.torch._norms import layer_norm, rms_norm
@@ -24,6 +25,7 @@ __all__ = [
     "gated_linear",
     "gated_linear_4bit",
     "gated_linear_quantize",
+    "grouped_mm",
     "layer_norm",
     "linear",
     "linear_4bit",
@@ -39,6 +41,7 @@ __all__ = [
     "rms_norm",
     "rms_norm_quantize",
     "route",
+    "scaled_grouped_mm",
     "scaled_mm",
     "softmax",
     "sum",

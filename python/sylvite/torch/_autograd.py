@@ -20,8 +20,8 @@ Tensors = tuple[Tensor | None, ...]
 
 _DEVICES = (torch._C.DispatchKey.CPU, torch._C.DispatchKey.CUDA)
 _NO_DERIVATIVE = (
-    "sylvite.torch.{} has no {}; only matmul and linear have, and linear_cross_entropy has a first gradient. "
-    "Detach its inputs, or use PyTorch's own"
+    "sylvite.torch.{} has no {}; only matmul, grouped_mm and linear have, and linear_cross_entropy has a first "
+    "gradient. Detach its inputs, or use PyTorch's own"
 )
 
 

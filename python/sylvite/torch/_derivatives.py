@@ -1,13 +1,15 @@
-"""The derivatives of matmul and linear."""
+"""The derivatives of matmul, grouped_mm and linear."""
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from sylvite.torch._autograd import Derivatives, Tensors, may_be_differentiated
+from sylvite.torch._grouped import grouped_mm
 from sylvite.torch._products import linear, matmul
 
 
@@ -26,7 +28,32 @@ class _Matmul(Derivatives, operator="matmul"):
         return of_a, matmul(a.mT, gradient).sum_to_size(b_shape)
 
     def tangent(self, primals: tuple[Any, ...], tangents: Tensors) -> Tensor:
-        return functools.reduce(torch.add, _product_rule(*primals, *tangents))
+        (a, b), (of_a, of_b) = primals, tangents
+        return functools.reduce(torch.add, _product_rule(a, b, of_a, of_b))
+
+
+class _GroupedMm(Derivatives, operator="grouped_mm"):
+    def __init__(self, name: str, arguments: tuple[Any, ...], is_needed: tuple[bool, ...]) -> None:
+        super().__init__(name, arguments, is_needed)
+        # Autograd would copy a gradient that is not laid out as its tensor is.
+        self.are_transposed = [x.dim() == 3 and x.stride(1) == 1 for x in arguments[:2]]
+
+    def to_save(self, *arguments: Any) -> Tensors:
+        (a, b, offs), (needs_a, needs_b, _) = arguments, self.is_needed
+        return a if needs_b else None, b if needs_a else None, offs
+
+    def gradients(self, gradient: Tensor, *saved: Any) -> Tensors:
+        (a, b, offs), (needs_a, needs_b, _) = saved, self.is_needed
+
+        def product(left: Tensor, right: Tensor, is_transposed: bool) -> Tensor:
+            return grouped_mm(right.mT, left.mT, offs).mT if is_transposed else grouped_mm(left, right, offs)
+
+        of_a = product(gradient, b.mT, self.are_transposed[0]) if needs_a else None
+        return of_a, product(a.mT, gradient, self.are_transposed[1]) if needs_b else None, None
+
+    def tangent(self, primals: tuple[Any, ...], tangents: Tensors) -> Tensor:
+        (a, b, offs), (of_a, of_b, _) = primals, tangents
+        return functools.reduce(torch.add, _product_rule(a, b, of_a, of_b, functools.partial(grouped_mm, offs=offs)))
 
 
 class _Linear(Derivatives, operator="linear"):
@@ -73,8 +100,14 @@ class _Linear(Derivatives, operator="linear"):
         return total
 
 
-def _product_rule(a: Tensor, b: Tensor, of_a: Tensor | None, of_b: Tensor | None) -> list[Tensor]:
-    return [matmul(left, right) for left, right in ((of_a, b), (a, of_b)) if left is not None and right is not None]
+def _product_rule(
+    a: Tensor,
+    b: Tensor,
+    of_a: Tensor | None,
+    of_b: Tensor | None,
+    multiply: Callable[[Tensor, Tensor], Tensor] = matmul,
+) -> list[Tensor]:
+    return [multiply(left, right) for left, right in ((of_a, b), (a, of_b)) if left is not None and right is not None]
 
 
 def _as_matrix(x: Tensor) -> Tensor:

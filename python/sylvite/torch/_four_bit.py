@@ -29,7 +29,7 @@ def quantize_4bit(
     """
     require_rank("x", x, 2, 2)
     usual = code_of("format", format, _USUAL_GROUP_SIZES)
-    size = usual if group_size is None else _checked_group_size(group_size)
+    size = usual if group_size is None else checked_group_size(group_size)
     codes, scales, zeros = _quantize_4bit(x, format, size, bool(zero_points))
     return codes, scales, zeros if zero_points else None
 
@@ -62,7 +62,7 @@ def gated_linear_4bit(
     return _gated_linear_4bit(x, codes, scales, zeros, _check_layer(x, codes, scales, group_size), activation)
 
 
-def _checked_group_size(group_size: int) -> int:
+def checked_group_size(group_size: int) -> int:
     size = checked_integer("group_size", group_size)
     if not 0 < size < 2**63:
         raise ValueError(f"group_size is {size}, but must be a power of two from 32, or cover a whole row")
@@ -74,24 +74,24 @@ def _check_layer(x: Tensor, codes: Tensor, scales: Tensor, group_size: int | Non
     require_rank("x", x, 1)
     require_rank("codes", codes, 2, 2)
     require_rank("scales", scales, 2, 2)
-    return None if group_size is None else _checked_group_size(group_size)
+    return None if group_size is None else checked_group_size(group_size)
 
 
-def _whole_group_size(x: Tensor, scales: Tensor) -> int:
+def whole_group_size(x: Tensor, scales: Tensor, name: str = "scales") -> int:
     """A partial group is never guessed at: 192 columns in two groups may be 128 and 64, or 96 twice."""
-    columns, groups = x.shape[-1], scales.shape[1]
+    columns, groups = x.shape[-1], scales.shape[-1]
     if scales.itemsize == 1 or not groups:
         return _LEAST_GROUP_SIZE
     size, rest = divmod(columns, groups)
     if groups > 1 and (rest or size < _LEAST_GROUP_SIZE or size.bit_count() != 1):
         raise ValueError(
-            f"scales.shape is {list(scales.shape)} and x has {columns} columns, which make no whole groups of a power "
+            f"{name}.shape is {list(scales.shape)} and x has {columns} columns, which make no whole groups of a power "
             "of two from 32; give group_size"
         )
     return size
 
 
-def _stored(scales: Tensor) -> Tensor:
+def stored_scales(scales: Tensor) -> Tensor:
     return scales.view(torch.uint8) if scales.dtype == torch.float8_e8m0fnu else scales
 
 
@@ -112,8 +112,8 @@ def _compute_linear(
     activation: str | None,
     residual: Tensor | None,
 ) -> None:
-    tensors = describe("codes", codes), describe("scales", _stored(scales)), describe("zeros", zeros)
-    weight = _pack(tensors, group_size or _whole_group_size(x, scales))
+    tensors = describe("codes", codes), describe("scales", stored_scales(scales)), describe("zeros", zeros)
+    weight = _pack(tensors, group_size or whole_group_size(x, scales))
     x = even_rows("x", x)
     epilogue, _copies = describe_epilogue(bias, activation, residual, out)
     launch(functions.sylvite_linear_4bit, out, is_invariant, describe("x", x), weight, *epilogue)
@@ -139,10 +139,10 @@ def _compute_gated_linear(
         require_shape("zeros", zeros, scales.shape, "as the scales' is")
     halves = (
         describe_halves("codes", codes),
-        describe_halves("scales", _stored(scales)),
+        describe_halves("scales", stored_scales(scales)),
         describe_halves("zeros", zeros),
     )
-    size = group_size or _whole_group_size(x, scales)
+    size = group_size or whole_group_size(x, scales)
     gate, up = (_pack(tensors, size) for tensors in zip(*halves, strict=True))
     x, out = even_rows("x", x), even_rows("out", out)
     rest = None, None, code_of("activation", activation, ACTIVATIONS), describe("out", out, True)
