@@ -2,6 +2,7 @@
 
 #include "backend/algorithm/inlining.h"
 #include "backend/algorithm/reductions.h"
+#include "backend/algorithm/streaming.h"
 #include "backend/host/cpu_chains.h"
 #include "backend/host/cpu_loops.h"
 #include "backend/host/cpu_products.h"
@@ -22,6 +23,26 @@ void demote_gpu_loops(Definition stage) {
         has_parallel |= parallel;
     }
     for (const Specialization &specialization : stage.specializations()) demote_gpu_loops(specialization.definition);
+}
+
+/// Halide makes a loop's end of `r <= last` by adding 1, so a `last` of INT32_MAX would leave no terms.
+void clamp_where_bounds(Definition update) {
+    Scope<Interval> domain;
+    for (const ReductionVariable &r : update.schedule().rvars()) domain.push(r.var, {r.min, r.min + r.extent - 1});
+    std::vector<Expr> clauses = conjuncts_of(update.predicate());
+    for (Expr &clause : clauses) {
+        if (clause.as<LT>() == nullptr && clause.as<LE>() == nullptr) continue;
+        std::vector<Expr> sides = children(clause);
+        const size_t counter = expr_uses_vars(sides[0], domain) ? 0 : 1;
+        Expr &bound = sides[1 - counter];
+        const Interval reach = bounds_of_expr_in_scope(sides[counter], domain);
+        if (bound.type() != Int(32) || !expr_uses_vars(sides[counter], domain) || expr_uses_vars(bound, domain) ||
+            has_access(sides[counter]) || !reach.is_bounded())
+            continue;
+        bound = clamp(bound, reach.min - 1, reach.max + 1);
+        clause = clause.as<LT>() != nullptr ? sides[0] < sides[1] : sides[0] <= sides[1];
+    }
+    update.predicate() = all_of(clauses);
 }
 
 void parallelise_outermost(Stage stage, const Definition &definition) {
@@ -116,6 +137,7 @@ void schedule_for_cpu(Pipeline &pipeline, const Directives &directives, const Ex
     }
     for (Function f : algorithm.funcs()) {
         std::ranges::for_each(stages_of(f), demote_gpu_loops);
+        if (sums.contains(f.name())) std::ranges::for_each(f.updates(), clamp_where_bounds);
         if (f.schedule().memory_type() != MemoryType::Heap) f.schedule().memory_type() = MemoryType::Auto;
         const bool follows_its_consumer =
             is_hand_scheduled && !sums.contains(f.name()) && !algorithm.is_output(f) && !is_computed_at_root(f);

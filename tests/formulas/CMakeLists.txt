@@ -25,7 +25,7 @@ endfunction()
 
 add_kit(many "${SYLVITE_FORMULA_SEEDS}" EXCLUDE_FROM_ALL)
 # Between them, these have each kind of operand, index, sink and schedule: see `draw_formula.py --list`.
-add_kit(sample "37;49;60;63;70;72;90;123;175;192;207;209")
+add_kit(sample "37;49;60;63;70;72;90;123;175;192;207;208;209")
 
 set(run ${SYLVITE_TORCH_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/run_formulas.py --kit ${PROJECT_BINARY_DIR}/formulas/sample
         --fatbinary ${SYLVITE_FATBINARY} --compiler ${CMAKE_CXX_COMPILER} --verbose --timeout 120 --build-timeout 600)

@@ -42,7 +42,8 @@ Sides choose_sides(Algorithm &algorithm, const std::vector<DomainAxis> &domain, 
         if (!split.a.defined()) continue;
         Names shared, others = reduced;
         others.insert(first.var);
-        for (const DomainAxis &axis : split.sides(domain, limits).batch) shared.insert(axis.var);
+        for (const DomainAxis &axis : split.sides(domain, limits).batch)
+            (uses(limits, {axis.var}) ? others : shared).insert(axis.var);
         const Expr group = find_index(split.b, shared, others);
         if (!group.defined()) continue;
         split.a = bundled({split.a, group});
