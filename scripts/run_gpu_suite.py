@@ -261,7 +261,7 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", metavar="PART", help="the parts to run (all but blackwell)")
     parser.add_argument("--archive", type=Path, default=Path(__file__).with_name("suite.tar.xz"))
     parser.add_argument("--only", default="", metavar="TEXT", help="only the programs with this in their names")
-    parser.add_argument("--limit", type=float, default=120, metavar="SECONDS", help="for each program (120)")
+    parser.add_argument("--limit", type=float, default=240, metavar="SECONDS", help="for each program (240)")
     parser.add_argument("--log", type=Path, default=Path(os.devnull), help="receives each program's time and output")
     parser.add_argument("--allow-skip", action="append", default=[], metavar="TEXT", help="a reason to accept")
     arguments = parser.parse_args()

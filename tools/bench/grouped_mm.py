@@ -36,7 +36,7 @@ def quantized(weights: Tensor, granularity: str) -> list[Tensor]:
     return [torch.stack(each) for each in zip(*(st.quantize(matrix, granularity) for matrix in weights), strict=True)]
 
 
-def scaled(operands: tuple[Tensor, ...], **settings: Any) -> Case:
+def scaled(operands: tuple[Tensor, Tensor, Tensor, Tensor], **settings: Any) -> Case:
     return Case(
         partial(st.scaled_grouped_mm, *operands, **settings),
         partial(torch._scaled_grouped_mm, *operands, out_dtype=torch.bfloat16, **settings),
