@@ -1,6 +1,6 @@
 """Sylvite's kernels as PyTorch operators, on CUDA and CPU tensors. See docs/pytorch.md."""
 
-from sylvite.torch import _batching, _derivatives  # noqa: F401 (they register their rules)
+from sylvite.torch import _batching, _derivatives, _transformers  # noqa: F401 (they register themselves)
 from sylvite.torch._attention import attention, paged_attention
 from sylvite.torch._conversion.convert import convert
 from sylvite.torch._experts import experts, route

@@ -17,6 +17,8 @@ _Results = Tensor | tuple[Tensor, Tensor]  # The output, and the lse if it is wa
 
 _ARGS = struct.Struct("N7Pqff??6x")  # sylvite_attention_args
 _PAGED_ARGS = struct.Struct("N11Pqff?7x")  # sylvite_paged_attention_args
+_DENSE = "Tensor q, Tensor k, Tensor v, Tensor? mask, Tensor? sinks, bool causal"
+_NUMBERS = ", SymInt? window, float? softcap, float? scale"
 _LARGEST_INT32 = 2**31 - 1
 _FP32 = torch.finfo(torch.float32)
 
@@ -127,6 +129,14 @@ def _compute(
     launch(functions.sylvite_attention, out, is_invariant, args)
 
 
+def _new_output_by_token(q: Tensor, _k: Tensor, v: Tensor, *_rest: object) -> Tensor:
+    return q.new_empty(q.shape[0], q.shape[2], q.shape[1], v.shape[3])
+
+
+def _compute_by_token(out: Tensor, *rest: Any) -> None:
+    _compute(out.transpose(1, 2), *rest)
+
+
 def _narrowed(name: str, table: Tensor) -> Tensor:
     """The kernels clamp what is out of range, so such a value must not wrap into it."""
     if table.dtype != torch.int64:
@@ -172,16 +182,16 @@ def _compute_paged(
 
 def _define_both(name: str, parameters: str, compute: Callable[..., None]) -> tuple[Callable[..., _Results], ...]:
     """An operator without the lse and one with it, so that a call allocates only what it returns."""
-    parameters += ", SymInt? window, float? softcap, float? scale"
+    parameters += _NUMBERS
     return (
         define(name, parameters, _new_output, compute),
         define(f"{name}_with_lse", parameters, _new_output_and_lse, compute, "(Tensor, Tensor)"),
     )
 
 
-_attention, _attention_with_lse = _define_both(
-    "attention", "Tensor q, Tensor k, Tensor v, Tensor? mask, Tensor? sinks, bool causal", _compute
-)
+_attention, _attention_with_lse = _define_both("attention", _DENSE, _compute)
+# Its result is [batch, length, heads, size], as a model's next product reads it.
+attention_by_token = define("attention_by_token", _DENSE + _NUMBERS, _new_output_by_token, _compute_by_token)
 _paged_attention, _paged_attention_with_lse = _define_both(
     "paged_attention",
     "Tensor q, Tensor k_pages, Tensor v_pages, Tensor page_table, Tensor key_lengths, Tensor? query_offsets, "

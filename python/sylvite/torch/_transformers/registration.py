@@ -1,0 +1,49 @@
+"""Enters the name "sylvite" in transformers' registries."""
+
+import functools
+import sys
+from typing import Any
+
+import transformers
+
+from sylvite.torch._transformers.fallback import warn_once
+
+_NAME = "sylvite"
+_OLDEST_MAJOR_VERSION = 5
+
+
+def register() -> None:
+    """An older transformers is left as it is, and refuses the name by itself."""
+    if int(transformers.__version__.split(".")[0]) < _OLDEST_MAJOR_VERSION:
+        return
+    from transformers.integrations.moe import ExpertsInterface
+    from transformers.masking_utils import AttentionMaskInterface, sdpa_mask
+    from transformers.modeling_utils import AttentionInterface, PreTrainedModel
+
+    from sylvite.torch._transformers.attention import attention_forward
+    from sylvite.torch._transformers.experts import experts_forward
+
+    AttentionInterface.register(_NAME, attention_forward)
+    AttentionMaskInterface.register(_NAME, sdpa_mask)
+    ExpertsInterface.register(_NAME, experts_forward)
+
+    # transformers lets any model have a registered name, though one with attention of its own would misread the mask.
+    choose = PreTrainedModel.get_correct_attn_implementation
+
+    @functools.wraps(choose)
+    def choose_if_supported(model: Any, requested_attention: str | None, *rest: Any, **keywords: Any) -> Any:
+        if requested_attention == _NAME and not _takes_any_attention(model):
+            warn_once("attention", f"{type(model).__name__} has an attention of its own")
+            requested_attention = None
+        return choose(model, requested_attention, *rest, **keywords)
+
+    PreTrainedModel.get_correct_attn_implementation = choose_if_supported
+
+
+def _takes_any_attention(model: Any) -> bool:
+    """Only a model that claims a fused attention says which layers are causal, as they must if a mask is left out."""
+    is_claimed = model._supports_sdpa or (model._supports_flash_attn and model._supports_attention_backend)
+    if not (is_claimed and model._can_set_attn_implementation()):
+        return False
+    # Some look a class up by the implementation's name.
+    return not any(name.endswith("_ATTENTION_CLASSES") for name in vars(sys.modules[type(model).__module__]))
