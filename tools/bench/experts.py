@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from pytorch_peers import graph_microseconds, normal
+from pytorch_peers import graph_microseconds, normal, parse_with_seed
 from routings import BANDS, FEW_TOKENS, MODELS, Model, band_name, draw_routings
 from torch import Tensor
 from torch.nn import functional
@@ -153,11 +153,7 @@ def time_route(experts: int, tokens: int) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="a fresh one by default")
-    options = parser.parse_args()
-    if not torch.cuda.is_available():
-        parser.error("there is no GPU")
+    options = parse_with_seed(argparse.ArgumentParser(description=__doc__))
     torch.manual_seed(options.seed)
     draw, bench = random.Random(options.seed), Bench()
     print(f"{torch.cuda.get_device_name()}, seed {options.seed}. In µs, and in brackets over the floor.")

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable
 
 import torch
-from pytorch_peers import Sides, graph_microseconds, normal, report
+from pytorch_peers import Sides, graph_microseconds, normal, parse_with_seed, report
 from torch import Tensor
 from torch.nn import functional
 
@@ -76,10 +76,7 @@ def time_both_passes(shape: Shape) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--drawn", type=int, default=8, help="how many shapes to draw for each band of rows")
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="a fresh one by default")
-    options = parser.parse_args()
-    if not torch.cuda.is_available():
-        parser.error("there is no GPU")
+    options = parse_with_seed(parser)
     print(f"On {torch.cuda.get_device_name()}, with --seed {options.seed}")
     time_forward(FIXED)
     time_both_passes(FIXED)

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-from pytorch_peers import graph_microseconds, normal
+from pytorch_peers import graph_microseconds, normal, parse_with_seed
 from routings import BANDS, MODELS, band_name, draw_routings, group_ends
 from torch import Tensor
 
@@ -81,11 +81,7 @@ def microseconds(case: Case, routings: list[Tensor]) -> list[float]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="a fresh one by default")
-    options = parser.parse_args()
-    if not torch.cuda.is_available():
-        parser.error("there is no GPU")
+    options = parse_with_seed(argparse.ArgumentParser(description=__doc__))
     torch.manual_seed(options.seed)
     draw, faults = random.Random(options.seed), 0
     ratios: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from pytorch_peers import MLP_WIDTH, WIDTH, Sides, graph_microseconds, normal, report
+from pytorch_peers import MLP_WIDTH, WIDTH, Sides, graph_microseconds, normal, parse_with_seed, report
 from torch import Tensor
 from torch.nn import functional
 
@@ -133,10 +133,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", nargs="+", choices=("bandwidth", "int4", "fp8-output"))
     parser.add_argument("--drawn", type=int, default=0, help="time this many drawn 4-bit weights, not Llama 3 8B's")
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="a fresh one by default")
-    options = parser.parse_args()
-    if not torch.cuda.is_available():
-        parser.error("there is no GPU")
+    options = parse_with_seed(parser)
     shapes = drawn_weights(options.seed, options.drawn) or WEIGHTS
     if options.drawn:
         print(f"With --seed {options.seed}")

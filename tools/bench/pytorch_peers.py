@@ -1,6 +1,7 @@
 """Times sylvite.torch against PyTorch, torch.compile and Triton, by the method in docs/performance.md."""
 
 import argparse
+import random
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -195,6 +196,15 @@ def report(case: str, times: dict[str, float]) -> list[float]:
     cells = ", ".join(f"{name} {taken:.1f} us" for name, taken in times.items())
     print(f"{case}: {cells}; ratio", *(f"{ratio:.3f}" for ratio in ratios), flush=True)
     return ratios
+
+
+def parse_with_seed(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    """Adds --seed, and refuses to go on without a GPU."""
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="a fresh one by default")
+    options = parser.parse_args()
+    if not torch.cuda.is_available():
+        parser.error("there is no GPU")
+    return options
 
 
 def main() -> None:

@@ -24,22 +24,27 @@ _GPT_OSS_ALPHA = 1.702
 
 
 def experts_forward(module: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
-    gate = _gate_of(module)
-    if gate is None:
-        reason: str | None = f"no kernel has the formula of {type(module).__name__}"
-    else:
-        gate_up, down = module.gate_up_proj, module.down_proj
-        biases = [module.gate_up_proj_bias, module.down_proj_bias] if module.has_bias else []
-        reason = common_obstacle([hidden_states, gate_up, down, *biases], [top_k_weights])
-        if reason is None:
-            if module.is_transposed:
-                gate_up, down = gate_up.mT, down.mT
-            if biases:
-                gate["gate_up_bias"], gate["down_bias"] = biases
-            weights = top_k_weights if top_k_weights.dtype == hidden_states.dtype else top_k_weights.float()
-            return experts(hidden_states, gate_up, down, top_k_index, weights, **gate)
+    inputs = hidden_states, top_k_index, top_k_weights
+    keywords = _gate_of(module)
+    if keywords is None:
+        return _fall_back(f"no kernel has the formula of {type(module).__name__}", module, *inputs)
+    gate_up, down = module.gate_up_proj, module.down_proj
+    biases = [module.gate_up_proj_bias, module.down_proj_bias] if module.has_bias else []
+    reason = common_obstacle([hidden_states, gate_up, down, *biases], [top_k_weights])
+    if reason is not None:
+        return _fall_back(reason, module, *inputs)
+
+    if module.is_transposed:
+        gate_up, down = gate_up.mT, down.mT
+    if biases:
+        keywords["gate_up_bias"], keywords["down_bias"] = biases
+    weights = top_k_weights if top_k_weights.dtype == hidden_states.dtype else top_k_weights.float()
+    return experts(hidden_states, gate_up, down, top_k_index, weights, **keywords)
+
+
+def _fall_back(reason: str, module: Any, *inputs: Tensor) -> Tensor:
     warn_once("experts", reason)
-    out: Tensor = moe.grouped_mm_experts_forward(module, hidden_states, top_k_index, top_k_weights)
+    out: Tensor = moe.grouped_mm_experts_forward(module, *inputs)
     return out
 
 
