@@ -1,5 +1,6 @@
 #include "generators/formats.h"
 #include "generators/normalise.h"
+#include "generators/residual.h"
 
 #include <sylvite/hand_schedules.h>
 
@@ -22,20 +23,14 @@ public:
     Output<Buffer<void, 2>> out{"out"};
 
     void configure() {
-        if (!adds_residual) return;
-        residual = add_input<Buffer<>>("residual", type_of_x, 2);
-        residual_out = add_output<Buffer<>>("residual_out", type_of_x, 2); // It may be empty.
+        if (adds_residual) residual.declare(*this, type_of_x);
     }
 
     void generate() {
         const RowFormats formats{type, rows_type};
         const Expr format = formats.rows();
-        Func stream("stream"), value("value");
-        stream(n, m) = adds_residual
-                           ? narrow(widen(x(n, m), format) + widen((*residual)(n, m), format), x.type(), format)
-                           : x(n, m);
-        if (adds_residual) (*residual_out)(n, m) = stream(n, m);
-        value(n, m) = widen(stream(n, m), format);
+        Func value("value");
+        value(n, m) = widen(adds_residual ? residual.added_to(x, format, get_target())(n, m) : x(n, m), format);
 
         const Expr columns = x.dim(0).extent();
         const Expr normalised = centred ? layer_normalised(value, columns, eps, x.type().bits() == 32)(n, m)
@@ -44,21 +39,15 @@ public:
         const Expr shift = formats.vector(bias(n), bias_f32(n), bias_is_f32);
         const Expr weighted = select(has_weight, normalised * gain, normalised);
         out(n, m) = narrow(select(has_bias, weighted + shift, weighted), out.type(), format);
-
-        // The CPU writes one output after the other, and the first may overwrite an input.
-        if (adds_residual && !get_target().has_gpu_feature()) stream.compute_root();
     }
 
     void schedule() {
-        std::vector<Func> outputs = {out};
-        if (adds_residual) outputs.push_back(*residual_out);
-        schedule_rows(Schedule(get_pipeline()), outputs,
+        schedule_rows(Schedule(get_pipeline()), residual.with_output({out}),
                       usual_cases(x.type(), type, has_weight && (centred ? Expr(has_bias) : !has_bias)));
     }
 
 private:
-    Input<Buffer<>> *residual = nullptr;
-    Output<Buffer<>> *residual_out = nullptr;
+    Residual residual;
     Var n{"n"}, m{"m"};
 };
 

@@ -1,5 +1,6 @@
 #include "generators/formats.h"
 #include "generators/normalise.h"
+#include "generators/residual.h"
 
 #include <sylvite/hand_schedules.h>
 #include <sylvite/quantize.h>
@@ -15,7 +16,8 @@ public:
     enum class By { tensor, row, run, tile };
     GeneratorParam<By> granularity{
         "granularity", By::row, {{"tensor", By::tensor}, {"row", By::row}, {"1x128", By::run}, {"128x128", By::tile}}};
-    GeneratorParam<bool> normalises{"normalises", false};
+    GeneratorParam<bool> normalises{"normalises", false}, adds_residual{"adds_residual", false};
+    GeneratorParam<Type> type_of_x{"type_of_x", Float(32)}; // configure() may not ask x itself.
 
     Input<Buffer<void, 2>> x{"x"};
     Input<Buffer<void, 1>> weight{"weight"};
@@ -26,11 +28,16 @@ public:
     Output<Buffer<uint8_t, 2>> values{"values"};
     Output<Buffer<float>> scales{"scales"}; // A vector, unless they cover blocks.
 
+    void configure() {
+        if (adds_residual) residual.declare(*this, type_of_x);
+    }
+
     void generate() {
         const Expr columns = x.dim(0).extent(), rows = x.dim(1).extent();
         Func wide("wide"), value("value");
         const RowFormats formats{x_type, rows_type};
-        wide(k, m) = widen(x(k, m), normalises ? formats.rows() : x_type);
+        const Expr format = normalises ? formats.rows() : x_type;
+        wide(k, m) = widen(adds_residual ? residual.added_to(x, format, get_target())(k, m) : x(k, m), format);
         const Expr gain = formats.vector(weight(k), weight_f32(k), weight_is_f32);
         value(k, m) = normalises ? select(has_weight, wide(k, m) * gain, wide(k, m)) : wide(k, m);
         // The norm's factor comes last, so that one pass finds both it and the largest magnitude.
@@ -69,7 +76,7 @@ public:
             schedule_blocks(schedule, {values});
             schedule.on(Sm::Ampere).row_kernel({values}).peeled();
         } else if (granularity == By::row || normalises) {
-            schedule_rows(schedule, {scales, values}, cases);
+            schedule_rows(schedule, residual.with_output({scales, values}), cases);
         } else {
             schedule_blocks(schedule, {scales, values}, cases);
         }
@@ -84,6 +91,7 @@ private:
     Var k{"k"}, m{"m"};
     Func row_amax{"row_amax"};
     Expr factor;
+    Residual residual;
 };
 
 class Dequantize : public Generator<Dequantize> {

@@ -1,14 +1,15 @@
-# The Python package: the whole C API as one shared library, beside the sources. build/python can be imported.
+# The Python package: the whole C API as one shared library, and its operators for PyTorch as another, beside the
+# sources. build/python can be imported.
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/sylvite)
 # The objects of the runtime and of each operation are linked whole, so that no C function is left out.
 get_target_property(libraries sylvite LINK_LIBRARIES)
 list(TRANSFORM libraries REPLACE ".+" "$<TARGET_OBJECTS:\\0>")
-add_library(sylvite_python MODULE ${libraries})
-set_target_properties(sylvite_python PROPERTIES OUTPUT_NAME sylvite LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY ${package})
-target_link_libraries(sylvite_python PRIVATE Sylvite::sylvite)
+add_library(sylvite_shared SHARED ${libraries})
+set_target_properties(sylvite_shared PROPERTIES OUTPUT_NAME sylvite LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY ${package})
+target_link_libraries(sylvite_shared PRIVATE Sylvite::sylvite)
 # It calls its own functions, even if the process holds another Sylvite.
-target_link_options(sylvite_python PRIVATE LINKER:-Bsymbolic
+target_link_options(sylvite_shared PRIVATE LINKER:-Bsymbolic
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 # With its own C++ library, the wheel needs none as new as the compiler's, which RHEL 9 and older conda environments lack.
@@ -18,13 +19,36 @@ if(IS_ABSOLUTE "${archive}")
     file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/static)
     file(CREATE_LINK ${archive} ${CMAKE_CURRENT_BINARY_DIR}/static/libstdc++.a SYMBOLIC)
     # Parts of it that go unused would raise the glibc floor.
-    target_link_options(sylvite_python PRIVATE -L${CMAKE_CURRENT_BINARY_DIR}/static LINKER:--gc-sections)
+    target_link_options(sylvite_shared PRIVATE -L${CMAKE_CURRENT_BINARY_DIR}/static LINKER:--gc-sections)
 else()
     message(STATUS "libstdc++.a was not found, so the Python package needs this compiler's libstdc++.so")
 endif()
 
 file(MAKE_DIRECTORY ${package})
-foreach(entry __init__.py _library.py py.typed torch)
+foreach(entry __init__.py py.typed torch)
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sylvite/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
-install(TARGETS sylvite_python DESTINATION sylvite COMPONENT python EXCLUDE_FROM_ALL)
+
+set(SYLVITE_TORCH_PYTHON "" CACHE FILEPATH "A Python with PyTorch, and for the tests all of scripts/requirements-python.txt")
+if(NOT SYLVITE_TORCH_PYTHON)
+    message(STATUS "SYLVITE_TORCH_PYTHON is not set, so the Python package is left out")
+    return()
+endif()
+include(${PROJECT_SOURCE_DIR}/cmake/PackageFolder.cmake)
+_sylvite_package_folder(${SYLVITE_TORCH_PYTHON} torch torch_folder)
+
+# It throws exceptions to PyTorch, so unlike the C API it shares PyTorch's C++ library.
+file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
+add_library(sylvite_python MODULE ${sources})
+sylvite_own_target(sylvite_python)
+sylvite_compile_by_folder(sylvite_python)
+set_target_properties(sylvite_python PROPERTIES OUTPUT_NAME sylvite_torch LIBRARY_OUTPUT_DIRECTORY ${package}
+                      CXX_VISIBILITY_PRESET hidden BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
+target_include_directories(sylvite_python PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(sylvite_python SYSTEM PRIVATE ${torch_folder}/include)
+# Only PyTorch 2.11's stable ABI, which every later version keeps.
+target_compile_definitions(sylvite_python PRIVATE TORCH_TARGET_VERSION=0x020b000000000000)
+target_link_directories(sylvite_python PRIVATE ${torch_folder}/lib)
+# libtorch leads to libtorch_cuda, where there is one.
+target_link_libraries(sylvite_python PRIVATE sylvite_shared -Wl,--no-as-needed torch torch_cpu)
+install(TARGETS sylvite_shared sylvite_python DESTINATION sylvite COMPONENT python EXCLUDE_FROM_ALL)

@@ -22,7 +22,8 @@ for sm in "${sms[@]}"; do
 done
 
 fetch_json
-choice=(-USYLVITE_SMS -USYLVITE_PIPELINES -DSYLVITE_BUILD_BENCH=ON)
+fetch_torch
+choice=(-USYLVITE_SMS -USYLVITE_PIPELINES -DSYLVITE_BUILD_BENCH=ON -DSYLVITE_TORCH_PYTHON="$deps/torch/bin/python")
 [ ${#sms[@]} = 0 ] || choice+=("-DSYLVITE_SMS=$(IFS=';' && echo "${sms[*]#sm_}")")
 [ ${#names[@]} = 0 ] || choice+=("-DSYLVITE_PIPELINES=^($(IFS='|' && echo "${names[*]//\*/.*}"))$")
 [ -f build/CMakeCache.txt ] || choice+=(-DSYLVITE_BUILD_TESTS=OFF)

@@ -6,7 +6,7 @@ scripts=$(realpath "$(dirname "$0")")
 build=$(realpath "${1:-$scripts/../build}")
 programs=(sylvite runtime_tests folds_tests losses_tests endurance_tests blackwell_on_hopper)
 
-for file in "${programs[@]/#/bin/}" python/sylvite/libsylvite.so; do
+for file in "${programs[@]/#/bin/}" python/sylvite/libsylvite_torch.so; do
     [ -f "$build/$file" ] || { echo "$build/$file is missing; scripts/test.sh builds it." >&2; exit 1; }
 done
 source=$(sed -n 's/^CMAKE_HOME_DIRECTORY:INTERNAL=//p' "$build/CMakeCache.txt")
@@ -19,7 +19,7 @@ cp "${programs[@]/#/$build/bin/}" "$stage/bin"
 (cd "$build" && cp -RL --parents python/sylvite kernels/include "$stage")
 # blackwell_on_hopper compiles these sources anew.
 (cd "$build" && find kernels -path 'kernels/sm_1*.cu' -exec cp --parents -t "$stage" {} +)
-strip "$stage"/bin/* "$stage/python/sylvite/libsylvite.so"
+strip "$stage"/bin/* "$stage"/python/sylvite/*.so
 
 # Each program holds the same compressed kernels. In one block, with a window that spans a program, xz stores them once.
 mkdir -p "$build/gpu-suite"

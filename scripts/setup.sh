@@ -6,7 +6,7 @@ deps=$PWD/build/deps
 
 say() { printf '\n== %s\n' "$*"; }
 
-# Installs scripts/$1 into the environment $2, unless that very file has been installed already.
+# Installs scripts/$1 into the environment $2, unless that very file has been installed already. The rest goes to pip.
 install_wheels() {
     local environment=$deps/${2:-python}
     cmp -s "scripts/$1" "$deps/$1" && return
@@ -14,7 +14,7 @@ install_wheels() {
     if [ ! -x "$environment/bin/pip" ]; then
         python3 -m venv --clear "$environment" || { echo "Python's venv module is needed (python3-venv)." >&2; exit 1; }
     fi
-    "$environment/bin/pip" install --disable-pip-version-check --no-compile --requirement "scripts/$1"
+    "$environment/bin/pip" install --disable-pip-version-check --no-compile --requirement "scripts/$1" "${@:3}"
     cp "scripts/$1" "$deps/$1"
 }
 
@@ -40,6 +40,8 @@ fetch_library() {
     fi
 }
 
+# The build reads only PyTorch's headers. It has an environment of its own, where CMake won't find its parts of CUDA.
+fetch_torch() { install_wheels requirements-torch.txt torch --no-deps; }
 fetch_catch2() { fetch_library catch2 3.5.4; }
 fetch_json() { fetch_library nlohmann_json 3.12.0; }
 

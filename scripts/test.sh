@@ -4,7 +4,8 @@ source "$(dirname "$0")/setup.sh"
 
 fetch_catch2
 fetch_json
-# PyTorch has an environment of its own, where CMake won't find its parts of CUDA. It arrives during the build.
+fetch_torch
+# What PyTorch and the tests need to run arrives during the build.
 install_wheels requirements-python.txt torch > "$deps/torch.log" &
 configure -USYLVITE_SMS -USYLVITE_PIPELINES -DSYLVITE_BUILD_TESTS=ON -DSYLVITE_BUILD_BENCH=ON \
     -DSYLVITE_TORCH_PYTHON="$deps/torch/bin/python"

@@ -56,7 +56,6 @@ target_link_options(driver_tests PRIVATE -Wl,--disable-new-dtags) # Ahead of a r
 
 add_subdirectory(sanitized)
 
-set(SYLVITE_TORCH_PYTHON "" CACHE FILEPATH "A Python with the packages in scripts/requirements-python.txt, for the tests")
 if(SYLVITE_TORCH_PYTHON)
     add_test(NAME "the Python package" COMMAND ${SYLVITE_TORCH_PYTHON} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
     set_tests_properties("the Python package" PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)

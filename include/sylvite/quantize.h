@@ -1,6 +1,6 @@
 /* Conversion to and from scaled FP8. See docs/fp8.md. */
 #pragma once
-#include <sylvite/runtime.h>
+#include <sylvite/norm.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -26,6 +26,11 @@ sylvite_status sylvite_quantize(const sylvite_tensor *x, sylvite_granularity gra
 sylvite_status sylvite_rms_norm_quantize(const sylvite_tensor *x, const sylvite_tensor *weight, float eps,
                                          sylvite_granularity granularity, const sylvite_tensor *values,
                                          const sylvite_tensor *scales, const sylvite_options *options);
+
+/* Likewise, of `x` plus `residual`, as sylvite_rms_norm adds them. `args->out` takes the values, and `bias` must be
+ * NULL. Without `residual` it is sylvite_rms_norm_quantize. */
+sylvite_status sylvite_add_rms_norm_quantize(const sylvite_norm_args *args, sylvite_granularity granularity,
+                                             const sylvite_tensor *scales, const sylvite_options *options);
 
 /* out = values * scales, in BF16, FP16 or FP32. The shape of `scales` says what each covers. */
 sylvite_status sylvite_dequantize(const sylvite_tensor *values, const sylvite_tensor *scales, const sylvite_tensor *out,

@@ -312,6 +312,12 @@ inline void rms_norm_quantize(const Tensor &x, const OptionalTensor &weight, flo
     check(sylvite_rms_norm_quantize(&x, detail::pointer_to(weight), eps, granularity, &values, &scales, &options));
 }
 
+inline void add_rms_norm_quantize(const Tensor &x, float eps, sylvite_granularity granularity, const Tensor &values,
+                                  const Tensor &scales, const NormExtras &extras, const Options &options = {}) {
+    const sylvite_norm_args args = detail::norm_args(x, eps, values, extras);
+    check(sylvite_add_rms_norm_quantize(&args, granularity, &scales, &options));
+}
+
 inline void dequantize(const Tensor &values, const Tensor &scales, const Tensor &out, const Options &options = {}) {
     check(sylvite_dequantize(&values, &scales, &out, &options));
 }

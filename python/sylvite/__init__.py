@@ -1,5 +1,9 @@
 """Ahead-of-time tensor-core kernels. `sylvite.torch` has the operations."""
 
-from sylvite import _library
+import ctypes
+from pathlib import Path
 
-__version__: str = _library.functions.sylvite_version().decode()
+_version = ctypes.CDLL(str(Path(__file__).with_name("libsylvite.so"))).sylvite_version
+_version.restype = ctypes.c_char_p
+
+__version__: str = _version().decode()

@@ -92,6 +92,20 @@ ColumnVector::ColumnVector(const char *name, const sylvite_tensor *given, const 
     (is_f32 ? f32 : like_rows) = as_bits(vector);
 }
 
+Tensor rows_like(const char *name, const sylvite_tensor *given, const Tensor &x) {
+    const Tensor tensor = checked_tensor(name, given);
+    require_type(name, tensor, {x.type}, ", as x's is");
+    require_shape(name, tensor, shape_of(x), ", as x's is");
+    return as_bits(as_rows(name, tensor));
+}
+
+Residual::Residual(const sylvite_tensor *residual, const sylvite_tensor *residual_out, const Tensor &x)
+    : in(as_bits(absent(x.type, x.memory, {0, 0}))), out(in), is_given(residual != nullptr) {
+    require(is_given || residual_out == nullptr, "residual_out is given, but residual is NULL");
+    if (is_given) in = rows_like("residual", residual, x);
+    if (residual_out != nullptr) out = rows_like("residual_out", residual_out, x);
+}
+
 const char *width_name(sylvite_type type) {
     const size_t bytes = sylvite_type_bytes(type);
     return bytes == 1 ? "8" : bytes == 2 ? "16" : "32";

@@ -57,4 +57,15 @@ const char *width_name(sylvite_type type);
 /// Pipelines take a choice of two formats as plain bits, and a flag.
 Tensor as_bits(Tensor tensor);
 
+/// The rows of a tensor that must have the type and shape of `x`, as bits.
+Tensor rows_like(const char *name, const sylvite_tensor *given, const Tensor &x);
+
+/// What a norm adds to `x` first, and where it writes that sum. One that is not given is empty.
+struct Residual {
+    Tensor in, out;
+    bool is_given;
+
+    Residual(const sylvite_tensor *residual, const sylvite_tensor *residual_out, const Tensor &x);
+};
+
 } // namespace sylvite::runtime

@@ -2,6 +2,7 @@
 
 #include "runtime/ops/fp8_scales.h"
 
+#include <algorithm>
 #include <array>
 
 namespace sylvite::runtime {
@@ -13,6 +14,7 @@ namespace {
 struct Norm {
     const sylvite_tensor *weight;
     float eps;
+    const sylvite_tensor *residual = nullptr, *residual_out = nullptr;
 };
 
 void quantize(const Tensor &x, const Norm *norm, sylvite_granularity granularity, const Tensor &values, Tensor scales,
@@ -38,13 +40,19 @@ void quantize(const Tensor &x, const Norm *norm, sylvite_granularity granularity
     const sylvite_type shared_type = weight.is_f32 ? 0 : x.type;
     const float eps = norm != nullptr ? norm->eps : 0;
     require_eps(eps);
+    const Residual residual(norm != nullptr ? norm->residual : nullptr, norm != nullptr ? norm->residual_out : nullptr,
+                            x);
     if (element_count(scales) == 0) return; // The pipelines clamp to x's last block, and it has none.
-    const std::array<const void *, 11> arguments = {&x_rows, &weight.like_rows, &weight.f32,      &shared_type,
-                                                    &x.type, &values.type,      &weight.is_given, &weight.is_f32,
-                                                    &eps,    &value_rows,       &scales};
-    run_pipeline(
-        find_pipeline(quantize_pipelines, {norm != nullptr ? "rms_norm_quantize" : "quantize", by, width_name(x.type)}),
-        arguments.data(), options);
+    constexpr int x_index = 0, residual_index = 9;
+    std::array<const void *, 13> arguments = {&x_rows,      &weight.like_rows, &weight.f32,      &shared_type,
+                                              &x.type,      &values.type,      &weight.is_given, &weight.is_f32,
+                                              &eps,         &residual.in,      &value_rows,      &scales,
+                                              &residual.out};
+    if (!residual.is_given) std::shift_left(arguments.begin() + residual_index, arguments.end(), 1);
+    const char *kind = residual.is_given ? "add_rms_norm_quantize" : "rms_norm_quantize";
+    const sylvite_pipeline &pipeline =
+        find_pipeline(quantize_pipelines, {norm != nullptr ? kind : "quantize", by, width_name(x.type)});
+    run_pipeline(pipeline, arguments.data(), options, {x_index, residual.is_given ? residual_index : x_index});
 }
 
 } // namespace
@@ -76,6 +84,17 @@ extern "C" sylvite_status sylvite_rms_norm_quantize(const sylvite_tensor *x, con
     return guarded(__func__, [&] {
         const Norm norm{weight, eps};
         quantize(checked_tensor("x", x), &norm, granularity, checked_tensor("values", values),
+                 checked_tensor("scales", scales), options);
+    });
+}
+
+extern "C" sylvite_status sylvite_add_rms_norm_quantize(const sylvite_norm_args *given, sylvite_granularity granularity,
+                                                        const sylvite_tensor *scales, const sylvite_options *options) {
+    return guarded(__func__, [&] {
+        const sylvite_norm_args &args = checked_struct("args", given);
+        require(args.bias == nullptr, "bias is given, but must be NULL, since a norm that is quantized has none");
+        const Norm norm{args.weight, args.eps, args.residual, args.residual_out};
+        quantize(checked_tensor("x", args.x), &norm, granularity, checked_tensor("values", args.out),
                  checked_tensor("scales", scales), options);
     });
 }

@@ -14,7 +14,9 @@ from converted import E4M3, assert_near, assert_same_state, both_types, mlp, pro
 
 import sylvite.torch as st
 
-pytestmark = pytest.mark.filterwarnings("ignore:convert took", "ignore:FP8 weights get no gradient")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:convert took", "ignore:FP8 weights get no gradient", "ignore:no published format"
+)
 
 TOKENS = torch.arange(3, 15).view(2, 6)
 
@@ -59,9 +61,13 @@ def test_conv1d_is_converted(device, dtype):
     assert_near(model(tokens).logits, original(tokens).logits)
 
 
-def test_stacked_experts_are_reported():
-    with pytest.warns(UserWarning, match=r"\d% are stacked experts.*layers.0.mlp.experts"):
-        st.convert(architectures.build("mixtral")[0], E4M3)
+def test_experts_that_no_kernel_has_are_reported():
+    model = architectures.build("mixtral")[0]
+    model.model.layers[0].mlp.experts.act_fn = torch.nn.Tanh()
+    with pytest.warns(
+        UserWarning, match=r"1 of 1 stacks of experts(.|\n)*\d% are stacked experts.*layers.0.mlp.experts"
+    ):
+        st.convert(model, E4M3)
 
 
 def test_t5_keeps_wo_in_fp32():

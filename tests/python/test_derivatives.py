@@ -1,4 +1,4 @@
-"""Derivatives in each of PyTorch's modes: matmul's and linear's against float64, and every other operator's refusal."""
+"""Derivatives in each of PyTorch's modes: those that there are against float64, and every other operator's refusal."""
 
 import warnings
 
@@ -15,7 +15,9 @@ import sylvite.torch as st
 E4M3 = torch.float8_e4m3fn
 ACTIVATIONS = test_results.ACTIVATIONS | {"silu": lambda x: x * x.sigmoid()}  # PyTorch's own lacks some modes.
 
-pytestmark = pytest.mark.filterwarnings("ignore:There is a performance drop", "ignore:`torch.jit.*` is deprecated")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:There is a performance drop", "ignore:`torch.jit.*` is deprecated", "ignore::torch.jit.TracerWarning"
+)
 
 
 def direction(x):
@@ -195,8 +197,56 @@ def linear_case(activation):
     )
 
 
+def gated(x, weight, bias, activation):
+    gate, up = (x @ weight.T + bias).chunk(2, -1)
+    return ACTIVATIONS[activation](gate) * up
+
+
+def norm(x, rank, is_centred=False):
+    dims = tuple(range(-rank, 0))
+    x = x - x.mean(dims, keepdim=True) * float(is_centred)
+    return x * (x.square().mean(dims, keepdim=True) + 0.5).rsqrt()
+
+
+def targets_for(x):
+    return torch.arange(3, device=x.device) * 2
+
+
+def losses(x):
+    return (x.exp().sum(-1).log() - x.gather(-1, targets_for(x)[:, None])[:, 0]) * (targets_for(x) != 2)
+
+
 # Each is Sylvite's function, the same from PyTorch's operators, and the shapes of its arguments.
 CASES = {
+    "gated_linear": (
+        lambda x, weight, bias: st.gated_linear(x, weight, bias=bias),
+        lambda *inputs: gated(*inputs, "silu"),
+        [(2, 2, 5), (4, 5), (4,)],
+    ),
+    "gated_linear with no activation": (
+        lambda x, weight: st.gated_linear(x, weight, None),
+        lambda x, weight: gated(x, weight, 0, None),
+        [(5,), (4, 5)],
+    ),
+    "softmax": (lambda x: st.softmax(x, 0), lambda x: x.exp() / x.exp().sum(0), [(3, 4)]),
+    "log_softmax": (st.log_softmax, lambda x: x - x.exp().sum(-1, True).log(), [(3, 4)]),
+    "cross_entropy": (lambda x: st.cross_entropy(x, targets_for(x), 2).to(x.dtype), losses, [(3, 5)]),
+    "rms_norm": (lambda x, weight: st.rms_norm(x, weight, 0.5), lambda x, weight: norm(x, 1) * weight, [(3, 5), (5,)]),
+    "layer_norm over two": (
+        lambda x, weight, bias: st.layer_norm(x, weight, bias, 0.5),
+        lambda x, weight, bias: norm(x, 2, True) * weight + bias,
+        [(2, 2, 3), (2, 3), (2, 3)],
+    ),
+    "rms_norm with a residual": (
+        lambda x, weight, residual: torch.cat(st.rms_norm(x, weight, 0.5, residual=residual)),
+        lambda x, weight, residual: torch.cat([norm(x + residual, 1) * weight, x + residual]),
+        [(3, 5), (5,), (3, 5)],
+    ),
+    "layer_norm's sum alone": (
+        lambda x, y: st.layer_norm(x, residual=y)[1] ** 2,
+        lambda x, y: (x + y) ** 2,
+        [(3, 5), (3, 5)],
+    ),
     "matmul": (st.matmul, torch.matmul, [(2, 1, 2, 5), (3, 5, 2)]),
     "matmul by a vector": (st.matmul, torch.matmul, [(2, 3, 5), (5,)]),
     "one bias for all": (st.linear, lambda x, weight, bias: x @ weight.T + bias, [(5,), (3, 5), ()]),
@@ -254,14 +304,9 @@ def fp8(x):
 
 # Each takes a BF16 matrix of 4 by 4, through which a derivative would flow.
 WITHOUT_DERIVATIVES = {
-    "softmax": st.softmax,
-    "log_softmax": st.log_softmax,
-    "cross_entropy": lambda x: st.cross_entropy(x, torch.zeros(4, dtype=torch.int64, device=x.device)),
     "sum": lambda x: st.sum(x, 0),
-    "rms_norm": st.rms_norm,
-    "rms_norm's weight": lambda x: st.rms_norm(x.detach(), x[0]),
-    "layer_norm's bias": lambda x: st.layer_norm(x.detach(), None, x[0]),
-    "gated_linear": lambda x: st.gated_linear(x, x.detach()),
+    "sum of a view": lambda x: st.sum(x.view(2, 4, 2), (0, 2)),
+    "gated_linear in FP8": lambda x: st.gated_linear(x, fp8(x)),
     "scaled_mm": lambda x: st.scaled_mm(x, fp8(x), None, None),
     "scaled_mm's scale": lambda x: st.scaled_mm(x.detach(), fp8(x), None, x[0].float()),
     "quantize's values": lambda x: st.quantize(x, "row")[0].float(),
@@ -283,11 +328,11 @@ def test_every_other_operator_refuses(whole, operator, mode):
 @pytest.mark.parametrize("mode", [*MODES, *GRAPH_MODES])
 def test_the_refusal_comes_in_every_mode(whole, mode):
     with pytest.raises(**REFUSAL):
-        (MODES.get(mode) or GRAPH_MODES[mode][0])(lambda x: st.softmax(x) + x, whole(4, 4))
+        (MODES.get(mode) or GRAPH_MODES[mode][0])(lambda x: st.sum(x, 0) + x, whole(4, 4))
 
 
 def test_a_compiled_second_derivative_keeps_the_refusal(whole):
-    second = func.grad(lambda x: func.grad(lambda x: (st.softmax(x) + x**3).sum())(x).sum())
+    second = func.grad(lambda x: func.grad(lambda x: (st.sum(x, 0) + x**3).sum())(x).sum())
     with pytest.raises(**REFUSAL):
         compiled(second)(whole(4, 4))
 
@@ -295,8 +340,8 @@ def test_a_compiled_second_derivative_keeps_the_refusal(whole):
 @pytest.mark.parametrize("mode", [backward, dual, grad, jvp, nest(grad, grad)])
 def test_an_operator_that_no_derivative_passes_through_is_allowed(whole, mode):
     x = whole(4, 4, dtype=torch.float16)
-    got = mode(lambda y: y * st.softmax(y.detach()) * st.softmax(x), x)
-    assert_near(got, mode(lambda y: y * y.detach().softmax(-1) * x.double().softmax(-1), x.double()))
+    got = mode(lambda y: y * st.sum(y.detach(), 0) * st.mean(x, 0), x)
+    assert_near(got, mode(lambda y: y * y.detach().sum(0) * x.double().mean(0), x.double()))
 
 
 @pytest.mark.parametrize("operator", WITHOUT_DERIVATIVES)

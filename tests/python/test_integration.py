@@ -48,7 +48,7 @@ def assert_same(got, wanted):
     torch.testing.assert_close(got, wanted, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(("model", "count"), [(everything, 13), (narrow_layers, 4)])
+@pytest.mark.parametrize(("model", "count"), [(everything, 13), (narrow_layers, 5)])
 def test_opcheck(inputs, model, count):
     with Recorder() as recorder:
         model(*inputs)
@@ -62,9 +62,11 @@ def test_opcheck(inputs, model, count):
         torch.library.opcheck(operator, arguments, test_utils=checks)
 
 
+@pytest.mark.parametrize("has_gradients", [False, True])  # Without, the graph calls the C++ operators.
 @pytest.mark.parametrize("model", [everything, narrow_layers])
-def test_compile_with_any_number_of_rows(inputs, whole, device, model):
+def test_compile_with_any_number_of_rows(inputs, whole, device, model, has_gradients):
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=backend_for(device))
+    compiled = torch.set_grad_enabled(has_gradients)(compiled)
     assert_same(compiled(*inputs), model(*inputs))
     with torch.compiler.set_stance("fail_on_recompile"):
         inputs = whole(9, 132), *inputs[1:]
@@ -96,9 +98,9 @@ def test_compiled_graphs_keep_the_invariant_mode(inputs):
 
 @pytest.mark.parametrize("is_compiled", [False, True])
 def test_a_missing_gradient_is_an_error_of_the_backward_pass(inputs, is_compiled):
-    function = torch.compile(st.softmax, fullgraph=True, backend="aot_eager") if is_compiled else st.softmax
+    function = torch.compile(st.sum, fullgraph=True, backend="aot_eager") if is_compiled else st.sum
     out = function(inputs[0].requires_grad_())
-    with pytest.raises(NotImplementedError, match="softmax has no gradient"):
+    with pytest.raises(NotImplementedError, match="reduce has no gradient"):
         out.sum().backward()
 
 

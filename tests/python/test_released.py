@@ -48,6 +48,16 @@ SIGNATURES = [
     "grouped_mm(a, b, offs=None)",
     "scaled_grouped_mm(a, b, scale_a, scale_b, offs=None, *, out_dtype=None, use_fast_accum=False)",
     "route(logits, k, *, scoring='softmax', renormalize=True)",
+    "explain(function, /, *arguments, **keywords)",
+    "load_tuning(path)",
+    "set_tuning(text)",
+    "matmul(a, b, *, out=None)",
+    "gated_linear(x, weight, activation='silu', *, bias=None, use_fast_accum=False, out=None)",
+    "rms_norm(x, weight=None, eps=1e-06, *, residual=None, out=None)",
+    "layer_norm(x, weight=None, bias=None, eps=1e-05, *, residual=None, out=None)",
+    "rms_norm_quantize(x, weight, eps, granularity, dtype=torch.float8_e4m3fn, *, residual=None, out=None)",
+    "scaled_mm(a, b, scale_a, scale_b, bias=None, scale_result=None, out_dtype=None, use_fast_accum=False, *, "
+    "return_amax=False, out=None)",
 ]
 
 

@@ -129,7 +129,7 @@ def test_ordinary_views_are_not_copied(whole):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         st.linear(x, weight), st.matmul(x.transpose(0, 1), weight.T), st.softmax(x, 1), st.quantize(x, "row")
     names = {event.name for event in profile.events()}
-    assert "aten::empty" in names
+    assert "sylvite_kernels::linear" in names
     assert "aten::copy_" not in names
 
 
@@ -137,9 +137,9 @@ def test_ordinary_views_are_not_copied(whole):
 def test_a_permuted_tensor_is_reduced_where_it_lies(whole, order):
     x = whole(3, 4, 5, 6).permute(order)
     for dim, keepdim in itertools.product(range(4), (False, True)):
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], record_shapes=True) as profile:
             totals = st.sum(x, dim, keepdim)
-        assert "aten::contiguous" not in {event.name for event in profile.events()}
+        assert all(event.input_shapes[0] != [*x.shape] for event in profile.events() if event.name == "aten::copy_")
         assert totals.is_contiguous()
         check(totals, x.double().sum(dim, keepdim), 0)
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 # glibc 2.34 gave dlopen and the threads' functions new versions, so no build on it or a later one can need less.
 NEWEST_GLIBC = 34
+LIBRARIES = ["sylvite/libsylvite.so", "sylvite/libsylvite_torch.so"]
 PLATFORM = f"linux_{platform.machine()}"
 
 
@@ -26,9 +27,9 @@ def run(*command: str | Path) -> str:
     return done.stdout
 
 
-def pack(library: Path, folder: Path) -> Path:
+def pack(folder: Path) -> Path:
     files = {
-        "sylvite/libsylvite.so": library.read_bytes(),
+        **{name: (folder / name).read_bytes() for name in LIBRARIES},
         "sylvite-0.dist-info/METADATA": b"Metadata-Version: 2.1\nName: sylvite\nVersion: 0\n",
         "sylvite-0.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-{PLATFORM}\n".encode(),
     }
@@ -44,8 +45,20 @@ def main(cmake: str, build: str) -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         run(cmake, "--install", build, "--component", "python", "--prefix", scratch)
-        wheel = pack(scratch / "sylvite/libsylvite.so", scratch)
-        run(sys.executable, "-m", "auditwheel", "repair", "--zip-compression-level", "0", "-w", scratch / "out", wheel)
+        wheel = pack(scratch)
+        run(
+            sys.executable,
+            "-m",
+            "auditwheel",
+            "repair",
+            "--exclude",
+            "libtorch*",
+            "--zip-compression-level",
+            "0",
+            "-w",
+            scratch / "out",
+            wheel,
+        )
         (repaired,) = (scratch / "out").iterdir()
         print(repaired.name)
         floor = min(int(minor) for minor in re.findall(r"manylinux_2_(\d+)", repaired.name))
@@ -55,8 +68,11 @@ def main(cmake: str, build: str) -> None:
 
         with zipfile.ZipFile(repaired) as archive:
             libraries = [member for member in archive.namelist() if ".so" in member]
-            assert libraries == ["sylvite/libsylvite.so"], f"auditwheel had to add libraries: {libraries}"
-            library = archive.extract(libraries[0], scratch / "unpacked")
+            assert sorted(libraries) == LIBRARIES, f"auditwheel had to add libraries: {libraries}"
+            library, operators = (archive.extract(name, scratch / "unpacked") for name in LIBRARIES)
+        # Any C++ name of PyTorch's would tie the wheel to one version.
+        needed = run("nm", "--dynamic", "--undefined-only", "--demangle", operators)
+        assert "aoti_torch_" in needed and not re.search(r"\b(c10|at|torch)::", needed), needed
         assert ctypes.CDLL(library).sylvite_type_bytes(1) == 2
         exported = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split()
         assert not [symbol for symbol in exported if not symbol.startswith("sylvite_")], exported

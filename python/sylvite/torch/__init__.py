@@ -1,6 +1,6 @@
 """Sylvite's kernels as PyTorch operators, on CUDA and CPU tensors. See docs/pytorch.md."""
 
-from sylvite.torch import _batching, _derivatives, _transformers  # noqa: F401 (they register themselves)
+from sylvite.torch import _batching, _derivatives, _row_derivatives, _transformers  # noqa: F401 (they register)
 from sylvite.torch._attention import attention, paged_attention
 from sylvite.torch._conversion.convert import convert
 from sylvite.torch._experts import experts, route
@@ -13,6 +13,7 @@ from sylvite.torch._products import gated_linear, gated_linear_quantize, linear,
 from sylvite.torch._quantize import dequantize, quantize, rms_norm_quantize
 from sylvite.torch._reductions import amax, max, mean, min, sum
 from sylvite.torch._softmax import cross_entropy, log_softmax, softmax
+from sylvite.torch._tuning import explain, load_tuning, set_tuning
 
 __all__ = [
     "amax",
@@ -22,6 +23,7 @@ __all__ = [
     "cross_entropy",
     "dequantize",
     "experts",
+    "explain",
     "gated_linear",
     "gated_linear_4bit",
     "gated_linear_quantize",
@@ -30,6 +32,7 @@ __all__ = [
     "linear",
     "linear_4bit",
     "linear_cross_entropy",
+    "load_tuning",
     "log_softmax",
     "matmul",
     "max",
@@ -43,6 +46,7 @@ __all__ = [
     "route",
     "scaled_grouped_mm",
     "scaled_mm",
+    "set_tuning",
     "softmax",
     "sum",
 ]

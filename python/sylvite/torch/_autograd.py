@@ -20,8 +20,8 @@ Tensors = tuple[Tensor | None, ...]
 
 _DEVICES = (torch._C.DispatchKey.CPU, torch._C.DispatchKey.CUDA)
 _NO_DERIVATIVE = (
-    "sylvite.torch.{} has no {}; only matmul, grouped_mm and linear have, and linear_cross_entropy has a first "
-    "gradient. Detach its inputs, or use PyTorch's own"
+    "sylvite.torch.{} has no {}; only matmul, grouped_mm, linear, gated_linear, the norms, softmax and its kin have, "
+    "and linear_cross_entropy has a first gradient. Detach its inputs, or use PyTorch's own"
 )
 
 
@@ -49,6 +49,10 @@ class Derivatives:
         """What `gradients` is given after those."""
         return ()
 
+    def gradients_of_all(self, of_results: Tensors, *saved: Any) -> Tensors:
+        """From those of the results, some of which may be None."""
+        return self.gradients(next(gradient for gradient in of_results if gradient is not None), *saved)
+
     def gradients(self, gradient: Tensor, *saved: Any) -> Tensors:
         if may_be_differentiated():  # A compiler would drop a deferred refusal if only its derivative were used.
             raise NotImplementedError(_NO_DERIVATIVE.format(self.name, "gradient"))
@@ -57,7 +61,7 @@ class Derivatives:
             for shape, dtype, is_needed in zip(self.shapes, self.dtypes, self.is_needed, strict=True)
         )
 
-    def tangent(self, primals: tuple[Any, ...], tangents: Tensors) -> Tensor:
+    def tangent(self, primals: tuple[Any, ...], tangents: Tensors) -> Any:
         raise NotImplementedError(_NO_DERIVATIVE.format(self.name, "forward-mode derivative"))
 
 
@@ -85,14 +89,14 @@ def autograd_kernel(name: str, operator: Any, run: Callable[..., Any]) -> Callab
             with enable_single_level_autograd_function():
                 return at_one_level.apply(*arguments, name, _in_present_modes(redispatch))
         # Recording is always right, but would slow each call that a compiled graph makes.
-        if below.highestPriorityTypeId() in _DEVICES and not _has_derivatives(arguments):
+        if below.highestPriorityTypeId() in _DEVICES and not has_derivatives(arguments):
             return run(*arguments)
         return record(*arguments, name, redispatch)
 
     return kernel
 
 
-def _has_derivatives(arguments: tuple[Any, ...]) -> bool:
+def has_derivatives(arguments: tuple[Any, ...]) -> bool:
     if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
         return True
     # A graph can enter forward mode without telling torch.autograd.forward_ad, so only the tensors know.
@@ -127,11 +131,10 @@ class _Recorded(_SingleLevelFunction):
 
     @staticmethod
     def backward(ctx: Any, *of_results: Tensor | None) -> Tensors:
-        given = [gradient for gradient in of_results if gradient is not None]
-        if not given:
+        if all(gradient is None for gradient in of_results):
             return (None,) * len(ctx.needs_input_grad)
         with batch_invariant(ctx.is_invariant):
-            return *ctx.derivatives.gradients(given[0], *ctx.saved_tensors), None, None, None
+            return *ctx.derivatives.gradients_of_all(of_results, *ctx.saved_tensors), None, None, None
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:

@@ -1,26 +1,15 @@
 """Makes a product under torch.vmap one product. PyTorch loops over the other operators, and warns that it does."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from sylvite.torch._checks import code_of
+from sylvite.torch._activations import UNFUSED
 from sylvite.torch._invariance import batch_invariant
-from sylvite.torch._products import ACTIVATIONS, linear, matmul
+from sylvite.torch._products import ACTIVATION_NAMES, linear, matmul
 
 _Dims = tuple[int | None, ...]
-
-_UNFUSED: dict[str | None, Callable[[Tensor], Tensor]] = {
-    None: lambda x: x,
-    "relu": functional.relu,
-    "gelu": functional.gelu,
-    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
-    "silu": functional.silu,
-}
 
 
 def _rank_of_each(x: Tensor, dim: int | None) -> int:
@@ -49,24 +38,24 @@ def _linear(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None,
-    activation: str | None,
+    code: int,
     residual: Tensor | None,
     is_invariant: bool,
 ) -> tuple[Tensor, int]:
     def stacked(tensor: Tensor, dim: int | None) -> Tensor:
         return tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
 
+    activation = ACTIVATION_NAMES[code]
     x, residual = stacked(x, dims[0]), None if residual is None else stacked(residual, dims[4])
     with batch_invariant(is_invariant):
         if dims[1] is None and dims[2] is None:
             return linear(x, weight, bias, activation, residual), 0
         # The fused kernel takes one weight and one bias.
-        code_of("activation", activation, ACTIVATIONS)
         sums = matmul(x.unsqueeze(1).flatten(1, -2), stacked(weight, dims[1]).mT)
     sums = sums.view(*x.shape[:-1], sums.shape[-1]).float()
     if bias is not None:
         sums = sums + _batch_first(bias, dims[2], x.dim() - 1)
-    out = _UNFUSED[activation](sums)
+    out = UNFUSED[activation](sums)
     return (out if residual is None else out + residual).to(x.dtype), 0
 
 

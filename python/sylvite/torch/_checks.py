@@ -1,4 +1,4 @@
-"""The checks that must come before an output can be allocated. The C API makes the rest."""
+"""The checks that must come before an operator is called. It and the C API make the rest."""
 
 import operator
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,11 @@ import torch
 from torch import Tensor
 
 _Key = TypeVar("_Key")
+
+
+def is_sharded(x: object) -> bool:
+    """Without importing torch.distributed.tensor, which takes a second."""
+    return type(x).__name__ == "DTensor"
 
 
 def require_dense(name: str, x: object) -> None:
@@ -71,7 +76,30 @@ def checked_dtype(name: str, dtype: torch.dtype) -> torch.dtype:
     return dtype
 
 
+def result_dtype(name: str, given: torch.dtype | None, out: object, default: torch.dtype) -> torch.dtype:
+    """Where it is not given, it is that of `out`, if there is one."""
+    if given is not None:
+        return checked_dtype(name, given)
+    if out is None:
+        return default
+    first = out[0] if isinstance(out, (tuple, list)) and out else out
+    return first.dtype if isinstance(first, Tensor) else default
+
+
 def code_of(name: str, value: _Key, codes: Mapping[_Key, int]) -> int:
     if value not in codes:
         raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(repr(key) for key in codes)}")
     return codes[value]
+
+
+def require_storage(name: str, x: Tensor) -> None:
+    """For a tensor that PyTorch is about to read or write: it would go past the end of a storage."""
+    if torch.compiler.is_compiling() or not torch._C._has_storage(x) or x.numel() == 0:
+        return
+    last = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    needed, held = (x.storage_offset() + last + 1) * x.itemsize, x.untyped_storage().nbytes()
+    if needed > held:
+        raise ValueError(
+            f"{name}'s storage has {held} bytes, but its elements need {needed}; it was freed or shrunk, as FSDP does "
+            "to a parameter between uses"
+        )

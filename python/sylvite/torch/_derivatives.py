@@ -1,4 +1,4 @@
-"""The derivatives of matmul, grouped_mm and linear."""
+"""The derivatives of the products."""
 
 import functools
 import math
@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sylvite.torch._autograd import Derivatives, Tensors, may_be_differentiated
+from sylvite.torch._activations import UNFUSED, times_slope
+from sylvite.torch._autograd import Derivatives, Tensors
 from sylvite.torch._grouped import grouped_mm
-from sylvite.torch._products import linear, matmul
+from sylvite.torch._products import ACTIVATION_NAMES, linear, matmul
 
 
 class _Matmul(Derivatives, operator="matmul"):
@@ -61,7 +62,7 @@ class _Linear(Derivatives, operator="linear"):
 
     def __init__(self, name: str, arguments: tuple[Any, ...], is_needed: tuple[bool, ...]) -> None:
         super().__init__(name, arguments, is_needed)
-        self.activation: str | None = arguments[3]
+        self.activation = ACTIVATION_NAMES[arguments[3]]
 
     def to_save(self, *arguments: Any) -> Tensors:
         x, weight, bias, *_ = arguments
@@ -72,32 +73,68 @@ class _Linear(Derivatives, operator="linear"):
 
     def gradients(self, gradient: Tensor, *saved: Any) -> Tensors:
         x, weight, bias = saved
-        needs_x, needs_weight, needs_bias, _, needs_residual = self.is_needed
         of_sums = gradient
         if self.activation is not None and x is not None:
-            of_sums = _times_slope(gradient, linear(x, weight, bias), self.activation)
-        return (
-            matmul(of_sums, weight) if needs_x else None,
-            matmul(_as_matrix(of_sums).mT, _as_matrix(x)) if needs_weight else None,
-            of_sums.sum_to_size(self.shapes[2]) if needs_bias else None,
-            None,
-            gradient if needs_residual else None,
-        )
+            of_sums = times_slope(gradient, linear(x, weight, bias), self.activation)
+        return *_layer_gradients(self, of_sums, x, weight), None, gradient if self.is_needed[4] else None
 
     def tangent(self, primals: tuple[Any, ...], tangents: Tensors) -> Tensor:
         x, weight, bias, *_ = primals
-        of_x, of_weight, of_bias, _, of_residual = tangents
-        terms = _product_rule(x, weight.mT, of_x, None if of_weight is None else of_weight.mT)
-        if of_bias is not None:
-            terms.append(of_bias)
+        _, _, of_bias, _, of_residual = tangents
+        terms = _layer_tangents(x, weight, tangents)
         if terms and self.activation is not None:
-            terms = [_times_slope(functools.reduce(torch.add, terms), linear(x, weight, bias), self.activation)]
+            terms = [times_slope(functools.reduce(torch.add, terms), linear(x, weight, bias), self.activation)]
         if of_residual is not None:
             terms.append(of_residual)
         total = functools.reduce(torch.add, terms)
         if total is of_bias or total is of_residual:  # A write to the result must not reach an argument's tangent.
             return total.expand(*x.shape[:-1], weight.shape[0]).clone(memory_format=torch.contiguous_format)
         return total
+
+
+class _GatedLinear(Derivatives, operator="gated_linear"):
+    """Its two products are computed again too. FP8 operands have no derivatives."""
+
+    def __init__(self, name: str, arguments: tuple[Any, ...], is_needed: tuple[bool, ...]) -> None:
+        self.is_fp8 = arguments[1].itemsize == 1
+        super().__init__(f"{name} in FP8" if self.is_fp8 else name, arguments, is_needed)
+        self.activation = ACTIVATION_NAMES[arguments[3]]
+
+    def to_save(self, *arguments: Any) -> Tensors:
+        return () if self.is_fp8 else arguments[:3]
+
+    def gradients(self, gradient: Tensor, *saved: Any) -> Tensors:
+        if self.is_fp8:
+            return super().gradients(gradient)
+        x, weight, bias = saved
+        gate, up = _halves(linear(x, weight, bias))
+        of_halves = times_slope(gradient * up, gate, self.activation), gradient * UNFUSED[self.activation](gate)
+        return *_layer_gradients(self, torch.cat(of_halves, -1), x, weight), None, None, None, None, None
+
+    def tangent(self, primals: tuple[Any, ...], tangents: Tensors) -> Any:
+        if self.is_fp8:
+            return super().tangent(primals, tangents)
+        x, weight, bias, *_ = primals
+        gate, up = _halves(linear(x, weight, bias))
+        of_gate, of_up = _halves(functools.reduce(torch.add, _layer_tangents(x, weight, tangents)))
+        return times_slope(of_gate, gate, self.activation) * up + UNFUSED[self.activation](gate) * of_up
+
+
+def _layer_gradients(call: Derivatives, of_sums: Tensor, x: Tensor, weight: Tensor) -> Tensors:
+    """Those of x, the weight and the bias, which are the call's first arguments."""
+    needs_x, needs_weight, needs_bias, *_ = call.is_needed
+    return (
+        matmul(of_sums, weight) if needs_x else None,
+        matmul(_as_matrix(of_sums).mT, _as_matrix(x)) if needs_weight else None,
+        of_sums.sum_to_size(call.shapes[2]) if needs_bias else None,
+    )
+
+
+def _layer_tangents(x: Tensor, weight: Tensor, tangents: Tensors) -> list[Tensor]:
+    """The terms of the tangent of x @ weight.T + bias."""
+    of_x, of_weight, of_bias, *_ = tangents
+    terms = _product_rule(x, weight.mT, of_x, None if of_weight is None else of_weight.mT)
+    return terms if of_bias is None else [*terms, of_bias]
 
 
 def _product_rule(
@@ -114,19 +151,6 @@ def _as_matrix(x: Tensor) -> Tensor:
     return x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) if x.dim() != 2 else x
 
 
-def _times_slope(factor: Tensor, before: Tensor, activation: str) -> Tensor:
-    """`factor` times the derivative of the activation at `before`."""
-    result: Tensor
-    factor = factor.expand_as(before)
-    if activation == "relu":
-        result = torch.ops.aten.threshold_backward(factor, before, 0)
-    elif activation != "silu":
-        result = torch.ops.aten.gelu_backward(factor, before, approximate="none" if activation == "gelu" else "tanh")
-    elif may_be_differentiated():
-        # PyTorch's fused kernel has no derivative of its own.
-        wide = before.float()
-        sigmoid = wide.sigmoid()
-        result = (factor * (sigmoid * (1 + wide * (1 - sigmoid)))).to(before.dtype)
-    else:
-        result = torch.ops.aten.silu_backward(factor, before)
-    return result
+def _halves(x: Tensor) -> tuple[Tensor, Tensor]:
+    half = x.shape[-1] // 2
+    return x[..., :half], x[..., half:]

@@ -2,13 +2,17 @@
 
 from torch import nn
 
-from sylvite.torch._conversion.fp8_layer import Fp8Layer
 from sylvite.torch._conversion.layer import SixteenBitLayer
+from sylvite.torch._conversion.quantized_layer import QuantizedLayer
 
 
 class Linear(SixteenBitLayer, nn.Linear):
     pass
 
 
-class Fp8Linear(Fp8Layer, nn.Linear):  # type: ignore[override]
+class Fp8Linear(QuantizedLayer, nn.Linear):  # type: ignore[override]
+    sixteen_bit_class = Linear
+
+
+class FourBitLinear(QuantizedLayer, nn.Linear):  # type: ignore[override]
     sixteen_bit_class = Linear

@@ -1,33 +1,37 @@
 """Normalisation over the last dimensions."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from struct import Struct
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from sylvite._library import functions, pointers
 from sylvite.torch._checks import checked_integer, checked_number, require_dense, require_rank, require_shape
-from sylvite.torch._launch import launch
 from sylvite.torch._operators import define, new_like
-from sylvite.torch._tensors import describe
-from sylvite.torch._views import as_matrix, even_rows, reshaped
 
 Shape = int | Sequence[int]
 
 _FP32_EPS = torch.finfo(torch.float32).eps
-_NORM_ARGS = Struct("N4P16xf4x")  # sylvite_norm_args, with no residual.
 
 
 def rms_norm(
-    x: Tensor, weight: Tensor | None = None, eps: float | None = 1e-6, *, normalized_shape: Shape | None = None
-) -> Tensor:
+    x: Tensor,
+    weight: Tensor | None = None,
+    eps: float | None = 1e-6,
+    *,
+    normalized_shape: Shape | None = None,
+    residual: Tensor | None = None,
+    out: Tensor | tuple[Tensor, Tensor] | None = None,
+) -> Any:
     """x / sqrt(mean(x**2) + eps) * weight
 
     The mean is over the last dimensions: those of `normalized_shape`, or else those of `weight`, or else one.
+    With `residual` it gives the norm of x + residual, and that sum.
     """
-    return _rms_norm(x, weight, None, rms_eps(eps), checked_row_rank(x, weight, None, normalized_shape))
+    eps, row_rank = rms_eps(eps), checked_row_rank(x, weight, None, normalized_shape)
+    if residual is None:
+        return _rms_norm(x, weight, None, eps, row_rank, out=out)
+    return _add_rms_norm(x, weight, None, eps, row_rank, residual, out=out)
 
 
 def layer_norm(
@@ -37,9 +41,14 @@ def layer_norm(
     eps: float = 1e-5,
     *,
     normalized_shape: Shape | None = None,
-) -> Tensor:
-    """(x - mean(x)) / sqrt(variance(x) + eps) * weight + bias, over dimensions as in `rms_norm`."""
-    return _layer_norm(x, weight, bias, checked_number("eps", eps), checked_row_rank(x, weight, bias, normalized_shape))
+    residual: Tensor | None = None,
+    out: Tensor | tuple[Tensor, Tensor] | None = None,
+) -> Any:
+    """(x - mean(x)) / sqrt(variance(x) + eps) * weight + bias, with dimensions and `residual` as in `rms_norm`."""
+    eps, row_rank = checked_number("eps", eps), checked_row_rank(x, weight, bias, normalized_shape)
+    if residual is None:
+        return _layer_norm(x, weight, bias, eps, row_rank, out=out)
+    return _add_layer_norm(x, weight, bias, eps, row_rank, residual, out=out)
 
 
 def rms_eps(eps: float | None) -> float:
@@ -69,28 +78,11 @@ def checked_row_rank(x: Tensor, weight: Tensor | None, bias: Tensor | None, norm
     return len(shape)
 
 
-def _compute(
-    function: Callable[..., int],
-    out: Tensor,
-    is_invariant: bool,
-    x: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    eps: float,
-    row_rank: int,
-) -> None:
-    if row_rank > 1:
-        x = as_matrix("x", x, row_rank)
-        weight = None if weight is None else reshaped("weight", weight, weight.numel())
-        bias = None if bias is None else reshaped("bias", bias, bias.numel())
-        out = out.view(x.shape)
-    rows = even_rows("x", x)
-    if rows is not x:
-        out = out.view(rows.shape)
-    tensors = describe("x", rows), describe("out", out, True), describe("weight", weight), describe("bias", bias)
-    launch(function, out, is_invariant, _NORM_ARGS.pack(_NORM_ARGS.size, *pointers(tensors), eps))
+def _new_norm_and_sum(x: Tensor, *_: object) -> tuple[Tensor, Tensor]:
+    return new_like(x), new_like(x)
 
 
-_PARAMETERS = "Tensor x, Tensor? weight, Tensor? bias, float eps, int row_rank"
-_rms_norm = define("rms_norm", _PARAMETERS, new_like, partial(_compute, functions.sylvite_rms_norm))
-_layer_norm = define("layer_norm", _PARAMETERS, new_like, partial(_compute, functions.sylvite_layer_norm))
+_rms_norm = define("rms_norm", new_like)
+_layer_norm = define("layer_norm", new_like)
+_add_rms_norm = define("add_rms_norm", _new_norm_and_sum)
+_add_layer_norm = define("add_layer_norm", _new_norm_and_sum)

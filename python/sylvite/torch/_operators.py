@@ -1,77 +1,104 @@
-"""Registers custom operators, and lets plain eager calls pass the dispatcher by."""
+"""Completes the operators of python/binding.
+
+Each is there as torch.ops.sylvite_kernels.NAME, which is all C++. torch.ops.sylvite.NAME calls that, and has the
+derivatives. It costs several times as much, so only a call that may be differentiated takes it.
+"""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Tensor
-from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
+from torch._C import _any_requires_grad, _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
 from torch._compile import _disable_dynamo
 from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling
+from torch.compiler import is_dynamo_compiling, is_exporting
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
-from sylvite.torch._autograd import autograd_kernel
-from sylvite.torch._checks import require_dense
-from sylvite.torch._invariance import mode
-from sylvite.torch._tensors import is_symbolic, require_storage
+import sylvite
+from sylvite.torch._autograd import autograd_kernel, has_derivatives, may_be_differentiated
+from sylvite.torch._checks import is_sharded, require_dense, require_shape, require_storage
+from sylvite.torch._failures import named_tensors, recover, require_one_device
+from sylvite.torch._invariance import batch_invariant, mode
+from sylvite.torch._sharding_rules import register_sharding_rules
 
-_Result = TypeVar("_Result")
-_Places = list[tuple[int, str]]  # The index and name of each parameter that takes a tensor.
+_Result = TypeVar("_Result", covariant=True)
+
+torch.ops.load_library(Path(sylvite.__file__).with_name("libsylvite_torch.so"))  # type: ignore[no-untyped-call]
+kernels: Any = torch.ops.sylvite_kernels
 
 _LIBRARY: Any = torch.library.Library("sylvite", "FRAGMENT")  # type: ignore[no-untyped-call]
-_PLAIN_TYPES = {Tensor, torch.nn.Parameter}
+_KERNELS: Any = torch.library.Library("sylvite_kernels", "FRAGMENT")  # type: ignore[no-untyped-call]
 
 
-def define(
-    name: str,
-    parameters: str,
-    allocate: Callable[..., _Result],
-    compute: Callable[..., None],
-    results: str = "Tensor",
-) -> Callable[..., _Result]:
-    """Makes torch.ops.sylvite.`name`, whose last parameter is the batch-invariant mode, and a function that calls it.
+class Operator(Protocol[_Result]):
+    """It takes the schema's arguments but the last, which is the batch-invariant mode."""
 
-    `allocate(*arguments)` makes the results, and `compute(results, is_invariant, *arguments)` fills them.
-    PyTorch takes sizes a microsecond sooner one by one than as a tuple, so `allocate` gives them that way.
-    """
-    qualified = f"sylvite::{name}"
-    schema = f"({parameters}, bool batch_invariant) -> {results}"
-    torch.library.define(qualified, schema, lib=_LIBRARY, tags=[torch.Tag.pt2_compliant_tag])
-    dispatch = getattr(torch.ops.sylvite, name).default
-    places = [(i, each.name) for i, each in enumerate(dispatch._schema.arguments) if "Tensor" in str(each.type)]
+    def __call__(self, *arguments: Any, out: Any = None) -> _Result: ...
+
+
+def define(name: str, allocate: Callable[..., _Result]) -> Operator[_Result]:
+    """`allocate(*arguments)` makes tensors like the results, for tracing."""
+    overloads = getattr(kernels, name)
+    kernel, direct = overloads.default, overloads.default._op
+    _complete(_KERNELS, kernel, allocate)
+    torch.library.register_fake(overloads.out, partial(_check_devices, overloads.out), lib=_KERNELS)
+    for overload in (kernel, overloads.out):
+        _KERNELS.impl(overload, torch.library.fallthrough_kernel, "Autograd")
+
+    def run(*arguments: Any) -> Any:
+        try:
+            return direct(*arguments)
+        except (RuntimeError, ValueError) as error:
+            return recover(error, kernel, arguments)
+
+    recorded = _define_recorded(name, "(" + str(kernel._schema).partition("(")[2], allocate, run)
+
+    def call(*arguments: Any, out: Any = None) -> Any:
+        if out is not None:
+            return _write(overloads.out, arguments, _checked_out(kernel, arguments, out), out)
+        if is_dynamo_compiling():
+            if any(map(is_sharded, arguments)):
+                register_sharding_rules()
+            operator = recorded if may_be_differentiated() or is_exporting() else kernel
+            return operator(*arguments, mode.is_invariant)
+        try:
+            return (recorded if _must_be_recorded(arguments) else direct)(*arguments, mode.is_invariant)
+        except (RuntimeError, ValueError) as error:
+            if any(map(is_sharded, arguments)) and register_sharding_rules():
+                return call(*arguments)
+            return recover(error, kernel, (*arguments, mode.is_invariant))
+
+    return call
+
+
+def define_composite(
+    name: str, parameters: str, results: str, allocate: Callable[..., _Result], compute: Callable[..., None]
+) -> Operator[_Result]:
+    """An operator of several calls. `compute(results, *arguments)` fills what `allocate(*arguments)` made."""
 
     def run(*arguments: Any) -> _Result:
-        out = allocate(*arguments[:-1])
-        compute(out, arguments[-1], *arguments[:-1])
-        return out
+        with batch_invariant(arguments[-1]), torch.no_grad():
+            compute(made := allocate(*arguments[:-1]), *arguments[:-1])
+        return made
 
-    def run_fake(*arguments: Any) -> _Result:
-        _require_one_device(_tensors(places, arguments))
-        return allocate(*arguments[:-1])
+    recorded = _define_recorded(name, f"({parameters}, bool batch_invariant) -> {results}", allocate, run)
 
-    # PyTorch's compiler would otherwise trace into a kernel that runs beside a graph break.
-    _LIBRARY.impl(name, _disable_dynamo(run), "CompositeExplicitAutograd")
-    _LIBRARY.impl(name, _disable_dynamo(autograd_kernel(name, dispatch, run)), "Autograd", with_keyset=True)
-    torch.library.register_fake(qualified, run_fake, lib=_LIBRARY)
-
-    def call(*arguments: Any) -> _Result:
-        out: _Result
-        if is_dynamo_compiling():
-            out = dispatch(*arguments, mode.is_invariant)
-            return out
-        if not _needs_dispatcher(places, arguments):
-            try:
-                out = allocate(*arguments)
-                compute(out, mode.is_invariant, *arguments)
-                return out
-            except (RuntimeError, ValueError):
-                # Rare kinds of tensor are looked for only now, since each test would slow every call.
-                if not any(map(is_symbolic, _checked_tensors(places, arguments))):
-                    raise
-        _checked_tensors(places, arguments)
-        out = dispatch(*arguments, mode.is_invariant)
-        return out
+    def call(*arguments: Any, out: Any = None) -> Any:
+        if not is_dynamo_compiling():
+            for tensor_name, tensor in named_tensors(recorded, arguments):
+                require_dense(tensor_name, tensor)
+        if out is None:
+            return recorded(*arguments, mode.is_invariant)
+        _checked_out(recorded, arguments, out)
+        made = recorded(*arguments, mode.is_invariant)
+        require_shape("out", out, made.shape, "as the result's is")
+        if (out.dtype, out.device) != (made.dtype, made.device):
+            raise ValueError(f"out is {out.dtype} on {out.device}, but must be {made.dtype} on {made.device}")
+        require_storage("out", out)
+        return out.copy_(made)
 
     return call
 
@@ -81,16 +108,40 @@ def new_like(x: Tensor, *_: object) -> Tensor:
     return torch.empty_like(x, memory_format=torch.contiguous_format)
 
 
-def _needs_dispatcher(places: _Places, arguments: tuple[Any, ...]) -> bool:
-    """Whether autograd, a subclass, a mode or a transform must see the call."""
-    for index, _ in places:
-        tensor = arguments[index]
-        if tensor is not None and (
-            type(tensor) not in _PLAIN_TYPES or (tensor.requires_grad and torch.is_grad_enabled()) or tensor.is_neg()
-        ):
-            return True
+def _define_recorded(name: str, schema: str, allocate: Callable[..., Any], run: Callable[..., Any]) -> Any:
+    torch.library.define(f"sylvite::{name}", schema, lib=_LIBRARY, tags=[torch.Tag.pt2_compliant_tag])
+    operator = getattr(torch.ops.sylvite, name).default
+    # PyTorch's compiler would otherwise trace into a kernel that runs beside a graph break.
+    _LIBRARY.impl(name, _disable_dynamo(run), "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, _disable_dynamo(autograd_kernel(name, operator, run)), "Autograd", with_keyset=True)
+    _complete(_LIBRARY, operator, allocate)
+    return operator
+
+
+def _complete(library: Any, operator: Any, allocate: Callable[..., Any]) -> None:
+    def run_fake(*arguments: Any) -> Any:
+        _check_devices(operator, *arguments)
+        return allocate(*arguments[:-1])
+
+    def resolve_signs(*arguments: Any) -> Any:
+        """As PyTorch would, but it would copy a tensor whose storage was freed."""
+        for name, tensor in named_tensors(operator, arguments):
+            require_storage(name, tensor)
+        return operator(*torch.utils._pytree.tree_map_only(Tensor, Tensor.resolve_neg, arguments))
+
+    torch.library.register_fake(operator, run_fake, lib=library)
+    library.impl(operator, _disable_dynamo(resolve_signs), "Negative")
+
+
+def _check_devices(operator: Any, *arguments: Any) -> None:
+    require_one_device(named_tensors(operator, arguments))
+
+
+def _must_be_recorded(arguments: tuple[Any, ...]) -> bool:
+    """Whether autograd may need the call, now or when a trace of it is run."""
     return bool(
-        forward_ad._current_level >= 0
+        (torch.is_grad_enabled() and _any_requires_grad(*arguments))
+        or forward_ad._current_level >= 0
         or _len_torch_dispatch_stack()
         or is_in_torch_dispatch_mode()  # Modes that trace before autograd are not on that stack.
         or _are_functorch_transforms_active()
@@ -98,23 +149,33 @@ def _needs_dispatcher(places: _Places, arguments: tuple[Any, ...]) -> bool:
     )
 
 
-def _tensors(places: _Places, arguments: tuple[Any, ...]) -> dict[str, Tensor]:
-    return {name: arguments[index] for index, name in places if arguments[index] is not None}
+def _checked_out(operator: Any, arguments: tuple[Any, ...], out: Any) -> list[Tensor]:
+    count = _result_count(operator)
+    if count > 1 and not (isinstance(out, (tuple, list)) and len(out) == count):
+        raise TypeError(f"out is a {type(out).__name__}, but must be a tuple of {count} tensors, one for each result")
+    tensors = list(out) if count > 1 else [out]
+    for tensor in tensors:
+        require_dense("out", tensor)
+    given = [x for x in (*arguments, *tensors) if isinstance(x, Tensor)]
+    needs_gradient = torch.is_grad_enabled() and any(x.requires_grad for x in given)
+    if needs_gradient or (forward_ad._current_level >= 0 and has_derivatives(tuple(given))):
+        raise RuntimeError("out is given, but a call with out has no derivatives; leave it out, or use torch.no_grad()")
+    return tensors
 
 
-def _checked_tensors(places: _Places, arguments: tuple[Any, ...]) -> list[Tensor]:
-    """Refuses what the dispatcher would refuse obscurely, or would copy unchecked."""
-    tensors = _tensors(places, arguments)
-    for name, tensor in tensors.items():
-        require_dense(name, tensor)
-        if (tensor.is_neg() or tensor.is_conj()) and type(tensor) in _PLAIN_TYPES and not is_symbolic(tensor):
-            require_storage(name, tensor)
-    return list(tensors.values())
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _result_count(operator: Any) -> int:
+    return len(operator._schema.returns)
 
 
-def _require_one_device(tensors: dict[str, Tensor]) -> None:
-    """One meta tensor makes the dispatcher skip the kernel, which would leave a real result unwritten."""
-    (first_name, first), *others = tensors.items()
-    for name, tensor in others:
-        if tensor.device != first.device:
-            raise ValueError(f"{name} is on {tensor.device}, but must be on {first.device}, as {first_name} is")
+def _write(operator: Any, arguments: tuple[Any, ...], tensors: list[Tensor], out: Any) -> Any:
+    arguments = *arguments, mode.is_invariant, tensors
+    if is_dynamo_compiling():
+        operator(*arguments)
+    else:
+        try:
+            operator(*arguments)
+        except (RuntimeError, ValueError) as error:
+            recover(error, operator, arguments)
+        torch.autograd.graph.increment_version(tensors)
+    return out if len(tensors) == 1 else tuple(tensors)

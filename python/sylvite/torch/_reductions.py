@@ -6,47 +6,60 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from sylvite._library import ALL_DIMS, functions
-from sylvite.torch._checks import checked_dim, checked_dtype, require_rank
-from sylvite.torch._launch import launch
-from sylvite.torch._operators import define
-from sylvite.torch._tensors import describe
-from sylvite.torch._views import even_lines, even_whole, has_even_lines, merge_dims, order_for_even_lines
+from sylvite.torch._checks import checked_dim, require_rank, require_storage, result_dtype
+from sylvite.torch._operators import define, define_composite
+from sylvite.torch._views import has_even_lines, in_memory_order, merge_dims
 
 Dims = int | Sequence[int] | None
 
 _REDUCTIONS = {"sum": 1, "mean": 2, "max": 3, "min": 4, "amax": 5}
 
 
-def sum(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
+def sum(
+    x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None, out: Tensor | None = None
+) -> Tensor:
     """`dtype` is the result's: by default that of `x`, or FP32 if that is FP8."""
-    return _apply("sum", x, dim, keepdim, dtype)
+    return _apply("sum", x, dim, keepdim, dtype, out)
 
 
-def mean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
+def mean(
+    x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None, out: Tensor | None = None
+) -> Tensor:
     """See `sum`."""
-    return _apply("mean", x, dim, keepdim, dtype)
+    return _apply("mean", x, dim, keepdim, dtype, out)
 
 
-def max(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
+def max(
+    x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None, out: Tensor | None = None
+) -> Tensor:
     """The values, with no indices."""
-    return _apply("max", x, dim, keepdim, dtype)
+    return _apply("max", x, dim, keepdim, dtype, out)
 
 
-def min(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
+def min(
+    x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None, out: Tensor | None = None
+) -> Tensor:
     """The values, with no indices."""
-    return _apply("min", x, dim, keepdim, dtype)
+    return _apply("min", x, dim, keepdim, dtype, out)
 
 
-def amax(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
+def amax(
+    x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None, out: Tensor | None = None
+) -> Tensor:
     """The largest magnitude, as FP8 scaling uses the word. For torch.amax, use `max`."""
-    return _apply("amax", x, dim, keepdim, dtype)
+    return _apply("amax", x, dim, keepdim, dtype, out)
 
 
-def _apply(reduction: str, x: Tensor, dim: Dims, keepdim: bool, dtype: torch.dtype | None) -> Tensor:
-    dims = _checked_dims(x, dim)
-    dtype = dtype or (torch.float32 if x.dtype.itemsize == 1 else x.dtype)
-    return _reduce(x, reduction, dims, bool(keepdim), checked_dtype("dtype", dtype))
+def _apply(
+    reduction: str, x: Tensor, dim: Dims, keepdim: bool, dtype: torch.dtype | None, out: Tensor | None
+) -> Tensor:
+    dims, code = _checked_dims(x, dim), _REDUCTIONS[reduction]
+    dtype = result_dtype("dtype", dtype, out, torch.float32 if x.itemsize == 1 else x.dtype)
+    if dims is None:
+        return _reduce(x, code, None, bool(keepdim), dtype, out=out)
+    if len(dims) == 1 and x.layout == torch.strided and (x.dim() <= 2 or x.is_contiguous()):
+        return _reduce(x, code, dims[0], bool(keepdim), dtype, out=out)
+    return _reduce_view(x, code, dims, bool(keepdim), dtype, out=out)
 
 
 def _checked_dims(x: Tensor, dim: Dims) -> list[int] | None:
@@ -64,61 +77,36 @@ def _checked_dims(x: Tensor, dim: Dims) -> list[int] | None:
     return dims if 0 < len(dims) < rank else None
 
 
-def _new_totals(x: Tensor, _: str, dims: Sequence[int] | None, keepdim: bool, dtype: torch.dtype) -> Tensor:
-    if dims is None:
-        return x.new_empty(size=[1] * x.dim() if keepdim else [], dtype=dtype)
-    sizes = [*x.shape]
-    for dim in dims[::-1]:
-        if keepdim:
-            sizes[dim] = 1
-        else:
-            del sizes[dim]
-    return x.new_empty(size=sizes, dtype=dtype)
+def _new_totals(x: Tensor, _: int, dims: Dims, keepdim: bool, dtype: torch.dtype) -> Tensor:
+    reduced = range(x.dim()) if dims is None else [dims] if isinstance(dims, int) else dims
+    sizes = [1 if dim in reduced else size for dim, size in enumerate(x.shape) if keepdim or dim not in reduced]
+    return x.new_empty(sizes, dtype=dtype)
 
 
-def _compute(
-    out: Tensor, is_invariant: bool, x: Tensor, reduction: str, dims: Sequence[int] | None, *_: object
-) -> None:
-    if dims is None:
-        lines, along = even_whole(x), ALL_DIMS
-        if lines is not x:
-            out = out.view(())
-    elif len(dims) > 1:
-        return _compute_by_stages(out, is_invariant, x, reduction, dims)
-    elif has_even_lines(x, dims[0]):
-        lines, along = x, dims[0]
-    elif order := order_for_even_lines(x, dims[0]):
-        return _compute_permuted(out, is_invariant, x, reduction, dims[0], order)
-    else:
-        lines, along = even_lines(x, dims[0])
-        out = _view_as_totals(out, lines, along)
-    arguments = describe("x", lines), _REDUCTIONS[reduction], along, describe("out", out, True)
-    launch(functions.sylvite_reduce, out, is_invariant, *arguments)
+def _compute_in_place(out: Tensor, x: Tensor, reduction: int, dims: Sequence[int], *_: object) -> None:
+    """Reads `x` where it lies, if any order of its dimensions allows that."""
+    require_storage("x", x)
+    if len(dims) > 1:
+        x, dims = merge_dims(x, dims)
+    if len(dims) > 1:
+        # Dimensions that don't merge take a pass each. The longest goes first, and leaves the fewest totals, in FP32.
+        longest = [builtins.max(dims, key=x.size)]
+        totals = _new_totals(x, reduction, longest, True, torch.float32)
+        _compute_in_place(totals, x, reduction, longest)
+        return _compute_in_place(out, totals, reduction, dims)
+    dim, order = dims[0], in_memory_order(x)
+    out = out.view(*x.shape[:dim], 1, *x.shape[dim + 1 :])
+    if has_even_lines(x, dim) or not has_even_lines(x.permute(order), order.index(dim)):
+        _reduce(x, reduction, dim, True, out.dtype, out=out)
+    else:  # The totals are copied, since they are fewer than the elements of `x`.
+        out.permute(order).copy_(_reduce(x.permute(order), reduction, order.index(dim), True, out.dtype))
 
 
-def _compute_permuted(out: Tensor, is_invariant: bool, x: Tensor, reduction: str, dim: int, order: list[int]) -> None:
-    """The totals are copied, since they are fewer than the elements of `x`."""
-    permuted, dims = x.permute(order), [order.index(dim)]
-    totals = _new_totals(permuted, reduction, dims, True, out.dtype)
-    _compute(totals, is_invariant, permuted, reduction, dims)
-    _view_as_totals(out, x, dim).permute(order).copy_(totals)
-
-
-def _compute_by_stages(out: Tensor, is_invariant: bool, x: Tensor, reduction: str, dims: Sequence[int]) -> None:
-    """Dimensions that don't merge take a pass each. The longest goes first, and leaves the fewest totals, in FP32."""
-    x, dims = merge_dims(x, dims)
-    if len(dims) == 1:
-        return _compute(_view_as_totals(out, x, dims[0]), is_invariant, x, reduction, dims)
-    longest = [builtins.max(dims, key=x.size)]
-    totals = _new_totals(x, reduction, longest, True, torch.float32)
-    _compute(totals, is_invariant, x, reduction, longest)
-    _compute_by_stages(out, is_invariant, totals, reduction, dims)
-
-
-def _view_as_totals(out: Tensor, x: Tensor, dim: int) -> Tensor:
-    return out.view(*x.shape[:dim], 1, *x.shape[dim + 1 :])
-
-
-_reduce = define(
-    "reduce", "Tensor x, str reduction, int[]? dims, bool keepdim, ScalarType dtype", _new_totals, _compute
+_reduce = define("reduce", _new_totals)
+_reduce_view = define_composite(
+    "reduce_view",
+    "Tensor x, int reduction, int[] dims, bool keepdim, ScalarType dtype",
+    "Tensor",
+    _new_totals,
+    _compute_in_place,
 )

@@ -17,17 +17,17 @@ Sum mean_of(const Line &line, const Values &x, sylvite_type type) {
 
 } // namespace
 
-OptionalTensor Norm::add_weight(Binder &t) const {
-    return t.add_if(has_weight, "weight", Role::input, fp32_weight ? SYLVITE_F32 : type, "c", layout);
+NormExtras Norm::add_extras(Binder &t) const {
+    return {t.add_if(has_weight, "weight", Role::input, fp32_weight ? SYLVITE_F32 : type, "c", layout),
+            t.add_if(has_bias, "bias", Role::input, fp32_bias ? SYLVITE_F32 : type, "c", {}),
+            t.add_if(has_residual, "residual", Role::input, type, "rc", layout),
+            t.add_if(has_residual, "residual_out", Role::output, type, "rc", out_layout)};
 }
 
 Launch Norm::bind(Binder &t) const {
     const Tensor x = t.add("x", Role::input, type, "rc", layout);
     const Tensor out = t.add("out", Role::output, type, "rc", out_layout);
-    const NormExtras extras{add_weight(t),
-                            t.add_if(has_bias, "bias", Role::input, fp32_bias ? SYLVITE_F32 : type, "c", {}),
-                            t.add_if(has_residual, "residual", Role::input, type, "rc", layout),
-                            t.add_if(has_residual, "residual_out", Role::output, type, "rc", out_layout)};
+    const NormExtras extras = add_extras(t);
     return [=, *this](const Options &options) { (is_centred ? layer_norm : rms_norm)(x, eps, out, extras, options); };
 }
 

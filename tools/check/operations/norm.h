@@ -19,7 +19,7 @@ struct Norm : RowCall {
     void take_all_extras() override;
 
 protected:
-    OptionalTensor add_weight(Binder &t) const;
+    NormExtras add_extras(Binder &t) const;
 };
 
 } // namespace sylvite::oracle

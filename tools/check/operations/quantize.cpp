@@ -52,13 +52,22 @@ struct RmsNormQuantize : WithScales<Norm> {
     [[nodiscard]] Launch bind(Binder &t) const override {
         const Tensor x = t.add("x", Role::input, type, "rc", layout);
         const Tensor out = t.add("out", Role::output, other, "rc", out_layout), scales = add_scales(t, Role::output);
-        const OptionalTensor weight = add_weight(t);
+        const NormExtras extras = add_extras(t);
         return [=, *this](const Options &options) {
-            rms_norm_quantize(x, weight, eps, granularity(), out, scales, options);
+            if (has_residual) {
+                add_rms_norm_quantize(x, eps, granularity(), out, scales, extras, options);
+            } else {
+                rms_norm_quantize(x, extras.weight, eps, granularity(), out, scales, options);
+            }
         };
     }
 
-    [[nodiscard]] Outputs reference(InputValues &in) const override { return quantized(Norm::reference(in).at("out")); }
+    [[nodiscard]] Outputs reference(InputValues &in) const override {
+        const Outputs of_norm = Norm::reference(in);
+        Outputs outputs = quantized(of_norm.at("out"));
+        outputs.insert(*of_norm.find("residual_out"));
+        return outputs;
+    }
 };
 
 struct Dequantize : WithScales<RowCall> {
@@ -98,7 +107,8 @@ void describe_quantize(Catalog &catalog) {
     const std::vector scales = {Scale::tensor, Scale::row, Scale::block_1x128, Scale::block_128x128};
     catalog.add_calls(every_format<Quantize>(scales));
     catalog.add_calls(every_format<Dequantize>(scales));
-    catalog.add_calls(every_format<RmsNormQuantize>({Scale::row, Scale::block_1x128}));
+    catalog.add_calls(every_format<RmsNormQuantize>({Scale::row, Scale::block_1x128})
+                          .with(&RmsNormQuantize::has_residual, {false, true}));
 
     catalog.add_mode<Quantize>("quantize-tensor").scale = Scale::tensor;
     catalog.add_mode<Quantize>("quantize-row");
@@ -108,6 +118,7 @@ void describe_quantize(Catalog &catalog) {
     weighted.has_weight = true;
     catalog.add_mode("rms-norm-quantize-row", weighted);
     catalog.add_mode("rms-norm-quantize-1x128", weighted).scale = Scale::block_1x128;
+    catalog.add_mode("rms-norm-quantize-residual", weighted).has_residual = true;
     catalog.add_mode<Dequantize>("dequantize").scale = Scale::block_1x128;
 }
 

@@ -2,8 +2,8 @@
 
 from transformers.pytorch_utils import Conv1D as Original
 
-from sylvite.torch._conversion.fp8_layer import Fp8Layer
 from sylvite.torch._conversion.layer import SixteenBitLayer
+from sylvite.torch._conversion.quantized_layer import QuantizedLayer
 
 
 class Conv1D(SixteenBitLayer, Original):  # type: ignore[misc]
@@ -13,9 +13,9 @@ class Conv1D(SixteenBitLayer, Original):  # type: ignore[misc]
         return f"SylviteConv1D(nf={self.nf}, nx={self.nx})"
 
 
-class Fp8Conv1D(Fp8Layer, Original):  # type: ignore[misc]
+class QuantizedConv1D(QuantizedLayer, Original):  # type: ignore[misc]
     is_transposed = True
     sixteen_bit_class = Conv1D
 
     def __repr__(self) -> str:
-        return f"Fp8Conv1D(nf={self.nf}, nx={self.nx}, granularity={self.granularity})"
+        return f"QuantizedConv1D(nf={self.nf}, nx={self.nx}, {self.scheme})"

@@ -13,8 +13,8 @@ _QUANTIZED_AS, _NARROWED = "_sylvite_quantized_as", "_sylvite_narrowed"
 _checked: WeakSet[Optimizer] = WeakSet()
 
 
-def note_quantized(old_weight: nn.Parameter, name: str) -> None:
-    setattr(old_weight, _QUANTIZED_AS, name)
+def note_quantized(old_weight: nn.Parameter, name: str, title: str) -> None:
+    setattr(old_weight, _QUANTIZED_AS, (name, title))
     _watch()
 
 
@@ -38,9 +38,9 @@ def _before_step(optimizer: Optimizer, *_: object) -> None:
         return
     for group in optimizer.param_groups:
         for parameter in group["params"]:
-            if (name := getattr(parameter, _QUANTIZED_AS, None)) and parameter.requires_grad:
+            if (mark := getattr(parameter, _QUANTIZED_AS, None)) and parameter.requires_grad:
                 raise RuntimeError(
-                    f"this optimizer holds {name}, which convert has since quantized, and FP8 weights "
+                    f"this optimizer holds {mark[0]}, which convert has since quantized, and {mark[1]} weights "
                     "can't be trained; convert to torch.bfloat16, or make the optimizer after convert to train the rest"
                 )
             if hasattr(parameter, _NARROWED) and type(optimizer).__module__.startswith("torch."):

@@ -1,4 +1,4 @@
-"""Tells what share of a model's weights was left, and why."""
+"""Tells what was converted and fused, what share of a model's weights was left, and why."""
 
 import logging
 from collections import defaultdict
@@ -8,13 +8,13 @@ from fnmatch import fnmatchcase
 from torch import Tensor, nn
 
 from sylvite.torch._conversion.forms import forms_of
-from sylvite.torch._conversion.fp8_layer import Fp8Layer
-from sylvite.torch._conversion.fp8_state import PLAIN_FLOATS
+from sylvite.torch._conversion.quantized_state import QuantizedModule
+from sylvite.torch._conversion.schemes import PLAIN_FLOATS
 from sylvite.torch._conversion.selection import QUANTIZED, SHARED, SKIPPED, Choice
 
 _CONVERTED = ""
 _NOT_PRODUCTS = "embeddings and convolutions"
-_EXPERTS = "stacked experts, which convert can't take yet"
+_EXPERTS = "stacked experts whose formula no kernel has"
 _NOT_IN_LAYERS = "not in a linear layer"
 _EXPECTED = {_CONVERTED, _NOT_PRODUCTS, SKIPPED}
 _MOST_NAMES = 3
@@ -22,21 +22,27 @@ _MOST_NAMES = 3
 _log = logging.getLogger("sylvite")
 
 
-def report(model: nn.Module, choices: list[Choice], skip: list[str]) -> list[str]:
+def report(model: nn.Module, choices: list[Choice], fused: dict[str, list[str]], skip: list[str]) -> list[str]:
     """Logs the shares, and returns the warnings: what a user who has read only convert's name would not expect."""
     groups = _group_weights(model, choices)
     total = sum(sum(sizes.values()) for sizes in groups.values()) or 1
     shares = {reason: sum(sizes.values()) / total for reason, sizes in groups.items() if reason != _CONVERTED}
-    converted = sum(choice.reason_left is None for choice in choices)
-    lines = [
-        f"convert took {converted} of {len(choices)} linear layers, and left {sum(shares.values()):.1%} of the weights"
-    ]
+    took = f"{_count_taken(choices, are_experts=False)} linear layers"
+    if any(choice.forms.is_experts for choice in choices):
+        took += f" and {_count_taken(choices, are_experts=True)} stacks of experts"
+    lines = [f"convert took {took}, and left {sum(shares.values()):.1%} of the weights"]
     for reason in sorted(shares, key=shares.__getitem__, reverse=True):
         lines.append(f"  {shares[reason]:.1%} are {reason} ({_some_of(list(groups[reason]))})")
+    lines += [f"  fused {what} in {len(names)} ({_some_of(names)})" for what, names in fused.items()]
     summary = "\n".join(lines)
     _log.info(summary)
     warnings = [warning for pattern in skip if (warning := _check_pattern(model, pattern))]
     return warnings if choices and groups.keys() <= _EXPECTED else [*warnings, summary]
+
+
+def _count_taken(choices: list[Choice], *, are_experts: bool) -> str:
+    own = [choice for choice in choices if choice.forms.is_experts == are_experts]
+    return f"{sum(choice.reason_left is None for choice in own)} of {len(own)}"
 
 
 def _group_weights(model: nn.Module, choices: list[Choice]) -> dict[str, dict[str, int]]:
@@ -56,8 +62,8 @@ def _group_weights(model: nn.Module, choices: list[Choice]) -> dict[str, dict[st
 
 
 def _weights_of(module: nn.Module, is_in_layer: bool) -> Iterator[Tensor]:
-    if isinstance(module, Fp8Layer):
-        yield module.codes
+    if isinstance(module, QuantizedModule):
+        yield from (module.stored(name)[0] for name in module.weight_names)
     for name, held in (*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)):
         # Other libraries keep quantized weights in buffers.
         is_weight = isinstance(held, nn.Parameter) or "weight" in name

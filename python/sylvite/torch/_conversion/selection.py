@@ -1,4 +1,4 @@
-"""Decides which linear layers are converted, and gives the reason for each that is left."""
+"""Decides which linear layers and experts are converted, and gives the reason for each that is left."""
 
 import re
 from collections import defaultdict
@@ -10,11 +10,14 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from sylvite.torch._checks import is_sharded
+from sylvite.torch._conversion.classes import has_own_forward
 from sylvite.torch._conversion.direct_uses import directly_used
+from sylvite.torch._conversion.experts import ConvertedExperts
 from sylvite.torch._conversion.forms import Forms, forms_of
-from sylvite.torch._conversion.fp8_layer import Fp8Layer
-from sylvite.torch._conversion.fp8_state import PLAIN_FLOATS
-from sylvite.torch._conversion.layer import SIXTEEN_BIT, is_class_forward
+from sylvite.torch._conversion.quantized_state import QuantizedModule
+from sylvite.torch._conversion.schemes import PLAIN_FLOATS, SIXTEEN_BIT, Scheme
+from sylvite.torch._conversion.sharding import local
 
 SKIPPED = "in skip"
 SHARED = "shared with another module, and converting would part them"
@@ -29,14 +32,7 @@ TENSOR_SUBCLASS = "quantized or sharded by another library"
 OUT_OF_RANGE = "too large for FP16; convert to BF16"
 
 
-@dataclass(frozen=True)
-class Format:
-    dtype: torch.dtype
-    granularity: str
-
-    @property
-    def is_fp8(self) -> bool:
-        return self.dtype not in SIXTEEN_BIT
+Format = torch.dtype | Scheme  # The type has 16 bits.
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,7 @@ class Choice:
 
 
 def choose(model: nn.Module, target: Format, skip: list[str]) -> list[Choice]:
-    """One choice for each linear layer. It changes nothing."""
+    """One choice for each linear layer, and each stack of experts. It changes nothing."""
     survey = _Survey(model, target, skip)
     return [
         Choice(name or type(layer).__name__, layer, forms, survey.reason_left(name, layer, forms))
@@ -60,8 +56,15 @@ def choose(model: nn.Module, target: Format, skip: list[str]) -> list[Choice]:
 def changed_parameters(layer: nn.Module, target: Format) -> dict[str, nn.Parameter]:
     """Those that converting gives other values."""
     own = dict(layer.named_parameters(recurse=False))
-    names = ["weight"] if target.is_fp8 else ["weight", "bias"]
-    return {name: own[name] for name in names if name in own and own[name].dtype != target.dtype}
+    names: tuple[str, ...] = ("weight", *ConvertedExperts.weight_names)
+    if isinstance(target, torch.dtype):
+        names += ("bias", *ConvertedExperts.bias_names)
+    return {name: own[name] for name in names if name in own and own[name].dtype != target}
+
+
+def skipped_modules(model: nn.Module, skip: list[str]) -> set[nn.Module]:
+    paths = model.named_modules(remove_duplicate=False)
+    return {module for name, module in paths if any(fnmatchcase(name, pattern) for pattern in skip)}
 
 
 class _Survey:
@@ -69,8 +72,8 @@ class _Survey:
 
     def __init__(self, model: nn.Module, target: Format, skip: list[str]) -> None:
         self.model, self.target = model, target
-        paths = model.named_modules(remove_duplicate=False)
-        self.skipped = {module for name, module in paths if any(fnmatchcase(name, pattern) for pattern in skip)}
+        self.quantizes = not isinstance(target, torch.dtype)
+        self.skipped = skipped_modules(model, skip)
 
     def reason_left(self, name: str, layer: nn.Module, forms: Forms) -> str | None:
         reason = self._own_reason(name, layer, forms)
@@ -81,16 +84,16 @@ class _Survey:
     def _own_reason(self, name: str, layer: nn.Module, forms: Forms) -> str | None:
         if layer in self.skipped:
             return SKIPPED
-        if isinstance(layer, Fp8Layer):
-            return None if self.target.is_fp8 and layer.granularity == self.target.granularity else QUANTIZED
-        weight = layer.weight
+        if isinstance(layer, QuantizedModule):
+            return None if layer.scheme == self.target else QUANTIZED
+        weight = getattr(layer, forms.sixteen_bit.weight_names[0])
         if isinstance(weight, Tensor) and weight.dtype not in PLAIN_FLOATS:
             return QUANTIZED
-        if type(layer) not in forms or _has_own_forward(layer):
+        if type(layer) not in forms or has_own_forward(layer):
             return SUBCLASS
         if not isinstance(weight, nn.Parameter):
             raise ValueError(f"{name}.weight must be a Parameter in BF16, FP16 or FP32; add the layer to skip")
-        if type(weight.detach()) is not Tensor:
+        if type(weight.detach()) is not Tensor and not (is_sharded(weight) and self._is_tensor_parallel(layer)):
             return TENSOR_SUBCLASS
         if layer in self._adapters:
             return ADAPTER
@@ -99,17 +102,25 @@ class _Survey:
         if weight.dtype == torch.float32 and (self._is_mixed or layer in self._listed_as_fp32):
             return KEPT_WIDE
         if layer in self._directly_used:
-            return WRITTEN_DIRECTLY if self.target.is_fp8 else READ_DIRECTLY
-        if self.target.is_fp8:
+            return WRITTEN_DIRECTLY if self.quantizes else READ_DIRECTLY
+        if self.quantizes:
             return OFFLOADED if weight.is_meta and layer in self._hooked else None
-        return OUT_OF_RANGE if self.target.dtype == torch.float16 and _overflows_fp16(weight) else None
+        return OUT_OF_RANGE if self.target == torch.float16 and _overflows_fp16(local(weight)) else None
+
+    def _is_tensor_parallel(self, layer: nn.Module) -> bool:
+        """FSDP's parameters are DTensors too, but it keeps its own hold on them."""
+        return not self._has_fsdp and bool("forward" in vars(layer) or layer._forward_pre_hooks)
+
+    @cached_property
+    def _has_fsdp(self) -> bool:
+        return any(each.__name__ == "FSDPModule" for module in self.model.modules() for each in type(module).__mro__)
 
     def _would_be_parted(self, parameter: nn.Parameter) -> bool:
-        holders = self._holders[_memory_of(parameter)]
+        holders = self._holders[memory_of(parameter)]
         if len(holders) == 1:
             return False
         # Narrowing is done in place, so layers that are all narrowed still share.
-        return self.target.is_fp8 or not all(
+        return self.quantizes or not all(
             held is parameter and (forms := forms_of(module)) and self._own_reason(name, module, forms) is None
             for name, module, held in holders
         )
@@ -119,7 +130,7 @@ class _Survey:
         holders = defaultdict(list)
         for name, module in self.model.named_modules():
             for held in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
-                holders[_memory_of(held)].append((name, module, held))
+                holders[memory_of(held)].append((name, module, held))
         return holders
 
     @cached_property
@@ -159,20 +170,14 @@ class _Survey:
 
     @cached_property
     def _directly_used(self) -> set[nn.Module]:
-        """An FP8 layer's weight keeps the model's type, so it may be read."""
-        return directly_used(self.model, only_written=self.target.is_fp8)
-
-
-def _has_own_forward(layer: nn.Module) -> bool:
-    own = vars(layer)
-    innermost = own.get("_old_forward", own.get("forward"))
-    return innermost is not None and not is_class_forward(layer, innermost)
+        """A quantized layer's weight keeps the model's type, so it may be read."""
+        return directly_used(self.model, only_written=self.quantizes)
 
 
 def _overflows_fp16(weight: Tensor) -> bool:
     return not weight.is_meta and bool((weight.detach().half().isinf() & weight.isfinite()).any())
 
 
-def _memory_of(x: Tensor) -> Hashable:
+def memory_of(x: Tensor) -> Hashable:
     has_memory = type(x) in (Tensor, nn.Parameter) and x.layout == torch.strided and x.data_ptr() != 0
     return (x.device, x.data_ptr()) if has_memory else id(x)

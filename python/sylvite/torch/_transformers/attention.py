@@ -1,13 +1,17 @@
 """What a model calls under attn_implementation="sylvite". Its masks are those of "sdpa"."""
 
+import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from sylvite.torch._attention import attention_by_token
+from sylvite.torch._attention import attention_by_token, checked_numbers
+from sylvite.torch._autograd import may_be_differentiated
+from sylvite.torch._fusion.fuse import TAKES_OUR_ATTENTION
 from sylvite.torch._transformers.fallback import autocast, common_obstacle, warn_once
 
 _HEAD_SIZES = range(8, 257, 8)
@@ -32,16 +36,44 @@ def attention_forward(
                 f'{type(module).__name__} gives its attention `{name}`, which attn_implementation="sylvite" does not '
                 "take; use another implementation for this model"
             )
-    queries, keys = query.shape[2], key.shape[2]
-    causal = attention_mask is None and bool(getattr(module, "is_causal", True) if is_causal is None else is_causal)
-    sinks, bias = settings.get("s_aux"), settings.get("position_bias")
+    settings |= {"dropout": dropout, "scaling": scaling}
+    causal = _is_causal(module, attention_mask, is_causal)
     q, k, v = autocast(query), autocast(key), autocast(value)
-    reason = common_obstacle([q, k, v], [attention_mask, sinks, bias]) or _obstacle(module, q, v, dropout, settings)
-    if reason is not None:
+    if (reason := _obstacle(module, q, k, v, attention_mask, settings)) is not None:
         warn_once("attention", reason)
-        settings |= {"dropout": dropout, "scaling": scaling}
         return _fall_back(module, query, key, value, attention_mask, causal, settings)
+    return _attend(q, k, v, attention_mask, causal, settings)
 
+
+def in_place_of(sdpa: Callable[..., Any]) -> Callable[..., Any]:
+    """A converted model did not ask for our attention, so where that can't serve it keeps "sdpa", with no warning."""
+
+    @functools.wraps(sdpa)
+    def sdpa_or_ours(module: Any, *inputs: Any, **settings: Any) -> Any:
+        if not getattr(module, TAKES_OUR_ATTENTION, False) or len(inputs) != 4 or not inputs[0].is_cuda:
+            return sdpa(module, *inputs, **settings)
+        q, k, v, mask = inputs
+        is_plain = type(q) is Tensor and not may_be_differentiated() and not torch.is_autocast_enabled("cuda")
+        if (
+            not is_plain
+            or any(settings.get(name) is not None for name in _REFUSED)
+            or _obstacle(module, q, k, v, mask, settings)
+        ):
+            return sdpa(module, *inputs, **settings)
+        return _attend(q, k, v, mask, _is_causal(module, mask, settings.get("is_causal")), settings)
+
+    return sdpa_or_ours
+
+
+def _is_causal(module: torch.nn.Module, mask: Tensor | None, stated: bool | None) -> bool:
+    return mask is None and bool(getattr(module, "is_causal", True) if stated is None else stated)
+
+
+def _attend(
+    q: Tensor, k: Tensor, v: Tensor, attention_mask: Tensor | None, causal: bool, settings: dict[str, Any]
+) -> tuple[Tensor, None]:
+    queries, keys = q.shape[2], k.shape[2]
+    sinks, bias = settings.get("s_aux"), settings.get("position_bias")
     # With no mask, the keys past a prompt's own are the slots that a static cache has not yet filled.
     if causal and 1 < queries < keys:
         keys = queries
@@ -49,15 +81,20 @@ def attention_forward(
     mask = _joined(attention_mask, bias, keys, q.dtype)
     if sinks is not None and sinks.dtype != q.dtype:
         sinks = sinks.float()
-    return attention_by_token(q, k, v, mask, sinks, causal, None, settings.get("softcap") or None, scaling), None
+    numbers = checked_numbers(None, settings.get("softcap") or None, settings.get("scaling"))
+    return attention_by_token(q, k, v, mask, sinks, causal, *numbers), None
 
 
 def _wants_weights(module: torch.nn.Module, settings: dict[str, Any]) -> bool:
     return bool(settings.get("output_attentions", getattr(getattr(module, "config", None), "output_attentions", False)))
 
 
-def _obstacle(module: torch.nn.Module, q: Tensor, v: Tensor, dropout: float, settings: dict[str, Any]) -> str | None:
-    if dropout:
+def _obstacle(
+    module: torch.nn.Module, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, settings: dict[str, Any]
+) -> str | None:
+    if reason := common_obstacle([q, k, v], [mask, settings.get("s_aux"), settings.get("position_bias")]):
+        return reason
+    if settings.get("dropout"):
         return "it has dropout; call model.eval() if none is needed"
     if _wants_weights(module, settings):
         return "output_attentions asks for weights that are never stored"

@@ -2,30 +2,20 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
-from transformers import activations
 from transformers.integrations import moe
 
+from sylvite.torch._activations import activation_of
 from sylvite.torch._experts import experts
 from sylvite.torch._transformers.fallback import common_obstacle, warn_once
 
-_ACTIVATIONS = {
-    "SiLUActivation": "silu",
-    "SiLU": "silu",
-    "GELUActivation": "gelu",
-    "GELUTanh": "gelu_tanh",
-    "NewGELUActivation": "gelu_tanh",
-    "ReLU": "relu",
-}
-_ACTIVATION_HOMES = (activations.__name__, torch.nn.ReLU.__module__)
 _GPT_OSS = "transformers.models.gpt_oss.modeling_gpt_oss"
 _GPT_OSS_ALPHA = 1.702
 
 
 def experts_forward(module: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
     inputs = hidden_states, top_k_index, top_k_weights
-    keywords = _gate_of(module)
+    keywords = gate_of(module)
     if keywords is None:
         return _fall_back(f"no kernel has the formula of {type(module).__name__}", module, *inputs)
     gate_up, down = module.gate_up_proj, module.down_proj
@@ -48,15 +38,14 @@ def _fall_back(reason: str, module: Any, *inputs: Tensor) -> Tensor:
     return out
 
 
-def _gate_of(module: Any) -> dict[str, Any] | None:
+def gate_of(module: Any) -> dict[str, Any] | None:
     """The keywords with which `experts` has the module's formula, if there are any."""
     if not module.has_gate or getattr(module, "has_post_expert_norm", False):
         return None
     apply_gate = type(module)._apply_gate
     if apply_gate is moe._default_apply_gate:
-        kind = type(module.act_fn)
-        if kind.__module__ in _ACTIVATION_HOMES and kind.__name__ in _ACTIVATIONS:
-            return {"activation": _ACTIVATIONS[kind.__name__]}
+        if activation := activation_of(module.act_fn):
+            return {"activation": activation}
     elif apply_gate.__module__ == _GPT_OSS and module.alpha == _GPT_OSS_ALPHA:
         return {"activation": "gpt_oss", "interleaved": True, "limit": module.limit}
     return None

@@ -12,20 +12,26 @@ _NAME = "sylvite"
 _OLDEST_MAJOR_VERSION = 5
 
 
-def register() -> None:
+def is_supported() -> bool:
     """An older transformers is left as it is, and refuses the name by itself."""
-    if int(transformers.__version__.split(".")[0]) < _OLDEST_MAJOR_VERSION:
+    return int(transformers.__version__.split(".")[0]) >= _OLDEST_MAJOR_VERSION
+
+
+def register() -> None:
+    if not is_supported():
         return
     from transformers.integrations.moe import ExpertsInterface
     from transformers.masking_utils import AttentionMaskInterface, sdpa_mask
     from transformers.modeling_utils import AttentionInterface, PreTrainedModel
 
+    from sylvite.torch._checkpoints.loading import take_over_loading
     from sylvite.torch._transformers.attention import attention_forward
     from sylvite.torch._transformers.experts import experts_forward
 
     AttentionInterface.register(_NAME, attention_forward)
     AttentionMaskInterface.register(_NAME, sdpa_mask)
     ExpertsInterface.register(_NAME, experts_forward)
+    take_over_loading()
 
     # transformers lets any model have a registered name, though one with attention of its own would misread the mask.
     choose = PreTrainedModel.get_correct_attn_implementation
@@ -38,6 +44,17 @@ def register() -> None:
         return choose(model, requested_attention, *rest, **keywords)
 
     PreTrainedModel.get_correct_attn_implementation = choose_if_supported
+
+
+def serve_converted_models() -> None:
+    """Gives their layers our attention in place of "sdpa", and lets a parallel plan shard their quantized weights."""
+    from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS, AttentionInterface
+
+    from sylvite.torch._transformers.attention import in_place_of
+    from sylvite.torch._transformers.parallel import shard_quantized_layers
+
+    AttentionInterface.register("sdpa", in_place_of(ALL_ATTENTION_FUNCTIONS["sdpa"]))
+    shard_quantized_layers()
 
 
 def _takes_any_attention(model: Any) -> bool:

@@ -1,4 +1,4 @@
-"""An FP8 layer's `weight`: a tensor that dequantizes when it is read, and passes writes on to the layer."""
+"""A quantized layer's `weight`: a tensor that dequantizes when it is read, and passes writes on to the layer."""
 
 from __future__ import annotations
 
@@ -8,20 +8,24 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from sylvite.torch._conversion.fp8_state import decode, encode
+from sylvite.torch._checks import is_sharded
+from sylvite.torch._conversion.quantized_state import by_rows
+from sylvite.torch._conversion.schemes import Stored, decode, encode
+from sylvite.torch._conversion.sharding import gathered
 
 if TYPE_CHECKING:
-    from sylvite.torch._conversion.fp8_layer import Fp8Layer
+    from sylvite.torch._conversion.quantized_layer import QuantizedLayer
 
-# The most that e4m3 rounds a value by. A write that loses more of its change, as a merged adapter would, ends FP8.
+# The most that e4m3 rounds a value by. A write that loses more of its change, as a merged adapter would, ends
+# quantization.
 _MOST_LOSS = 1 / 16
 
 
-def weight_of(layer: Fp8Layer) -> Tensor:
+def weight_of(layer: QuantizedLayer) -> Tensor:
     if torch.compiler.is_compiling():
         return layer.dequantized()  # A copy, which is why convert leaves a layer whose model writes its weight.
-    shape = layer.codes.shape[::-1] if layer.is_transposed else layer.codes.shape
-    weight = Fp8Weight(StoredWeight(layer), torch.empty(shape, dtype=layer.weight_dtype, device="meta"))
+    shape = layer.weight_shapes["weight"][:: -1 if layer.is_transposed else 1]
+    weight = QuantizedWeight(StoredWeight(layer), torch.empty(shape, dtype=layer.weight_dtype, device="meta"))
     weight.is_view = False
     return weight
 
@@ -43,15 +47,15 @@ class _Writes(NamedTuple):
 class StoredWeight:
     """What a weight and its views share, as ordinary tensors share a storage."""
 
-    def __init__(self, layer: Fp8Layer) -> None:
+    def __init__(self, layer: QuantizedLayer) -> None:
         self.layer = layer
-        self.codes, self.scale_bits = layer.codes, layer.scale_bits
-        self.dtype, self.granularity = layer.weight_dtype, layer.granularity
-        self.unquantized: Tensor | None = None  # The layer's weight, once a write has ended FP8.
+        self.parts, self.columns = layer.stored(), layer.weight_shapes["weight"][1]
+        self.dtype, self.scheme = layer.weight_dtype, layer.scheme
+        self.unquantized: Tensor | None = None  # The layer's weight, once a write has ended quantization.
         self._writes: _Writes | None = None
 
     def read(self) -> Tensor:
-        return self._decode(self.codes, self.scale_bits) if self.unquantized is None else self.unquantized
+        return self._decode(self.parts) if self.unquantized is None else self.unquantized
 
     def read_to_write(self) -> Tensor:
         now = self.read()
@@ -64,17 +68,22 @@ class StoredWeight:
         if self.unquantized is not None:
             self.unquantized.copy_(wanted)
             return
-        if getattr(self.layer, "codes", None) is not self.codes:
+        if getattr(self.layer, "codes", None) is not self.parts[0]:
             name = self.layer.qualified_name
             raise RuntimeError(f"{name} has been moved or changed since this weight was taken; use {name}.weight again")
-        codes, scale_bits = encode(wanted, self.granularity, self.layer.is_transposed)
+        if is_sharded(self.parts[0]):
+            self.layer.refuse("can't be written once it is sharded")
+        scales = self.parts[1]
+        parts = encode(
+            self.scheme, by_rows(self.layer, wanted.to(scales.dtype) if scales.is_floating_point() else wanted)
+        )
         before = self.read() if self._writes is None else self._writes.before
-        writes = _Writes(before, wanted, self._decode(codes, scale_bits))
+        writes = _Writes(before, wanted, self._decode(parts))
         self._writes = None
         if wanted.is_meta or not writes.are_lost():
             self._writes = writes
-            self.codes.copy_(codes)
-            self.scale_bits.copy_(scale_bits)
+            for part, new in zip(self.parts, parts, strict=True):
+                part.copy_(new)
         else:
             self.unquantize(wanted, "rounding would lose much of what was written to its weight")
 
@@ -83,19 +92,20 @@ class StoredWeight:
             self.unquantized = weight.detach().clone(memory_format=torch.contiguous_format)
             self.layer.unquantize(nn.Parameter(self.unquantized, requires_grad=False), cause)
 
-    def _decode(self, codes: Tensor, scale_bits: Tensor) -> Tensor:
-        weight = decode(codes, scale_bits, self.dtype)
-        return weight.t().contiguous() if self.layer.is_transposed else weight
+    def _decode(self, parts: Stored) -> Tensor:
+        return by_rows(
+            self.layer, decode(self.scheme, tuple(map(gathered, parts)), self.columns, self.dtype)
+        ).contiguous()
 
 
-class Fp8Weight(Tensor):
+class QuantizedWeight(Tensor):
     """It has no memory, so asking for its type or shape costs no work. Its strides say which view it is."""
 
     stored: StoredWeight
     is_view = True  # As opposed to the layer's weight itself.
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
-    def __new__(cls, stored: StoredWeight, layout: Tensor) -> Fp8Weight:
+    def __new__(cls, stored: StoredWeight, layout: Tensor) -> QuantizedWeight:
         # PyTorch refuses a view that is an inference tensor when its base is not.
         with torch.inference_mode(False):
             weight = Tensor._make_wrapper_subclass(
@@ -104,7 +114,7 @@ class Fp8Weight(Tensor):
                 layout.stride(),
                 layout.storage_offset(),
                 dtype=layout.dtype,
-                device=stored.codes.device,
+                device=stored.parts[0].device,
             )
         torch._C._set_throw_on_mutable_data_ptr(weight)  # An extension's kernel would be given a null pointer.
         weight.stored = stored
@@ -122,7 +132,7 @@ class Fp8Weight(Tensor):
         written = _written_weights(operator, args, kwargs)
         wholes = {weight.stored: weight.stored.read_to_write() for weight in written}
 
-        def unwrap(weight: Fp8Weight) -> Tensor:
+        def unwrap(weight: QuantizedWeight) -> Tensor:
             if weight.stored not in wholes:
                 wholes[weight.stored] = weight.stored.read()
             return weight._view_of(wholes[weight.stored])
@@ -147,11 +157,11 @@ class Fp8Weight(Tensor):
 
     @data.setter
     def data(self, value: Tensor) -> None:
-        if isinstance(value, Fp8Weight) and value.stored is self.stored and value.stride() == self.stride():
+        if isinstance(value, QuantizedWeight) and value.stored is self.stored and value.stride() == self.stride():
             return  # The second half of `weight.data += x`.
         if self.is_view:
             self._refuse("give a view of it other data")
-        value = value.dense() if isinstance(value, Fp8Weight) else value.detach()
+        value = value.dense() if isinstance(value, QuantizedWeight) else value.detach()
         stored, layer = self.stored, self.stored.layer
         if stored.unquantized is not None:
             layer.weight.data = value
@@ -159,7 +169,7 @@ class Fp8Weight(Tensor):
             stored.unquantize(value, "its weight was given data of another shape, type or device")
         else:
             # What was taken from the weight before keeps its values, as with any tensor.
-            layer.codes, layer.scale_bits = layer.codes.clone(), layer.scale_bits.clone()
+            layer.store(tuple(part.clone() for part in layer.stored()))
             self.stored = StoredWeight(layer)
             self.stored.write(value.clone(memory_format=torch.contiguous_format))
 
@@ -177,8 +187,8 @@ class Fp8Weight(Tensor):
             super().__setattr__(name, value)
 
     def _refuse(self, what: str) -> None:
-        name = self.stored.layer.qualified_name
-        raise RuntimeError(f"{name}.weight is in FP8, so it can't {what}; add {name!r} to convert's skip")
+        name, title = self.stored.layer.qualified_name, self.stored.scheme.title
+        raise RuntimeError(f"{name}.weight is in {title}, so it can't {what}; add {name!r} to convert's skip")
 
     # These would read its memory.
     def data_ptr(self) -> int:
@@ -214,8 +224,8 @@ class Fp8Weight(Tensor):
         return self.dense().__reduce_ex__(protocol)  # type: ignore[no-untyped-call]
 
 
-def _written_weights(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Fp8Weight]:
+def _written_weights(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[QuantizedWeight]:
     parameters = operator._schema.arguments
     given = {parameter.name: value for parameter, value in zip(parameters, args, strict=False)} | kwargs
     written = [given.get(parameter.name) for parameter in parameters if parameter.is_write]
-    return [value for value in tree_leaves(written) if isinstance(value, Fp8Weight)]
+    return [value for value in tree_leaves(written) if isinstance(value, QuantizedWeight)]

@@ -1,0 +1,1 @@
+"""Published formats of quantized checkpoints, for transformers' from_pretrained and save_pretrained."""

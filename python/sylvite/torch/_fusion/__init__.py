@@ -1,0 +1,1 @@
+"""Finds the parts of a transformer that fewer kernels can compute, and makes them do so."""
