@@ -145,6 +145,18 @@ def experts_by_rank(_, folder):
             )
 
 
+def experts_by_halves(_, folder):
+    """Each rank has a part of each expert."""
+    plan = {"experts.gate_up_proj": "packed_colwise", "experts.down_proj": "rowwise", "experts": "moe_tp_experts"}
+    plan = {f"model.layers.*.mlp.{name}": style for name, style in plan.items()}
+    for format in ("bf16", "fp8 by 128x128", "int4 with zeros"):
+        original = decoder("mixtral")
+        model = st.convert(load_sharded(saved(original, folder / "plain"), tp_plan=plan), **FORMATS[format])
+        single = st.convert(original, **FORMATS[format])
+        for each in (model, load_sharded(saved(single, folder / format), tp_plan=plan)):
+            assert_rows_near(logits(each), logits(single), tolerance_of(format))
+
+
 def convert_then_transformers_plan(mesh, _):
     from transformers.distributed.tensor_parallel import ALL_PARALLEL_STYLES
 
@@ -171,6 +183,7 @@ CHECKS = [
     transformers_plan_then_convert,
     a_quantized_checkpoint_with_the_plan,
     experts_by_rank,
+    experts_by_halves,
     convert_then_transformers_plan,
     a_block_of_scales_is_not_cut,
 ]

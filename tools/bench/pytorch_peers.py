@@ -1,6 +1,7 @@
 """Times sylvite.torch against PyTorch, torch.compile and Triton, by the method in docs/performance.md."""
 
 import argparse
+import copy
 import random
 import statistics
 import time
@@ -155,37 +156,54 @@ def graph_microseconds(sides: Sides, calls: int = 1, repeats: int = 4, rounds: i
 
 
 def host_sides() -> Iterator[tuple[str, Sides]]:
-    """Each eager call, on tensors so small that the host is the limit, beside a plain torch.matmul."""
+    """Each eager call, on tensors so small that the host is the limit, beside PyTorch's for the same work."""
     a, batches, row = normal(256, 256), normal(4, 64, 256), normal(256)
+    heads, ends = normal(1, 4, 64, 64), torch.tensor([128, 256], dtype=torch.int32, device="cuda")
     values, scales = st.quantize(a, "row")
-    calls: dict[str, Callable[[], object]] = {
-        "matmul": partial(st.matmul, a, a),
-        "batched matmul": partial(st.matmul, batches, a),
-        "linear": partial(st.linear, a, a, row, "gelu"),
-        "gated_linear": partial(st.gated_linear, a, a),
-        "scaled_mm": partial(st.scaled_mm, values, values.T, scales, scales.T, out_dtype=torch.bfloat16),
-        "softmax": partial(st.softmax, a, -1),
-        "sum": partial(st.sum, a, -1),
-        "rms_norm": partial(st.rms_norm, a, row, EPS),
-        "layer_norm": partial(st.layer_norm, a, row, row),
-        "cross_entropy": partial(st.cross_entropy, a, torch.zeros(256, dtype=torch.int64, device="cuda")),
-        "quantize": partial(st.quantize, a, "row"),
-        "rms_norm_quantize": partial(st.rms_norm_quantize, a, row, EPS, "row"),
-        "dequantize": partial(st.dequantize, values, scales),
+    scaled, stack = (values, values.T, scales, scales.T), normal(2, 256, 256)
+    layer = torch.nn.Linear(256, 256, device="cuda", dtype=torch.bfloat16)
+
+    def their_gated() -> Tensor:
+        gate, up = functional.linear(a, a).chunk(2, -1)
+        return functional.silu(gate) * up
+
+    pairs: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {
+        "matmul": (lambda: st.matmul(a, a), lambda: torch.matmul(a, a)),
+        "batched matmul": (lambda: st.matmul(batches, a), lambda: torch.matmul(batches, a)),
+        "linear": (lambda: st.linear(a, a, row), lambda: functional.linear(a, a, row)),
+        "gated_linear": (lambda: st.gated_linear(a, a), their_gated),
+        "scaled_mm": (
+            lambda: st.scaled_mm(*scaled, out_dtype=a.dtype),
+            lambda: torch._scaled_mm(*scaled, out_dtype=a.dtype),
+        ),
+        "grouped_mm": (lambda: st.grouped_mm(a, stack, ends), lambda: torch._grouped_mm(a, stack, ends)),
+        "attention": (
+            lambda: st.attention(heads, heads, heads),
+            lambda: functional.scaled_dot_product_attention(heads, heads, heads),
+        ),
     }
-    for name, call in calls.items():
-        yield name, {"Sylvite": call, "torch.matmul": partial(torch.matmul, a, a)}
+    for name, dtype in (("BF16", a.dtype), ("FP8", values.dtype), ("int4", "int4")):
+        pairs[f"a layer in {name}"] = partial(st.convert(copy.deepcopy(layer), dtype), batches), partial(layer, batches)
+    yield from ((name, {"Sylvite": ours, "PyTorch": theirs}) for name, (ours, theirs) in pairs.items())
+    yield from row_sides(256, 256)
 
 
-def host_microseconds(sides: Sides, calls: int = 200, rounds: int = 15) -> dict[str, float]:
+@torch.no_grad()
+def host_microseconds(sides: Sides, calls: int = 200, rounds: int = 15, waits: bool = False) -> dict[str, float]:
+    """The median time of a call by the host's clock. It includes the GPU's work only if it `waits`."""
     times: dict[str, list[float]] = {name: [] for name in sides}
+    order = list(sides)
     for _ in range(rounds):
-        for name, work in sides.items():
+        for name in order:
+            work = sides[name]
             torch.cuda.synchronize()
             start = time.perf_counter()
             for _ in range(calls):
                 work()
+            if waits:
+                torch.cuda.synchronize()
             times[name].append((time.perf_counter() - start) * 1e6 / calls)
+        order.reverse()
     return {name: statistics.median(each) for name, each in times.items()}
 
 

@@ -1,6 +1,7 @@
 """What the stacked experts of a model of transformers are converted to."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import torch
@@ -122,6 +123,11 @@ class QuantizedExperts(ConvertedExperts, QuantizedModule):
             columns = columns * local(stored[0]).shape[-1] // stored[0].shape[-1]
         with torch.inference_mode(not may_be_differentiated()):
             return by_rows(self, decode(self.scheme, tuple(map(local, stored)), columns, self.weight_dtype))
+
+    def parameters(self, recurse: bool = True) -> Iterator[Any]:
+        """transformers adds up the ranks' results only if it finds a sharded one here. A model lists its own anyway."""
+        yield from super().parameters(recurse)
+        yield from filter(is_sharded, self.stored("down_proj")[:1])
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.weight_names:

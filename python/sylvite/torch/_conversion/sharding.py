@@ -18,7 +18,14 @@ def _distributed() -> Any:
 
 def gathered(x: Any) -> Tensor:
     """Every rank must call it."""
-    whole: Tensor = x.full_tensor() if is_sharded(x) else x
+    whole: Tensor
+    if is_sharded(x) and hasattr(strided := x.placements[0], "split_factor") and len(x.placements) == 1:
+        # Each rank has a part of the gate's rows and a part of the up projection's, which PyTorch can't gather.
+        library, dim = _distributed(), strided.dim
+        halves = x.to_local().unflatten(dim, (strided.split_factor, -1))
+        whole = library.DTensor.from_local(halves, x.device_mesh, [library.Shard(dim + 1)]).full_tensor()
+        return whole.flatten(dim, dim + 1)
+    whole = x.full_tensor() if is_sharded(x) else x
     return whole
 
 
