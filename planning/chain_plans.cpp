@@ -11,6 +11,11 @@
 namespace sylvite::planning {
 namespace {
 
+/// The 4-norm, without std::pow, which would take a third of a call's time on the host.
+double soft_maximum(double a, double b) {
+    return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b));
+}
+
 constexpr long long band_bytes = 16 << 20; // Of keys and values, which each half of L2 can hold.
 constexpr long long most_split_tiles = 1 << 14;
 
@@ -124,9 +129,8 @@ private:
         const double multiplying = t_.keys * (t_.size + t_.value_size * terms_) * 2.05e-5;
         // A warpgroup multiplies and weighs in turn, and the others slow its weighing.
         const double own_round = multiplying + t_.keys * (1.95e-3 + 1.1e-3 * groups) + 0.2;
-        const double computing = t_.main_loop == abi::MainLoop::wgmma
-                                     ? std::pow(std::pow(groups * multiplying, 4) + std::pow(own_round, 4), 0.25)
-                                     : groups * (multiplying + own_round);
+        const double computing = t_.main_loop == abi::MainLoop::wgmma ? soft_maximum(groups * multiplying, own_round)
+                                                                      : groups * (multiplying + own_round);
         const int loaders = plan_.kernel->threads / 32 - (t_.main_loop == abi::MainLoop::wgmma ? t_.rows / 16 + 1 : 0);
         const double decoding = decoded_ > 0 ? 0.8 + t_.keys * decoded_ * 3.9e-4 / loaders : 0;
         constexpr double bytes_from_l2 = 60e3; // For each multiprocessor.

@@ -10,13 +10,13 @@ namespace sylvite::binding {
 namespace {
 
 void reduce(Call &call, const Tensor &x, int64_t reduction, std::optional<int64_t> dim, bool keeps_dim,
-            ScalarType type) {
+            std::optional<ScalarType> type) {
     Sizes sizes;
     for (int64_t d = 0; d < x.dim(); d++) {
         const bool is_reduced = d == dim.value_or(d);
         if (keeps_dim || !is_reduced) sizes.push_back(is_reduced ? 1 : x.size(d));
     }
-    const Tensor out = call.result(x, sizes, type);
+    const Tensor out = call.result(x, sizes, type ? type : x.scalar_type());
     const auto code = static_cast<sylvite_reduction>(reduction);
     if (!dim) {
         View total = vector_of("out", out);
@@ -133,7 +133,7 @@ void residual_norm(Call &call, const Tensor &x, const OptionalTensor &weight, co
 } // namespace
 
 void define_rows() {
-    define<reduce>("reduce", "Tensor x, int reduction, int? dim, bool keepdim, ScalarType dtype");
+    define<reduce>("reduce", "Tensor x, int reduction, int? dim, bool keepdim, ScalarType? dtype");
     define<softmax<sylvite_softmax>>("softmax", "Tensor x, int dim");
     define<softmax<sylvite_log_softmax>>("log_softmax", "Tensor x, int dim");
     define<cross_entropy>("cross_entropy", "Tensor logits, Tensor targets, int ignore_index");

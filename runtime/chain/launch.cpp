@@ -114,8 +114,10 @@ private:
                      arguments_);
     }
 
-    /// Gives false if it would take too much memory. Every step is then partial.
+    /// Gives false if it would take too much memory, or more time than it could save. Every step is then partial.
     bool survey() {
+        constexpr double least_microseconds = 12;
+        if (plan_.microseconds < least_microseconds && !call_.is_batch_invariant()) return false;
         abi::ChainParams distinct = p_;
         abi::SurveyParams survey{0, {}, static_cast<int>(divide_up(request_.keys, tiling_.keys)), 1};
         long long tiles = plan_.batch_tiles;

@@ -32,7 +32,12 @@ class ProductCounter(TorchDispatchMode):
     count = 0
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        self.count += operator.name() in ("sylvite::linear", "sylvite::layers", "sylvite::gated_layers")
+        self.count += operator.name() in (
+            "sylvite::linear",
+            "sylvite::layer",
+            "sylvite::joined_layers",
+            "sylvite::gated_layers",
+        )
         return operator(*args, **(kwargs or {}))
 
 

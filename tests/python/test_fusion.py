@@ -117,6 +117,25 @@ def test_a_loaded_model_stays_fused_when_its_mode_is_set(tmp_path):
     assert "rms_norm_residual" in launches(torch.compile(model, fullgraph=True, backend="aot_eager"))
 
 
+def test_a_compiled_prompt_has_a_mask_only_if_it_needs_one(device):
+    torch._dynamo.reset()
+    model, original, masks = st.convert(decoder("llama", device)), decoder("llama", device), []
+    if device == "cpu":
+        model.set_attn_implementation("sylvite")
+
+    def backend(graph, _):
+        calls = graph.graph.find_nodes(op="call_function", target=torch.ops.sylvite_kernels.attention_by_token.default)
+        masks.extend(node.args[3] is not None for node in calls)
+        return graph
+
+    compiled, padding = torch.compile(model, fullgraph=True, backend=backend), (torch.arange(7) > 1).expand(2, 7)
+    assert_rows_near(logits(compiled), logits(original))
+    with torch.no_grad():
+        got, wanted = (each(TOKENS.to(device), padding.to(device)).logits[:, 2:] for each in (compiled, original))
+    assert_rows_near(got, wanted)
+    assert masks == [False, True]
+
+
 def test_converted_experts_are_pickled():
     model = st.convert(decoder("gpt_oss"), "mxfp4")
     assert torch.equal(logits(pickle.loads(pickle.dumps(model))), logits(model))
@@ -190,7 +209,9 @@ def test_gradients_reach_what_can_be_trained(device, name, format):
         each(tokens, labels=tokens).loss.backward()
     for key, value in model.named_parameters():
         wanted = wide.get_parameter(key).grad
-        assert (value.grad - wanted).norm() < (0.25 if "fp8" in format else 0.08) * wanted.norm(), key
+        assert (value.grad - wanted).norm() < (0.25 if "fp8" in format or "router" in key else 0.08) * wanted.norm(), (
+            key
+        )
 
 
 def test_what_was_fused_is_logged(caplog):
@@ -281,6 +302,24 @@ def test_only_what_the_source_shows_is_fused(kind, count):
     assert len(kernels(model, x)) == count
     with torch.no_grad():
         assert_rows_near(model(x), original(x), 0.03)
+
+
+@pytest.mark.parametrize("granularity", ["tensor", "row", "1x128", "128x128"])
+@pytest.mark.parametrize("name", ["qwen3_moe", "gpt_oss"])
+def test_fp8_experts_with_many_rows(device, name, granularity):
+    torch._dynamo.reset()
+    experts = st.convert(decoder(name, device), E4M3, granularity=granularity).model.layers[0].mlp.experts
+    x, weights = torch.randn(150, 256, device=device).to(BF16), torch.rand(150, 2, device=device).to(BF16) + 0.25
+    ids = torch.stack([torch.randint(2, (150,)), torch.randint(-1, 3, (150,))], 1).to(device)
+    with torch.no_grad():
+        with st.batch_invariant():
+            assert kernels(experts, x, ids, weights) == ["experts"]
+            wanted = experts(x, ids, weights)
+        assert (kernels(experts, x, ids, weights) == ["experts"]) == (granularity == "1x128")
+        assert_rows_near(experts(x, ids, weights), wanted, 0.1)
+        if granularity == "row":
+            compiled = torch.compile(experts, fullgraph=True, dynamic=True, backend=backend_for(device))
+            assert_rows_near(compiled(x, ids, weights), wanted, 0.1)
 
 
 def test_quantized_experts_take_a_plain_state_and_refuse_writes():

@@ -73,6 +73,19 @@ def test_compile_with_any_number_of_rows(inputs, whole, device, model, has_gradi
         assert_same(compiled(*inputs), model(*inputs))
 
 
+def test_only_an_exported_graph_keeps_derivatives_that_were_off(inputs):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return st.softmax(x)
+
+    graphs, x = [], inputs[0]
+    with torch.no_grad():
+        torch.compile(Model(), backend=lambda graph, _: graphs.append(graph) or graph)(x)
+        exported = [torch.export.export(Model(), (x,), strict=is_strict).module() for is_strict in (False, True)]
+    assert "sylvite_kernels.softmax" in graphs[0].code
+    assert all(each(x.requires_grad_()).requires_grad for each in exported)
+
+
 def backend_for(device):
     return "inductor" if device == "cuda" else "aot_eager"
 

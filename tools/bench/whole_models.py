@@ -69,7 +69,12 @@ def decoding(model: Any, batch: int, _seed: int) -> dict[str, Work]:
     """As `generate` compiles it: a static cache, and CUDA graphs."""
     cache = transformers.StaticCache(model.config, max_cache_len=CONTEXT + 256)
     keyword = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+    experts = model.config._experts_implementation
+    if experts == "batched_mm":  # As in `generate`, it is only for the steps.
+        model.set_experts_implementation("grouped_mm")
     model(tokens(model, batch, CONTEXT), logits_to_keep=1, **{keyword: cache})
+    if experts == "batched_mm":
+        model.set_experts_implementation(experts)
     compiled, token = torch.compile(model, mode="reduce-overhead", dynamic=False), tokens(model, batch, 1)
     return {f"batch {batch}": lambda: compiled(token, **{keyword: cache}).logits}
 
@@ -111,7 +116,8 @@ def sides_of(name: str, workload: str, options: argparse.Namespace) -> dict[str,
     for peer in options.peers:
         attention, _, experts = peer.partition("+")
         # "batched_mm" copies each token's experts, which only one token's step has room for.
-        if not experts or (name != "llama" and workload == "decode-1"):
+        has_room = not experts or (name != "llama" and workload == "decode-1")
+        if has_room and (workload != "generate" or attention != "flex_attention"):  # That would compile.
             models[peer] = twin(original)
             models[peer].set_attn_implementation(attention)
             if experts:
@@ -174,7 +180,12 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=["BF16", "FP8"])
-    parser.add_argument("--peers", nargs="+", default=["sdpa", "flex_attention"], help="ATTENTION or ATTENTION+EXPERTS")
+    parser.add_argument(
+        "--peers",
+        nargs="+",
+        default=["sdpa", "flex_attention", "flex_attention+batched_mm"],
+        help="ATTENTION or ATTENTION+EXPERTS",
+    )
     parser.add_argument("--layers", nargs=2, type=int, default=[8, 6], help="of each model")
     parser.add_argument("--kernels", action="store_true", help="also list where our time goes")
     options = parse_with_seed(parser)

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch._C import _any_requires_grad, _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
 from torch._compile import _disable_dynamo
 from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling, is_exporting
+from torch.compiler import is_dynamo_compiling
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 import sylvite
@@ -62,7 +62,7 @@ def define(name: str, allocate: Callable[..., _Result]) -> Operator[_Result]:
         if is_dynamo_compiling():
             if any(map(is_sharded, arguments)):
                 register_sharding_rules()
-            operator = recorded if may_be_differentiated() or is_exporting() else kernel
+            operator = recorded if may_be_differentiated() or _is_exporting() else kernel
             return operator(*arguments, mode.is_invariant)
         try:
             return (recorded if _must_be_recorded(arguments) else direct)(*arguments, mode.is_invariant)
@@ -135,6 +135,12 @@ def _complete(library: Any, operator: Any, allocate: Callable[..., Any]) -> None
 
 def _check_devices(operator: Any, *arguments: Any) -> None:
     require_one_device(named_tensors(operator, arguments))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _is_exporting() -> bool:
+    """So marked, it is run. If it is traced, PyTorch 2.11 takes it to be true."""
+    return torch.compiler.is_exporting()
 
 
 def _must_be_recorded(arguments: tuple[Any, ...]) -> bool:

@@ -54,10 +54,11 @@ def _apply(
     reduction: str, x: Tensor, dim: Dims, keepdim: bool, dtype: torch.dtype | None, out: Tensor | None
 ) -> Tensor:
     dims, code = _checked_dims(x, dim), _REDUCTIONS[reduction]
-    dtype = result_dtype("dtype", dtype, out, torch.float32 if x.itemsize == 1 else x.dtype)
+    if dtype is not None or out is not None or x.itemsize == 1:  # Otherwise it is None, which is quicker to pass.
+        dtype = result_dtype("dtype", dtype, out, torch.float32 if x.itemsize == 1 else x.dtype)
     if dims is None:
         return _reduce(x, code, None, bool(keepdim), dtype, out=out)
-    if len(dims) == 1 and x.layout == torch.strided and (x.dim() <= 2 or x.is_contiguous()):
+    if len(dims) == 1 and (x.dim() <= 2 or (x.layout == torch.strided and x.is_contiguous())):
         return _reduce(x, code, dims[0], bool(keepdim), dtype, out=out)
     return _reduce_view(x, code, dims, bool(keepdim), dtype, out=out)
 
@@ -77,7 +78,7 @@ def _checked_dims(x: Tensor, dim: Dims) -> list[int] | None:
     return dims if 0 < len(dims) < rank else None
 
 
-def _new_totals(x: Tensor, _: int, dims: Dims, keepdim: bool, dtype: torch.dtype) -> Tensor:
+def _new_totals(x: Tensor, _: int, dims: Dims, keepdim: bool, dtype: torch.dtype | None) -> Tensor:
     reduced = range(x.dim()) if dims is None else [dims] if isinstance(dims, int) else dims
     sizes = [1 if dim in reduced else size for dim, size in enumerate(x.shape) if keepdim or dim not in reduced]
     return x.new_empty(sizes, dtype=dtype)
@@ -105,7 +106,7 @@ def _compute_in_place(out: Tensor, x: Tensor, reduction: int, dims: Sequence[int
 _reduce = define("reduce", _new_totals)
 _reduce_view = define_composite(
     "reduce_view",
-    "Tensor x, int reduction, int[] dims, bool keepdim, ScalarType dtype",
+    "Tensor x, int reduction, int[] dims, bool keepdim, ScalarType? dtype",
     "Tensor",
     _new_totals,
     _compute_in_place,

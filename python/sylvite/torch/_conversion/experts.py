@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from sylvite.torch._autograd import may_be_differentiated
 from sylvite.torch._checks import is_sharded
 from sylvite.torch._conversion.classes import Mixin, is_of_parallel_plan
+from sylvite.torch._conversion.fp8_experts import grouped_experts, has_many_rows
 from sylvite.torch._conversion.layer import NarrowedModule, misplaced
 from sylvite.torch._conversion.products import cast, sixteen_bit_dtype
 from sylvite.torch._conversion.quantized_state import QuantizedModule, by_rows
@@ -80,8 +81,6 @@ class SixteenBitExperts(ConvertedExperts, NarrowedModule):
 
 
 class QuantizedExperts(ConvertedExperts, QuantizedModule):
-    """Only their weights are quantized, and not their inputs."""
-
     @property
     def gate_up_proj(self) -> Tensor:
         return self._read_only_copy("gate_up_proj")
@@ -93,19 +92,23 @@ class QuantizedExperts(ConvertedExperts, QuantizedModule):
     def forward(self, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
         if self._needs_derivatives(hidden_states, top_k_weights):
             return self._forward_with_derivatives(hidden_states, top_k_index, top_k_weights)
-        scheme, stacks = self.scheme, []
-        narrow: dict[str, Any] = {}
-        for name in self.weight_names:
-            codes, scales, *zeros = map(local, self.stored(name))
-            if isinstance(scheme, FourBit):
-                narrow["group_size"] = scheme.group_size
-            else:
-                codes, scales = codes.view(torch.float8_e4m3fn), scales.view(torch.float32)
-            stacks.append(codes)
-            narrow[name.replace("proj", "scales")] = scales
-            narrow[name.replace("proj", "zeros")] = zeros[0] if zeros else None
-        dtype = sixteen_bit_dtype(scheme, scales, hidden_states.dtype)
-        return self._multiply(hidden_states, top_k_index, top_k_weights, dtype, *stacks, **narrow)
+        stacks, scales, *zeros = (
+            [*map(local, parts)] for parts in zip(*map(self.stored, self.weight_names), strict=True)
+        )
+        scheme, x = self.scheme, hidden_states
+        dtype = sixteen_bit_dtype(scheme, scales[0], x.dtype)
+        narrow: dict[str, Any] = dict(zip(("gate_up_zeros", "down_zeros"), zeros[0], strict=True)) if zeros else {}
+        if isinstance(scheme, FourBit):
+            narrow["group_size"] = scheme.group_size
+        else:
+            stacks, scales = (
+                [each.view(torch.float8_e4m3fn) for each in stacks],
+                [each.view(torch.float32) for each in scales],
+            )
+            if has_many_rows(scheme, x, top_k_index, len(stacks[0])):
+                return cast(grouped_experts(self, cast(x, dtype), top_k_index, top_k_weights, stacks, scales), x.dtype)
+        narrow["gate_up_scales"], narrow["down_scales"] = scales
+        return self._multiply(x, top_k_index, top_k_weights, dtype, *stacks, **narrow)
 
     def _forward_with_derivatives(self, x: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
         """Unlike the model's own loop, this decodes each stack once."""

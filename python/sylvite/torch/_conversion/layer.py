@@ -34,16 +34,21 @@ class ConvertedLayer(nn.Module):
     qualified_name = "layer"  # For messages.
 
     def forward(self, input: Tensor) -> Tensor:
-        if isinstance(input, Projections):
-            return next(result for layer, result in zip(input.layers, input.results, strict=True) if layer is self)
-        if isinstance(input, torch.fx.Proxy):
-            self._refuse_tool("torch.fx.symbolic_trace")
+        if type(input) is not Tensor:
+            if isinstance(input, Projections):
+                return next(out for layer, out in zip(input.layers, input.results, strict=True) if layer is self)
+            if isinstance(input, torch.fx.Proxy):
+                self._refuse_tool("torch.fx.symbolic_trace")
         device_type = "cuda" if input.is_cuda else "cpu"
         is_autocast = torch.is_autocast_enabled(device_type) and input.dtype != torch.float64
         try:
             return self._multiply(input, torch.get_autocast_dtype(device_type) if is_autocast else None)
         except (ValueError, NotImplementedError) as error:
-            raise type(error)(f"{self.qualified_name}: {error}") from None
+            raise type(error)(f"{self.qualified_name}: {self._fault_in(input) or error}") from None
+
+    def _fault_in(self, input: Tensor) -> str | None:
+        """Why a call failed, where the operator's own message would not help."""
+        return None
 
     def operands(self) -> Operands:
         raise NotImplementedError

@@ -1,17 +1,14 @@
 """The products of converted layers, one or several at a time. They have no derivatives."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map
 
 from sylvite.torch._conversion.schemes import SIXTEEN_BIT, FourBit, Scheme
-from sylvite.torch._invariance import batch_invariant
 from sylvite.torch._operators import define
-from sylvite.torch._quantize import BY_RUN, new_scales, quantize
+from sylvite.torch._quantize import BY_RUN, GRANULARITIES, new_scales
 
 Operands = tuple[Tensor, Tensor | None, Tensor | None, Tensor | None]  # A layer's values, scales, zeros and bias.
 
@@ -24,28 +21,35 @@ class Fp8Input(NamedTuple):
     dtype: torch.dtype  # What it would have had.
 
 
-def multiply(
-    scheme: Scheme | None, layers: Sequence[Operands], x: Tensor | Fp8Input, residual: Tensor | None = None
-) -> Tensor:
-    """The layers' results side by side, in the type of `x`, plus `residual`. It is one product if they are joined."""
-    dtype = _kernels_dtype(scheme, layers[0], x.dtype)
-    if scheme is not None and not isinstance(scheme, FourBit):
-        dtype = torch.float32 if x.dtype == torch.float64 else x.dtype
-    is_added = residual is not None and residual.dtype == dtype and (scheme is None or isinstance(scheme, FourBit))
-    rows_per_scale = 1 if scheme is None else scheme.block[0]
-    out = _layers(*_arguments(scheme, layers, x, dtype), rows_per_scale, dtype, residual if is_added else None)
-    return cast(out, x.dtype) if residual is None or is_added else residual + cast(out, x.dtype)
+def multiply(scheme: Scheme | None, layer: Operands, x: Tensor | Fp8Input, residual: Tensor | None = None) -> Tensor:
+    """The layer's result, in the type of `x`, plus `residual`."""
+    values, scales, zeros, bias = layer
+    given = x.dtype
+    dtype = _product_dtype(scheme, layer, given)
+    rows, x_scales, group_size, granularity = _input(scheme, x, dtype)
+    is_added = residual is not None and residual.dtype == dtype and (scheme is None or group_size != 0)
+    if bias is not None:
+        bias = cast(bias, dtype)
+    last = residual if is_added else None, None if rows.dtype == dtype else dtype
+    out = cast(_layer(rows, x_scales, values, scales, zeros, bias, group_size, granularity, *last), given)
+    return out if residual is None or is_added else residual + out
+
+
+def multiply_joined(scheme: Scheme | None, layers: Sequence[Operands], x: Tensor | Fp8Input) -> Tensor:
+    """Their results side by side. It is one product if they are joined in memory."""
+    dtype = _product_dtype(scheme, layers[0], x.dtype)
+    return cast(_call(_joined_layers, scheme, layers, x, dtype, 1 if scheme is None else scheme.block[0]), x.dtype)
 
 
 def multiply_gated(
     scheme: Scheme | None, layers: Sequence[Operands], x: Tensor | Fp8Input, activation: int, then: str | None
 ) -> Tensor | Fp8Input:
     """Of the gate and the up projection, or one layer of both. `then` is how the next layer quantizes its input."""
-    dtype = _kernels_dtype(scheme, layers[0], x.dtype)
     if then == "1x128" and scheme is not None and scheme.input_granularity and scheme.block[0] != 1:
-        arguments = _arguments(scheme, layers, x, torch.bfloat16)
-        return Fp8Input(*_gated_layers_quantize(*arguments, activation, torch.float8_e4m3fn), x.dtype)
-    return cast(_gated_layers(*_arguments(scheme, layers, x, dtype), activation, dtype), x.dtype)
+        both = _call(_gated_layers_quantize, scheme, layers, x, torch.bfloat16, activation, torch.float8_e4m3fn)
+        return Fp8Input(both[0], both[1], x.dtype)
+    dtype = layers[0][0].dtype if scheme is None else sixteen_bit_dtype(scheme, layers[0][1], x.dtype)
+    return cast(_call(_gated_layers, scheme, layers, x, dtype, activation), x.dtype)
 
 
 def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
@@ -53,43 +57,56 @@ def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
     return x if x.dtype == dtype else x.to(dtype)
 
 
-def sixteen_bit_dtype(scheme: Scheme, scales: Tensor, of_input: torch.dtype) -> torch.dtype:
+def sixteen_bit_dtype(scheme: Scheme, scales: Any, of_input: torch.dtype) -> torch.dtype:
     """That in which the kernels of a quantized weight take and give activations."""
     if isinstance(scheme, FourBit):
-        return scales.dtype if scheme.format == "int4" else torch.bfloat16
+        return torch.float16 if scales.dtype == torch.float16 else torch.bfloat16
     return of_input if of_input in SIXTEEN_BIT else torch.bfloat16
 
 
-def _kernels_dtype(scheme: Scheme | None, layer: Operands, of_input: torch.dtype) -> torch.dtype:
-    values, scales, *_ = layer
-    return values.dtype if scheme is None or scales is None else sixteen_bit_dtype(scheme, scales, of_input)
+def _product_dtype(scheme: Scheme | None, layer: Operands, of_input: torch.dtype) -> torch.dtype:
+    if scheme is None:
+        return layer[0].dtype
+    if isinstance(scheme, FourBit):
+        return sixteen_bit_dtype(scheme, layer[1], of_input)
+    return torch.float32 if of_input == torch.float64 else of_input
 
 
-def _arguments(
-    scheme: Scheme | None, layers: Sequence[Operands], x: Tensor | Fp8Input, dtype: torch.dtype
-) -> tuple[Any, ...]:
-    """Those that the operators share. The biases are given `dtype`."""
-    granularity, x_scales = None if scheme is None else scheme.input_granularity, None
+def _input(scheme: Scheme | None, x: Tensor | Fp8Input, dtype: torch.dtype) -> tuple[Tensor, Tensor | None, int, int]:
+    """The operators' x, x_scales, group_size and granularity, for a result in `dtype`."""
     if isinstance(x, Fp8Input):
-        x, x_scales = x.values, x.scales
-    elif granularity is not None:
-        x, x_scales = quantize(x.float() if x.dtype == torch.float64 else x, granularity)
-    else:
-        x = cast(x, dtype if scheme is None or isinstance(scheme, FourBit) else torch.bfloat16)
+        return x.values, x.scales, 0, 0
+    if scheme is None or isinstance(scheme, FourBit):
+        return cast(x, dtype), None, 0 if scheme is None else scheme.group_size, 0
+    if (granularity := scheme.input_granularity) is None:
+        return cast(x, torch.bfloat16), None, 0, 0
+    return x.float() if x.dtype == torch.float64 else x, None, 0, GRANULARITIES[granularity]
+
+
+def _call(
+    operator: Any,
+    scheme: Scheme | None,
+    layers: Sequence[Operands],
+    x: Tensor | Fp8Input,
+    dtype: torch.dtype,
+    setting: int,
+    out_dtype: torch.dtype | None = None,
+) -> Any:
+    """The biases are given `dtype`, and by default so is the result."""
+    rows, x_scales, *format = _input(scheme, x, dtype)
     values, scales, zeros, biases = [[] if parts[0] is None else list(parts) for parts in zip(*layers, strict=True)]
-    return (
-        x,
-        x_scales,
-        values,
-        scales,
-        zeros,
-        [cast(bias, dtype) for bias in biases],
-        scheme.group_size if scheme else 0,
+    biases, out_dtype = [cast(bias, dtype) for bias in biases], out_dtype or dtype
+    return operator(
+        rows, x_scales, values, scales, zeros, biases, *format, setting, None if rows.dtype == out_dtype else out_dtype
     )
 
 
+def _new_result(x: Tensor, _: object, values: Tensor, *rest: Any) -> Tensor:
+    return x.new_empty(*x.shape[:-1], values.shape[0], dtype=rest[-1])
+
+
 def _new_results(x: Tensor, _: object, values: list[Tensor], *rest: Any) -> Tensor:
-    return x.new_empty(*x.shape[:-1], sum(each.shape[0] for each in values), dtype=rest[-2])
+    return x.new_empty(*x.shape[:-1], sum(each.shape[0] for each in values), dtype=rest[-1])
 
 
 def _new_gated(x: Tensor, _: object, values: list[Tensor], *rest: Any) -> Tensor:
@@ -101,18 +118,7 @@ def _new_gated_and_scales(*arguments: Any) -> tuple[Tensor, Tensor]:
     return values, new_scales(values, BY_RUN)
 
 
-_layers = define("layers", _new_results)
+_layer = define("layer", _new_result)
+_joined_layers = define("joined_layers", _new_results)
 _gated_layers = define("gated_layers", _new_gated)
 _gated_layers_quantize = define("gated_layers_quantize", _new_gated_and_scales)
-
-
-@partial(torch.library.register_vmap, "sylvite::layers")
-def _loop_over_batch(info: Any, dims: tuple[Any, ...], *arguments: Any) -> tuple[Tensor, int]:
-    """PyTorch's own loop takes no lists of tensors."""
-
-    def one(index: int) -> Tensor:
-        *own, is_invariant = tree_map(lambda x, dim: x if dim is None else x.select(dim, index), arguments, dims)
-        with batch_invariant(is_invariant):
-            return _layers(*own)
-
-    return torch.stack([one(index) for index in range(info.batch_size)]), 0

@@ -66,20 +66,20 @@ class QuantizedLayer(ConvertedLayer, QuantizedModule):
 
     def _multiply(self, input: Tensor, autocast_dtype: torch.dtype | None) -> Tensor:
         layer, scheme = self.operands(), self.scheme
-        if input.device != layer[0].device:
-            raise misplaced(input, layer[0], ", or give accelerate offload_buffers=True")
-        if input.is_nested:
-            raise ValueError("its input is a nested tensor, but must be a dense one; pad it, or pass its values")
-        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
-            raise NotImplementedError(f"torch.jit.trace can't record a layer in {scheme.title}; use torch.export")
         note = _FROZEN.format(scheme.title) if self.was_trainable and torch.is_grad_enabled() else ""
         x = input if autocast_dtype is None else cast(input, autocast_dtype)
-        if is_sharded(layer[0]) or is_sharded(x):
+        if (type(layer[0]) is not Tensor or type(x) is not Tensor) and (is_sharded(layer[0]) or is_sharded(x)):
             return sharded_product(x, layer, lambda x, layer: quantized_product(x, scheme, layer, note))
-        if x.dim() == 0 or x.shape[-1] != self.weight_shapes["weight"][1]:
-            columns = self.weight_shapes["weight"][1]
-            raise ValueError(f"its input's shape is {list(x.shape)}, but the last size must be {columns}")
         return quantized_product(x, scheme, layer, note)
+
+    def _fault_in(self, input: Tensor) -> str | None:
+        if input.device != self.codes.device:
+            return str(misplaced(input, self.codes, ", or give accelerate offload_buffers=True"))
+        if input.is_nested:
+            return "its input is a nested tensor, but must be a dense one; pad it, or pass its values"
+        if input.shape[-1:] != (columns := self.weight_shapes["weight"][1:]) and not is_sharded(self.codes):
+            return f"its input's shape is {list(input.shape)}, but the last size must be {columns[0]}"
+        return None
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "weight":

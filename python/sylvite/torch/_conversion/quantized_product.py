@@ -18,7 +18,7 @@ def quantized_product(x: Tensor, scheme: Scheme, layer: Operands, note: str) -> 
     bias = layer[3]
     needs_gradient = torch.is_grad_enabled() and (x.requires_grad or (bias is not None and bias.requires_grad))
     if not needs_gradient and forward_ad._current_level < 0:
-        return multiply(scheme, [layer], x)
+        return multiply(scheme, layer, x)
     out: Tensor
     if is_compiling():  # It can't trace a Function that has a jvp.
         out = _Product.apply(x, *layer, scheme, note)  # type: ignore[no-untyped-call]
@@ -40,7 +40,7 @@ class _Product(torch.autograd.Function):
     def forward(
         x: Tensor, codes: Tensor, scales: Tensor, zeros: Tensor | None, bias: Tensor | None, scheme: Scheme, _: str
     ) -> Tensor:
-        return multiply(scheme, [(codes, scales, zeros, bias)], x)
+        return multiply(scheme, (codes, scales, zeros, bias), x)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

@@ -34,11 +34,6 @@ class Fp8(NamedTuple):
         return "codes", "scale_bits"
 
     @property
-    def group_size(self) -> int:
-        """As the operators take it."""
-        return 0
-
-    @property
     def block(self) -> tuple[int, int]:
         return _FP8_BLOCKS[self.granularity]
 

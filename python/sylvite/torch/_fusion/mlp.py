@@ -65,6 +65,6 @@ class FusedMlp(Mixin):
         then = None if last is None else input_granularity(down)
         hidden = multiply_gated(self.first_layer().scheme, operands, x, activation, then)
         if last is not None:
-            return multiply(down.scheme, last, hidden, residual)
+            return multiply(down.scheme, last[0], hidden, residual)
         out: Tensor = down(hidden)
         return out if residual is None else residual + out

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from sylvite.torch._conversion.classes import Mixin
 from sylvite.torch._conversion.layer import Projections
-from sylvite.torch._conversion.products import Fp8Input, Operands, multiply
+from sylvite.torch._conversion.products import Fp8Input, Operands, multiply_joined
 from sylvite.torch._fusion.conditions import is_plain_inference, operands_of
 from sylvite.torch._fusion.formulas import Reading
 from sylvite.torch._fusion.memory import join
@@ -64,7 +64,9 @@ class FusedProjections(Mixin):
 
     def project(self, x: Any, operands: list[Operands]) -> Projections:
         layers, like = self.layers(), x.values if isinstance(x, Fp8Input) else x
-        results = multiply(layers[0].scheme, operands, x).split_with_sizes([each[0].shape[0] for each in operands], -1)
+        results = multiply_joined(layers[0].scheme, operands, x).split_with_sizes(
+            [each[0].shape[0] for each in operands], -1
+        )
         return Projections(tuple(layers), tuple(results), like.shape, x.dtype, like.device)
 
     # Each of these gives the layers' tensors memory of their own.

@@ -13,6 +13,7 @@ from sylvite.torch._attention import attention_by_token, checked_numbers
 from sylvite.torch._autograd import may_be_differentiated
 from sylvite.torch._fusion.fuse import TAKES_OUR_ATTENTION
 from sylvite.torch._transformers.fallback import autocast, common_obstacle, warn_once
+from sylvite.torch._transformers.masks import is_only_causal
 
 _HEAD_SIZES = range(8, 257, 8)
 # A model passes these only to a kernel that it expects to obey them, so no fallback would be right.
@@ -73,6 +74,8 @@ def _attend(
     q: Tensor, k: Tensor, v: Tensor, attention_mask: Tensor | None, causal: bool, settings: dict[str, Any]
 ) -> tuple[Tensor, None]:
     queries, keys = q.shape[2], k.shape[2]
+    if is_only_causal(attention_mask) and queries == keys:
+        attention_mask, causal = None, True
     sinks, bias = settings.get("s_aux"), settings.get("position_bias")
     # With no mask, the keys past a prompt's own are the slots that a static cache has not yet filled.
     if causal and 1 < queries < keys:

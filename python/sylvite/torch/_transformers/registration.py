@@ -27,9 +27,10 @@ def register() -> None:
     from sylvite.torch._checkpoints.loading import take_over_loading
     from sylvite.torch._transformers.attention import attention_forward
     from sylvite.torch._transformers.experts import experts_forward
+    from sylvite.torch._transformers.masks import marking_plain_masks
 
     AttentionInterface.register(_NAME, attention_forward)
-    AttentionMaskInterface.register(_NAME, sdpa_mask)
+    AttentionMaskInterface.register(_NAME, marking_plain_masks(sdpa_mask))
     ExpertsInterface.register(_NAME, experts_forward)
     take_over_loading()
 
@@ -48,12 +49,15 @@ def register() -> None:
 
 def serve_converted_models() -> None:
     """Gives their layers our attention in place of "sdpa", and lets a parallel plan shard their quantized weights."""
+    from transformers.masking_utils import ALL_MASK_ATTENTION_FUNCTIONS, AttentionMaskInterface
     from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS, AttentionInterface
 
     from sylvite.torch._transformers.attention import in_place_of
+    from sylvite.torch._transformers.masks import marking_plain_masks
     from sylvite.torch._transformers.parallel import shard_quantized_layers
 
     AttentionInterface.register("sdpa", in_place_of(ALL_ATTENTION_FUNCTIONS["sdpa"]))
+    AttentionMaskInterface.register("sdpa", marking_plain_masks(ALL_MASK_ATTENTION_FUNCTIONS["sdpa"]))
     shard_quantized_layers()
 
 
