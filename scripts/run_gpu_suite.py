@@ -33,7 +33,13 @@ from xml.etree import ElementTree
 
 USUAL_PARTS = ["python", "ptx", "sweep", "endurance", "runtime", "folds", "losses", "alone"]
 # What a machine with one GPU, no network and no toolkit can't test.
-EXPECTED_SKIPS = ["the model can't be downloaded", "there is no cuBLAS", "two GPUs"]
+EXPECTED_SKIPS = [
+    "the model can't be downloaded",
+    "there is no cuBLAS",
+    "two GPUs",
+    "compressed_tensors",
+    "fetches its kernels",
+]
 # Those of pytest's tests whose device is the CPU need no GPU, and scripts/test.sh runs them.
 NOT_ON_THE_CPU = "not ([cpu] or [cpu- or -cpu- or -cpu])"
 SWEEP_CASES = 14

@@ -203,6 +203,14 @@ def test_several_formats_in_one_model_and_a_model_with_no_head(tmp_path):
     )
 
 
+def test_a_model_that_initialises_its_layers_from_above(tmp_path):
+    sizes = {"vocab_size": 40, "d_model": 64, "d_kv": 16, "d_ff": 64, "num_layers": 1, "num_heads": 4}
+    model = st.convert(transformers.T5EncoderModel(transformers.T5Config(**sizes)).to(BF16), "int4")
+    model.save_pretrained(tmp_path)
+    loaded = transformers.T5EncoderModel.from_pretrained(tmp_path)
+    torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
 def test_a_config_follows_what_is_saved(tmp_path):
     model = st.convert(decoder("llama"), E4M3)
     model.save_pretrained(tmp_path)

@@ -42,7 +42,7 @@ def logits(model):
     return model(TOKENS).logits
 
 
-@pytest.mark.parametrize("name", ["llama", "gpt2", "bert", "t5", "mamba", "mixtral", "rwkv", "vit"])
+@pytest.mark.parametrize("name", ["llama", "gpt2", "bert", "t5", "mamba", "mixtral", "rwkv", "vit", "qwen3_vl_moe"])
 def test_architectures(name):
     assert architectures.verdict(name) == ("worked", "")
 

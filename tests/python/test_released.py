@@ -48,6 +48,7 @@ SIGNATURES = [
     "grouped_mm(a, b, offs=None)",
     "scaled_grouped_mm(a, b, scale_a, scale_b, offs=None, *, out_dtype=None, use_fast_accum=False)",
     "route(logits, k, *, scoring='softmax', renormalize=True)",
+    "convert(model, dtype=torch.bfloat16, *, group_size=None, zero_points=False, fuse=True)",
     "explain(function, /, *arguments, **keywords)",
     "load_tuning(path)",
     "set_tuning(text)",

@@ -22,7 +22,7 @@ MORE_FORMATS: dict[str, dict[str, Any]] = {
 
 @torch.no_grad()
 def perplexity(model: Any, windows: torch.Tensor) -> float:
-    return math.exp(sum(model(window, labels=window).loss.item() for window in windows.split(1)) / len(windows))
+    return math.exp(sum(model(window, labels=window).loss.item() for window in windows[:, None]) / len(windows))
 
 
 def main() -> None:

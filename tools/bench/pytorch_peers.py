@@ -41,7 +41,8 @@ def our_fp8_layer(
     x: Tensor, gain: Tensor, qkv: Quantized, out: Quantized, gate_up: Quantized, down: Quantized
 ) -> tuple[Tensor, Tensor]:
     def project(a: Quantized, weight: Quantized) -> Tensor:
-        return st.scaled_mm(a[0], weight[0].T, a[1], weight[1].T, out_dtype=torch.bfloat16)
+        out: Tensor = st.scaled_mm(a[0], weight[0].T, a[1], weight[1].T, out_dtype=torch.bfloat16)
+        return out
 
     heads = project(st.rms_norm_quantize(x, gain, EPS, "row"), qkv)
     x = x + project(st.quantize(heads[:, :WIDTH], "row"), out)

@@ -65,6 +65,16 @@ def tokens(model: Any, batch: int, length: int) -> torch.Tensor:
     return torch.randint(model.config.vocab_size, (batch, length), generator=torch.manual_seed(length)).cuda()
 
 
+def compiled(model: Any, **settings: Any) -> Callable[..., Any]:
+    """With code of its own. PyTorch caches by code, and one side's graph break would catch the others' calls."""
+
+    def logits(ids: torch.Tensor, keywords: dict[str, Any]) -> Any:
+        return model(ids, logits_to_keep=1, **keywords).logits
+
+    logits.__code__ = logits.__code__.replace(co_name=f"logits_{id(model)}")
+    return torch.compile(logits, **settings)
+
+
 def decoding(model: Any, batch: int, _seed: int) -> dict[str, Work]:
     """As `generate` compiles it: a static cache, and CUDA graphs."""
     cache = transformers.StaticCache(model.config, max_cache_len=CONTEXT + 256)
@@ -75,18 +85,16 @@ def decoding(model: Any, batch: int, _seed: int) -> dict[str, Work]:
     model(tokens(model, batch, CONTEXT), logits_to_keep=1, **{keyword: cache})
     if experts == "batched_mm":
         model.set_experts_implementation(experts)
-    compiled, token = torch.compile(model, mode="reduce-overhead", dynamic=False), tokens(model, batch, 1)
-    return {f"batch {batch}": lambda: compiled(token, **{keyword: cache}).logits}
+    step = compiled(model, mode="reduce-overhead", dynamic=False)
+    return {f"batch {batch}": partial(step, tokens(model, batch, 1), {keyword: cache})}
 
 
 def prefill(model: Any, count: int, seed: int) -> dict[str, Work]:
     lengths = sorted(random.Random(seed).sample(range(129, 8193), count))
-    compiled = torch.compile(model, dynamic=True)
-
-    def run(prompt: torch.Tensor) -> Any:
-        return compiled(prompt, logits_to_keep=1).logits
-
-    return {f"{length} tokens": partial(run, tokens(model, 1, length)) for length in lengths}
+    run, prompts = compiled(model), [tokens(model, 1, length) for length in lengths]
+    for prompt in prompts:
+        torch._dynamo.maybe_mark_dynamic(prompt, 1)
+    return {f"{prompt.shape[1]} tokens": partial(run, prompt, {}) for prompt in prompts}
 
 
 def generating(model: Any, batch: int, _seed: int) -> dict[str, Work]:
@@ -146,7 +154,7 @@ def print_kernels(title: str, work: Callable[[], object]) -> None:
         work()
         torch.cuda.synchronize()
     print(f"Kernels of {title}, in us. Ours start early, and their times include that wait.")
-    for event in sorted(profile.key_averages(), key=lambda event: -event.device_time_total)[:16]:  # type: ignore[no-untyped-call]
+    for event in sorted(profile.key_averages(), key=lambda event: -event.device_time_total)[:16]:
         print(f"  {event.device_time_total:9.1f} in {event.count:3} of {event.key[:110]}", flush=True)
 
 
@@ -158,6 +166,7 @@ def measure(name: str, workload: str, options: argparse.Namespace, ready: Any, t
         cases = sides_of(name, workload, options)
     finally:
         torch.cuda.empty_cache()
+        print(f"{name}, {workload}: ready", flush=True)
         ready.wait()
     with turn:
         ratios: dict[str, list[float]] = {format: [] for format in options.formats}
@@ -186,7 +195,7 @@ def main() -> None:
         default=["sdpa", "flex_attention", "flex_attention+batched_mm"],
         help="ATTENTION or ATTENTION+EXPERTS",
     )
-    parser.add_argument("--layers", nargs=2, type=int, default=[8, 6], help="of each model")
+    parser.add_argument("--layers", nargs=2, type=int, default=[12, 8], help="of each model")
     parser.add_argument("--kernels", action="store_true", help="also list where our time goes")
     options = parse_with_seed(parser)
     print(f"{torch.cuda.get_device_name()}, transformers {transformers.__version__}, seed {options.seed}", flush=True)

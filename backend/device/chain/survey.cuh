@@ -5,7 +5,7 @@
 
 template <class Algorithm>
 INLINE StepKind kind_of_step(const RowTiles<Algorithm> &tiles, const RowTile &tile, KeyRange keys) {
-    constexpr int lane_keys = 2, rows_at_once = 16; // A step may have only 64 keys.
+    constexpr int lane_keys = 2, rows_at_once = 8; // A step may have only 64 keys.
     const int row_step = tiles.p.survey.row_step, distinct_rows = divide_up(tile.rows - 1, row_step) + 1;
     bool some = false, all = true;
     for (int first_key = keys.begin; first_key < keys.end; first_key += 32 * lane_keys) {

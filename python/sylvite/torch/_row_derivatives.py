@@ -52,7 +52,8 @@ class _CrossEntropy(Derivatives, operator="cross_entropy"):
         return (self._slopes(*saved) * gradient.unsqueeze(-1)).to(self.dtypes[0]), None, None
 
     def tangent(self, primals: tuple[Any, ...], tangents: Tensors) -> Any:
-        return (self._slopes(*primals[:2]) * tangents[0]).sum(-1)
+        of_logits: Any = tangents[0]
+        return (self._slopes(*primals[:2]) * of_logits).sum(-1)
 
     def _slopes(self, logits: Tensor, targets: Tensor) -> Tensor:
         targets, classes = targets.long().unsqueeze(-1), logits.shape[-1]

@@ -16,6 +16,7 @@ from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from sylvite.torch._checkpoints.configs import NoKernelError, forms_in, is_published
 from sylvite.torch._checkpoints.reading import Checkpoint, Source, pieces_of
+from sylvite.torch._checkpoints.tensors import stem_of
 from sylvite.torch._checks import is_sharded
 from sylvite.torch._conversion.convert import convert_the_rest
 from sylvite.torch._conversion.experts import ConvertedExperts
@@ -107,6 +108,9 @@ class _Quantizer(HfQuantizer):  # type: ignore[misc]
         for name, module in model.named_modules():
             kinds = forms_of(module)
             if kinds and type(module) is kinds.original and (pieces := pieces_of(checkpoint, name, module, kinds)):
+                for weight_name in kinds.fp8.weight_names:
+                    if rename_source_key(weight := f"{name}.{weight_name}", [], converters)[1] is not None:
+                        raise NoKernelError(f"{weight} is quantized, and transformers rearranges it as it loads")
                 sources[name] = Source(checkpoint, self.stated["quant_method"], forms, pieces, dtype)
         taken = {weight for source in sources.values() for weight in source.weights()}
         for weight in quantized:
@@ -121,7 +125,7 @@ class _Quantizer(HfQuantizer):  # type: ignore[misc]
             module: Any = model.get_submodule(name)
             kind = forms_of(module).quantized(source.scheme)  # type: ignore[union-attr]
             self.plain_weights[name] = [kind.oriented(module, each).detach() for each in kind.weight_names]
-            buffers = {}
+            buffers: dict[str, torch.Tensor] = {}
             for weight_name, weight in zip(kind.weight_names, self.plain_weights[name], strict=True):
                 shape = (*weight.shape[:-2], 1, 1) if is_sharded(weight) else weight.shape
                 buffers |= dict(
@@ -129,7 +133,7 @@ class _Quantizer(HfQuantizer):  # type: ignore[misc]
                 )
             module.qualified_name, module._is_hf_initialized = name, True
             kind.adopt(module, buffers, source.scheme)
-            module.was_trainable = False
+            module.was_trainable, module.shows_only_shapes = False, True
             missing |= {f"^{re.escape(name)}\\.{key}$" for key in buffers}
             unexpected.add(rf"(^|\.){re.escape(name.removeprefix(model.base_model_prefix + '.'))}\.")
         model._keys_to_ignore_on_load_missing = missing.union(model._keys_to_ignore_on_load_missing or ())
@@ -138,6 +142,7 @@ class _Quantizer(HfQuantizer):  # type: ignore[misc]
     def postprocess_model(self, model: Any, **_: Any) -> None:
         for name, source in self.sources.items():
             module = model.get_submodule(name)
+            del module.shows_only_shapes
             for weight_name, weight in zip(module.weight_names, self.plain_weights[name], strict=True):
                 device = module.stored(weight_name)[0].device
                 if device.type == "meta":
@@ -160,6 +165,10 @@ class _Quantizer(HfQuantizer):  # type: ignore[misc]
 def _names_in_model(model: nn.Module, renamings: list[Any], keys: list[str]) -> list[str]:
     """A model with a head may load a checkpoint of one without, or the reverse."""
     prefix, state = f"{model.base_model_prefix}.", model.state_dict().keys()
-    names = [rename_source_key(key, renamings, [])[0] for key in keys]
+    names = []
+    for key in keys:
+        stem = stem_of(key)  # A rule for a weight may not match the names of its scales.
+        renamed = [rename_source_key(each, renamings, [])[0] for each in (stem, stem.removesuffix(".weight"))]
+        names.append(next((each for each in (*renamed, stem) if each in state), renamed[0]) + key.removeprefix(stem))
     spellings = names, [name.removeprefix(prefix) for name in names], [prefix + name for name in names]
     return max(spellings, key=lambda spelling: len(state & set(spelling)))

@@ -9,9 +9,9 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from sylvite.torch._checkpoints.configs import Form, NoKernelError
-from sylvite.torch._checkpoints.tensors import SUFFIXES, fp8_scales, parted_at, publish, respread, unpublish
+from sylvite.torch._checkpoints.tensors import SUFFIXES, fp8_scales, parted_at, publish, respread, stem_of, unpublish
 from sylvite.torch._conversion.forms import Forms
-from sylvite.torch._conversion.schemes import Fp8, Scheme, Stored, layout
+from sylvite.torch._conversion.schemes import SIXTEEN_BIT, Fp8, Scheme, Stored, layout
 
 # What checkpoints call an expert's gate, up and down projections.
 EXPERT_LAYERS = (("gate_proj", "up_proj", "down_proj"), ("w1", "w3", "w2"))
@@ -41,7 +41,7 @@ class Checkpoint:
         files: dict[str, Any] = {}
         for path in paths:
             try:
-                file = safe_open(path, "pt")
+                file: Any = safe_open(path, "pt")
             except SafetensorError as error:
                 raise ValueError(f"{path} is damaged or cut short: {error}") from None
             files |= dict.fromkeys(file.keys(), file)
@@ -71,8 +71,7 @@ class Checkpoint:
         return is_narrow or any(weight + suffix in self.keys for suffix in SUFFIXES)
 
     def quantized_weights(self) -> list[str]:
-        stems = (name.removesuffix(next(filter(name.endswith, SUFFIXES), "")) for name in self.keys)
-        return [stem for stem in dict.fromkeys(stems) if self.is_quantized(stem)]
+        return [stem for stem in dict.fromkeys(map(stem_of, self.keys)) if self.is_quantized(stem)]
 
 
 class Pieces(NamedTuple):
@@ -92,7 +91,7 @@ class Source:
         first = next(iter(pieces.values()))
         scales = first.names[0][0] + "_scale"
         held = checkpoint.header(scales)[0] if scales in checkpoint.keys else None
-        self.dtype = held if held in (torch.bfloat16, torch.float16) else dtype  # It gives int4's scales theirs.
+        self.dtype = next((each for each in SIXTEEN_BIT if each == held), dtype)  # It gives int4's scales theirs.
         faults = [self._faults(form.stored) for form in forms]
         if all(faults):
             raise ValueError(

@@ -14,6 +14,12 @@ SUFFIXES = ("_scale_inv", "_scale", "_packed", "_blocks", "_scales")  # One of t
 _NIBBLES_IN_WORD = 8
 
 
+def stem_of(name: str) -> str:
+    """The name of the plain weight that a tensor is part of, or else its own."""
+    suffix = next(filter(name.endswith, (*SUFFIXES, "_zero_point", "_shape")), "")
+    return name.removesuffix(suffix) if name.removesuffix(suffix).endswith(("weight", "_proj")) else name
+
+
 def publish(method: str, scheme: Scheme, stored: Stored, columns: int) -> BySuffix:
     codes, scales, *zeros = stored
     if isinstance(scheme, Fp8):
@@ -22,7 +28,7 @@ def publish(method: str, scheme: Scheme, stored: Stored, columns: int) -> BySuff
             scales = scales.squeeze(-1)
         return {"": codes.view(torch.float8_e4m3fn), "_scale_inv" if method == FP8 else "_scale": scales}
     if method == MXFP4:
-        return {"_blocks": _padded(codes, 16).unflatten(-1, (-1, 16)), "_scales": scales}
+        return {"_blocks": torch.unflatten(_padded(codes, 16), -1, (-1, 16)), "_scales": scales}
     if scheme.format == "mxfp4":
         return {"_packed": codes, "_scale": scales}
     published = {"_packed": _words(codes), "_scale": scales, "_shape": torch.tensor([*codes.shape[:-1], columns])}

@@ -25,7 +25,7 @@ def saving_published_formats(save: Callable[..., Any]) -> Callable[..., Any]:
         if getattr(self, "_hf_peft_config_loaded", False) or hasattr(self, "hf_quantizer"):
             return save(self, *args, **kwargs)
         call, config = inspect.signature(save).bind(self, *args, **kwargs), None
-        if any(isinstance(module, QuantizedModule) for module in self.modules()):
+        if quantized := [module for module in self.modules() if isinstance(module, QuantizedModule)]:
             given = call.arguments.get("state_dict")
             call.arguments["state_dict"] = dict(self.state_dict() if given is None else given)
             config = _publish(self, call.arguments["state_dict"])
@@ -35,7 +35,13 @@ def saving_published_formats(save: Callable[..., Any]) -> Callable[..., Any]:
                 del each.quantization_config
         if config is not None:
             self.config.quantization_config = config
-        return save(*call.args, **call.kwargs)
+        try:
+            for module in quantized:
+                module.shows_only_shapes = True
+            return save(*call.args, **call.kwargs)
+        finally:
+            for module in quantized:
+                del module.shows_only_shapes
 
     return save_pretrained
 

@@ -1,13 +1,13 @@
 """Changes a module's class. It stays the same object, so it keeps its hooks and its places in the model."""
 
 from collections.abc import Iterator
-from functools import cache
 from types import MethodType
 from typing import Any, ClassVar
 
 from torch import nn
 
 _Place = tuple[object, str]  # An object, and the name of its attribute.
+_subclasses: dict[tuple[type, type], type] = {}
 
 
 class Mixin(nn.Module):
@@ -17,17 +17,18 @@ class Mixin(nn.Module):
     original: ClassVar[type[nn.Module]]
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return _new, (self.mixin, self.original), self.__getstate__()
+        return _new, (self.mixin, self.original), self.__getstate__()  # type: ignore[no-untyped-call]
 
     def _get_name(self) -> str:
         return f"Sylvite{self.original.__name__}"
 
 
-@cache
-def with_mixin(mixin: Any, original: type[nn.Module]) -> Any:
+def with_mixin(mixin: type[Mixin], original: type[nn.Module]) -> Any:
     """It keeps the name, by which transformers and accelerate list classes."""
-    members = {"mixin": mixin, "original": original, "__module__": original.__module__}
-    return type(original)(original.__name__, (mixin, original), members)  # type: ignore[misc]
+    if (mixin, original) not in _subclasses:
+        members = {"mixin": mixin, "original": original, "__module__": original.__module__}
+        _subclasses[mixin, original] = type(original.__name__, (mixin, original), members)
+    return _subclasses[mixin, original]
 
 
 def _new(mixin: type[Mixin], original: type[nn.Module]) -> Any:

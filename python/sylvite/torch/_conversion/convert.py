@@ -30,7 +30,7 @@ from sylvite.torch._quantize import GRANULARITIES
 _Model = TypeVar("_Model", bound=nn.Module)
 
 _BITS = {torch.bfloat16: 16, torch.float16: 16, torch.float8_e4m3fn: 8, "int4": 4, "mxfp4": 4}
-_SYNONYMS = {torch.int4: "int4", torch.float4_e2m1fn_x2: "mxfp4"}
+_SYNONYMS: dict[object, str] = {torch.int4: "int4", torch.float4_e2m1fn_x2: "mxfp4"}  # type: ignore[attr-defined]
 _ONCE_QUANTIZED = (SHARED, KEPT_WIDE, ADAPTER, WRITTEN_DIRECTLY)  # The first release left no layer for these reasons.
 
 
@@ -54,7 +54,7 @@ def convert(
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model is a {type(model).__name__}, but must be a torch.nn.Module")
-    target = _checked_format(_SYNONYMS.get(dtype, dtype), granularity, group_size, bool(zero_points))  # type: ignore[arg-type]
+    target = _checked_format(_SYNONYMS.get(dtype, dtype), granularity, group_size, bool(zero_points))
     patterns = [skip] if isinstance(skip, str) else list(skip)
     if not all(isinstance(pattern, str) for pattern in patterns):
         raise TypeError(f"skip is {patterns!r}, but must hold names of layers")
@@ -79,7 +79,7 @@ def convert(
 
 def convert_the_rest(model: nn.Module) -> None:
     """Of a model that was loaded with quantized layers. No weight changes."""
-    dtype = torch.float16 if model.dtype == torch.float16 else torch.bfloat16  # type: ignore[comparison-overlap]
+    dtype = torch.float16 if model.dtype == torch.float16 else torch.bfloat16
     chosen = [
         choice
         for choice in choose(model, dtype, [])

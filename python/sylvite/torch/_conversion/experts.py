@@ -121,6 +121,8 @@ class QuantizedExperts(ConvertedExperts, QuantizedModule):
 
     def _read_only_copy(self, name: str) -> Tensor:
         """Of this rank's part. Writes come with gradients off, and PyTorch refuses those to an inference tensor."""
+        if self.shows_only_shapes:
+            return self.meta_weight(name)
         stored, columns = self.stored(name), self.weight_shapes[name][-1]
         if is_sharded(stored[0]):
             columns = columns * local(stored[0]).shape[-1] // stored[0].shape[-1]

@@ -52,7 +52,7 @@ class QuantizedLayer(ConvertedLayer, QuantizedModule):
 
     @property
     def weight(self) -> Tensor:
-        return weight_of(self)
+        return self.meta_weight() if self.shows_only_shapes else weight_of(self)
 
     @property
     def granularity(self) -> str:
@@ -62,7 +62,7 @@ class QuantizedLayer(ConvertedLayer, QuantizedModule):
 
     def operands(self) -> Operands:
         held: Any = self._buffers
-        return held["codes"], held[self.scheme.parts[1]], held.get("zeros"), self._parameters["bias"]
+        return held["codes"], held[self.scheme.parts[1]], held.get("zeros"), self.bias
 
     def _multiply(self, input: Tensor, autocast_dtype: torch.dtype | None) -> Tensor:
         layer, scheme = self.operands(), self.scheme

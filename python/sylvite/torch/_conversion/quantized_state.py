@@ -31,6 +31,7 @@ class QuantizedModule(nn.Module):
     weight_shapes: dict[str, torch.Size]  # Each is [..., out, in].
     weight_dtype: torch.dtype  # It follows the type of the model.
     was_trainable = False
+    shows_only_shapes = False  # Set while transformers loads or saves it, since that initialises and inspects weights.
 
     @classmethod
     def oriented(cls, module: Any, name: str) -> Tensor:
@@ -41,7 +42,7 @@ class QuantizedModule(nn.Module):
     @classmethod
     def quantize(cls, module: nn.Module, scheme: Scheme) -> Tensors:
         """The buffers for `adopt`. A sharded weight is quantized whole, so that it does not depend on the sharding."""
-        buffers = {}
+        buffers: Tensors = {}
         for name in cls.weight_names:
             weight = cls.oriented(module, name).detach()
             whole = torch.empty(weight.shape, dtype=weight.dtype, device="meta") if weight.is_meta else gathered(weight)
@@ -74,6 +75,11 @@ class QuantizedModule(nn.Module):
         """As the module held it before."""
         weight = decode(self.scheme, tuple(map(gathered, stored)), self.weight_shapes[name][-1], self.weight_dtype)
         return by_rows(self, weight).contiguous()
+
+    def meta_weight(self, name: str = "weight") -> nn.Parameter:
+        return nn.Parameter(
+            by_rows(self, torch.empty(self.weight_shapes[name], dtype=self.weight_dtype, device="meta")), False
+        )
 
     def refuse(self, what: str, name: str = "weight") -> NoReturn:
         refuse(self.qualified_name, self.scheme.title, what, name)
@@ -110,8 +116,7 @@ class QuantizedModule(nn.Module):
         if any(key in state for key in keys):
             parts = " or ".join(self.scheme.parts)
             raise RuntimeError(f"the state has {prefix}{name} and also its {parts}; remove one or the other")
-        wanted = by_rows(self, torch.empty(self.weight_shapes[name], device="meta"))
-        _require(prefix + name, state[prefix + name], PLAIN_FLOATS, wanted.shape)
+        _require(prefix + name, state[prefix + name], PLAIN_FLOATS, self.meta_weight(name).shape)
         weight = by_rows(self, gathered(state.pop(prefix + name)))
         if own[1].is_floating_point() and (weight.dtype == torch.float16) != (own[1].dtype == torch.float16):
             weight = weight.to(own[1].dtype)  # int4's scales take their type from the weight's.

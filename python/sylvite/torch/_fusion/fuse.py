@@ -28,7 +28,7 @@ class Fusions:
         self.structures: dict[nn.Module, Any] = {}
         self.modules = [(name or type(each).__name__, each) for name, each in model.named_modules() if chosen]
         self.modules = [(name, module) for name, module in self.modules if module not in skipped]
-        layers = {choice.layer for choice in chosen if isinstance(choice.layer, nn.Linear)}
+        layers: set[nn.Module] = {choice.layer for choice in chosen if isinstance(choice.layer, nn.Linear)}
         # Joining moves a layer's tensors, which would part them from another's that share their memory.
         holders = Counter(map(memory_of, model.parameters()))
         movable = {layer for layer in layers if all(holders[memory_of(x)] == 1 for x in layer.parameters())}

@@ -42,4 +42,4 @@ def _move(parts: list[Tensor]) -> None:
         return
     for x, end in zip(parts, accumulate(x.nbytes for x in parts), strict=True):
         with torch.inference_mode(x.is_inference()):
-            x.data = torch.empty(0, dtype=x.dtype, device=x.device).set_(whole[end - x.nbytes : end], 0, x.shape)
+            x.data = torch.empty(0, dtype=x.dtype, device=x.device).set_(whole[end - x.nbytes : end], 0, x.shape, ())

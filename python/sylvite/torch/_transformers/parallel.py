@@ -36,9 +36,7 @@ def shard_quantized_layers() -> None:
 def _sharded_stand_in(style: Any, layer: QuantizedLayer, mesh: Any, keywords: dict[str, Any]) -> torch.Tensor:
     """The plan says how it would shard a weight by doing so to a meta one."""
     held = layer._parameters
-    layer._parameters = {
-        "weight": nn.Parameter(by_rows(layer, torch.empty(layer.weight_shapes["weight"], device="meta")))
-    }
+    layer._parameters = {"weight": layer.meta_weight()}
     try:
         style.shard_param(layer, "weight", mesh, **keywords)
         return layer._parameters["weight"].detach()  # type: ignore[union-attr]
