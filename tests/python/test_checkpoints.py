@@ -211,6 +211,18 @@ def test_a_model_that_initialises_its_layers_from_above(tmp_path):
     torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
 
 
+def test_another_type_and_a_model_that_is_partly_offloaded(tmp_path):
+    model = st.convert(decoder("qwen3_moe", tie_word_embeddings=True), E4M3)
+    model.save_pretrained(tmp_path)
+    wide = load(tmp_path, dtype=torch.float32)
+    assert logits(wide).dtype == torch.float32
+    assert_rows_near(logits(wide), logits(model), 0.1)
+    places = {"model.layers": "disk"} | dict.fromkeys(
+        ("model.embed_tokens", "model.norm", "model.rotary_emb", "lm_head"), "cpu"
+    )
+    assert_rows_near(logits(load(tmp_path, places, offload_folder=tmp_path / "disk")), logits(model), 0.1)
+
+
 def test_a_config_follows_what_is_saved(tmp_path):
     model = st.convert(decoder("llama"), E4M3)
     model.save_pretrained(tmp_path)
@@ -256,6 +268,13 @@ def test_a_damaged_tensor_is_named(tmp_path, format, suffix, change, text):
     key = f"{V_PROJ}.weight{suffix}"
     rewrite(tmp_path, changed(key, change) if change else without(key))
     with pytest.raises(ValueError, match=f"^{re.escape(key)} {text}"):
+        load(tmp_path)
+
+
+def test_a_missing_bias_is_named(tmp_path):
+    st.convert(decoder("qwen2"), "int4").save_pretrained(tmp_path)
+    rewrite(tmp_path, without(f"{V_PROJ}.bias"))
+    with pytest.raises(ValueError, match=f"{V_PROJ}.bias is not in the checkpoint"):
         load(tmp_path)
 
 

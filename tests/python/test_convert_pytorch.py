@@ -238,6 +238,13 @@ def test_copies_are_whole_and_apart(dtype):
     assert all(torch.equal(each(x), wanted) for each in copies)
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.*` is deprecated")
+@pytest.mark.parametrize("dtype", [E4M3, "int4"])
+def test_a_quantized_model_is_traced(dtype):
+    model, x = st.convert(mlp().requires_grad_(False), dtype), torch.randn(5, 16)
+    assert torch.equal(torch.jit.trace(model, torch.randn(3, 16))(x), model(x))
+
+
 def test_the_first_releases_pickled_layer_loads():
     layer = nn.Linear(2, 1, bias=False)
     del layer.weight

@@ -276,6 +276,10 @@ class HeadsWithAResidual(Parts):
         return q * k + x.reshape(-1, 8)
 
 
+class HeadsWithATitle(Heads):
+    title = "A name that the fused class has too"
+
+
 class HeadsAcrossRows(Parts):
     def forward(self, x):
         q, k = self.a(x).view(x.shape[0], -1, 8), self.b(x).view(x.shape[0], -1, 8)
@@ -292,6 +296,7 @@ class HeadsAcrossRows(Parts):
         (GatedByABranch, 3),
         (HeadsOfAChangedInput, 2),
         (HeadsWithAResidual, 2),
+        (HeadsWithATitle, 2),
         (HeadsAcrossRows, 2),
     ],
 )

@@ -39,8 +39,9 @@ def _scaled_mm(
 
 def _gated(x: Any, *arguments: Any) -> _Letters:
     """A part of the weight would not hold the gate's rows and then the up projection's."""
-    is_scaled = x.tensor_meta.dtype.itemsize == 1
-    return "." * x.ndim if is_scaled else ".", "." * x.ndim if is_scaled else ".", *["..."] * len(arguments)
+    is_fp8 = x.tensor_meta.dtype.itemsize == 1  # Its scales have one dimension for all its leading ones.
+    rows = "." * x.ndim if is_fp8 else "."
+    return rows, rows, *[".."] * len(arguments)
 
 
 def _softmax(x: Any, dim: int, *_: object) -> _Letters:

@@ -60,38 +60,38 @@ def _granularity_of(key: str, block: Any) -> str:
 
 def _fp8_form(granularity: str, is_weight_only: bool = False) -> Form:
     """With a scale for each row, layers can be joined, and their inputs are quantized in one pass."""
-    return Form(
-        Fp8(granularity, is_weight_only), Fp8("row" if granularity == "tensor" else granularity, is_weight_only)
-    )
+    stored = Fp8(granularity, is_weight_only)
+    return Form(stored, Fp8("row", is_weight_only) if granularity == "tensor" else stored)
 
 
 def _compressed_form(group: dict[str, Any]) -> Form:
-    weights, inputs = group["weights"], group.get("input_activations")
-    kind, strategy, size = (
-        (weights.get("type", "int"), weights.get("num_bits", 8)),
-        weights.get("strategy"),
-        weights.get("group_size"),
-    )
+    weights = group["weights"]
+    kind = f"{weights.get('type', 'int')}{weights.get('num_bits', 8)}"
+    strategy, is_symmetric = weights.get("strategy"), weights.get("symmetric", True)
+    size = {"channel": WHOLE_ROW, "group": weights.get("group_size")}.get(strategy)
     if weights.get("actorder") in ("group", "dynamic", True):
         raise NoKernelError(f"actorder is {weights['actorder']!r}")
-    if kind == ("float", 8) and strategy in ("tensor", "channel", "group", "block") and weights.get("symmetric", True):
-        block = weights.get("block_structure") if strategy == "block" else [1, size]
-        granularity = {"tensor": "tensor", "channel": "row"}.get(strategy) or _granularity_of("a block", block)
-        form = _fp8_form(granularity, inputs is None)
-        return (
-            Form(form.stored, form.stored)
-            if inputs and inputs.get("dynamic") and inputs.get("strategy") == "tensor"
-            else form
-        )
-    if kind == ("float", 4) and (strategy, size) == ("group", 32):
+    if kind == "float8" and is_symmetric and strategy in ("tensor", "channel", "group", "block"):
+        return _compressed_fp8_form(weights, group.get("input_activations"))
+    if kind == "float4" and size == _MXFP4.group_size:
         return Form(_MXFP4, _MXFP4)
-    size = WHOLE_ROW if strategy == "channel" else size if strategy == "group" else None
-    if kind == ("int", 4) and isinstance(size, int) and size >= 32 and size.bit_count() == 1:
-        scheme = FourBit("int4", size, not weights.get("symmetric", True))
+    if kind == "int4" and isinstance(size, int) and size >= 32 and size.bit_count() == 1:
+        scheme = FourBit("int4", size, not is_symmetric)
         return Form(scheme, scheme)
-    raise NoKernelError(
-        f"its weights are {kind[0]}{kind[1]} by {strategy}, with a group_size of {weights.get('group_size')}"
-    )
+    raise NoKernelError(f"its weights are {kind} by {strategy}, with a group_size of {weights.get('group_size')}")
+
+
+def _compressed_fp8_form(weights: dict[str, Any], inputs: dict[str, Any] | None) -> Form:
+    strategy = weights["strategy"]
+    if strategy == "block":
+        granularity = _granularity_of("block_structure", weights.get("block_structure"))
+    elif strategy == "group":
+        granularity = _granularity_of("a group", [1, weights.get("group_size")])
+    else:
+        granularity = "row" if strategy == "channel" else "tensor"
+    if granularity == "tensor" and inputs and inputs.get("dynamic") and inputs.get("strategy") == "tensor":
+        return Form(Fp8("tensor"), Fp8("tensor"))
+    return _fp8_form(granularity, inputs is None)
 
 
 def method_for(layers: dict[str, Scheme], stacks: dict[str, Scheme], are_stacks_whole: bool) -> str:

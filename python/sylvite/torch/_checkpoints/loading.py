@@ -37,11 +37,8 @@ def take_over_loading() -> None:
         is_ours = is_published(stated) and not stated.get("dequantize")
         if asked_for is not None or keywords.get("gguf_file") or not is_ours:
             return find(config, asked_for, device_map, *rest, **keywords)
-        return (
-            _Quantizer(stated, lambda config: find(config, None, device_map, *rest, **keywords)[0]),
-            config,
-            device_map,
-        )
+        ours = _Quantizer(stated, lambda config: find(config, None, device_map, *rest, **keywords)[0])
+        return ours, config, device_map
 
     modeling_utils.get_hf_quantizer = get_hf_quantizer
     if hasattr(base := modeling_utils.PreTrainedModel, "maybe_distribute_model"):
@@ -111,10 +108,14 @@ class _Quantizer(HfQuantizer):  # type: ignore[misc]
                 for weight_name in kinds.fp8.weight_names:
                     if rename_source_key(weight := f"{name}.{weight_name}", [], converters)[1] is not None:
                         raise NoKernelError(f"{weight} is quantized, and transformers rearranges it as it loads")
+                for own, _ in module.named_parameters(name, recurse=False):
+                    if own.endswith("bias") and own not in checkpoint.keys:
+                        raise ValueError(f"{own} is not in the checkpoint, but the model has it")
                 sources[name] = Source(checkpoint, self.stated["quant_method"], forms, pieces, dtype)
         taken = {weight for source in sources.values() for weight in source.weights()}
         for weight in quantized:
-            if weight not in taken and rename_source_key(weight, [], converters)[0] in state:
+            # Others may be of a part that this model lacks, such as a head.
+            if not sources or (weight not in taken and rename_source_key(weight, [], converters)[0] in state):
                 raise NoKernelError(f"{weight} is quantized, but is not in a layer that convert takes")
         return sources
 
@@ -127,17 +128,19 @@ class _Quantizer(HfQuantizer):  # type: ignore[misc]
             self.plain_weights[name] = [kind.oriented(module, each).detach() for each in kind.weight_names]
             buffers: dict[str, torch.Tensor] = {}
             for weight_name, weight in zip(kind.weight_names, self.plain_weights[name], strict=True):
+                # transformers allocates these, and no rank has room for the whole of each sharded weight.
                 shape = (*weight.shape[:-2], 1, 1) if is_sharded(weight) else weight.shape
-                buffers |= dict(
-                    zip(keys_of(weight_name, source.scheme), layout(source.scheme, shape, source.dtype), strict=True)
-                )
+                likes = layout(source.scheme, shape, source.dtype)
+                buffers.update(zip(keys_of(weight_name, source.scheme), likes, strict=True))
             module.qualified_name, module._is_hf_initialized = name, True
             kind.adopt(module, buffers, source.scheme)
             module.was_trainable, module.shows_only_shapes = False, True
             missing |= {f"^{re.escape(name)}\\.{key}$" for key in buffers}
             unexpected.add(rf"(^|\.){re.escape(name.removeprefix(model.base_model_prefix + '.'))}\.")
-        model._keys_to_ignore_on_load_missing = missing.union(model._keys_to_ignore_on_load_missing or ())
-        model._keys_to_ignore_on_load_unexpected = unexpected.union(model._keys_to_ignore_on_load_unexpected or ())
+        for kind_of_key, patterns in (("missing", missing), ("unexpected", unexpected)):
+            held = getattr(model, attribute := f"_keys_to_ignore_on_load_{kind_of_key}")
+            # Early versions keep a list, and later ones a set.
+            setattr(model, attribute, held | patterns if isinstance(held, set) else [*(held or ()), *patterns])
 
     def postprocess_model(self, model: Any, **_: Any) -> None:
         for name, source in self.sources.items():

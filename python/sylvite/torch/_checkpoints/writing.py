@@ -30,8 +30,8 @@ def saving_published_formats(save: Callable[..., Any]) -> Callable[..., Any]:
             call.arguments["state_dict"] = dict(self.state_dict() if given is None else given)
             config = _publish(self, call.arguments["state_dict"])
         # It stays in the config, which may be given to from_pretrained. An earlier one may no longer be true.
-        for each in (self.config, self.config.get_text_config(decoder=True)):
-            if is_published(vars(each).get("quantization_config")):
+        for each in (self.config, getattr(self.config, "text_config", None)):
+            if is_published(getattr(each, "quantization_config", None)):
                 del each.quantization_config
         if config is not None:
             self.config.quantization_config = config

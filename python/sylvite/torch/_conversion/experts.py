@@ -56,19 +56,14 @@ class ConvertedExperts(Mixin):
         if self.has_bias:
             narrow["gate_up_bias"], narrow["down_bias"] = (cast(getattr(self, name), dtype) for name in self.bias_names)
         weights = weights if weights.dtype == dtype else weights.float()
-        return cast(
-            experts(cast(x, dtype), stacks[0], stacks[1], ids, weights, **self.gate_keywords, **narrow), x.dtype
-        )
+        out = experts(cast(x, dtype), stacks[0], stacks[1], ids, weights, **self.gate_keywords, **narrow)
+        return cast(out, x.dtype)
 
     def _needs_derivatives(self, *inputs: Tensor) -> bool:
-        if not may_be_differentiated():
-            return False
-        is_backward_only = (
-            torch.autograd.forward_ad._current_level < 0 and not torch._C._are_functorch_transforms_active()
-        )
-        return not is_backward_only or any(
-            x is not None and x.requires_grad for x in (*inputs, *self._parameters.values())
-        )
+        if torch.autograd.forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
+            return True
+        tensors = (*inputs, *self._parameters.values())
+        return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
 
 
 class SixteenBitExperts(ConvertedExperts, NarrowedModule):
@@ -92,19 +87,16 @@ class QuantizedExperts(ConvertedExperts, QuantizedModule):
     def forward(self, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
         if self._needs_derivatives(hidden_states, top_k_weights):
             return self._forward_with_derivatives(hidden_states, top_k_index, top_k_weights)
-        stacks, scales, *zeros = (
-            [*map(local, parts)] for parts in zip(*map(self.stored, self.weight_names), strict=True)
-        )
+        pairs = zip(self.stored("gate_up_proj"), self.stored("down_proj"), strict=True)
+        stacks, scales, *zeros = [[local(first), local(second)] for first, second in pairs]
         scheme, x = self.scheme, hidden_states
         dtype = sixteen_bit_dtype(scheme, scales[0], x.dtype)
         narrow: dict[str, Any] = dict(zip(("gate_up_zeros", "down_zeros"), zeros[0], strict=True)) if zeros else {}
         if isinstance(scheme, FourBit):
             narrow["group_size"] = scheme.group_size
         else:
-            stacks, scales = (
-                [each.view(torch.float8_e4m3fn) for each in stacks],
-                [each.view(torch.float32) for each in scales],
-            )
+            stacks = [each.view(torch.float8_e4m3fn) for each in stacks]
+            scales = [each.view(torch.float32) for each in scales]
             if has_many_rows(scheme, x, top_k_index, len(stacks[0])):
                 return cast(grouped_experts(self, cast(x, dtype), top_k_index, top_k_weights, stacks, scales), x.dtype)
         narrow["gate_up_scales"], narrow["down_scales"] = scales

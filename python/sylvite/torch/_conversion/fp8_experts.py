@@ -27,15 +27,13 @@ def grouped_experts(
     count, granularity = len(stacks[0]), "1x128" if module.scheme.granularity == "128x128" else "row"
     is_used = (ids >= 0) & (ids < count) & (weights != 0)
     sorted_ids, order = torch.where(is_used, ids, count).flatten().to(torch.int16).sort()
-    ends = torch.searchsorted(
-        sorted_ids, torch.arange(1, count + 1, dtype=torch.int16, device=x.device), out_int32=True
-    )
+    following_ids = torch.arange(1, count + 1, dtype=torch.int16, device=x.device)
+    ends = torch.searchsorted(sorted_ids, following_ids, out_int32=True)
 
     def project(index: int, values: Tensor, row_scales: Tensor) -> Tensor:
-        of_weights = (
-            scales[index].mT if granularity == "1x128" else scales[index].squeeze(-1).expand(stacks[index].shape[:2])
-        )
-        row_scales = row_scales if granularity == "1x128" else row_scales.squeeze(-1)
+        of_weights = scales[index].mT
+        if granularity == "row":
+            row_scales, of_weights = row_scales[:, 0], of_weights[:, 0].expand(stacks[index].shape[:2])
         out = scaled_grouped_mm(values, stacks[index].mT, row_scales, of_weights, ends, out_dtype=x.dtype)
         if not module.has_bias:
             return out

@@ -47,9 +47,8 @@ class FusedBlock(Mixin):
         is_usual = is_plain_inference(x) and not any(name in keywords for name in structure["old_keywords"])
         if not (is_usual and _stands_in(first_norm, x) and _stands_in(second_norm, x)):
             return super().forward(*inputs, **keywords)
-        return self._feed_forward(
-            second_norm, mlp, _attend(first_norm, attention, x, structure["defaults"] | keywords), x
-        )
+        attended = _attend(first_norm, attention, x, structure["defaults"] | keywords)
+        return self._feed_forward(second_norm, mlp, attended, x)
 
     def _feed_forward(self, norm: Any, mlp: Any, attended: Tensor, x: Any) -> Any:
         if not norm.takes(attended) or attended.shape != x.shape:

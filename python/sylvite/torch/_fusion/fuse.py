@@ -43,7 +43,7 @@ class Fusions:
             return
         for kind in _KINDS if (reading := read_forward(original)) else ():
             structure = kind.structure_of(module, reading, movable if kind is FusedProjections else layers, self.kinds)
-            if structure is not None:
+            if structure is not None and not _would_hide_a_name(kind, module):
                 self.kinds[module], self.structures[module] = kind, structure
                 return
 
@@ -69,6 +69,11 @@ class Fusions:
         for _, module in self.modules:
             if _calls_attention_registry(module):
                 vars(module)[TAKES_OUR_ATTENTION] = True
+
+
+def _would_hide_a_name(kind: type, module: nn.Module) -> bool:
+    added = {*dir(kind), "structure", "mixin", "original"}.difference(dir(nn.Module))
+    return not isinstance(module, Mixin) and any(hasattr(module, name) for name in added if not name.startswith("__"))
 
 
 def _calls_attention_registry(module: nn.Module) -> bool:
