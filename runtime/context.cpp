@@ -103,7 +103,8 @@ CUfunction Context::function(const abi::KernelRecord &kernel) {
     std::unique_ptr<CUmod_st, decltype(Driver::cuModuleUnload)> module(loaded, driver().cuModuleUnload);
     CUfunction function = nullptr;
     check_loading(driver().cuModuleGetFunction(&function, loaded, kernel.symbol), "cuModuleGetFunction", kernel);
-    const int shared_bytes = kernel.shared_bytes >= 0 ? kernel.shared_bytes : device.shared_bytes;
+    int shared_bytes = kernel.shared_bytes >= 0 ? kernel.shared_bytes : device.shared_bytes;
+    if (may_share_a_multiprocessor(kernel)) shared_bytes = std::max(shared_bytes, bytes_to_be_alone(device));
     const auto set = [&](CUfunction_attribute which, int value) {
         check_loading(driver().cuFuncSetAttribute(function, which, value), "cuFuncSetAttribute", kernel);
     };

@@ -8,6 +8,17 @@
 
 namespace sylvite::runtime {
 
+/// Whether two blocks of this product's kernel, which loads by TMA, fit on one.
+inline bool may_share_a_multiprocessor(const abi::KernelRecord &kernel) {
+    return kernel.blocks_per_sm > 1 && kernel.contraction.tile_m > 0 && kernel.contraction.uses_tma();
+}
+
+/// A block that asks for this much shared memory leaves no room for a second.
+inline int bytes_to_be_alone(const sylvite_device &device) {
+    constexpr int margin = 1024;
+    return device.shared_bytes / 2 + margin;
+}
+
 /// In blocks, on any whole GPU that has clusters.
 constexpr int largest_portable_cluster = 8;
 

@@ -15,6 +15,18 @@
 namespace sylvite::runtime {
 namespace {
 
+/// Blocks that start while the previous kernel ends crowd onto the first multiprocessors that it leaves, and stay
+/// there. If each could have its own, and they last long enough for that to matter, they ask for too much memory to
+/// share one.
+int shared_bytes_for(const Plan &plan, long long tile_blocks, const sylvite_device &device) {
+    constexpr double least_microseconds = 20;
+    const bool fits_apart = plan.cluster_blocks() * plan.cluster_splits <= 2 && // Larger clusters leave some unused.
+                            tile_blocks * plan.global_splits * plan.cluster_splits <= device.multiprocessors;
+    if (!may_share_a_multiprocessor(*plan.kernel) || !fits_apart || plan.microseconds < least_microseconds)
+        return plan.kernel->shared_bytes;
+    return std::max(plan.kernel->shared_bytes, bytes_to_be_alone(device));
+}
+
 using planning::Coverage;
 using planning::Plan;
 using planning::Problem;
@@ -141,7 +153,7 @@ private:
         LaunchShape shape{{clusters * blocks, plan_.global_splits, plan_.cluster_splits},
                           {plan_.kernel->threads, 1, 1},
                           {blocks, 1, plan_.cluster_splits},
-                          plan_.kernel->shared_bytes};
+                          shared_bytes_for(plan_, 1LL * clusters * blocks, call_.device())};
         if (plan_.global_splits > 1) {
             params.split.pass = abi::Pass::write_partials;
             call_.launch(*plan_.kernel, shape, &params, arguments);

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstring>
 #include <thread>
+#include <utility>
 
 namespace sylvite::fake {
 namespace {
@@ -98,6 +99,21 @@ TEST_CASE_METHOD(Driver, "each device gets its own family's kernel, loaded in it
         CHECK(fake.launches.back().context == context->id);
         CHECK(fake.launches.back().shared_bytes <= fake.launches.back().shared_limit);
     }
+}
+
+TEST_CASE_METHOD(Driver, "a long product's blocks don't pair up, if each could have a multiprocessor") {
+    Device device;
+    REQUIRE(sylvite_get_device(hopper, &device) == SYLVITE_OK);
+    const auto is_alone = [&](int64_t n, int64_t k) {
+        matmul(matrix(hopper, 0, 1, k), matrix(hopper, 1, n, k).transposed(), matrix(hopper, 2, 1, n), options);
+        CHECK_THAT(choice.variant, ContainsSubstring("32x64x64_s8_swap"));
+        const FakeLaunch &launch = fake.launches.back();
+        CHECK(launch.shared_bytes <= launch.shared_limit);
+        return std::cmp_greater(2 * launch.shared_bytes, device.shared_bytes);
+    };
+    CHECK(is_alone(8192, 28672));
+    CHECK_FALSE(is_alone(16384, 28672));
+    CHECK_FALSE(is_alone(8192, 1024));
 }
 
 TEST_CASE_METHOD(Driver, "FP8 is native where the build and the device allow") {

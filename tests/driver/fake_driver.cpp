@@ -184,8 +184,10 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     });
 }
 
-CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute, int value) {
-    return call(__func__, [&](FakeDriver &) { function->shared_limit = value; });
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) {
+    return call(__func__, [&](FakeDriver &) {
+        if (which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) function->shared_limit = value;
+    });
 }
 
 CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType, cuuint32_t rank, void *data, const cuuint64_t *,
