@@ -30,7 +30,7 @@ def saving_published_formats(save: Callable[..., Any]) -> Callable[..., Any]:
             call.arguments["state_dict"] = dict(self.state_dict() if given is None else given)
             config = _publish(self, call.arguments["state_dict"])
         # It stays in the config, which may be given to from_pretrained. An earlier one may no longer be true.
-        for each in (self.config, getattr(self.config, "text_config", None)):
+        for each in (self.config, getattr(self.config, "text_config", self.config)):
             if is_published(getattr(each, "quantization_config", None)):
                 del each.quantization_config
         if config is not None:
