@@ -86,6 +86,11 @@ def result_dtype(name: str, given: torch.dtype | None, out: object, default: tor
     return first.dtype if isinstance(first, Tensor) else default
 
 
+def nearest_sixteen_bit(dtype: torch.dtype) -> torch.dtype:
+    """Only FP16 stays FP16, since BF16 has the range of the wider types."""
+    return torch.float16 if dtype == torch.float16 else torch.bfloat16
+
+
 def code_of(name: str, value: _Key, codes: Mapping[_Key, int]) -> int:
     if value not in codes:
         raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(repr(key) for key in codes)}")

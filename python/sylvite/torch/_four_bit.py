@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sylvite.torch._checks import checked_integer, code_of, require_rank
+from sylvite.torch._checks import checked_integer, code_of, nearest_sixteen_bit, require_rank
 from sylvite.torch._operators import define
 from sylvite.torch._products import ACTIVATIONS, new_gated_output, new_layer_output
 
@@ -26,7 +26,8 @@ def quantize_4bit(
     """
     require_rank("x", x, 2, 2)
     usual = code_of("format", format, USUAL_GROUP_SIZES)
-    arguments = x, usual if group_size is None else checked_group_size(group_size), scales_dtype(format, x.dtype)
+    scales_dtype = torch.uint8 if format == "mxfp4" else nearest_sixteen_bit(x.dtype)
+    arguments = x, usual if group_size is None else checked_group_size(group_size), scales_dtype
     if zero_points:
         codes, scales, zeros = _quantize_4bit_with_zeros(*arguments, out=out)
         return codes, scales, zeros
@@ -66,12 +67,6 @@ def gated_linear_4bit(
     """`gated_linear`, with a weight as in `linear_4bit`. It holds the gate's rows, then the up projection's."""
     size, code = _check_layer(x, codes, scales, group_size), code_of("activation", activation, ACTIVATIONS)
     return _gated_linear_4bit(x, codes, scales, zeros, size, bias, code, out=out)
-
-
-def scales_dtype(format: str, of_weight: torch.dtype) -> torch.dtype:
-    if format == "mxfp4":
-        return torch.uint8
-    return torch.float16 if of_weight == torch.float16 else torch.bfloat16
 
 
 def checked_group_size(group_size: int) -> int:

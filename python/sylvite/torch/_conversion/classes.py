@@ -31,6 +31,10 @@ def with_mixin(mixin: type[Mixin], original: type[nn.Module]) -> Any:
     return _subclasses[mixin, original]
 
 
+def original_class(module: nn.Module) -> type[nn.Module]:
+    return module.original if isinstance(module, Mixin) else type(module)
+
+
 def _new(mixin: type[Mixin], original: type[nn.Module]) -> Any:
     return object.__new__(with_mixin(mixin, original))
 

@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
 
-from sylvite.torch._checks import code_of
+from sylvite.torch._checks import code_of, nearest_sixteen_bit
 from sylvite.torch._conversion.adapters import install_adapters
 from sylvite.torch._conversion.quantized_state import QuantizedModule
 from sylvite.torch._conversion.replacement import accept_fp8_state, replace
@@ -77,9 +77,9 @@ def convert(
     return model
 
 
-def convert_the_rest(model: nn.Module) -> None:
+def convert_the_rest(model: Any) -> None:
     """Of a model that was loaded with quantized layers. No weight changes."""
-    dtype = torch.float16 if model.dtype == torch.float16 else torch.bfloat16
+    dtype = nearest_sixteen_bit(model.dtype)
     chosen = [
         choice
         for choice in choose(model, dtype, [])

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
-from sylvite.torch._conversion.classes import with_mixin
+from sylvite.torch._conversion.classes import original_class, with_mixin
 from sylvite.torch._conversion.experts import ConvertedExperts, QuantizedExperts, SixteenBitExperts, are_experts
 from sylvite.torch._conversion.quantized_state import QuantizedModule
 from sylvite.torch._conversion.schemes import Fp8, Scheme
@@ -36,7 +36,7 @@ def forms_of(module: nn.Module) -> Forms | None:
 
         return Forms(library.Conv1D, Conv1D, QuantizedConv1D, QuantizedConv1D)
     if are_experts(module):
-        original = module.original if isinstance(module, ConvertedExperts) else type(module)
+        original = original_class(module)
         quantized = with_mixin(QuantizedExperts, original)
         return Forms(original, with_mixin(SixteenBitExperts, original), quantized, quantized)
     return None

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from sylvite.torch._conversion.schemes import SIXTEEN_BIT, FourBit, Scheme
+from sylvite.torch._checks import nearest_sixteen_bit
+from sylvite.torch._conversion.schemes import FourBit, Scheme
 from sylvite.torch._operators import define
 from sylvite.torch._quantize import BY_RUN, GRANULARITIES, new_scales
 
@@ -59,9 +60,7 @@ def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
 
 def sixteen_bit_dtype(scheme: Scheme, scales: Any, of_input: torch.dtype) -> torch.dtype:
     """That in which the kernels of a quantized weight take and give activations."""
-    if isinstance(scheme, FourBit):
-        return torch.float16 if scales.dtype == torch.float16 else torch.bfloat16
-    return of_input if of_input in SIXTEEN_BIT else torch.bfloat16
+    return nearest_sixteen_bit(scales.dtype if isinstance(scheme, FourBit) else of_input)
 
 
 def _product_dtype(scheme: Scheme | None, layer: Operands, of_input: torch.dtype) -> torch.dtype:

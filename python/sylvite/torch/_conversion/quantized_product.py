@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
+from sylvite.torch._checks import nearest_sixteen_bit
 from sylvite.torch._conversion.products import Operands, multiply
 from sylvite.torch._conversion.schemes import Scheme, decode
 from sylvite.torch._products import linear, matmul
@@ -29,7 +30,7 @@ def quantized_product(x: Tensor, scheme: Scheme, layer: Operands, note: str) -> 
 
 
 def _sixteen_bit(ctx: Any, derivative: Tensor) -> tuple[Tensor, Tensor]:
-    dtype = torch.float16 if derivative.dtype == torch.float16 else torch.bfloat16
+    dtype = nearest_sixteen_bit(derivative.dtype)
     return derivative.to(dtype), decode(ctx.scheme, ctx.saved_tensors, ctx.columns, dtype)
 
 

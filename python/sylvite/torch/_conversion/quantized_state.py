@@ -24,6 +24,11 @@ def by_rows(module: nn.Module, weight: Tensor) -> Tensor:
     return weight.mT if getattr(module, "is_transposed", False) else weight
 
 
+def whole_weight(module: nn.Module, scheme: Scheme, stored: Stored, columns: int, dtype: torch.dtype) -> Tensor:
+    """Gathered and decoded, as `module` held it before it was quantized."""
+    return by_rows(module, decode(scheme, tuple(map(gathered, stored)), columns, dtype)).contiguous()
+
+
 class QuantizedModule(nn.Module):
     weight_names: ClassVar[tuple[str, ...]]
     qualified_name: str
@@ -72,9 +77,7 @@ class QuantizedModule(nn.Module):
         self._buffers.update(zip(keys_of(name, self.scheme), stored, strict=True))
 
     def decoded(self, stored: Stored, name: str = "weight") -> Tensor:
-        """As the module held it before."""
-        weight = decode(self.scheme, tuple(map(gathered, stored)), self.weight_shapes[name][-1], self.weight_dtype)
-        return by_rows(self, weight).contiguous()
+        return whole_weight(self, self.scheme, stored, self.weight_shapes[name][-1], self.weight_dtype)
 
     def meta_weight(self, name: str = "weight") -> nn.Parameter:
         return nn.Parameter(

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from sylvite.torch._checks import is_sharded
-from sylvite.torch._conversion.quantized_state import by_rows
-from sylvite.torch._conversion.schemes import Stored, decode, encode
-from sylvite.torch._conversion.sharding import gathered
+from sylvite.torch._conversion.quantized_state import by_rows, whole_weight
+from sylvite.torch._conversion.schemes import Stored, encode
 
 if TYPE_CHECKING:
     from sylvite.torch._conversion.quantized_layer import QuantizedLayer
@@ -93,9 +92,7 @@ class StoredWeight:
             self.layer.unquantize(nn.Parameter(self.unquantized, requires_grad=False), cause)
 
     def _decode(self, parts: Stored) -> Tensor:
-        return by_rows(
-            self.layer, decode(self.scheme, tuple(map(gathered, parts)), self.columns, self.dtype)
-        ).contiguous()
+        return whole_weight(self.layer, self.scheme, parts, self.columns, self.dtype)
 
 
 class QuantizedWeight(Tensor):

@@ -52,7 +52,8 @@ class FusedBlock(Mixin):
 
     def _feed_forward(self, norm: Any, mlp: Any, attended: Tensor, x: Any) -> Any:
         if not norm.takes(attended) or attended.shape != x.shape:
-            normalised, stream = norm(x + attended), x + attended
+            stream = x + attended
+            normalised = norm(stream)
         elif isinstance(mlp, FusedMlp) and is_unobserved(mlp) and (operands := mlp.operands_for(x)) is not None:
             normalised, stream = norm.normalise(attended, input_granularity(mlp.first_layer()), x)
             return mlp.fused(normalised, operands, stream)

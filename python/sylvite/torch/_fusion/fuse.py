@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from sylvite.torch._conversion.classes import Mixin, change_class, has_own_forward, with_mixin
+from sylvite.torch._conversion.classes import Mixin, change_class, has_own_forward, original_class, with_mixin
 from sylvite.torch._conversion.selection import Choice, memory_of
 from sylvite.torch._fusion.block import FusedBlock
 from sylvite.torch._fusion.formulas import read_forward
@@ -36,7 +36,7 @@ class Fusions:
             self._plan(module, layers, movable)
 
     def _plan(self, module: nn.Module, layers: set[nn.Module], movable: set[nn.Module]) -> None:
-        original: Any = module.original if isinstance(module, Mixin) else type(module)
+        original: Any = original_class(module)
         if original.__module__.startswith(("torch.", "sylvite.")) or has_own_forward(module):
             return
         if isinstance(module, Mixin) and module.mixin not in _KINDS:
@@ -77,7 +77,7 @@ def _would_hide_a_name(kind: type, module: nn.Module) -> bool:
 
 
 def _calls_attention_registry(module: nn.Module) -> bool:
-    forward: Any = (module.original if isinstance(module, Mixin) else type(module)).forward
+    forward: Any = original_class(module).forward
     while hasattr(forward, "__wrapped__"):
         forward = forward.__wrapped__
     return "ALL_ATTENTION_FUNCTIONS" in getattr(getattr(forward, "__code__", None), "co_names", ())
