@@ -6,6 +6,7 @@ set(CMAKE_CXX_STANDARD 20)
 
 if(PROJECT_IS_TOP_LEVEL)
     find_package(Sylvite REQUIRED)
+    set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()
 
 # The examples get their memory from the CUDA runtime, as most applications do. Sylvite itself does not need it.
@@ -13,8 +14,8 @@ find_path(CUDART_INCLUDE_DIR cuda_runtime_api.h HINTS ${CUDAToolkit_ROOT} ${SYLV
 find_library(CUDART_LIBRARY cudart_static HINTS ${CUDART_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib REQUIRED)
 
 function(add_example name)
-    add_executable(${name} ${name}/main.cpp)
-    target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+    add_executable(${name} ${SylviteExamples_SOURCE_DIR}/${name}/main.cpp)
+    target_include_directories(${name} PRIVATE ${SylviteExamples_SOURCE_DIR})
     target_include_directories(${name} SYSTEM PRIVATE ${CUDART_INCLUDE_DIR})
     target_compile_options(${name} PRIVATE -Wall -Wextra)
     target_link_libraries(${name} PRIVATE ${ARGN} ${CUDART_LIBRARY} rt)
@@ -36,3 +37,5 @@ add_example(06_convolution convolution)
 
 sylvite_add_library(alibi SOURCES 07_attention_variant/generator.cpp AUTOSCHEDULER Sylvite::TensorCores REQUIRE_TENSOR_CORES)
 add_example(07_attention_variant alibi)
+
+add_subdirectory(08_language_model language_model)

@@ -58,7 +58,8 @@ add_subdirectory(sanitized)
 
 if(SYLVITE_TORCH_PYTHON)
     add_test(NAME "the Python package" COMMAND ${SYLVITE_TORCH_PYTHON} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
-    set_tests_properties("the Python package" PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+    set_tests_properties("the Python package" PROPERTIES ENVIRONMENT
+                         "PYTHONPATH=${PROJECT_BINARY_DIR}/python;SYLVITE_LANGUAGE_MODEL=$<TARGET_FILE:08_language_model>")
     foreach(tool bench fit)
         add_test(NAME "the ${tool} tools" COMMAND ${SYLVITE_TORCH_PYTHON} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/tools/test_${tool}.py)
         set_tests_properties("the ${tool} tools" PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;SYLVITE_BUILD=${PROJECT_BINARY_DIR}")

@@ -8,7 +8,7 @@ file(GLOB sources CONFIGURE_DEPENDS check/*.cpp common/*.cpp bench/*.cpp tune/*.
 set(bench_sources drawing.cpp json_report.cpp selection.cpp summary.cpp text_report.cpp)
 list(TRANSFORM bench_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/bench/)
 list(REMOVE_ITEM sources ${bench_sources})
-list(FILTER sources EXCLUDE REGEX "/(main|cublaslt_peer)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(main|cublaslt_peer|kernel_trace)\\.cpp$")
 add_library(sylvite_tool_support STATIC ${sources})
 include(check/catalog.cmake)
 sylvite_add_catalog(sylvite_tool_support)
@@ -29,6 +29,16 @@ add_library(sylvite_estimates MODULE fit/estimates.cpp)
 set_target_properties(sylvite_estimates PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 sylvite_own_target(sylvite_estimates)
 target_link_libraries(sylvite_estimates PRIVATE sylvite_tool_support)
+
+# What bench/language_model.py traces with. Not every toolkit has CUPTI.
+find_library(SYLVITE_CUPTI cupti HINTS ${SYLVITE_CUDA_ROOT}/lib64 ${SYLVITE_CUDA_ROOT}/lib)
+if(SYLVITE_CUPTI AND EXISTS ${SYLVITE_CUDA_INCLUDE_DIR}/cupti.h)
+    add_library(sylvite_kernel_trace MODULE bench/kernel_trace.cpp)
+    set_target_properties(sylvite_kernel_trace PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+    sylvite_own_target(sylvite_kernel_trace)
+    target_include_directories(sylvite_kernel_trace SYSTEM PRIVATE ${SYLVITE_CUDA_INCLUDE_DIR})
+    target_link_libraries(sylvite_kernel_trace PRIVATE ${SYLVITE_CUPTI})
+endif()
 
 add_subdirectory(forms EXCLUDE_FROM_ALL)
 

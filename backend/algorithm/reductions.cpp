@@ -51,4 +51,21 @@ Reduction match_reduction(Algorithm &algorithm, const Expr &call, Where where) {
     return reduction;
 }
 
+int unrolling_of_fold(Algorithm &algorithm, const Expr &e) {
+    if (!algorithm.is_inline_reduction(e)) return 0;
+    const Function f(e.as<Call>()->func);
+    const StageSchedule &schedule = f.update(0).schedule();
+    const auto is_unrolled = [](const Dim &loop) { return loop.is_rvar() && loop.for_type == ForType::Unrolled; };
+    if (f.outputs() != 1 || schedule.rvars().size() != 1 || std::ranges::none_of(schedule.dims(), is_unrolled)) return 0;
+    const ReductionVariable &r = schedule.rvars()[0];
+    const std::vector<Expr> loads = find_outermost(algorithm.expand(f.update(0).values()[0]), [&](const Expr &node) {
+        return as_access(node) != nullptr && uses(node, {r.var});
+    });
+    Names within = algorithm.reductions_within(f);
+    within.erase(f.name());
+    if (ExprSet(loads.begin(), loads.end()).size() != 1 || !within.empty()) return 0;
+    const Expr factor = schedule.splits().empty() ? r.extent : schedule.splits().back().factor;
+    return static_cast<int>(as_const_int(simplify(factor)).value_or(0));
+}
+
 } // namespace sylvite::backend

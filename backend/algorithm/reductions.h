@@ -22,4 +22,8 @@ std::vector<ReductionVariable> domain_of_update(Algorithm &algorithm, const Func
 /// Takes a call to a Func with updates. Refuses any other form of update, saying which forms there are.
 Reduction match_reduction(Algorithm &algorithm, const Expr &call, Where where = Where::refused);
 
+/// How far the schedule unrolls `e`, if that calls an inline fold of one load over one RVar. Otherwise 0. A kernel
+/// computes such a fold by a plain loop, where it is used.
+int unrolling_of_fold(Algorithm &algorithm, const Expr &e);
+
 } // namespace sylvite::backend

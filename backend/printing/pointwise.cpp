@@ -1,6 +1,7 @@
 #include "backend/printing/pointwise.h"
 
 #include "backend/algorithm/buffers.h"
+#include "backend/algorithm/reductions.h"
 #include "backend/printing/scalar.h"
 
 namespace sylvite::backend {
@@ -116,6 +117,25 @@ void PointwisePrinter::branch(const Select *choice, const std::function<void(con
     code_.close();
 }
 
+void PointwisePrinter::loop(const Expr &fold, int unrolling) {
+    const Reduction reduction = match_reduction(algorithm_, fold);
+    const ReductionVariable &r = reduction.domain[0];
+    require(is_known_to_host(r.min) && is_known_to_host(r.extent), "the RDom of `", plain_name(reduction.func.name()),
+            "` must depend only on sizes and scalar inputs");
+    const std::string initial = value(reduction.initial), first = value(r.min), count = value(r.extent);
+    const std::string name = declare(fold), counter = code_.fresh("r");
+    assign(fold, name, initial);
+    code_.line("#pragma unroll ", unrolling);
+    code_.open("for (int ", counter, " = 0; ", counter, " < ", count, "; ", counter, "++)");
+    PointwisePrinter body = *this; // What it declares ends with the loop.
+    body.define(variable(r.var), concat("(", first, " + ", counter, ")"));
+    const Expr next = reduction.fold == Fold::sum       ? Add::make(fold, reduction.term)
+                      : reduction.fold == Fold::maximum ? Max::make(fold, reduction.term)
+                                                        : Min::make(fold, reduction.term);
+    assign(fold, name, body.value(next));
+    code_.close();
+}
+
 std::string PointwisePrinter::element(const Call *access) {
     require(!algorithm_.is_inline_reduction(access), "the reduction `", plain_name(access->name),
             "` can't be computed inside this kernel; give it compute_root()");
@@ -152,6 +172,8 @@ std::string PointwisePrinter::print(const Expr &e) {
     if (loaders_.contains(e)) {
         const std::string name = declare(e);
         code_.line(loaders_.at(e), name, ");");
+    } else if (const int unrolling = unrolling_of_fold(algorithm_, e); unrolling > 0) {
+        loop(e, unrolling);
     } else if (is_branch(e)) {
         const std::string name = declare(e);
         branch(e.as<Select>(), [&](const Expr &arm) { assign(e, name, print(arm)); });

@@ -11,7 +11,7 @@ class PointwisePrinter {
 public:
     /// `size` is the CUDA constant that counts the outputs. Single elements are addressed by strides of `stride_type`:
     /// 64 bits serve any tensor, and 32 save registers.
-    PointwisePrinter(const Algorithm &algorithm, Arguments &arguments, Code &code, std::string size,
+    PointwisePrinter(Algorithm &algorithm, Arguments &arguments, Code &code, std::string size,
                      Type stride_type = Int(32))
         : algorithm_(algorithm), arguments_(arguments), code_(code), size_(std::move(size)), stride_type_(stride_type) {
     }
@@ -40,11 +40,12 @@ private:
     ExprSet always_needed(const Expr &e);
     std::string print(const Expr &e);
     std::string operation(const Expr &e);
+    void loop(const Expr &fold, int unrolling);
     std::string declare(const Expr &e);
     void assign(const Expr &e, const std::string &name, const std::string &text);
     void branch(const Select *choice, const std::function<void(const Expr &)> &print_arm);
 
-    const Algorithm &algorithm_;
+    Algorithm &algorithm_;
     Arguments &arguments_;
     Code &code_;
     std::string size_;

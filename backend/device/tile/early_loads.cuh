@@ -35,7 +35,7 @@ private:
             load(values);
             memcpy(loaded.words[which], values, sizeof(values));
         }
-        template <class... Any>
+        template <bool skips_runs, class... Any>
         INLINE void store(const Any &...) const {}
         template <class Fold, int columns, class Terms>
         INLINE void fold_blocks(Terms &) const {}

@@ -77,11 +77,11 @@ struct Subtile {
         }
     }
 
-    /// A further output. Only one that does not hold vectors may have outputs that are not `wanted`.
-    template <class Operand, class Values>
+    /// A further output. Where it holds vectors, all are `wanted`, unless it `skips_runs`.
+    template <bool skips_runs, class Operand, class Values>
     INLINE void store(const Operand &operand, const Values &values, const bool (&wanted)[size]) const {
         using T = typename Operand::Element;
-        if constexpr (loads_runs && Layout::template loaded_run<T> > run) {
+        if constexpr (loads_runs && !skips_runs && Layout::template loaded_run<T> > run) {
             Layout::store_by_quads(values, [&](int i, int across, const auto &block) {
                 if (coord.m + first_m + Layout::m(i) < out.end_m(coord) && left() + across < out.end_n(coord))
                     *reinterpret_cast<Packed<2, 8> *>(operand.at(m(i), left(), across)) = block;
@@ -90,7 +90,7 @@ struct Subtile {
             EACH (r, size / run) {
                 Run<T> stored;
                 EACH (i, run) stored.value[i] = values.template get<T>(r * run + i);
-                if (inside(r * run))
+                if (inside(r * run) && (!skips_runs || wanted[r * run]))
                     *reinterpret_cast<Run<T> *>(operand.at(m(r * run), left(), Layout::n(r * run))) = stored;
             }
         } else {

@@ -64,6 +64,9 @@ struct ContractionOutput {
     Cover cover;
     Expr inside;                  // Whether `access` lies within its bounds.
     Expr is_whole = const_true(); // On the host: it does for the whole product.
+    /// It goes to computed places, and only `inside` says which results do.
+    bool is_scatter = false;
+    Expr takes_whole_runs = const_true(); // On the host: `inside` is the same for each aligned 8 columns.
 };
 
 /// A second output: the largest `term` over all of the first one's coordinates.

@@ -217,7 +217,7 @@ private:
     }
 
     Expr has_runs(const ContractionOutput &output) {
-        return c_.is_whole && lies_in_vectors(algorithm_, output.access, c_.n, 8);
+        return c_.is_whole && output.takes_whole_runs && lies_in_vectors(algorithm_, output.access, c_.n, 8);
     }
 
     /// Where the outputs and the auxiliary operands lie.
@@ -328,7 +328,7 @@ private:
             code_.line("Packed<", output.value.type().bytes(), ", size> ", packed, ";");
             printer.pack(value_of.at(&output), packed);
             const std::string wanted = printer.array(output.inside);
-            code_.line("subtile.store(",
+            code_.line("subtile.template store<", std::boolalpha, output.is_scatter, ">(",
                        mapped(concat("output_", i, "_at"), output.access, has_runs(output), "subtile.coord.batch"),
                        ", ", packed, ", ", wanted, ");");
         }

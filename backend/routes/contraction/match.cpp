@@ -6,6 +6,7 @@
 #include "backend/routes/contraction/neighbours.h"
 #include "backend/routes/contraction/operands.h"
 #include "backend/routes/contraction/runs.h"
+#include "backend/routes/contraction/scatter.h"
 #include "backend/routes/contraction/sides.h"
 #include "backend/routes/contraction/summed_part.h"
 
@@ -336,7 +337,10 @@ private:
         const auto is_column = [&](const Expr &coordinate) { return equal(coordinate, variable(sides_.n[0].var)); };
         ContractionOutput output{to_axes(given.access), from_sums(algorithm_.replace(given.value, results_)),
                                  Cover::element, to_axes(given.inside)};
-        if (std::ranges::none_of(given.access.as<Call>()->args, is_column))
+        output.is_scatter = given.is_scatter;
+        if (given.is_scatter)
+            output.takes_whole_runs = sides_.n[0].var == sinks_.domain[0].var ? given.takes_whole_runs : const_false();
+        if (!given.is_scatter && std::ranges::none_of(given.access.as<Call>()->args, is_column))
             output.cover = uses(output.access, c_.n.names()) ? Cover::block : Cover::row;
         // A row's output is written apart, so leaving some of it out need not slow the tiles.
         if (output.cover == Cover::row) {
@@ -373,7 +377,7 @@ private:
 
 /// The inline sums that `f` needs, without the folds of them; or `f`, if it is such a sum.
 Names sums_within(Algorithm &algorithm, const Function &f) {
-    if (f.has_update_definition() && !folds_a_reduction(algorithm, f)) return {f.name()};
+    if (f.has_update_definition() && !is_scatter(f) && !folds_a_reduction(algorithm, f)) return {f.name()};
     Names sums;
     for (const Expr &value : algorithm.expand_all(f))
         for (const Expr &call : reductions_to_compute(algorithm, {}, value))
@@ -422,7 +426,7 @@ Function contraction_output(Algorithm &algorithm, const Function &sum) {
         };
         const bool builds_on_another = !is_pointwise && contains(bundled(algorithm.expand_all(f)), is_other_user);
         const bool folds = !is_pointwise && !std::ranges::all_of(calls, is_sum);
-        return std::tuple(is_pointwise, f.dimensions(), builds_on_another, folds ? calls.size() : 0);
+        return std::tuple(!is_scatter(f), is_pointwise, f.dimensions(), builds_on_another, folds ? calls.size() : 0);
     });
 }
 

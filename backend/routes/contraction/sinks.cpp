@@ -2,6 +2,9 @@
 
 #include "backend/routes/contraction/factors.h"
 #include "backend/routes/contraction/runs.h"
+#include "backend/routes/contraction/scatter.h"
+
+#include <span>
 
 namespace sylvite::backend {
 namespace {
@@ -80,7 +83,11 @@ public:
         choose_domain();
         for (const Function &f : written_) {
             require(!f.has_extern_definition(), "`", plain_name(f.name()), "` is an extern stage");
-            if (!add_overall_maximum(f)) add_outputs(f);
+            if (is_scatter(f)) {
+                add_scatter(f);
+            } else if (!add_overall_maximum(f)) {
+                add_outputs(f);
+            }
         }
         return sinks_;
     }
@@ -135,6 +142,8 @@ private:
     /// The first output's dimensions. If it only folds the product, or picks from it, that fold's come before them.
     void choose_domain() {
         const Function &f = written_[0];
+        require(!is_scatter(f), "`", plain_name(f.name()),
+                "` is written at computed places, so the kernel needs another output that covers the whole product");
         own_loads_ = values_of(f);
         const std::vector<Expr> calls = reductions_in(own_loads_);
         require(!calls.empty(), "`", plain_name(f.name()), "` uses no sum");
@@ -248,6 +257,54 @@ private:
             sinks_.outputs.push_back({access, value, Cover::element, inside, is_whole});
         }
         if (!is_first && sinks_.folds.size() > known_folds) sinks_.is_whole = sinks_.is_whole && is_whole;
+    }
+
+    /// Its RDom is a box of the product, which it need not fill.
+    void add_scatter(const Function &f) {
+        const std::string name = plain_name(f.name()), first = plain_name(written_[0].name());
+        const Scatter scatter = match_scatter(algorithm_, f);
+        Names unknown;
+        for (const ReductionVariable &r : scatter.domain) unknown.insert(r.var);
+        Bindings coordinates;
+        locate(inline_written(bundled(scatter.values)), unknown, coordinates);
+        Ranges ranges;
+        Expr inside = const_true(), fits = const_true(), is_empty = const_false();
+        for (const ReductionVariable &r : scatter.domain) {
+            const auto *at = coordinates.contains(r.var) ? coordinates.at(r.var).as<Variable>() : nullptr;
+            if (at == nullptr) continue;
+            const DomainAxis &axis = axis_of(at);
+            ranges[axis.var] = Interval(r.min, r.min + r.extent - 1);
+            inside = inside && Expr(at) >= r.min && Expr(at) < r.min + r.extent;
+            fits = fits && r.min >= axis.min && r.min + r.extent <= axis.min + axis.extent;
+            is_empty = is_empty || r.extent <= 0;
+        }
+        require(ranges.size() == scatter.domain.size() && ranges.size() == sinks_.domain.size(), "the RDom of `", name,
+                "` must have a variable for each dimension of `", first, "`, and read the sum at just those");
+        sinks_.checks.emplace_back(fits || is_empty,
+                                   concat("`", name, "` must take no more of the product than `", first, "` covers"));
+
+        const size_t known_folds = sinks_.folds.size();
+        const auto in_kernel = [&](const Expr &e) {
+            const Expr guarded = within(resolve(inline_written(algorithm_.bind(e, coordinates)), ranges), ranges);
+            return algorithm_.bind(guarded, {{axis::is_whole, const_false()}});
+        };
+        const Expr choices = inline_written(bundled({bundled(scatter.place), scatter.condition}));
+        require(reductions_in(choices).empty(), "the places where `", name, "` is written must depend on no sum");
+        std::vector<Expr> place;
+        for (const Expr &coordinate : scatter.place) place.push_back(in_kernel(coordinate));
+        inside = inside && in_kernel(scatter.condition);
+        for (int i = 0; i < f.outputs(); i++)
+            sinks_.outputs.push_back(
+                {Call::make(f, place, i), in_kernel(scatter.values[i]), Cover::element, inside, const_true(), true});
+        require(sinks_.folds.size() == known_folds, "`", name, "` is written at computed places, so it may use only ",
+                "the folds that `", first, "` uses");
+        // Eight columns are stored as one only if all of them, or none, are wanted.
+        const Interval &columns = ranges.at(sinks_.domain[0].var);
+        const bool tests_columns = uses(algorithm_.bind(scatter.condition, coordinates), {sinks_.domain[0].var});
+        for (ContractionOutput &output : std::span(sinks_.outputs).last(f.outputs()))
+            output.takes_whole_runs = tests_columns ? const_false()
+                                                    : (columns.min - sinks_.domain[0].min) % 8 == 0 &&
+                                                          (columns.max + 1 - columns.min) % 8 == 0;
     }
 
     /// Halide has checked the loads of `e` only within those ranges, but the kernel computes it for the whole product.
@@ -420,10 +477,13 @@ private:
 
 } // namespace
 
-std::vector<Expr> reductions_to_compute(const Algorithm &algorithm, const std::vector<Function> &written,
+std::vector<Expr> reductions_to_compute(Algorithm &algorithm, const std::vector<Function> &written,
                                         const Expr &e) {
     return find_outermost(e, [&](const Expr &node) {
         const Call *call = as_access(node);
+        if (unrolling_of_fold(algorithm, node) > 0)
+            return std::ranges::any_of(find_transitive_calls(Function(call->func)),
+                                       [&](const auto &entry) { return has_func(written, entry.first); });
         return algorithm.is_inline_reduction(node) ||
                (call != nullptr && call->func.defined() && has_func(written, call->name) &&
                 Function(call->func).has_update_definition());

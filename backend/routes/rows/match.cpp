@@ -145,11 +145,21 @@ private:
             axes[f.args()[d]] = f.dimensions() == std::ssize(anchor) ? anchor[d] : row_coordinates_[d];
         for (const Expr &e : reductions_in(values_of(f))) {
             const auto *call = e.as<Call>();
+            if (!first_args_.contains(call->name)) place_by_blocks(call, axes);
             for (size_t d = 0; first_args_.contains(call->name) && d < call->args.size(); d++)
                 if (const auto *var = call->args[d].as<Variable>(); var != nullptr && axes.contains(var->name))
                     axes[var->name] = first_args_.at(call->name)[d];
         }
         return axes;
+    }
+
+    /// An output may hold the totals of blocks that no other uses. A block is then as wide as their RDom.
+    void place_by_blocks(const Call *reduction, Bindings &axes) {
+        const std::vector<ReductionVariable> domain = domain_of_update(algorithm_, Function(reduction->func));
+        const auto width = static_cast<int>(as_const_int(simplify(domain[0].extent)).value_or(0));
+        for (const Expr &arg : reduction->args)
+            if (const auto *var = arg.as<Variable>(); var != nullptr && width > 0 && axes.contains(var->name))
+                if (Expr &at = axes.at(var->name); equal(at, variable(axis::column))) at = at / width;
     }
 
     void add_outputs(const Function &f, const Bindings &axes) {

@@ -14,7 +14,7 @@ constexpr int spare_words = 32;
 /// Prints one pass over the row for each level of reductions, and a last for the outputs.
 class RowPrinter {
 public:
-    RowPrinter(const Algorithm &algorithm, const RowChain &chain, const RowStreams &streams,
+    RowPrinter(Algorithm &algorithm, const RowChain &chain, const RowStreams &streams,
                const abi::RowLayout &layout, Arguments &arguments)
         : algorithm_(algorithm), chain_(chain), streams_(streams), layout_(layout), arguments_(arguments),
           across_(layout.lies_across_rows()), stays_(layout.walk == abi::Walk::held || layout.walk == abi::Walk::tiles),
@@ -413,7 +413,7 @@ private:
         code_.close();
     }
 
-    const Algorithm &algorithm_;
+    Algorithm &algorithm_;
     const RowChain &chain_;
     const RowStreams &streams_;
     const abi::RowLayout &layout_;
@@ -468,7 +468,7 @@ DevicePart walker_part(const abi::RowTraits &traits, const abi::RowLayout &layou
 
 } // namespace
 
-RowAlgorithm print_row_algorithm(const Algorithm &algorithm, const RowChain &chain, const RowStreams &streams,
+RowAlgorithm print_row_algorithm(Algorithm &algorithm, const RowChain &chain, const RowStreams &streams,
                                  const abi::RowLayout &layout, Arguments &arguments) {
     return RowPrinter(algorithm, chain, streams, layout, arguments).print();
 }

@@ -10,7 +10,7 @@ struct RowAlgorithm {
     int held_words = 0; // The most registers that its vectors take at once.
 };
 
-RowAlgorithm print_row_algorithm(const Algorithm &algorithm, const RowChain &chain, const RowStreams &streams,
+RowAlgorithm print_row_algorithm(Algorithm &algorithm, const RowChain &chain, const RowStreams &streams,
                                  const abi::RowLayout &layout, Arguments &arguments);
 
 std::string row_source(const RowChain &chain, const abi::RowTraits &traits, const abi::KernelRecord &kernel,
