@@ -5,19 +5,22 @@ if(NOT nlohmann_json_FOUND AND NOT TARGET nlohmann_json::nlohmann_json)
     FetchContent_MakeAvailable(nlohmann_json)
 endif()
 
-add_executable(model_generators generators/experts.cpp generators/products.cpp generators/tokens.cpp)
+add_executable(model_generators generators/experts.cpp generators/products.cpp generators/short_attention.cpp
+               generators/tokens.cpp)
 set_target_properties(model_generators PROPERTIES UNITY_BUILD ON)
 target_compile_options(model_generators PRIVATE -O0 -Wall -Wextra) # It takes longer to compile than to run.
 target_link_libraries(model_generators PRIVATE Sylvite::Generator)
 
 function(add_kernel name generator)
-    sylvite_add_library(${name} FROM model_generators GENERATOR ${generator} PARAMS ${ARGN} REQUIRE_TENSOR_CORES)
+    sylvite_add_library(${name} FROM model_generators GENERATOR ${generator} PARAMS ${ARGN})
     set(kernels ${kernels} ${name} PARENT_SCOPE)
     set(includes "${includes}#include \"${name}.h\"\n" PARENT_SCOPE)
 endfunction()
 
 add_kernel(embed embed)
 add_kernel(sample sample)
+add_kernel(short_attention_64 short_attention size=64)
+add_kernel(short_attention_128 short_attention size=128)
 foreach(format bf16 fp8 fp8_blocks int4)
     foreach(generator qkv gated residual logits experts)
         add_kernel(${generator}_${format} ${generator} format=${format})

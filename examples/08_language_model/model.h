@@ -4,6 +4,7 @@
 #include "weights.h"
 
 constexpr int64_t page_slots = 32;
+inline int64_t most_short_keys = 4096;
 
 /// The most of each that a run has at once.
 struct Capacity {
@@ -102,11 +103,18 @@ private:
         const auto heads = [&](const Tensor &all, int64_t first, int64_t count) {
             return slice(slice(split(all, 1, head_pitch_), 1, first, count), 2, 0, size);
         };
-        const auto pages = [&](int64_t first) { return split(heads(layer.cache, first, config_.kv_heads), 0, page_slots); };
-        sylvite::PagedAttentionExtras extras;
-        if (rows != step.lengths.shape[0]) extras.query_offsets = step.first_rows;
-        sylvite::paged_attention(heads(qkv, 0, config_.heads), pages(0), pages(config_.kv_heads), step.page_table,
-                                 step.lengths, split(mixed, 1, size), extras, machine_.options);
+        const int64_t kv_heads = config_.kv_heads, sequences = step.lengths.shape[0];
+        const Tensor q = heads(qkv, 0, config_.heads), out = split(mixed, 1, size);
+        const Tensor pages = split(heads(layer.cache, 0, 2 * kv_heads), 0, page_slots);
+        const bool is_short = rows == sequences && rows * step.page_table.shape[1] * page_slots <= most_short_keys;
+        if (is_short && (size == 64 || size == 128) && config_.heads / kv_heads % 4 == 0) {
+            call(size == 64 ? short_attention_64 : short_attention_128, q, pages, step.page_table, step.lengths, out);
+        } else {
+            sylvite::PagedAttentionExtras extras;
+            if (rows != sequences) extras.query_offsets = step.first_rows;
+            sylvite::paged_attention(q, slice(pages, 2, 0, kv_heads), slice(pages, 2, kv_heads, kv_heads), step.page_table,
+                                     step.lengths, out, extras, machine_.options);
+        }
         add_product(mixed, layer.output, from, layer.mlp_gain, to);
     }
 

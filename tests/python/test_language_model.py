@@ -36,7 +36,8 @@ MODELS = {
     "llama 3, tied and sharded": {"rope_parameters": LLAMA3_ROPE, "tie_word_embeddings": True, "shard": "400KB"},
     "llama of odd sizes in FP32": ODD | {"dtype": torch.float32},
     "a wide llama in FP16": {"hidden_size": 4160, "intermediate_size": 64, "num_hidden_layers": 1, "dtype": torch.half},
-    "qwen3": {"name": "qwen3", "head_dim": 128},
+    "llama with four heads to a KV head": {"num_attention_heads": 8},
+    "qwen3": {"name": "qwen3", "head_dim": 128, "num_attention_heads": 8, "num_key_value_heads": 1},
     "qwen3 of odd sizes": ODD | {"name": "qwen3"},
     "experts": {"name": "qwen3_moe"},
     "all 8 experts in each layer": {"name": "qwen3_moe", "mlp_only_layers": [], "num_experts": 8, "num_experts_per_tok": 8},
@@ -66,7 +67,7 @@ def test_logits_are_those_of_transformers(model, device, tmp_path):
 @pytest.mark.parametrize("name", ["llama", "qwen3_moe"])
 def test_any_chunks_and_batches_give_them(name, device, tmp_path):
     """With a small batch, later prompts wait, and then take pages that others have used."""
-    folder, draw = save(tmp_path / "model", name), random.Random(7)
+    folder, draw = save(tmp_path / "model", name, num_key_value_heads=1), random.Random(7)
     model = reference(folder)
     for chunk, batch in [(1, 1), (7, 2), (32, 3), (200, 40)]:
         prompts = [draw.choices(range(301), k=draw.randint(1, 66)) for _ in range(min(batch + 2, 36))]
@@ -110,7 +111,7 @@ def test_large_activations_and_positions(device, tmp_path):
         tensors["model.embed_tokens.weight"] *= 1e6
         tensors["model.layers.0.mlp.down_proj.weight"] *= 1e6
 
-    folder = save(tmp_path / "model", max_position_embeddings=4096, hidden_size=64, num_attention_heads=2)
+    folder = save(tmp_path / "model", max_position_embeddings=4096, hidden_size=64, num_key_value_heads=1)
     edit_tensors(folder, magnify)
     prompts = [random.Random(1).choices(range(301), k=2500)]
     assert_follows(reference(folder), generate(folder, tmp_path, prompts=prompts, device=device), prompts)

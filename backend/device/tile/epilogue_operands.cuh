@@ -76,7 +76,7 @@ private:
     static INLINE void for_each_group(int first, int extent, int thread, u32 *to, Compute compute) {
         constexpr int size = at_most(divide_up(length, threads), at_once);
 #pragma unroll 1
-        for (int start = thread; start - thread < length; start += size * threads) {
+        for (int start = thread; start - lane_index() < length; start += size * threads) {
             int coordinates[size];
             EACH (i, size) coordinates[i] = min(first + start + i * threads, extent - 1);
             compute(coordinates, [&](int which, int i, u32 value) {

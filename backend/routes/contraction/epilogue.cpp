@@ -106,6 +106,9 @@ Epilogue analyse_epilogue(Algorithm &algorithm, const Contraction &c) {
         }
     };
     sort_leaves(all_values(c, true));
+    // A scatter's stores load their places again, but then find them in L1.
+    for (const ContractionOutput &output : c.outputs)
+        if (output.is_scatter) std::ranges::for_each(output.access.as<Call>()->args, sort_leaves);
     varying.merge(c.m.names());
     varying.merge(c.n.names());
     epilogue.cost = instruction_estimate(while_whole(algorithm, all_values(c, false)),

@@ -286,7 +286,7 @@ private:
         const size_t known_folds = sinks_.folds.size();
         const auto in_kernel = [&](const Expr &e) {
             const Expr guarded = within(resolve(inline_written(algorithm_.bind(e, coordinates)), ranges), ranges);
-            return algorithm_.bind(guarded, {{axis::is_whole, const_false()}});
+            return algorithm_.assuming(algorithm_.bind(guarded, {{axis::is_whole, const_false()}}), const_true());
         };
         const Expr choices = inline_written(bundled({bundled(scatter.place), scatter.condition}));
         require(reductions_in(choices).empty(), "the places where `", name, "` is written must depend on no sum");

@@ -30,7 +30,7 @@ public:
         Code source;
         source.line("INLINE void loop_nest(", join(parameters), ") ", code_.text());
         source.open("INLINE void run_loops(const u8 *null, const Arguments &args)");
-        source.line("[[maybe_unused]] const ReadOnlyMemory memory = follow_previous_kernel(null, ",
+        source.line("[[maybe_unused]] const ReadOnlyMemory memory = follow_previous_kernel<", std::boolalpha, writes_output_, ">(null, ",
                     arguments_.scalar("zero", 0), ");");
         source.line("loop_nest(", join(values), ");");
         source.close();
@@ -125,6 +125,7 @@ private:
     }
 
     void visit(const Store *op) override {
+        writes_output_ |= op->param.defined();
         const Type type = op->value.type();
         const std::string data = printer_.pointer(op->name, type);
         written_.insert(op->name);
@@ -196,7 +197,7 @@ private:
     LoopNest nest_;
     std::vector<const LetStmt *> lets_;
     Names written_;
-    bool is_atomic_ = false, has_barrier_ = false;
+    bool is_atomic_ = false, has_barrier_ = false, writes_output_ = false;
 };
 
 } // namespace

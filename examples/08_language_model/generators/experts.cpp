@@ -25,12 +25,12 @@ public:
 
         // Sorted by expert, the pairs read each weight once. A lone token's experts all differ.
         const auto key = [&](const Expr &pair) { return ids(pair) << pair_bits | pair; };
-        const auto row_of = [&](const Expr &pair) { return select(tokens > 1, clamp(place(pair), 0, pairs - 1), pair); };
+        const auto row_of = [&](const Expr &pair) { return select(tokens == 1, pair, clamp(place(pair), 0, pairs - 1)); };
         place(m) = sum(select(key(other) < key(m), 1, 0));
         each_pair = RDom(0, pairs);
         sorted(m) = undef<int>();
         sorted(clamp(place(each_pair), 0, pairs - 1)) = key(each_pair);
-        const Expr entry = select(tokens > 1, sorted(m), ids(m) << pair_bits);
+        const Expr entry = select(tokens == 1, ids(m) << pair_bits, sorted(m));
         const Expr token = clamp((entry & ((1 << pair_bits) - 1)) / chosen, 0, tokens - 1);
         const Expr expert = clamp(entry >> pair_bits, 0, gate_up.codes->dim(2).extent() - 1);
 
@@ -52,12 +52,13 @@ public:
     }
 
     void schedule() {
-        const sylvite::Schedule s(get_pipeline());
+        sylvite::Schedule s(get_pipeline());
         for (Func stored : {sorted, hidden, result}) stored.compute_root();
         schedule_row_totals(s, {place});
         schedule_grouped_product(s, hidden, format);
         schedule_grouped_product(s, result, format);
-        schedule_blocks(s, outputs.all());
+        s.on(sylvite::Sm::Ampere).row_kernel(outputs.all()).vectors(1).aligned().when(x.dim(1).extent() == 1);
+        s.on(sylvite::Sm::Ampere).row_kernel(outputs.all()).vectors(1).aligned();
         if (!get_target().has_gpu_feature()) return;
         const RVar some("some"), one("one");
         sorted.update().allow_race_conditions().gpu_tile(each_pair, some, one, 128, TailStrategy::GuardWithIf);

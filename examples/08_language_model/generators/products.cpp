@@ -27,6 +27,10 @@ protected:
         return scaled;
     }
 
+    void schedule_as(const Func &sum, Epilogue epilogue) {
+        schedule_product(sylvite::Schedule(this->get_pipeline()), sum, format, epilogue, gained.dim(1).extent());
+    }
+
     Var n{"n"}, m{"m"};
     Weight weight;
     Func product, factor;
@@ -76,7 +80,7 @@ public:
 
     void schedule() {
         cache.update().allow_race_conditions(); // No two tokens have one slot.
-        schedule_product(sylvite::Schedule(get_pipeline()), product, format);
+        schedule_as(product, normalises_heads ? Epilogue::normalised_rotary : Epilogue::rotary);
     }
 };
 
@@ -89,7 +93,7 @@ public:
         const Func gate = project(), up = project(weight.rows() / 2);
         hidden(n, m) = bf16(gate(n, m) / (1 + exp(-gate(n, m))) * up(n, m));
     }
-    void schedule() { schedule_product(sylvite::Schedule(get_pipeline()), hidden, format); }
+    void schedule() { schedule_as(hidden, Epilogue::pointwise); }
 };
 
 /// For the next token, or for the choice of experts.
@@ -98,7 +102,7 @@ public:
     Output<Buffer<float, 2>> logits{"logits"};
 
     void generate() { logits(n, m) = project()(n, m); }
-    void schedule() { schedule_product(sylvite::Schedule(get_pipeline()), product, format); }
+    void schedule() { schedule_as(product, Epilogue::pointwise); }
 };
 
 /// Adds a product to the residual stream.
@@ -120,7 +124,7 @@ public:
         after(n, m) = wide(before(n, m)) + product(n, m);
         outputs.define(after);
     }
-    void schedule() { schedule_product(sylvite::Schedule(get_pipeline()), product, format); }
+    void schedule() { schedule_product(sylvite::Schedule(get_pipeline()), product, format, Epilogue::residual, x.dim(1).extent()); }
 
 private:
     Weight weight;
