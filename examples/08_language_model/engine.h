@@ -43,7 +43,7 @@ public:
         const Step step = plan(taken);
         const int64_t rows = step.tokens.shape[0];
         const auto run = [&] { model_.run(step, static_cast<float>(settings_.temperature)); };
-        rows == std::ssize(taken) ? machine_.replay(rows, run) : run();
+        rows == std::ssize(taken) ? machine_.replay({rows, step.page_table.shape[1]}, run) : run();
 
         const std::vector<int> next = machine_.read<int>(model_.next_tokens, std::ssize(taken));
         for (size_t i = 0; i < taken.size(); i++) {
@@ -79,6 +79,7 @@ private:
     /// Older sequences come first, so those that decode never wait for a prompt.
     Step plan(std::vector<Sequence *> &taken) {
         std::vector<int> tokens, positions, slots, last_rows, lengths, seeds, page_table, first_rows = {0};
+        size_t longest = 16;
         for (Sequence &sequence : running_) {
             const int64_t end = sequence.cached + std::min(sequence.waiting(), capacity_.rows - std::ssize(tokens));
             if (end == sequence.cached) break;
@@ -98,11 +99,16 @@ private:
             // A draw depends on neither the batch nor the chunks.
             seeds.emplace_back();
             std::seed_seq{settings_.seed, static_cast<int64_t>(sequence.number), end}.generate(seeds.end() - 1, seeds.end());
-            page_table.insert(page_table.end(), sequence.pages.begin(), sequence.pages.end());
-            page_table.resize(taken.size() * capacity_.sequence_pages);
+            longest = std::max(longest, sequence.pages.size());
+        }
+        // Attention plans for the table's width. Each width has a graph, so there are few.
+        const int64_t width = std::min<int64_t>(std::bit_ceil(longest), capacity_.sequence_pages);
+        for (const Sequence *sequence : taken) {
+            page_table.insert(page_table.end(), sequence->pages.begin(), sequence->pages.end());
+            page_table.resize(round_up(std::ssize(page_table), width));
         }
 
-        // One copy takes them all. Their places depend only on the numbers of rows and sequences, as a graph needs.
+        // One copy takes them all. Their places depend only on their sizes, as a graph needs.
         std::vector<int> all;
         const auto put = [&](const std::vector<int> &values) {
             const int64_t first = round_up(std::ssize(all), 4);
@@ -111,7 +117,7 @@ private:
             return slice(tables_, 0, first, std::ssize(values));
         };
         const Step step{put(tokens), put(positions), put(slots), put(last_rows), put(lengths), put(seeds),
-                        split(put(page_table), 0, capacity_.sequence_pages), put(first_rows)};
+                        split(put(page_table), 0, width), put(first_rows)};
         machine_.write(slice(tables_, 0, 0, std::ssize(all)), all.data());
         return step;
     }

@@ -101,7 +101,7 @@ public:
     }
 
     /// Does `work`. On a GPU, it is captured as a graph when `key` is first seen, and only replayed from then on.
-    void replay(int64_t key, const std::function<void()> &work) {
+    void replay(const std::vector<int64_t> &key, const std::function<void()> &work) {
         if (!is_gpu) return work();
         cudaGraphExec_t &executable = graphs_[key];
         if (executable == nullptr) {
@@ -133,5 +133,5 @@ private:
     std::shared_ptr<void> memory_;
     size_t used_ = 0;
     cudaStream_t stream_ = nullptr;
-    std::map<int64_t, cudaGraphExec_t> graphs_;
+    std::map<std::vector<int64_t>, cudaGraphExec_t> graphs_;
 };

@@ -16,14 +16,17 @@ struct ReadOnlyMemory {
 };
 
 /// A read-only load could also move above the wait, so every address depends on a value that is read after it.
-/// Only a small grid that ends a pipeline lets the next kernel in early: waiting blocks made chains of loop nests up to
-/// 20% slower.
+/// Waiting blocks made chains of loop nests up to 20% slower. So only a small grid lets the next kernel in early, and
+/// only if it ends a pipeline, or its blocks are large.
 template <bool writes_output>
 INLINE ReadOnlyMemory follow_previous_kernel(const u8 *null, [[maybe_unused]] u32 zero) {
     wait_for_previous_kernel();
 #if __CUDA_ARCH__ >= 900
-    constexpr u32 small_grid = 256;
-    if (writes_output && u64(gridDim.x) * gridDim.y * gridDim.z <= small_grid) let_next_kernel_start();
+    constexpr u32 small_grid = 256, large_block_bytes = 64 << 10;
+    u32 shared_bytes;
+    asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(shared_bytes));
+    if ((writes_output || shared_bytes >= large_block_bytes) && u64(gridDim.x) * gridDim.y * gridDim.z <= small_grid)
+        let_next_kernel_start();
     u32 cycles;
     asm volatile("mov.u32 %0, %%clock;" : "=r"(cycles)::"memory");
     null += cycles & zero;

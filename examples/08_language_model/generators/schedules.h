@@ -14,9 +14,8 @@ inline void schedule_product(sylvite::Schedule s, const Func &sum, Format format
     const bool may_be_narrow = epilogue != Epilogue::normalised_rotary; // That takes a head's 128 columns together.
 
     one_tile(128, 128, 6);
-    if (format == Format::fp8 && epilogue < Epilogue::rotary) many_tiles(256, 128), many_tiles(128, 256);
+    if (format == Format::fp8 && epilogue < Epilogue::rotary) many_tiles(256, 128);
     if (!is_fp8 && epilogue == Epilogue::pointwise) hopper(128, 256).cluster(2, 1);
-    if (!is_fp8 && epilogue == Epilogue::residual) many_tiles(128, 256).cluster(2, 1);
     if (!is_fp8) many_tiles(128, 128).cluster(2, 1).ping_pong();
     if (format == Format::bf16) {
         // With over half the shared memory, blocks that start early can't crowd onto the multiprocessors that are free.
@@ -45,6 +44,8 @@ inline void schedule_grouped_product(sylvite::Schedule s, const Func &sum, Forma
         hopper(64, 128).swap_operands().narrow_to(16, 16);
     }
     hopper(8, 32, 256).streamed(2).warps(1, 2);
+    hopper(8, 32, 512).streamed(2).warps(1, 2).if_legal();
+    hopper(8, 64, 256).streamed().if_legal();
     hopper(8, 128, 256).streamed();
     s.on(sylvite::Sm::Ampere).tensor_cores(sum).tile(128, 64, 64).stages(3).warps(4, 2);
     s.on(sylvite::Sm::Ampere).tensor_cores(sum).tile(16, 128, 128).streamed();
