@@ -252,7 +252,10 @@ private:
     [[nodiscard]] double global_split_time() const {
         if (plan_.global_splits == 1) return 0;
         const double megabytes = batches_ * m_ * n_ * sizeof(float) / 1e6;
-        return c_.global_split + plan_.global_splits * (c_.each_global_split + c_.partial_megabyte * megabytes);
+        // A streamed kernel hides the loads of an epilogue that takes columns together, and the second launch can't.
+        const int launches = t_.is_streamed() && traits_.column_granule > 1 ? 2 : 1;
+        return launches * c_.global_split +
+               plan_.global_splits * (c_.each_global_split + c_.partial_megabyte * megabytes);
     }
 
     [[nodiscard]] double repack_time() const {

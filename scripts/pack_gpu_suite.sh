@@ -4,7 +4,7 @@
 set -euo pipefail
 scripts=$(realpath "$(dirname "$0")")
 build=$(realpath "${1:-$scripts/../build}")
-programs=(sylvite runtime_tests folds_tests losses_tests endurance_tests blackwell_on_hopper)
+programs=(sylvite runtime_tests folds_tests losses_tests endurance_tests blackwell_on_hopper 08_language_model)
 
 for file in "${programs[@]/#/bin/}" python/sylvite/libsylvite_torch.so; do
     [ -f "$build/$file" ] || { echo "$build/$file is missing; scripts/test.sh builds it." >&2; exit 1; }

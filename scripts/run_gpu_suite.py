@@ -83,6 +83,7 @@ class Suite:
                 **os.environ,
                 **(own_bytecode if self.lacks_bytecode else {}),
                 "PYTHONPATH": str(self.root / "python"),
+                "SYLVITE_LANGUAGE_MODEL": str(self.root / "bin/08_language_model"),
                 "OMP_NUM_THREADS": "2",
                 # With no network, the hub's client would retry for minutes. A model that is cached is still used.
                 "HF_HUB_OFFLINE": "1",

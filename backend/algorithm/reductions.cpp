@@ -56,7 +56,8 @@ int unrolling_of_fold(Algorithm &algorithm, const Expr &e) {
     const Function f(e.as<Call>()->func);
     const StageSchedule &schedule = f.update(0).schedule();
     const auto is_unrolled = [](const Dim &loop) { return loop.is_rvar() && loop.for_type == ForType::Unrolled; };
-    if (f.outputs() != 1 || schedule.rvars().size() != 1 || std::ranges::none_of(schedule.dims(), is_unrolled)) return 0;
+    if (f.outputs() != 1 || schedule.rvars().size() != 1 || std::ranges::none_of(schedule.dims(), is_unrolled))
+        return 0;
     const ReductionVariable &r = schedule.rvars()[0];
     const std::vector<Expr> loads = find_outermost(algorithm.expand(f.update(0).values()[0]), [&](const Expr &node) {
         return as_access(node) != nullptr && uses(node, {r.var});

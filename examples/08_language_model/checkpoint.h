@@ -76,7 +76,8 @@ public:
     /// One that is left over would be a part of the model that is not computed.
     void require_all_taken() const {
         // Activations and the cache stay in BF16, so they need no scales.
-        const std::regex needless(R"(.*\.(inv_freq|input_scale|input_scale_ub|activation_scale|(k|v|kv|q|prob)_scale))");
+        const std::regex needless(
+            R"(.*\.(inv_freq|input_scale|input_scale_ub|activation_scale|(k|v|kv|q|prob)_scale))");
         for (const auto &[name, tensor] : tensors_)
             require(taken_.contains(name) || (name.size() < 256 && std::regex_match(name, needless)),
                     "the checkpoint has a tensor ", name, ", but the model in config.json has no use for it");
@@ -99,7 +100,8 @@ private:
         maps_.emplace_back(mapped, [size](void *start) { munmap(start, size); });
 
         const std::string_view bytes(static_cast<const char *>(mapped), size);
-        require(!bytes.starts_with("version "), where, " is only a Git LFS pointer; fetch the file with `git lfs pull`");
+        require(!bytes.starts_with("version "), where,
+                " is only a Git LFS pointer; fetch the file with `git lfs pull`");
         const uint64_t header_size = *static_cast<const uint64_t *>(mapped);
         require(header_size <= size - 8, where, " is cut short, or is no safetensors file: its header would have ",
                 header_size, " bytes, of ", size);
@@ -109,8 +111,8 @@ private:
         std::multiset<std::array<uint64_t, 2>> spans;
         for (const auto &[name, entry] : header.items()) {
             const auto [begin, end] = *spans.insert(entry.at("data_offsets").get<std::array<uint64_t, 2>>());
-            require(begin <= end && end <= data.size(), where, " is cut short: ", name, " lies from ", begin, " to ", end,
-                    ", but the data has ", data.size(), " bytes");
+            require(begin <= end && end <= data.size(), where, " is cut short: ", name, " lies from ", begin, " to ",
+                    end, ", but the data has ", data.size(), " bytes");
             const StoredTensor tensor{name, entry.at("dtype"), entry.at("shape"), data.data() + begin};
             double needed = element_bytes(tensor.type);
             for (const int64_t extent : tensor.shape) needed *= static_cast<double>(extent);

@@ -99,7 +99,8 @@ private:
                 rule...);
     }
     void allow(const std::string &key, const std::vector<Json> &known) const {
-        expect(std::ranges::count(known, get(key, known[0])) > 0, key, get(key), "only ", Json(known), " is implemented");
+        expect(std::ranges::count(known, get(key, known[0])) > 0, key, get(key), "only ", Json(known),
+               " is implemented");
     }
     [[nodiscard]] bool flag(const std::string &key) const {
         expect(get(key, false).is_boolean(), key, get(key), "must be true or false");
@@ -123,13 +124,14 @@ private:
         for (const std::string &within : {rope, std::string()}) allow(within + "/partial_rotary_factor", {1});
         const double theta = number(rope + "/rope_theta", number("/rope_theta", 10000));
         for (int64_t i = 0; i < head_size; i += 2) {
-            double frequency = std::pow(theta, -static_cast<double>(i) / static_cast<double>(head_size)) / (2 * std::numbers::pi);
+            double frequency =
+                std::pow(theta, -static_cast<double>(i) / static_cast<double>(head_size)) / (2 * std::numbers::pi);
             if (get(kind) == "llama3") { // Slow pairs are slowed further, by their turns in the original context.
                 const double low = number(rope + "/low_freq_factor"), high = number(rope + "/high_freq_factor");
                 expect(high > low, rope + "/high_freq_factor", high, "must be above low_freq_factor");
-                const double turns =
-                    number(rope + "/original_max_position_embeddings") * frequency;
-                frequency *= std::lerp(1 / number(rope + "/factor"), 1.0, std::clamp((turns - low) / (high - low), 0.0, 1.0));
+                const double turns = number(rope + "/original_max_position_embeddings") * frequency;
+                frequency *=
+                    std::lerp(1 / number(rope + "/factor"), 1.0, std::clamp((turns - low) / (high - low), 0.0, 1.0));
             }
             frequencies.push_back(static_cast<float>(frequency));
         }
@@ -137,7 +139,8 @@ private:
 
     void add_end_tokens(const Json &one_or_more) {
         for (const Json &token : one_or_more) {
-            require(token.is_number_integer(), "eos_token_id is ", one_or_more, ", but must be a token or a list of them");
+            require(token.is_number_integer(), "eos_token_id is ", one_or_more,
+                    ", but must be a token or a list of them");
             end_tokens.insert(token.get<int>());
         }
     }

@@ -28,7 +28,8 @@ public:
            const std::vector<std::vector<int>> &prompts)
         : config_(config), machine_(machine), settings_(settings), capacity_(capacity_for(prompts, settings)),
           model_(config, checkpoint, machine, settings.format, capacity_), free_pages_(capacity_.pages),
-          tables_(machine.allocate(SYLVITE_I32, {3 * capacity_.rows + (4 + capacity_.sequence_pages) * capacity_.sequences + 32})) {
+          tables_(machine.allocate(SYLVITE_I32,
+                                   {3 * capacity_.rows + (4 + capacity_.sequence_pages) * capacity_.sequences + 32})) {
         std::iota(free_pages_.begin(), free_pages_.end(), 0);
         for (const std::vector<int> &prompt : prompts) queued_.push_back({queued_.size(), prompt, std::ssize(prompt)});
     }
@@ -67,7 +68,9 @@ private:
         for (const std::vector<int> &prompt : prompts) sizes.push_back(std::ssize(prompt));
         std::ranges::sort(sizes, std::greater());
         sizes.resize(std::min({std::ssize(sizes), settings.batch, settings.chunk}));
-        const auto pages_for = [&](int64_t size) { return round_up(size + settings.max_tokens - 1, page_slots) / page_slots; };
+        const auto pages_for = [&](int64_t size) {
+            return round_up(size + settings.max_tokens - 1, page_slots) / page_slots;
+        };
         Capacity capacity{0, std::ssize(sizes), pages_for(sizes[0]), 0};
         for (const int64_t size : sizes) {
             capacity.rows = std::min(capacity.rows + size, settings.chunk);
@@ -98,7 +101,8 @@ private:
             lengths.push_back(static_cast<int>(end));
             // A draw depends on neither the batch nor the chunks.
             seeds.emplace_back();
-            std::seed_seq{settings_.seed, static_cast<int64_t>(sequence.number), end}.generate(seeds.end() - 1, seeds.end());
+            std::seed_seq{settings_.seed, static_cast<int64_t>(sequence.number), end}.generate(seeds.end() - 1,
+                                                                                               seeds.end());
             longest = std::max(longest, sequence.pages.size());
         }
         // Attention plans for the table's width. Each width has a graph, so there are few.
@@ -116,8 +120,14 @@ private:
             all.insert(all.end(), values.begin(), values.end());
             return slice(tables_, 0, first, std::ssize(values));
         };
-        const Step step{put(tokens), put(positions), put(slots), put(last_rows), put(lengths), put(seeds),
-                        split(put(page_table), 0, width), put(first_rows)};
+        const Step step{put(tokens),
+                        put(positions),
+                        put(slots),
+                        put(last_rows),
+                        put(lengths),
+                        put(seeds),
+                        split(put(page_table), 0, width),
+                        put(first_rows)};
         machine_.write(slice(tables_, 0, 0, std::ssize(all)), all.data());
         return step;
     }

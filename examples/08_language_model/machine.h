@@ -49,7 +49,8 @@ public:
         const size_t bytes = std::exchange(used_, 0) + (is_gpu ? workspace_bytes : 0);
         const double available = std::min(limit, free_bytes() - for_kernels);
         require(static_cast<double>(bytes) <= available, "the weights, the cache and the activations need ",
-                static_cast<double>(bytes) / 1e9, " GB, but only ", available / 1e9, " GB of the ", is_gpu ? "GPU" : "host",
+                static_cast<double>(bytes) / 1e9, " GB, but only ", available / 1e9, " GB of the ",
+                is_gpu ? "GPU" : "host",
                 "'s memory may be used; try --quantize, or a smaller --batch, --chunk or --max-tokens");
         void *start = nullptr;
         if (!is_gpu) {
@@ -79,8 +80,11 @@ public:
         if (only_counts()) return;
         const size_t element = sylvite_type_bytes(to.type), line = to.shape[to.rank - 1] * element;
         const size_t rows = to.rank == 1 ? 1 : to.shape[0], pitch = rows == 1 ? line : to.strides[0] * element;
-        if (is_gpu && pitch == line) return example::check_cuda(cudaMemcpyAsync(to.data, from, rows * line, cudaMemcpyHostToDevice, stream_));
-        if (is_gpu) return example::check_cuda(cudaMemcpy2DAsync(to.data, pitch, from, line, line, rows, cudaMemcpyHostToDevice, stream_));
+        if (is_gpu && pitch == line)
+            return example::check_cuda(cudaMemcpyAsync(to.data, from, rows * line, cudaMemcpyHostToDevice, stream_));
+        if (is_gpu)
+            return example::check_cuda(
+                cudaMemcpy2DAsync(to.data, pitch, from, line, line, rows, cudaMemcpyHostToDevice, stream_));
         for (size_t row = 0; row < rows; row++)
             std::memcpy(static_cast<char *>(to.data) + row * pitch, static_cast<const char *>(from) + row * line, line);
     }
@@ -90,7 +94,8 @@ public:
     [[nodiscard]] std::vector<Element> read(const Tensor &from, int64_t count) const {
         std::vector<Element> values(count);
         const size_t bytes = count * sizeof(Element);
-        if (is_gpu) example::check_cuda(cudaMemcpyAsync(values.data(), from.data, bytes, cudaMemcpyDeviceToHost, stream_));
+        if (is_gpu)
+            example::check_cuda(cudaMemcpyAsync(values.data(), from.data, bytes, cudaMemcpyDeviceToHost, stream_));
         if (!is_gpu) std::memcpy(values.data(), from.data, bytes);
         wait();
         return values;

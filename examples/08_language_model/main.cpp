@@ -39,16 +39,19 @@ Number parse(const std::string &what, std::string_view text, Number least, Numbe
     Number value{};
     const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
     require(error == std::errc() && end == text.end() && value >= least && value <= most, what, " is ",
-            Json(text.substr(0, 40)).dump(-1, ' ', true, Json::error_handler_t::replace), ", but must be a number from ", least, " to ", most);
+            Json(text.substr(0, 40)).dump(-1, ' ', true, Json::error_handler_t::replace),
+            ", but must be a number from ", least, " to ", most);
     return value;
 }
 
 Arguments parse_arguments(int count, char **words) {
     Arguments a;
     std::vector<option> options;
-    for (const char *name : {"max-tokens", "temperature", "seed", "quantize", "batch", "chunk", "device", "memory", "logits"})
+    for (const char *name :
+         {"max-tokens", "temperature", "seed", "quantize", "batch", "chunk", "device", "memory", "logits"})
         options.push_back({name, required_argument, nullptr, 0});
-    for (const char *name : {"ignore-end", "random-weights", "times", "help"}) options.push_back({name, no_argument, nullptr, 0});
+    for (const char *name : {"ignore-end", "random-weights", "times", "help"})
+        options.push_back({name, no_argument, nullptr, 0});
     options.emplace_back();
     for (int index = 0, found = 0; (found = getopt_long(count, words, "", options.data(), &index)) != -1;) {
         require(found == 0, "see --help");
@@ -63,8 +66,10 @@ Arguments parse_arguments(int count, char **words) {
         if (name == "--quantize") a.format = value == "fp8" ? Format::fp8 : Format::int4;
         if (name == "--device") a.device = value;
         if (name == "--logits") a.logits = value;
-        require(name != "--quantize" || value == "fp8" || value == "int4", name, " is ", value, ", but must be fp8 or int4");
-        require(name != "--device" || value == "gpu" || value == "cpu", name, " is ", value, ", but must be gpu or cpu");
+        require(name != "--quantize" || value == "fp8" || value == "int4", name, " is ", value,
+                ", but must be fp8 or int4");
+        require(name != "--device" || value == "gpu" || value == "cpu", name, " is ", value,
+                ", but must be gpu or cpu");
         a.ignores_end |= name == "--ignore-end";
         a.has_random_weights |= name == "--random-weights";
         a.prints_times |= name == "--times";
@@ -88,7 +93,8 @@ std::vector<std::vector<int>> read_prompts(const Config &config, int64_t max_tok
             prompt.push_back(parse("a token of " + name, word, 0, static_cast<int>(config.vocabulary) - 1));
         if (prompt.empty()) continue;
         require(std::ssize(prompt) + max_tokens <= config.most_positions, name, " has ", prompt.size(),
-                " tokens and --max-tokens is ", max_tokens, ", but max_position_embeddings allows ", config.most_positions, " in all");
+                " tokens and --max-tokens is ", max_tokens, ", but max_position_embeddings allows ",
+                config.most_positions, " in all");
         prompts.push_back(std::move(prompt));
     }
     require(!prompts.empty(), "the input has no prompt; give a line of token ids for each");
@@ -120,7 +126,8 @@ void generate(const Arguments &a) {
         const int64_t rows = engine.step(emit);
         require(std::cout.flush() && (a.logits.empty() || logits_file), "the output could not be written");
         const auto previous = std::exchange(start, std::chrono::steady_clock::now());
-        if (a.prints_times) times << rows << ' ' << std::chrono::duration<double, std::micro>(start - previous).count() << '\n';
+        if (a.prints_times)
+            times << rows << ' ' << std::chrono::duration<double, std::micro>(start - previous).count() << '\n';
     }
     std::cerr << times.str();
 }

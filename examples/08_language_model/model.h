@@ -13,9 +13,9 @@ struct Capacity {
 
 /// What a step reads. A row is a token, and each sequence's rows are together.
 struct Step {
-    Tensor tokens, positions, slots;               // For each row.
+    Tensor tokens, positions, slots;              // For each row.
     Tensor last_rows, lengths, seeds, page_table; // For each sequence.
-    Tensor first_rows;                             // Likewise, and then the number of rows.
+    Tensor first_rows;                            // Likewise, and then the number of rows.
 };
 
 class Model {
@@ -76,7 +76,10 @@ private:
     /// Calls a generated function, which takes tensors by their addresses.
     void call(auto kernel, const auto &...arguments) const {
         const auto in_c = []<class T>(const T &argument) {
-            if constexpr (std::is_class_v<T>) return &argument; else return argument;
+            if constexpr (std::is_class_v<T>)
+                return &argument;
+            else
+                return argument;
         };
         sylvite::check(kernel(in_c(arguments)..., &machine_.options));
     }
@@ -86,9 +89,11 @@ private:
         call(embed, table, rows, gain, to.values, to.gained, to.squares);
     }
     void project(const auto &kernels, const Stream &from, const Matrix &weight, const Tensor &to) const {
-        call(kernels[weight.kernel()], unpadded(from.gained), from.squares, config_.eps, weight.codes, weight.scales, to);
+        call(kernels[weight.kernel()], unpadded(from.gained), from.squares, config_.eps, weight.codes, weight.scales,
+             to);
     }
-    void add_product(const Tensor &x, const Matrix &weight, const Stream &from, const Tensor &gain, const Stream &to) const {
+    void add_product(const Tensor &x, const Matrix &weight, const Stream &from, const Tensor &gain,
+                     const Stream &to) const {
         call(residual_kernels[weight.kernel()], x, from.values, weight.codes, weight.scales, gain, to.values, to.gained,
              to.squares);
     }
@@ -96,9 +101,9 @@ private:
     void attend(const Layer &layer, const Step &step, const Stream &from, const Stream &to) const {
         const int64_t rows = step.tokens.shape[0], size = config_.head_size;
         const Tensor qkv = slice(qkv_, 0, 0, rows), mixed = slice(mixed_, 0, 0, rows);
-        call((config_.normalises_heads ? normalised_qkv_kernels : qkv_kernels)[layer.qkv.kernel()], unpadded(from.gained),
-             from.squares, config_.eps, step.positions, step.slots, frequencies_, layer.head_gains,
-             static_cast<int>(size), layer.qkv.codes, layer.qkv.scales, qkv, layer.cache);
+        call((config_.normalises_heads ? normalised_qkv_kernels : qkv_kernels)[layer.qkv.kernel()],
+             unpadded(from.gained), from.squares, config_.eps, step.positions, step.slots, frequencies_,
+             layer.head_gains, static_cast<int>(size), layer.qkv.codes, layer.qkv.scales, qkv, layer.cache);
 
         const auto heads = [&](const Tensor &all, int64_t first, int64_t count) {
             return slice(slice(split(all, 1, head_pitch_), 1, first, count), 2, 0, size);
@@ -112,8 +117,8 @@ private:
         } else {
             sylvite::PagedAttentionExtras extras;
             if (rows != sequences) extras.query_offsets = step.first_rows;
-            sylvite::paged_attention(q, slice(pages, 2, 0, kv_heads), slice(pages, 2, kv_heads, kv_heads), step.page_table,
-                                     step.lengths, out, extras, machine_.options);
+            sylvite::paged_attention(q, slice(pages, 2, 0, kv_heads), slice(pages, 2, kv_heads, kv_heads),
+                                     step.page_table, step.lengths, out, extras, machine_.options);
         }
         add_product(mixed, layer.output, from, layer.mlp_gain, to);
     }
@@ -147,7 +152,8 @@ private:
             const int64_t ways = projection == "v_proj" ? 1 : 2;
             for (int64_t head = 0; head < heads; head++, place += head_pitch_)
                 for (int64_t way = 0; way < ways; way++)
-                    parts.push_back({name + projection, heads * size, place + way, head * size + way * size / 2, size / ways, ways});
+                    parts.push_back({name + projection, heads * size, place + way, head * size + way * size / 2,
+                                     size / ways, ways});
         }
         return loader_.matrix(parts, qkv_width_, config_.width, format_);
     }
@@ -157,7 +163,8 @@ private:
         const int64_t size = config_.head_size;
         std::vector<float> values(qkv_width_, 1);
         for (int64_t head = 0; config_.normalises_heads && head < config_.heads + config_.kv_heads; head++) {
-            const StoredTensor gain = checkpoint_.take(name + (head < config_.heads ? "q" : "k") + "_norm.weight", {size});
+            const StoredTensor gain =
+                checkpoint_.take(name + (head < config_.heads ? "q" : "k") + "_norm.weight", {size});
             for (int64_t i = 0; i < size; i++) values[head * head_pitch_ + i] = gain[i % 2 * size / 2 + i / 2];
         }
         const Tensor gains = machine_.allocate(SYLVITE_F32, {qkv_width_});
@@ -196,12 +203,14 @@ private:
         const int64_t rows = config_.vocabulary;
         if (config_.ties_head && !checkpoint_.has("lm_head.weight"))
             return {Format::bf16, unpadded(embedding_), machine_.allocate(SYLVITE_F32, {rows, 0})};
-        return loader_.matrix({{"lm_head", rows, 0}}, rows, config_.width, format_ == Format::bf16 ? Format::bf16 : Format::fp8);
+        return loader_.matrix({{"lm_head", rows, 0}}, rows, config_.width,
+                              format_ == Format::bf16 ? Format::bf16 : Format::fp8);
     }
 
     Tensor for_rows(sylvite_type type, int64_t columns) { return machine_.allocate(type, {capacity_.rows, columns}); }
     Stream make_stream() {
-        return {for_rows(SYLVITE_BF16, padded_), for_rows(SYLVITE_BF16, padded_), for_rows(SYLVITE_F32, padded_ / block)};
+        return {for_rows(SYLVITE_BF16, padded_), for_rows(SYLVITE_BF16, padded_),
+                for_rows(SYLVITE_F32, padded_ / block)};
     }
 
     const Config &config_;
@@ -222,8 +231,9 @@ private:
 
     const std::array<Stream, 2> streams_ = {make_stream(), make_stream()};
     const Tensor qkv_ = for_rows(SYLVITE_BF16, qkv_width_), hidden_ = for_rows(SYLVITE_BF16, config_.inner);
-    const Tensor mixed_ = for_rows(SYLVITE_BF16, config_.heads * config_.head_size);
-    const Tensor scores_ = for_rows(SYLVITE_F32, config_.experts), shares_ = for_rows(SYLVITE_F32, config_.chosen_experts);
+    const Tensor mixed_ = for_rows(SYLVITE_BF16, config_.heads *config_.head_size);
+    const Tensor scores_ = for_rows(SYLVITE_F32, config_.experts),
+                 shares_ = for_rows(SYLVITE_F32, config_.chosen_experts);
     const Tensor ids_ = machine_.allocate(SYLVITE_I32, {capacity_.rows * config_.chosen_experts});
 
 public:

@@ -49,12 +49,18 @@ public:
             return checkpoint_.take(part.layer + ".weight", {part.all, columns}, true);
         };
         const bool is_fp8 = weight_of(parts[0]).is_fp8();
-        require(!is_fp8 || wanted != Format::int4, parts[0].layer, " is in FP8 already, so --quantize int4 can't take it");
+        require(!is_fp8 || wanted != Format::int4, parts[0].layer,
+                " is in FP8 already, so --quantize int4 can't take it");
         const auto has_blocks = [&](const Rows &part) { return scales_of(part, columns).by_block; };
-        const Format format = !is_fp8 ? wanted : std::ranges::any_of(parts, has_blocks) ? Format::fp8_blocks : Format::fp8;
+        const Format format = !is_fp8                                  ? wanted
+                              : std::ranges::any_of(parts, has_blocks) ? Format::fp8_blocks
+                                                                       : Format::fp8;
         const int64_t groups = format == Format::bf16 ? 0 : format == Format::fp8 ? 1 : round_up(columns, 128) / 128;
-        const sylvite_type type = format == Format::bf16 ? SYLVITE_BF16 : format == Format::int4 ? SYLVITE_U8 : SYLVITE_E4M3;
-        const Matrix matrix{format, machine_.allocate(type, {rows, format == Format::int4 ? (columns + 1) / 2 : columns}),
+        const sylvite_type type = format == Format::bf16   ? SYLVITE_BF16
+                                  : format == Format::int4 ? SYLVITE_U8
+                                                           : SYLVITE_E4M3;
+        const Matrix matrix{format,
+                            machine_.allocate(type, {rows, format == Format::int4 ? (columns + 1) / 2 : columns}),
                             machine_.allocate(format == Format::int4 ? SYLVITE_BF16 : SYLVITE_F32, {rows, groups})};
 
         for (const Rows &part : parts) {

@@ -1,6 +1,6 @@
 # Pipelines unlike the shipped ones, built as a user would build them.
 
-add_executable(test_generators chains.cpp contractions.cpp conversions.cpp extremes.cpp loop_nests.cpp plain_halide.cpp random_expressions.cpp rows.cpp unscheduled.cpp)
+add_executable(test_generators chains.cpp contractions.cpp conversions.cpp engine_forms.cpp extremes.cpp loop_nests.cpp plain_halide.cpp random_expressions.cpp rows.cpp unscheduled.cpp)
 target_link_libraries(test_generators PRIVATE Sylvite::Generator)
 sylvite_use_halide_header(test_generators)
 sylvite_compile_by_folder(test_generators)
@@ -14,7 +14,7 @@ foreach(name shifted_product gated_product conversions blur histogram scan trans
              min_max_scale three_routes special_values corners matrix_total windowed_product)
     add_test_pipeline(${name})
 endforeach()
-foreach(name slopes pyramid row_by_row awkward_names product_of_lines)
+foreach(name slopes pyramid row_by_row awkward_names product_of_lines cached_product block_totals)
     add_test_pipeline(${name})
 endforeach()
 foreach(tensor input output)

@@ -52,7 +52,9 @@ def launch(folder, *options, prompts=PROMPTS, device="cpu", timeout=120):
 
 def generate(folder, scratch, *options, prompts=PROMPTS, device="cpu", count=6):
     """For each prompt, its new tokens and their logits."""
-    done = launch(folder, "--max-tokens", count, "--logits", scratch / "logits", *options, prompts=prompts, device=device)
+    done = launch(
+        folder, "--max-tokens", count, "--logits", scratch / "logits", *options, prompts=prompts, device=device
+    )
     assert done.returncode == 0, done.stderr
     numbers, tokens = torch.tensor([[int(word) for word in line.split()] for line in done.stdout.splitlines()]).T
     logits = torch.frombuffer(bytearray((scratch / "logits").read_bytes()), dtype=torch.float32).view(len(tokens), -1)
@@ -91,7 +93,9 @@ def assert_follows(model, results, prompts=PROMPTS, tolerance=0.08):
 def in_blocks(weight, rows, columns):
     """The largest magnitude of each block, and a function that spreads such values over their blocks."""
     largest = torch.nn.functional.max_pool2d(weight.float().abs()[None], (rows, columns), ceil_mode=True)[0]
-    return largest, lambda x: x.repeat_interleave(rows, 0).repeat_interleave(columns, 1)[: len(weight), : weight.shape[1]]
+    return largest, lambda x: x.repeat_interleave(rows, 0).repeat_interleave(columns, 1)[
+        : len(weight), : weight.shape[1]
+    ]
 
 
 def as_fp8(weight, rows, columns):

@@ -40,9 +40,20 @@ MODELS = {
     "qwen3": {"name": "qwen3", "head_dim": 128, "num_attention_heads": 8, "num_key_value_heads": 1},
     "qwen3 of odd sizes": ODD | {"name": "qwen3"},
     "experts": {"name": "qwen3_moe"},
-    "all 8 experts in each layer": {"name": "qwen3_moe", "mlp_only_layers": [], "num_experts": 8, "num_experts_per_tok": 8},
+    "all 8 experts in each layer": {
+        "name": "qwen3_moe",
+        "mlp_only_layers": [],
+        "num_experts": 8,
+        "num_experts_per_tok": 8,
+    },
     "experts of odd sizes": ODD
-    | {"name": "qwen3_moe", "mlp_only_layers": [], "decoder_sparse_step": 2, "norm_topk_prob": False, "moe_intermediate_size": 40}
+    | {
+        "name": "qwen3_moe",
+        "mlp_only_layers": [],
+        "decoder_sparse_step": 2,
+        "norm_topk_prob": False,
+        "moe_intermediate_size": 40,
+    }
     | {"num_experts": 11, "num_experts_per_tok": 3},
 }
 
@@ -54,7 +65,9 @@ def is_projection(name):
 def reference_with(folder, scratch, rounded):
     """The model with `rounded(name, weight)` for each weight, which may need more bits than BF16 has."""
     shutil.copytree(folder, scratch / "rounded")
-    edit_tensors(scratch / "rounded", lambda all: all.update({name: rounded(name, x).float() for name, x in all.items()}))
+    edit_tensors(
+        scratch / "rounded", lambda all: all.update({name: rounded(name, x).float() for name, x in all.items()})
+    )
     return reference(scratch / "rounded", torch.float32)
 
 
@@ -137,7 +150,9 @@ def test_samples_follow_the_softmax_and_the_seed(device, tmp_path):
 
     options["prompts"] = [[5]] * 40
     assert [own[0] for own, _ in generate(folder, tmp_path, "--temperature", 0.7, **options)] == tokens[:40]
-    assert [own[0] for own, _ in generate(folder, tmp_path, "--temperature", 0.7, "--seed", 1, **options)] != tokens[:40]
+    assert [own[0] for own, _ in generate(folder, tmp_path, "--temperature", 0.7, "--seed", 1, **options)] != tokens[
+        :40
+    ]
 
 
 def test_a_sequence_stops_at_an_end_token(device, tmp_path):

@@ -138,7 +138,11 @@ def test_a_header_with_any_byte_changed_is_refused_or_means_the_same(folder):
 @pytest.mark.parametrize(
     ("options", "prompts", "message"),
     [
-        ([], [[1], [2] * 300], "prompt 1 has 300 tokens and --max-tokens is 256, but max_position_embeddings allows 512"),
+        (
+            [],
+            [[1], [2] * 300],
+            "prompt 1 has 300 tokens and --max-tokens is 256, but max_position_embeddings allows 512",
+        ),
         ([], [[301]], 'a token of prompt 0 is "301", but must be a number from 0 to 300'),
         ([], b"Hello there", 'a token of prompt 0 is "Hello"'),
         ([], "1 2".encode("utf-16"), "UTF-16"),
@@ -157,4 +161,6 @@ def test_arguments(original, options, prompts, message):
 def test_too_little_memory(folder, device):
     assert_refused(folder, "but only 0.001 GB", "--memory", 0.001, device=device)
     edit_config(folder, max_position_embeddings=2**24)
-    assert_refused(folder, "memory may be used", "--max-tokens", 2**23, "--batch", 1024, prompts=[[1]] * 1024, device=device)
+    assert_refused(
+        folder, "memory may be used", "--max-tokens", 2**23, "--batch", 1024, prompts=[[1]] * 1024, device=device
+    )

@@ -3,6 +3,7 @@
 Usage: check_install.py CMAKE SOURCE_DIRECTORY BUILD_DIRECTORY [CMAKE_OPTION]...
 """
 
+import json
 import os
 import shlex
 import shutil
@@ -112,6 +113,13 @@ def check_old_toolkit(cmake: str, source: str, prefix: Path, folder: Path, optio
     assert "is 12.8, but Sylvite needs 13.0 or later" in " ".join(done.stderr.split()), done.stderr
 
 
+def check_language_model(program: Path, folder: Path) -> None:
+    sizes = {"vocab_size": 99, "hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2}
+    (folder / "config.json").write_text(json.dumps(sizes | {"model_type": "llama", "num_hidden_layers": 1}))
+    command = [str(program), str(folder), "--random-weights", "--max-tokens=3"]
+    assert len(subprocess.check_output(command, input="1 2 3", text=True).splitlines()) == 3
+
+
 def main(cmake: str, source: str, build: str, *options: str) -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -126,6 +134,8 @@ def main(cmake: str, source: str, build: str, *options: str) -> None:
         run(cmake, "--build", examples)
         programs = sorted(path for path in examples.glob("0*") if path.is_file())
         assert len(programs) == len(list(Path(source).glob("examples/0*/main.cpp")))
+        *programs, language_model = programs
+        check_language_model(language_model, scratch)
         for program in programs:
             output = run(program)
             assert "(right)" in output, output

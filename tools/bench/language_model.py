@@ -64,7 +64,9 @@ def build_peer(name: str, attention: str) -> Any:
     """Its layers take turns with a few sets of weights, far larger than L2, so that all the peers fit on one card."""
     config = transformers.AutoConfig.for_model(**config_of(name))
     with torch.device("meta"):
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16, attn_implementation=attention)
+        model = transformers.AutoModelForCausalLM.from_config(
+            config, dtype=torch.bfloat16, attn_implementation=attention
+        )
     shared: dict[str, torch.Tensor] = {}
     state = {}
     for key, value in model.state_dict().items():
@@ -113,7 +115,9 @@ def time_peers(options: argparse.Namespace, length: int) -> dict[tuple[str, str]
         return dict(shared[-1])
 
 
-def run(program: Path, name: str, format: str, sizes: list[int], *options: object, **environment: str) -> list[list[str]]:
+def run(
+    program: Path, name: str, format: str, sizes: list[int], *options: object, **environment: str
+) -> list[list[str]]:
     """The words of each line that it prints about times."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.json").write_text(json.dumps(config_of(name)))
@@ -130,13 +134,14 @@ def run(program: Path, name: str, format: str, sizes: list[int], *options: objec
 
 def time_program(program: Path, name: str, format: str, length: int) -> dict[str, float]:
     """The median of the steps of each kind, and the program's first step."""
-    sizes = [SHORT_PROMPT, *[length] * PROMPTS, CONTEXT - STEPS // 2]
-    steps = run(program, name, format, sizes, "--batch=1", "--chunk=8192", f"--max-tokens={STEPS}")
-    together = run(program, name, format, [CONTEXT - STEPS // 2] * 32, f"--max-tokens={STEPS}")
+    decodings = [run(program, name, format, [CONTEXT] * batch, f"--max-tokens={STEPS}") for batch in (1, 32)]
+    steps = run(
+        program, name, format, [SHORT_PROMPT, *[length] * PROMPTS], "--batch=1", "--chunk=8192", "--max-tokens=1"
+    )
     return {
         "first token": float(steps[0][1]),
-        "batch 1": statistics.median(float(taken) for _, taken in steps[1 - STEPS :]),
-        "batch 32": statistics.median(float(taken) for rows, taken in together if rows == "32"),
+        "batch 1": statistics.median(float(taken) for _, taken in decodings[0][1:]),
+        "batch 32": statistics.median(float(taken) for rows, taken in decodings[1] if rows == "32"),
         "prefill": statistics.median(float(taken) for rows, taken in steps if int(rows) == length),
     }
 
@@ -185,7 +190,9 @@ def main() -> None:
         print(f"== {name}, {format}: {share:.1%} of a copy; the first token takes {ours['first token'] / 1e3:.0f} ms")
         for workload, count in zip(WORKLOADS, (1, 32, length), strict=True):
             peer = f"{count / peers[name, workload] * 1e6:.0f}" if (name, workload) in peers else "not timed"
-            print(f"   {workload}: {ours[workload]:.0f} us, {count / ours[workload] * 1e6:.0f} tokens/s; transformers {peer}")
+            print(
+                f"   {workload}: {ours[workload]:.0f} us, {count / ours[workload] * 1e6:.0f} tokens/s; transformers {peer}"
+            )
         if options.trace:
             parts = {part: round(taken) for part, taken in kernel_times(options, name, format).items()}
             print("   parts:", json.dumps({f"{name}, {format}": parts}), flush=True)

@@ -55,7 +55,6 @@ struct StreamedKernel {
         if (parts.adds_partials()) return parts.add_partials();
         Shared &shared = shared_memory_as<Shared>();
         parts.template find_groups<threads>(&shared);
-        if constexpr (!Algorithm::computes_b && !Algorithm::loads_indices) prefetch_first_steps(parts);
         wait_for_previous_kernel();
         parts.for_own_tiles([&](const TileCoord &coord, StepRange steps) INLINE_LAMBDA {
             Sums accumulator = {};
@@ -86,31 +85,6 @@ struct StreamedKernel {
 
 private:
     static INLINE int team() { return teams == 1 ? 0 : __shfl_sync(~0u, threadIdx.x / team_threads, 0); }
-
-    /// L2 is coherent, so this may run while the previous kernel still writes.
-    static INLINE void prefetch_first_steps(const Parts &parts) {
-        if (parts.p.b.prefetch_steps == 0) return;
-        const auto scheduler = parts.scheduler();
-        const TileCoord coord = scheduler.coord();
-        const int first_k = scheduler.steps().first * tile_k;
-        const int length = min(min(scheduler.steps().count * tile_k, parts.p.b.prefetch_steps * 128), parts.p.k - first_k);
-        const Batch batch = parts.algorithm.b_batch(coord);
-        for (int i = threadIdx.x; i < Schedule::tile_n && length > 0; i += threads) {
-            const int part = i / part_size, n = min(coord.n + i % part_size, parts.p.b.rows - 1);
-            Reader::load(parts.algorithm.args, part, Reader::row(parts.algorithm.args, part, n, batch),
-                         first_k / Reader::run, RowPrefetcher{length / Reader::run});
-        }
-    }
-
-    /// It takes a row's first run for the start of `runs` of them.
-    struct RowPrefetcher {
-        int runs;
-
-        template <int bytes>
-        INLINE void fetch(int word, const void *from) const {
-            if (word == 0) prefetch_to_l2(from, runs * Reader::whole_words * 4);
-        }
-    };
 
     /// Of a lane's row `i`, in its product's part of the tile.
     static INLINE int row_of(int i) {

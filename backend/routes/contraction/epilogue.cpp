@@ -87,7 +87,8 @@ Epilogue analyse_epilogue(Algorithm &algorithm, const Contraction &c) {
                !(uses(e, c.n.names()) && varies_along_m(e)) && Call::as_intrinsic(e, {Call::bundle}) == nullptr;
     };
     const auto is_load = [&](const Expr &e) {
-        return e.type().bits() <= 32 && as_access(e) != nullptr && !algorithm.is_inline_reduction(e) && !uses(e, computed);
+        return e.type().bits() <= 32 && as_access(e) != nullptr && !algorithm.is_inline_reduction(e) &&
+               !uses(e, computed);
     };
 
     Epilogue epilogue;

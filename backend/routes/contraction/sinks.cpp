@@ -477,8 +477,7 @@ private:
 
 } // namespace
 
-std::vector<Expr> reductions_to_compute(Algorithm &algorithm, const std::vector<Function> &written,
-                                        const Expr &e) {
+std::vector<Expr> reductions_to_compute(Algorithm &algorithm, const std::vector<Function> &written, const Expr &e) {
     return find_outermost(e, [&](const Expr &node) {
         const Call *call = as_access(node);
         if (unrolling_of_fold(algorithm, node) > 0)

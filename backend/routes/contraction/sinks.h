@@ -37,7 +37,6 @@ bool folds_a_reduction(Algorithm &algorithm, const Function &f);
 Sinks match_sinks(Algorithm &algorithm, const std::vector<Function> &written);
 
 /// The calls in `e` to reductions that a kernel which writes those Funcs must compute, apart from plain loops.
-std::vector<Expr> reductions_to_compute(Algorithm &algorithm, const std::vector<Function> &written,
-                                        const Expr &e);
+std::vector<Expr> reductions_to_compute(Algorithm &algorithm, const std::vector<Function> &written, const Expr &e);
 
 } // namespace sylvite::backend

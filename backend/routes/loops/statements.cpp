@@ -30,8 +30,8 @@ public:
         Code source;
         source.line("INLINE void loop_nest(", join(parameters), ") ", code_.text());
         source.open("INLINE void run_loops(const u8 *null, const Arguments &args)");
-        source.line("[[maybe_unused]] const ReadOnlyMemory memory = follow_previous_kernel<", std::boolalpha, writes_output_, ">(null, ",
-                    arguments_.scalar("zero", 0), ");");
+        source.line("[[maybe_unused]] const ReadOnlyMemory memory = follow_previous_kernel<", std::boolalpha,
+                    writes_output_, ">(null, ", arguments_.scalar("zero", 0), ");");
         source.line("loop_nest(", join(values), ");");
         source.close();
         nest_.source = source.text();

@@ -14,8 +14,8 @@ constexpr int spare_words = 32;
 /// Prints one pass over the row for each level of reductions, and a last for the outputs.
 class RowPrinter {
 public:
-    RowPrinter(Algorithm &algorithm, const RowChain &chain, const RowStreams &streams,
-               const abi::RowLayout &layout, Arguments &arguments)
+    RowPrinter(Algorithm &algorithm, const RowChain &chain, const RowStreams &streams, const abi::RowLayout &layout,
+               Arguments &arguments)
         : algorithm_(algorithm), chain_(chain), streams_(streams), layout_(layout), arguments_(arguments),
           across_(layout.lies_across_rows()), stays_(layout.walk == abi::Walk::held || layout.walk == abi::Walk::tiles),
           staged_(layout.walk == abi::Walk::staged), u_(across_ ? axis::row(0) : axis::column),

@@ -25,7 +25,9 @@ public:
 
         // Sorted by expert, the pairs read each weight once. A lone token's experts all differ.
         const auto key = [&](const Expr &pair) { return ids(pair) << pair_bits | pair; };
-        const auto row_of = [&](const Expr &pair) { return select(tokens == 1, pair, clamp(place(pair), 0, pairs - 1)); };
+        const auto row_of = [&](const Expr &pair) {
+            return select(tokens == 1, pair, clamp(place(pair), 0, pairs - 1));
+        };
         place(m) = sum(select(key(other) < key(m), 1, 0));
         each_pair = RDom(0, pairs);
         sorted(m) = undef<int>();

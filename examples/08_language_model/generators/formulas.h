@@ -45,7 +45,8 @@ struct Weight {
 constexpr int block = 64;
 
 /// The factor of each row.
-inline Func inverse_rms(const GeneratorInput<Buffer<float, 2>> &squares, const Expr &width, const Expr &eps, const Target &target) {
+inline Func inverse_rms(const GeneratorInput<Buffer<float, 2>> &squares, const Expr &width, const Expr &eps,
+                        const Target &target) {
     const Var m("m");
     const RDom b(0, squares.dim(0).extent());
     Func total("total"), factor("factor");

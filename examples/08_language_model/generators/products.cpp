@@ -124,7 +124,9 @@ public:
         after(n, m) = wide(before(n, m)) + product(n, m);
         outputs.define(after);
     }
-    void schedule() { schedule_product(sylvite::Schedule(get_pipeline()), product, format, Epilogue::residual, x.dim(1).extent()); }
+    void schedule() {
+        schedule_product(sylvite::Schedule(get_pipeline()), product, format, Epilogue::residual, x.dim(1).extent());
+    }
 
 private:
     Weight weight;

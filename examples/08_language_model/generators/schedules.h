@@ -7,8 +7,12 @@
 enum class Epilogue { pointwise, residual, rotary, normalised_rotary };
 
 inline void schedule_product(sylvite::Schedule s, const Func &sum, Format format, Epilogue epilogue, const Expr &rows) {
-    const auto hopper = [&](int m, int n, int k = 64) { return s.on(sylvite::Sm::Hopper).tensor_cores(sum).tile(m, n, k); };
-    const auto one_tile = [&](int m, int n, int stages) { return hopper(m, n).stages(stages).swap_operands().split_k(8); };
+    const auto hopper = [&](int m, int n, int k = 64) {
+        return s.on(sylvite::Sm::Hopper).tensor_cores(sum).tile(m, n, k);
+    };
+    const auto one_tile = [&](int m, int n, int stages) {
+        return hopper(m, n).stages(stages).swap_operands().split_k(8);
+    };
     const auto many_tiles = [&](int m, int n) { return hopper(m, n).swap_operands().narrow_to(m - 32, 32); };
     const bool is_fp8 = format == Format::fp8 || format == Format::fp8_blocks;
     const bool may_be_narrow = epilogue != Epilogue::normalised_rotary; // That takes a head's 128 columns together.
@@ -35,7 +39,9 @@ inline void schedule_product(sylvite::Schedule s, const Func &sum, Format format
 
 /// For a product whose rows each choose their weight.
 inline void schedule_grouped_product(sylvite::Schedule s, const Func &sum, Format format) {
-    const auto hopper = [&](int m, int n, int k = 64) { return s.on(sylvite::Sm::Hopper).tensor_cores(sum).tile(m, n, k); };
+    const auto hopper = [&](int m, int n, int k = 64) {
+        return s.on(sylvite::Sm::Hopper).tensor_cores(sum).tile(m, n, k);
+    };
     if (format == Format::int4) {
         hopper(128, 256);
         hopper(32, 256, 128).streamed().warps(1, 16);
@@ -44,8 +50,6 @@ inline void schedule_grouped_product(sylvite::Schedule s, const Func &sum, Forma
         hopper(64, 128).swap_operands().narrow_to(16, 16);
     }
     hopper(8, 32, 256).streamed(2).warps(1, 2);
-    hopper(8, 32, 512).streamed(2).warps(1, 2).if_legal();
-    hopper(8, 64, 256).streamed().if_legal();
     hopper(8, 128, 256).streamed();
     s.on(sylvite::Sm::Ampere).tensor_cores(sum).tile(128, 64, 64).stages(3).warps(4, 2);
     s.on(sylvite::Sm::Ampere).tensor_cores(sum).tile(16, 128, 128).streamed();

@@ -1,5 +1,5 @@
-// Attention for one query a sequence, over a few thousand keys in all. There the library's, which plans for any lengths,
-// spends most of its time starting. This one is plain Halide: each block takes one run of keys for four heads.
+// Attention for one query a sequence, over a few thousand keys in all. There the library's, which plans for any
+// lengths, spends most of its time starting. This one is plain Halide: each block takes one run of keys for four heads.
 #include "formulas.h"
 
 class ShortAttention : public Generator<ShortAttention> {
@@ -19,7 +19,8 @@ public:
         run = RDom(0, (width * slots + keys - 1) / keys);
         shared_head(g) = g * heads / (q.dim(1).extent() / kv_heads);
         const Expr kv_head = clamp(shared_head(g), 0, kv_heads - 1);
-        const Expr page = clamp(page_table(min(c * (keys / slots) + j / slots, width - 1), s), 0, pages.dim(3).extent() - 1);
+        const Expr page =
+            clamp(page_table(min(c * (keys / slots) + j / slots, width - 1), s), 0, pages.dim(3).extent() - 1);
         // As one Tuple, all that a block reads is on its way at once.
         loaded(d, j, c, g, s) = {pages(d, kv_head, j % slots, page), pages(d, kv_heads + kv_head, j % slots, page),
                                  q(d, g * heads + j % heads, s)};
@@ -29,7 +30,8 @@ public:
         Expr of_lanes = terms(0, h, j, p, c, g, s);
         for (int lane = 1; lane < 8; lane++) of_lanes += terms(lane, h, j, p, c, g, s);
         quarter(j, h, p, c, g, s) = of_lanes;
-        const Expr score = quarter(j, h, 0, c, g, s) + quarter(j, h, 1, c, g, s) + quarter(j, h, 2, c, g, s) + quarter(j, h, 3, c, g, s);
+        const Expr score = quarter(j, h, 0, c, g, s) + quarter(j, h, 1, c, g, s) + quarter(j, h, 2, c, g, s) +
+                           quarter(j, h, 3, c, g, s);
         logit(j, h, c, g, s) = select(c * keys + j < lengths(s), score, -1e30F);
         peak(h, c, g, s) = -1e30F;
         peak(h, c, g, s) = max(peak(h, c, g, s), logit(key, h, c, g, s));
@@ -77,7 +79,8 @@ public:
 
 private:
     static constexpr int keys = 64, heads = 4;
-    Var d{"d"}, j{"j"}, h{"h"}, p{"p"}, c{"c"}, g{"g"}, s{"s"}; // Element, key, head, quarter of a head, run of keys, four heads, and sequence.
+    Var d{"d"}, j{"j"}, h{"h"}, p{"p"}, c{"c"}, g{"g"},
+        s{"s"}; // Element, key, head, quarter of a head, run of keys, four heads, and sequence.
     RDom along, key, run;
     Func loaded{"loaded"}, query{"query"}, terms{"terms"}, quarter{"quarter"};
     Func logit{"logit"}, peak{"peak"}, weight{"weight"}, mixed{"mixed"}, part{"part"};
