@@ -78,7 +78,8 @@ add_test(NAME "includes run one way" COMMAND Python::Interpreter ${CMAKE_CURRENT
 add_test(NAME "the command line" COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_cli.py $<TARGET_FILE:sylvite_cli>)
 add_test(NAME "an installed copy, moved elsewhere"
          COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_install.py ${CMAKE_COMMAND} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
-                 -G${CMAKE_GENERATOR} -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM} -DHalide_DIR=${Halide_DIR} -DHalideHelpers_DIR=${HalideHelpers_DIR} -DCUDAToolkit_ROOT=${SYLVITE_CUDA_ROOT})
+                 -G${CMAKE_GENERATOR} -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM} -DHalide_DIR=${Halide_DIR} -DHalideHelpers_DIR=${HalideHelpers_DIR} -DCUDAToolkit_ROOT=${SYLVITE_CUDA_ROOT}
+                 -Dnlohmann_json_DIR=${nlohmann_json_DIR})
 set_tests_properties("every cubin has its opcodes and no spills" PROPERTIES SKIP_RETURN_CODE 4)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU) # Others may lack __builtin_clear_padding.
     add_test(NAME "a generator writes the same bytes each time"

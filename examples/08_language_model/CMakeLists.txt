@@ -1,5 +1,9 @@
 find_package(nlohmann_json 3.11 QUIET GLOBAL)
-if(NOT nlohmann_json_FOUND AND NOT TARGET nlohmann_json::nlohmann_json)
+if(NOT TARGET nlohmann_json::nlohmann_json)
+    if(NOT PROJECT_IS_TOP_LEVEL AND NOT SYLVITE_BUILD_TESTS) # A build of the library alone fetches nothing for it.
+        message(STATUS "nlohmann/json was not found, so the language model is left out")
+        return()
+    endif()
     include(FetchContent)
     FetchContent_Declare(nlohmann_json GIT_REPOSITORY https://github.com/nlohmann/json.git GIT_TAG v3.12.0 GIT_SHALLOW ON SYSTEM EXCLUDE_FROM_ALL)
     FetchContent_MakeAvailable(nlohmann_json)

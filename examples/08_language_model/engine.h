@@ -44,7 +44,11 @@ public:
         const Step step = plan(taken);
         const int64_t rows = step.tokens.shape[0];
         const auto run = [&] { model_.run(step, static_cast<float>(settings_.temperature)); };
-        rows == std::ssize(taken) ? machine_.replay({rows, step.page_table.shape[1]}, run) : run();
+        if (rows == std::ssize(taken)) {
+            machine_.replay({rows, step.page_table.shape[1]}, run);
+        } else {
+            run();
+        }
 
         const std::vector<int> next = machine_.read<int>(model_.next_tokens, std::ssize(taken));
         for (size_t i = 0; i < taken.size(); i++) {

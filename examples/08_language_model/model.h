@@ -4,7 +4,6 @@
 #include "weights.h"
 
 constexpr int64_t page_slots = 32;
-inline int64_t most_short_keys = 4096;
 
 /// The most of each that a run has at once.
 struct Capacity {
@@ -33,13 +32,19 @@ public:
     /// Queues the kernels that put each row in the cache, and choose each sequence's next token.
     void run(const Step &step, float temperature) const {
         const int64_t rows = step.tokens.shape[0], sequences = step.lengths.shape[0];
+        // No kernel may write what it reads, so two streams take turns.
         const Stream even = streams_[0].first(rows), odd = streams_[1].first(rows);
         start(embedding_, step.tokens, layers_[0].attention_gain, even);
         for (size_t i = 0; i < layers_.size(); i++) {
             attend(layers_[i], step, even, odd);
             const Tensor &gain = i + 1 < layers_.size() ? layers_[i + 1].attention_gain : final_gain_;
-            layers_[i].router ? add_experts(layers_[i], odd, gain, even) : add_mlp(layers_[i], odd, gain, even);
+            if (layers_[i].router) {
+                add_experts(layers_[i], odd, gain, even);
+            } else {
+                add_mlp(layers_[i], odd, gain, even);
+            }
         }
+        // Only a sequence's last row needs logits.
         const Stream last = rows == sequences ? even : odd.first(sequences);
         if (rows != sequences) start(even.values, step.last_rows, final_gain_, last);
         const Tensor own_logits = slice(logits, 0, 0, sequences), own_tokens = slice(next_tokens, 0, 0, sequences);
@@ -55,7 +60,8 @@ private:
     static constexpr std::array residual_kernels = {residual_bf16, residual_fp8, residual_fp8_blocks, residual_int4};
     static constexpr std::array logits_kernels = {logits_bf16, logits_fp8, logits_fp8_blocks, logits_int4};
     static constexpr std::array experts_kernels = {experts_bf16, experts_fp8, experts_fp8_blocks, experts_int4};
-    static constexpr int64_t block = 64; // As in generators/formulas.h.
+    static constexpr int64_t block = 64;             // As in generators/formulas.h.
+    static constexpr int64_t most_short_keys = 4096; // With more, the library's attention is as quick.
 
     /// The residual stream, and what the next norm needs of it.
     struct Stream {
@@ -73,14 +79,10 @@ private:
         std::optional<Matrix> router;
     };
 
-    /// Calls a generated function, which takes tensors by their addresses.
+    /// A generated function takes tensors by their addresses.
+    static const sylvite_tensor *in_c(const Tensor &tensor) { return &tensor; }
+    static auto in_c(auto scalar) { return scalar; }
     void call(auto kernel, const auto &...arguments) const {
-        const auto in_c = []<class T>(const T &argument) {
-            if constexpr (std::is_class_v<T>)
-                return &argument;
-            else
-                return argument;
-        };
         sylvite::check(kernel(in_c(arguments)..., &machine_.options));
     }
     [[nodiscard]] Tensor unpadded(const Tensor &rows) const { return slice(rows, 1, 0, config_.width); }

@@ -11,9 +11,13 @@ import random
 import statistics
 import subprocess
 import tempfile
+import time
 import warnings
-from collections import Counter
+from collections import defaultdict
+from contextlib import suppress
+from functools import partial
 from itertools import product
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -80,39 +84,49 @@ def build_peer(name: str, attention: str) -> Any:
 
 
 @torch.no_grad()
-def time_peer(name: str, workload: str, attention: str, length: int, ready: Any, turn: Any, times: Any) -> None:
+def time_peer(name: str, workload: str, attention: str, length: int, parent: Connection) -> None:
+    """Says when it has compiled, waits for its turn, and then sends its time."""
     warnings.simplefilter("ignore")
-    try:
-        model = build_peer(name, attention)
-        if workload == "prefill":
-            run, prompt = compiled(model, dynamic=False), tokens(model, 1, length)
-            works: Any = {workload: lambda: run(prompt, {})}
-        else:
-            if "num_experts" in MODELS[name] and workload == "batch 1":
-                model.set_experts_implementation("batched_mm")
-            works = decoding(model, int(workload.split()[1]), 0)
-        for _ in range(3):
-            works[workload]()
-    finally:
-        torch.cuda.empty_cache()
-        ready.wait()
-    with turn:
-        taken = host_microseconds(works, 2 if workload == "prefill" else 12, 5, waits=True)[workload]
-        print(f"{name}, {workload}: transformers with {attention} takes {taken:.0f} us", flush=True)
-        times[name, workload] = min(taken, times.get((name, workload), taken))
+    model = build_peer(name, attention)
+    if workload == "prefill":
+        works: Any = {workload: partial(compiled(model, dynamic=False), tokens(model, 1, length), {})}
+    else:
+        if "num_experts" in MODELS[name] and workload == "batch 1":
+            model.set_experts_implementation("batched_mm")
+        works = decoding(model, int(workload.split()[1]), 0)
+    for _ in range(3):
+        works[workload]()
+    torch.cuda.empty_cache()
+    parent.send("ready")
+    parent.recv()
+    parent.send(host_microseconds(works, 2 if workload == "prefill" else 12, 5, waits=True)[workload])
 
 
 def time_peers(options: argparse.Namespace, length: int) -> dict[tuple[str, str], float]:
-    context = multiprocessing.get_context("spawn")
-    jobs = list(product(options.models, WORKLOADS, options.peers))
-    with context.Manager() as manager:
-        shared = length, context.Barrier(len(jobs)), context.Lock(), manager.dict()
-        processes = [context.Process(target=time_peer, args=(*job, *shared)) for job in jobs]
-        for process in processes:
-            process.start()
-        for process in processes:
-            process.join()
-        return dict(shared[-1])
+    """The quickest for each model and workload, of those that compile in time."""
+    context, start = multiprocessing.get_context("spawn"), time.monotonic()
+    peers = {}
+    for job in product(options.models, WORKLOADS, options.peers):
+        own, theirs = context.Pipe()
+        peers[job] = own, context.Process(target=time_peer, args=(*job, length, theirs))
+        peers[job][1].start()
+        theirs.close()
+    for job, (pipe, process) in list(peers.items()):
+        with suppress(EOFError):
+            if pipe.poll(max(start + options.compile_limit - time.monotonic(), 0)) and pipe.recv():
+                continue
+        print(f"{', '.join(job)}: transformers failed, or did not compile in time", flush=True)
+        process.kill()
+        del peers[job]
+    print(f"Compiling took {time.monotonic() - start:.0f} s")
+    times: dict[tuple[str, str], float] = {}
+    for (name, workload, attention), (pipe, process) in peers.items():
+        pipe.send("go")
+        taken = pipe.recv()
+        process.kill()
+        print(f"{name}, {workload}: transformers with {attention} takes {taken:.0f} us", flush=True)
+        times[name, workload] = min(taken, times.get((name, workload), taken))
+    return times
 
 
 def run(
@@ -146,18 +160,19 @@ def time_program(program: Path, name: str, format: str, length: int) -> dict[str
     }
 
 
-def kernel_times(options: argparse.Namespace, name: str, format: str) -> Counter[str]:
+def kernel_times(options: argparse.Namespace, name: str, format: str) -> dict[str, float]:
     """Kernels overlap, so each is given the time from the end of the one before to its own, in the last steps."""
     lines = run(options.program, name, format, [CONTEXT], "--max-tokens=12", CUDA_INJECTION64_PATH=str(options.trace))
     kernels = sorted((int(line[2]), line[3]) for line in lines if line[0] == "kernel")
     starts = [i for i, (_, kernel) in enumerate(kernels) if kernel.startswith("embed")][-9:]
-    times: Counter[str] = Counter()
+    times: dict[str, float] = defaultdict(float)
     previous = ""
     for i in range(starts[0], starts[-1]):
         end, kernel = kernels[i]
         part = part_of(kernel, previous)
-        times[part] += (end - kernels[i - 1][0]) / 1e3 / (len(starts) - 1)  # type: ignore[assignment]
+        times[part] += (end - kernels[i - 1][0]) / 1e3 / (len(starts) - 1)
         previous = part
+    del times["between steps"]  # Tracing lengthens it several times.
     return times
 
 
@@ -167,7 +182,7 @@ def part_of(kernel: str, previous: str) -> str:
     if kernel.startswith(("logits", "sylvite_route")):
         return "routing" if previous in ("attention's output", "routing") else "head"
     words = {"embed": "between steps", "sample": "sampling", "qkv": "QKV", "attention": "attention"}
-    words |= {"gated": "gate and up", "_hidden": "gate and up", "experts": "down"}
+    words |= {"_result_": "down", "_stream_": "down", "gated": "gate and up", "experts": "gate and up"}
     return next(part for word, part in words.items() if word in kernel)
 
 
@@ -176,12 +191,13 @@ def main() -> None:
     parser.add_argument("program", type=Path, help="build/bin/08_language_model")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--peers", nargs="*", default=["sdpa", "flex_attention"], help="transformers' attentions")
+    parser.add_argument("--compile-limit", type=float, default=600, metavar="SECONDS", help="for the peers")
     parser.add_argument("--trace", type=Path, help="build/lib/libsylvite_kernel_trace.so, to list where the time goes")
     options = parse_with_seed(parser)
     random.seed(options.seed)
     length = random.randrange(CONTEXT + 1, 4097)
     print(f"{torch.cuda.get_device_name()}, transformers {transformers.__version__}, seed {options.seed}", flush=True)
-    peers = time_peers(options, length) if options.peers else {}
+    peers = time_peers(options, length)
     bandwidth = copy_bandwidth()
     print(f"A copy moves {bandwidth / 1e6:.2f} TB/s. Prefill has {length} tokens.")
     for name, format in [(name, format) for name in options.models for format in FORMATS[name]]:
@@ -195,6 +211,7 @@ def main() -> None:
             )
         if options.trace:
             parts = {part: round(taken) for part, taken in kernel_times(options, name, format).items()}
+            print(f"   kernels take {sum(parts.values())} us of the step")
             print("   parts:", json.dumps({f"{name}, {format}": parts}), flush=True)
 
 

@@ -44,6 +44,7 @@ public:
         second(n, m) += wide(hidden(i, m)) * down(i, n, expert);
         result(n, m) = bf16(second(n, m));
 
+        // A row kernel takes no second loop, so the sum over a token's experts is written out.
         Expr total = wide(before(n, m));
         for (int j = 0; j < most_chosen; j++) {
             const Expr own = min(j, chosen - 1);

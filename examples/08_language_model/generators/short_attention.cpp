@@ -12,7 +12,7 @@ public:
     Output<Buffer<bfloat16_t, 3>> out{"out"};
 
     void generate() {
-        constexpr int slots = 32;
+        constexpr int slots = 32; // Of a page.
         const Expr kv_heads = pages.dim(1).extent() / 2, width = page_table.dim(0).extent();
         along = RDom(0, size / heads / 8);
         key = RDom(0, keys);
@@ -79,8 +79,8 @@ public:
 
 private:
     static constexpr int keys = 64, heads = 4;
-    Var d{"d"}, j{"j"}, h{"h"}, p{"p"}, c{"c"}, g{"g"},
-        s{"s"}; // Element, key, head, quarter of a head, run of keys, four heads, and sequence.
+    // Element, key, head, quarter of a head, run of keys, four heads, and sequence.
+    Var d{"d"}, j{"j"}, h{"h"}, p{"p"}, c{"c"}, g{"g"}, s{"s"};
     RDom along, key, run;
     Func loaded{"loaded"}, query{"query"}, terms{"terms"}, quarter{"quarter"};
     Func logit{"logit"}, peak{"peak"}, weight{"weight"}, mixed{"mixed"}, part{"part"};
