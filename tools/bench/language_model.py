@@ -200,19 +200,18 @@ def main() -> None:
     peers = time_peers(options, length)
     bandwidth = copy_bandwidth()
     print(f"A copy moves {bandwidth / 1e6:.2f} TB/s. Prefill has {length} tokens.")
-    for name, format in [(name, format) for name in options.models for format in FORMATS[name]]:
-        ours = time_program(options.program, name, format, length)
-        share = bytes_of_step(name, format) / ours["batch 1"] / bandwidth
-        print(f"== {name}, {format}: {share:.1%} of a copy; the first token takes {ours['first token'] / 1e3:.0f} ms")
-        for workload, count in zip(WORKLOADS, (1, 32, length), strict=True):
-            peer = f"{count / peers[name, workload] * 1e6:.0f}" if (name, workload) in peers else "not timed"
-            print(
-                f"   {workload}: {ours[workload]:.0f} us, {count / ours[workload] * 1e6:.0f} tokens/s; transformers {peer}"
-            )
-        if options.trace:
-            parts = {part: round(taken) for part, taken in kernel_times(options, name, format).items()}
-            print(f"   kernels take {sum(parts.values())} us of the step")
-            print("   parts:", json.dumps({f"{name}, {format}": parts}), flush=True)
+    for name in options.models:
+        for format in FORMATS[name]:
+            ours = time_program(options.program, name, format, length)
+            share, first = bytes_of_step(name, format) / ours["batch 1"] / bandwidth, ours["first token"] / 1e3
+            print(f"== {name}, {format}: {share:.1%} of a copy; the first token takes {first:.0f} ms")
+            for workload, count in zip(WORKLOADS, (1, 32, length), strict=True):
+                rate = count / ours[workload] * 1e6
+                peer = f"{count / peers[name, workload] * 1e6:.0f}" if (name, workload) in peers else "not timed"
+                print(f"   {workload}: {ours[workload]:.0f} us, {rate:.0f} tokens/s; transformers {peer}", flush=True)
+            if options.trace:
+                parts = {part: round(taken) for part, taken in kernel_times(options, name, format).items()}
+                print(f"   {sum(parts.values())} us in parts:", json.dumps({f"{name}, {format}": parts}), flush=True)
 
 
 if __name__ == "__main__":
