@@ -35,4 +35,5 @@ file(CONFIGURE OUTPUT kernels.h CONTENT "#pragma once\n@includes@" @ONLY)
 
 add_example(08_language_model ${kernels} Sylvite::attention Sylvite::route Sylvite::quantize Sylvite::four_bit
             nlohmann_json::nlohmann_json)
+target_link_options(08_language_model PRIVATE $<$<CONFIG:Release,MinSizeRel,>:-s> LINKER:--gc-sections)
 target_include_directories(08_language_model PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

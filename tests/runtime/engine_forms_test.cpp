@@ -48,7 +48,8 @@ TEST_ON_BOTH(totals_alone, "a row kernel may write totals of blocks that nothing
     for (const int64_t width : {32, 4192}) {
         Array x = integers(SYLVITE_BF16, {5, width}, memory, -3, 5);
         Values expected = x.values(), expected_totals(5 * width / 32);
-        for (size_t i = 0; i < expected.size(); i++) expected_totals[i / 32] += std::exchange(expected[i], 2 * expected[i]);
+        for (size_t i = 0; i < expected.size(); i++)
+            expected_totals[i / 32] += std::exchange(expected[i], 2 * expected[i]);
         for (const std::string &variant : variants_for(block_totals_pipeline(), memory)) {
             Array doubled(SYLVITE_F32, {5, width}, memory), totals(SYLVITE_F32, {5, width / 32}, memory);
             const Options options = forcing(variant);

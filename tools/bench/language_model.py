@@ -91,8 +91,6 @@ def time_peer(name: str, workload: str, attention: str, length: int, parent: Con
     if workload == "prefill":
         works: Any = {workload: partial(compiled(model, dynamic=False), tokens(model, 1, length), {})}
     else:
-        if "num_experts" in MODELS[name] and workload == "batch 1":
-            model.set_experts_implementation("batched_mm")
         works = decoding(model, int(workload.split()[1]), 0)
     for _ in range(3):
         works[workload]()
