@@ -3,11 +3,14 @@
 #include "require.h"
 #include "support.h"
 
+#include <array>
 #include <cstring>
 #include <fstream>
 #include <map>
 
 using sylvite::Tensor;
+
+constexpr int most_sequences = 1024;
 
 inline int64_t round_up(int64_t value, int64_t multiple) {
     return (value + multiple - 1) / multiple * multiple;
@@ -61,6 +64,11 @@ public:
         memory_.reset(start, cudaFree);
         example::check_cuda(cudaStreamCreate(&stream_));
         example::check_cuda(cudaMemsetAsync(start, 0, bytes, stream_));
+        for (Reading &reading : readings_) {
+            example::check_cuda(
+                cudaMallocHost(reinterpret_cast<void **>(&reading.pinned), most_sequences * sizeof(int)));
+            example::check_cuda(cudaEventCreateWithFlags(&reading.done, cudaEventDisableTiming));
+        }
         // With a workspace, a graph has no nodes that allocate.
         options.stream = stream_;
         options.workspace = allocate(SYLVITE_U8, {workspace_bytes}).data;
@@ -89,16 +97,25 @@ public:
             std::memcpy(static_cast<char *>(to.data) + row * pitch, static_cast<const char *>(from) + row * line, line);
     }
 
-    /// Waits for all that was queued, and gives the first elements.
-    template <class Element>
-    [[nodiscard]] std::vector<Element> read(const Tensor &from, int64_t count) const {
-        std::vector<Element> values(count);
-        const size_t bytes = count * sizeof(Element);
-        if (is_gpu)
-            example::check_cuda(cudaMemcpyAsync(values.data(), from.data, bytes, cudaMemcpyDeviceToHost, stream_));
-        if (!is_gpu) std::memcpy(values.data(), from.data, bytes);
+    /// Waits for all that was queued, and copies to the host.
+    void read(void *to, const Tensor &from, size_t bytes) const {
         wait();
-        return values;
+        if (is_gpu) return example::check_cuda(cudaMemcpy(to, from.data, bytes, cudaMemcpyDeviceToHost));
+        std::memcpy(to, from.data, bytes);
+    }
+
+    /// Queues the copy of a vector of integers. Its result waits for nothing that is queued later. Two may be pending.
+    std::function<std::vector<int>()> read_later(const Tensor &from) {
+        const int *first = static_cast<const int *>(from.data), count = static_cast<int>(from.shape[0]);
+        if (!is_gpu) return [values = std::vector(first, first + count)] { return values; };
+        std::swap(readings_[0], readings_[1]);
+        const Reading to = readings_[0];
+        example::check_cuda(cudaMemcpyAsync(to.pinned, first, count * sizeof(int), cudaMemcpyDeviceToHost, stream_));
+        example::check_cuda(cudaEventRecord(to.done, stream_));
+        return [to, count] {
+            example::check_cuda(cudaEventSynchronize(to.done));
+            return std::vector(to.pinned, to.pinned + count);
+        };
     }
 
     void wait() const {
@@ -121,6 +138,11 @@ public:
     }
 
 private:
+    struct Reading {
+        int *pinned = nullptr;
+        cudaEvent_t done = nullptr;
+    };
+
     [[nodiscard]] double free_bytes() const {
         size_t free = 0, total = 0;
         if (is_gpu) {
@@ -138,5 +160,6 @@ private:
     std::shared_ptr<void> memory_;
     size_t used_ = 0;
     cudaStream_t stream_ = nullptr;
+    std::array<Reading, 2> readings_;
     std::map<std::vector<int64_t>, cudaGraphExec_t> graphs_;
 };

@@ -60,7 +60,7 @@ Arguments parse_arguments(int count, char **words) {
         if (name == "--max-tokens") a.max_tokens = parse(name, value, 1, 1 << 24);
         if (name == "--temperature") a.temperature = parse(name, value, 0.0, 100.0);
         if (name == "--seed") a.seed = parse<int64_t>(name, value, 0, UINT32_MAX);
-        if (name == "--batch") a.batch = parse(name, value, 1, 1024);
+        if (name == "--batch") a.batch = parse(name, value, 1, most_sequences);
         if (name == "--chunk") a.chunk = parse(name, value, 1, 8192);
         if (name == "--memory") a.gigabytes = parse(name, value, 0.0, 1e6);
         if (name == "--quantize") a.format = value == "fp8" ? Format::fp8 : Format::int4;
@@ -76,6 +76,7 @@ Arguments parse_arguments(int count, char **words) {
     }
     require(optind == count - 1, "give one folder, with a model's config.json and safetensors files; see --help");
     a.folder = words[optind];
+    a.runs_ahead = a.logits.empty();
     return a;
 }
 
@@ -118,8 +119,9 @@ void generate(const Arguments &a) {
     const auto emit = [&](const Sequence &sequence, const Tensor &logits) {
         std::cout << sequence.number << ' ' << sequence.tokens.back() << '\n';
         if (a.logits.empty()) return;
-        const std::vector<float> values = machine.read<float>(logits, config.vocabulary);
-        logits_file.write(reinterpret_cast<const char *>(values.data()), std::ssize(values) * 4).flush();
+        std::vector<char> bytes(config.vocabulary * sizeof(float));
+        machine.read(bytes.data(), logits, bytes.size());
+        logits_file.write(bytes.data(), std::ssize(bytes)).flush();
     };
     std::ostringstream times;
     for (auto start = std::chrono::steady_clock::now(); engine.has_work();) {

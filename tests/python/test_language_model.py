@@ -165,6 +165,24 @@ def test_a_sequence_stops_at_an_end_token(device, tmp_path):
     assert [tokens for tokens, _ in generate(folder, tmp_path, "--ignore-end", device=device)] == whole
 
 
+@pytest.mark.parametrize("options", [[], ["--temperature", 1], ["--batch", 3, "--chunk", 16], ["--batch", 1]])
+def test_running_ahead_changes_no_token(options, device, tmp_path):
+    """`--logits` turns it off. Sequences end at drawn steps, and cross pages and the table's widths."""
+    folder = save(tmp_path / "model", num_key_value_heads=1, num_hidden_layers=1, max_position_embeddings=1024)
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": list(range(0, 301, 40))}))
+    prompts = [*PROMPTS, [7] * 500, [8] * 30, [9, 10]]
+    results = generate(folder, tmp_path, *options, prompts=prompts, device=device, count=40)
+    lines = launch(folder, "--max-tokens", 40, *options, prompts=prompts, device=device).stdout.splitlines()
+    ahead = [[int(line.split()[1]) for line in lines if int(line.split()[0]) == i] for i in range(len(prompts))]
+    assert len({len(tokens) for tokens in ahead}) > 2
+    for own, (tokens, logits) in zip(ahead, results, strict=True):
+        # An ended sequence stays one step longer, and on a GPU the batch's size may change a sum's last bits.
+        best = logits.topk(2).values
+        ties = (best[:, 0] - best[:, 1] < 0.01).nonzero() if device == "cuda" else []
+        clear = int(ties[0]) if len(ties) else 40
+        assert own[:clear] == tokens[:clear]
+
+
 def test_files_as_older_tools_and_editors_save_them(tmp_path):
     folder = save(tmp_path / "model", rope_parameters=LLAMA3_ROPE)
     expected = launch(folder, "--max-tokens", 4).stdout

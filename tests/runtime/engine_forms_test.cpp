@@ -38,7 +38,7 @@ TEST_ON_BOTH(scattered, "a product's kernel may fold a load, and write some resu
             options.choice = &choice;
             check(cached_product(&x.tensor(), &weight.tensor(), &some_parts, &slots.tensor(), static_cast<int>(first),
                                  &out.tensor(), &window, &options));
-            CHECK(out.mismatch(expected) + cache.mismatch(expected_cache) == "");
+            CHECK_THAT(out.mismatch(expected) + cache.mismatch(expected_cache), Catch::Matchers::Equals(""));
             CHECK_THAT(choice.variant, !ContainsSubstring("+"));
         }
     }
@@ -54,7 +54,7 @@ TEST_ON_BOTH(totals_alone, "a row kernel may write totals of blocks that nothing
             Array doubled(SYLVITE_F32, {5, width}, memory), totals(SYLVITE_F32, {5, width / 32}, memory);
             const Options options = forcing(variant);
             check(block_totals(&x.tensor(), &doubled.tensor(), &totals.tensor(), &options));
-            CHECK(doubled.mismatch(expected) + totals.mismatch(expected_totals) == "");
+            CHECK_THAT(doubled.mismatch(expected) + totals.mismatch(expected_totals), Catch::Matchers::Equals(""));
         }
     }
 }

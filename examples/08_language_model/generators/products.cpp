@@ -5,7 +5,7 @@
 
 /// A product of the normalised residual stream.
 template <class Derived>
-class OfStream : public Generator<Derived> {
+class OfStream : public Generator<Derived> { // NOLINT(bugprone-crtp-constructor-accessibility)
 public:
     GeneratorParam<Format> format{"format", Format::bf16, formats};
     GeneratorInput<Buffer<bfloat16_t, 2>> gained{"gained"};
@@ -37,7 +37,7 @@ protected:
 };
 
 /// Of an angle in turns, to within 1e-5, by the series of half of it. cos() and sin() take several times as long.
-static std::pair<Expr, Expr> cosine_and_sine(const Expr &turns) {
+inline std::pair<Expr, Expr> cosine_and_sine(const Expr &turns) {
     const Expr half = (turns - floor(turns + 0.5F)) * std::numbers::pi_v<float>, square = -half * half;
     Expr cosine = 1.0F / 3628800, sine = 1.0F / 362880;
     for (const float factorial : {40320, 720, 24, 2, 1}) cosine = cosine * square + 1 / factorial;
