@@ -108,7 +108,8 @@ private:
     }
     [[nodiscard]] int64_t size(const std::string &key, int64_t most, const Json &otherwise = {}) const {
         const Json value = get(key, otherwise);
-        expect(value.is_number_integer() && value >= 1 && value <= most, key, value, "must be from 1 to ", most);
+        expect(value.is_number_integer() && value >= 1 && value <= most, key, value, "must be an integer from 1 to ",
+               most);
         return value;
     }
     [[nodiscard]] double number(const std::string &key, const Json &otherwise = {}) const {

@@ -83,7 +83,10 @@ Arguments parse_arguments(int count, char **words) {
 /// Blanks, commas and brackets separate tokens, so a printed list will do.
 std::vector<std::vector<int>> read_prompts(const Config &config, int64_t max_tokens) {
     std::vector<std::vector<int>> prompts;
-    for (std::string line; std::getline(std::cin, line);) {
+    std::string text(std::istreambuf_iterator<char>(std::cin), {});
+    std::ranges::replace(text, '\r', '\n');
+    std::istringstream lines(text);
+    for (std::string line; std::getline(lines, line);) {
         if (line.starts_with("\xef\xbb\xbf")) line.erase(0, 3);
         require(line.find('\0') == std::string::npos, "the input has zero bytes, as UTF-16 does; give it in ASCII");
         std::ranges::replace_if(line, [](char c) { return c == ',' || c == '[' || c == ']'; }, ' ');

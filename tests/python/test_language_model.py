@@ -190,8 +190,9 @@ def test_files_as_older_tools_and_editors_save_them(tmp_path):
     rope = config.pop("rope_parameters")
     config |= {"rope_theta": rope.pop("rope_theta"), "rope_scaling": {"type": rope.pop("rope_type")} | rope}
     (folder / "config.json").write_text(json.dumps(config, indent=1), encoding="utf-8-sig", newline="\r\n")
-    text = "\r\n\r\n".join("\t".join(map(str, prompt)) + " " for prompt in PROMPTS).encode("utf-8-sig")
-    assert expected and launch(folder, "--max-tokens", 4, prompts=text).stdout == expected
+    for line_end in ("\r\n\r\n", "\r"):
+        text = line_end.join("\t".join(map(str, prompt)) + " " for prompt in PROMPTS).encode("utf-8-sig")
+        assert expected and launch(folder, "--max-tokens", 4, prompts=text).stdout == expected
 
 
 def test_a_real_model_follows_its_greedy_text(device, tmp_path):

@@ -42,7 +42,7 @@ def assert_refused(folder, message, *options, **settings):
         ({"layer_types": ["full_attention", "sliding_attention"]}, 'layer_types/1 is "sliding_attention"'),
         ({"quantization_config": {"quant_method": "awq"}}, 'quant_method is "awq"'),
         ({"quantization_config": {"weight_block_size": [64, 64]}}, "weight_block_size is [64,64]"),
-        ({"hidden_size": "64"}, 'hidden_size is "64", but must be from 1 to 65536'),
+        ({"hidden_size": "64"}, 'hidden_size is "64", but must be an integer from 1 to 65536'),
         ({"vocab_size": None}, "vocab_size is missing"),
         ({"num_key_value_heads": 3}, "num_key_value_heads is 3, but must divide 4"),
         ({"rms_norm_eps": -1}, "rms_norm_eps is -1"),
