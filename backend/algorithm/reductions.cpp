@@ -2,6 +2,19 @@
 
 namespace sylvite::backend {
 
+Expr folded(Fold fold, const Expr &earlier, const Expr &more) {
+    if (fold == Fold::maximum) return Max::make(earlier, more);
+    if (fold == Fold::minimum) return Min::make(earlier, more);
+    return is_const_zero(earlier) ? more : Add::make(earlier, more);
+}
+
+std::vector<ReductionVariable> expanded_domain(Algorithm &algorithm, const Definition &update) {
+    std::vector<ReductionVariable> domain;
+    for (const ReductionVariable &var : update.schedule().rvars())
+        domain.push_back({var.var, simplify(algorithm.expand(var.min)), algorithm.expand(var.extent)});
+    return domain;
+}
+
 std::vector<ReductionVariable> domain_of_update(Algorithm &algorithm, const Function &f, Where where) {
     const std::string name = plain_name(f.name());
     require(f.updates().size() == 1, "`", name, "` has ", f.updates().size(),
@@ -15,9 +28,7 @@ std::vector<ReductionVariable> domain_of_update(Algorithm &algorithm, const Func
     }
     require(where == Where::allowed || is_const_one(simplify(update.predicate())), "the RDom of `", name,
             "` has the condition ", quoted(update.predicate()), "; remove the where() clause");
-    std::vector<ReductionVariable> domain;
-    for (const ReductionVariable &var : update.schedule().rvars())
-        domain.push_back({var.var, simplify(algorithm.expand(var.min)), algorithm.expand(var.extent)});
+    std::vector<ReductionVariable> domain = expanded_domain(algorithm, update);
     require(!domain.empty(), "the update of `", name, "` has no RDom");
     return domain;
 }

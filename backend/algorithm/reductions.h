@@ -6,6 +6,9 @@ namespace sylvite::backend {
 
 enum class Fold { sum, maximum, minimum };
 
+/// `earlier` folded with `more`.
+Expr folded(Fold fold, const Expr &earlier, const Expr &more);
+
 struct Reduction {
     Function func;
     Fold fold = Fold::sum;
@@ -15,6 +18,9 @@ struct Reduction {
 };
 
 enum class Where { refused, allowed };
+
+/// The RDom of an update, with expanded bounds.
+std::vector<ReductionVariable> expanded_domain(Algorithm &algorithm, const Definition &update);
 
 /// With expanded bounds. Refuses a Func unless it has one update, at its pure variables, over a whole RDom.
 std::vector<ReductionVariable> domain_of_update(Algorithm &algorithm, const Function &f, Where where = Where::refused);

@@ -129,10 +129,7 @@ void PointwisePrinter::loop(const Expr &fold, int unrolling) {
     code_.open("for (int ", counter, " = 0; ", counter, " < ", count, "; ", counter, "++)");
     PointwisePrinter body = *this; // What it declares ends with the loop.
     body.define(variable(r.var), concat("(", first, " + ", counter, ")"));
-    const Expr next = reduction.fold == Fold::sum       ? Add::make(fold, reduction.term)
-                      : reduction.fold == Fold::maximum ? Max::make(fold, reduction.term)
-                                                        : Min::make(fold, reduction.term);
-    assign(fold, name, body.value(next));
+    assign(fold, name, body.value(folded(reduction.fold, fold, reduction.term)));
     code_.close();
 }
 

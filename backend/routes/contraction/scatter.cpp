@@ -1,5 +1,7 @@
 #include "backend/routes/contraction/scatter.h"
 
+#include "backend/algorithm/reductions.h"
+
 namespace sylvite::backend {
 
 bool is_scatter(const Function &f) {
@@ -18,9 +20,8 @@ Scatter match_scatter(Algorithm &algorithm, const Function &f) {
             "` is written at computed places, which a product's kernel does in any order; if no two of them are the "
             "same, say so with `",
             name, ".update().allow_race_conditions()`");
-    Scatter scatter{{}, {}, {}, algorithm.expand(update.predicate())};
-    for (const ReductionVariable &r : update.schedule().rvars())
-        scatter.domain.push_back({r.var, simplify(algorithm.expand(r.min)), algorithm.expand(r.extent)});
+    const Expr condition = algorithm.expand(update.predicate());
+    Scatter scatter{expanded_domain(algorithm, update), {}, {}, condition};
     for (const Expr &coordinate : update.args()) scatter.place.push_back(algorithm.expand(coordinate));
     for (const Expr &value : update.values()) scatter.values.push_back(algorithm.expand(value));
     for (const std::string &var : f.args())

@@ -385,10 +385,7 @@ private:
         fold.fold = {total, reduction.fold, term, Cover::row};
         sinks_.folds.push_back(fold);
         sinks_.inlined.insert(reduction.func.name());
-        totals_[call] = reduction.fold == Fold::maximum   ? Max::make(initial, total)
-                        : reduction.fold == Fold::minimum ? Min::make(initial, total)
-                        : is_const_zero(initial)          ? total
-                                                          : Add::make(initial, total);
+        totals_[call] = folded(reduction.fold, initial, total);
     }
 
     /// Undefined unless it reads at `column / size * size + r`. A max or a min may clamp that to the last column.

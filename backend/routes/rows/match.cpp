@@ -195,10 +195,7 @@ private:
         const Reduction reduction = match_reduction(algorithm_, call);
         const Expr total = add_part({reduction.fold, reduction.term}, reduction.domain, call);
         const Expr initial = resolve(inline_members(reduction.initial));
-        return reduction.fold == Fold::maximum   ? Max::make(initial, total)
-               : reduction.fold == Fold::minimum ? Min::make(initial, total)
-               : is_const_zero(initial)          ? total
-                                                 : Add::make(initial, total);
+        return folded(reduction.fold, initial, total);
     }
 
     /// Only the parts of a Tuple's fold that are used join the chain.
