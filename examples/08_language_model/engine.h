@@ -4,7 +4,6 @@
 
 #include <deque>
 #include <list>
-#include <numeric>
 
 struct Settings {
     int64_t max_tokens = 256, batch = 32, chunk = 2048, seed = 0;
@@ -30,10 +29,9 @@ public:
     Engine(const Config &config, Checkpoint &checkpoint, Machine &machine, const Settings &settings,
            const std::vector<std::vector<int>> &prompts)
         : config_(config), machine_(machine), settings_(settings), capacity_(capacity_for(prompts, settings)),
-          model_(config, checkpoint, machine, settings.format, capacity_), free_pages_(capacity_.pages),
+          model_(config, checkpoint, machine, settings.format, capacity_),
           tables_(machine.allocate(SYLVITE_I32,
                                    {3 * capacity_.rows + (4 + capacity_.sequence_pages) * capacity_.sequences + 32})) {
-        std::iota(free_pages_.begin(), free_pages_.end(), 0);
         for (const std::vector<int> &prompt : prompts) queued_.push_back({queued_.size(), prompt, std::ssize(prompt)});
     }
 
@@ -109,6 +107,13 @@ private:
         return capacity;
     }
 
+    int take_page() {
+        if (fresh_page_ < capacity_.pages) return fresh_page_++;
+        const int page = free_pages_.front();
+        free_pages_.pop_front();
+        return page;
+    }
+
     /// Older sequences come first, so those that decode never wait for a prompt.
     Step plan(std::vector<Sequence *> &taken, bool is_ahead) {
         std::vector<int> tokens, positions, slots, last_rows, lengths, seeds, page_table, first_rows = {0};
@@ -118,10 +123,7 @@ private:
             const int64_t end = sequence.cached + std::min(wanted, capacity_.rows - std::ssize(tokens));
             if (end == sequence.cached) break;
             for (int64_t &at = sequence.cached; at < end; at++) {
-                if (at % page_slots == 0) {
-                    sequence.pages.push_back(free_pages_.front());
-                    free_pages_.pop_front();
-                }
+                if (at % page_slots == 0) sequence.pages.push_back(take_page());
                 tokens.push_back(is_ahead ? 0 : sequence.tokens[at]);
                 positions.push_back(static_cast<int>(at));
                 slots.push_back(static_cast<int>(sequence.pages.back() * page_slots + at % page_slots));
@@ -172,7 +174,8 @@ private:
     const Settings settings_;
     const Capacity capacity_;
     const Model model_;
-    std::deque<int> free_pages_;
+    int fresh_page_ = 0;         // The first that no sequence has had.
+    std::deque<int> free_pages_; // Those that were given back.
     const Tensor tables_;
     std::list<Sequence> queued_, running_;
     std::optional<Launch> ahead_;
