@@ -57,10 +57,24 @@ function(_sylvite_generate name executable generator arguments files_variable)
     set(${files_variable} ${files} PARENT_SCOPE)
 endfunction()
 
+function(_sylvite_save_kernel name executable file)
+    cmake_path(ABSOLUTE_PATH file BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}" NORMALIZE)
+    add_custom_command(
+        OUTPUT "${file}"
+        COMMAND "$<TARGET_FILE:${executable}>" "--name=${name}" "--save=${file}" "--compiler=${CMAKE_CXX_COMPILER}"
+                "--archive=$<TARGET_FILE:${name}>" "--runtime=$<TARGET_FILE:Sylvite::runtime>"
+        DEPENDS ${name} Sylvite::runtime
+        COMMENT "Saving the kernel ${name}"
+        VERBATIM)
+    add_custom_target(${name}_saved_kernel ALL DEPENDS "${file}")
+endfunction()
+
 function(sylvite_add_library name)
-    cmake_parse_arguments(PARSE_ARGV 1 ARG "REQUIRE_TENSOR_CORES" "GENERATOR;FROM;AUTOSCHEDULER" "SOURCES;PARAMS")
+    cmake_parse_arguments(PARSE_ARGV 1 ARG "REQUIRE_TENSOR_CORES" "GENERATOR;FROM;AUTOSCHEDULER;SAVED_KERNEL" "SOURCES;PARAMS")
     if(ARG_UNPARSED_ARGUMENTS)
         message(FATAL_ERROR "sylvite_add_library(${name}): unknown arguments: ${ARG_UNPARSED_ARGUMENTS}")
+    elseif("SAVED_KERNEL" IN_LIST ARG_KEYWORDS_MISSING_VALUES)
+        message(FATAL_ERROR "sylvite_add_library(${name}): SAVED_KERNEL has no value, but must name a file")
     elseif(NOT name MATCHES "^[A-Za-z][A-Za-z0-9_]*$")
         message(FATAL_ERROR "sylvite_add_library(${name}): the name must be a C identifier that starts with a letter")
     elseif((ARG_SOURCES AND ARG_FROM) OR NOT (ARG_SOURCES OR ARG_FROM))
@@ -84,6 +98,9 @@ function(sylvite_add_library name)
     if(ARG_REQUIRE_TENSOR_CORES)
         list(APPEND ARG_PARAMS --require-tensor-cores=true)
     endif()
+    if(ARG_SAVED_KERNEL)
+        list(APPEND ARG_PARAMS --for-saving=true)
+    endif()
     if(ARG_SOURCES)
         set(ARG_FROM ${name}_generator)
         add_executable(${ARG_FROM} ${ARG_SOURCES})
@@ -95,4 +112,7 @@ function(sylvite_add_library name)
     target_compile_features(${name} PRIVATE cxx_std_17)
     target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/${name}>")
     target_link_libraries(${name} PUBLIC Sylvite::runtime)
+    if(ARG_SAVED_KERNEL)
+        _sylvite_save_kernel(${name} ${ARG_FROM} "${ARG_SAVED_KERNEL}")
+    endif()
 endfunction()

@@ -10,7 +10,7 @@ add_custom_command(
 
 # Users link one archive for all three layers.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ../backend/*.cpp ../schedules/*.cpp *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(main|plugin)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/compiler/(main|plugin|python/[a-z_]+)\\.cpp$")
 add_library(sylvite_backend STATIC ${sources} embedded.cpp $<TARGET_OBJECTS:sylvite_planning>)
 sylvite_use_halide_header(sylvite_backend)
 sylvite_compile_by_folder(sylvite_backend)
@@ -30,9 +30,12 @@ sylvite_use_halide_header(sylvite_generator_main)
 target_link_libraries(sylvite_generator_main PUBLIC sylvite_backend)
 set_target_properties(sylvite_generator_main PROPERTIES EXPORT_NAME Generator)
 
-add_library(sylvite_autoscheduler MODULE plugin.cpp)
+# Python's generators reach the back end through the plugin too, so that the wheel holds it once.
+file(GLOB bridge CONFIGURE_DEPENDS python/*.cpp)
+add_library(sylvite_autoscheduler MODULE plugin.cpp ${bridge})
 add_library(Sylvite::TensorCores ALIAS sylvite_autoscheduler)
 sylvite_use_halide_header(sylvite_autoscheduler)
+sylvite_compile_by_folder(sylvite_autoscheduler)
 list(JOIN SYLVITE_SMS "," sms)
 set_source_files_properties(plugin.cpp PROPERTIES COMPILE_DEFINITIONS "SYLVITE_SMS=\"${sms}\"")
 target_link_libraries(sylvite_autoscheduler PRIVATE sylvite_backend)

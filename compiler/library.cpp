@@ -12,6 +12,8 @@
 #include "compiler/autoscheduler/autoschedule.h"
 #include "compiler/autoscheduler/stock.h"
 
+#include <iostream>
+
 namespace sylvite::backend {
 namespace {
 
@@ -27,23 +29,15 @@ Target base_target() {
 class Instance {
 public:
     Instance(const LibraryOptions &options, const Target &target) : target(target), options_(options) {
-        const std::vector<std::string> known = GeneratorRegistry::enumerate();
-        require(std::ranges::count(known, options.generator) > 0, "there is no generator `", options.generator,
-                "`; the sources register: ", join(known));
         reset_random_counters(); // So that random_float() is the same on both targets.
-        generator_ = GeneratorRegistry::create(options.generator, GeneratorContext(target, options.autoscheduler));
-        for (const auto &[name, value] : options.parameters) generator_->set_generatorparam_value(name, value);
-        pipeline = generator_->build_pipeline();
+        const Generated generated = options.generate(target, options.autoscheduler);
+        pipeline = generated.pipeline;
+        parameters = generated.inputs;
         declare_bounded_outputs(pipeline);
 
-        for (const AbstractGenerator::ArgInfo &info : generator_->arginfos()) {
-            if (info.dir != ArgInfoDirection::Input) continue;
-            for (const Parameter &input : generator_->input_parameter(info.name)) {
-                inputs_.push_back(input.is_buffer()
-                                      ? buffer_argument(input, Argument::InputBuffer)
-                                      : Argument(input.name(), Argument::InputScalar, input.type(), 0, {}));
-            }
-        }
+        for (const Parameter &input : parameters)
+            inputs_.push_back(input.is_buffer() ? buffer_argument(input, Argument::InputBuffer)
+                                                : Argument(input.name(), Argument::InputScalar, input.type(), 0, {}));
         arguments = inputs_;
         for (const Func &output : pipeline.outputs())
             for (const Parameter &buffer : output.function().output_buffers())
@@ -82,17 +76,19 @@ public:
 
     Target target;
     Pipeline pipeline;
+    std::vector<Parameter> parameters; // The inputs.
     std::vector<Argument> arguments;
     Names wide_buffers; // Once it is compiled: those whose strides may pass 32 bits.
 
 private:
     Argument buffer_argument(const Parameter &buffer, Argument::Kind kind) {
+        require(buffer.dimensions() <= SYLVITE_MAX_RANK, "`", plain_name(buffer.name()), "` has ", buffer.dimensions(),
+                " dimensions, but a tensor may have at most ", SYLVITE_MAX_RANK);
         buffers_.push_back(buffer);
         return {buffer.name(), kind, buffer.type(), buffer.dimensions(), {}};
     }
 
     const LibraryOptions &options_;
-    AbstractGeneratorPtr generator_;
     std::vector<Argument> inputs_;
     std::vector<Parameter> buffers_;
 };
@@ -112,11 +108,24 @@ std::string schedule_header(const std::string &name, const std::string &statemen
 
 } // namespace
 
+Target gpu_target() {
+    return base_target().with_feature(Target::CUDA).with_feature(Target::CUDACapability80);
+}
+
+Target cpu_target(const LibraryOptions &options) {
+    const Target target = base_target().with_feature(Target::StrictFloat);
+    const bool has_features = target.arch == Target::X86 && !options.cpu_features.empty();
+    return has_features ? Target(target.to_string() + "-" + options.cpu_features) : target;
+}
+
 void compile_library(LibraryOptions options) {
     const std::string name = options.kernels.library;
     require(name == identifier(name), "the library name `", name, "` must be a C identifier that starts with a letter");
 
-    Instance gpu(options, base_target().with_feature(Target::CUDA).with_feature(Target::CUDACapability80));
+    Instance gpu(options, gpu_target());
+    EntryPoint entry{gpu.arguments, {}, infer_output_shapes(gpu.pipeline, gpu.parameters), {}};
+    for (const std::string &gap : options.is_for_saving ? entry.shapes.gaps : std::vector<std::string>())
+        std::cerr << name << ": note: " << gap << ", or else each call must be given its outputs\n";
     const bool is_ours = options.autoscheduler.name == tensor_cores_autoscheduler;
     if (is_ours) {
         const AutoOptions settings = AutoOptions::parse(options.autoscheduler.extra);
@@ -126,24 +135,22 @@ void compile_library(LibraryOptions options) {
         gpu.pipeline.apply_autoscheduler(gpu.target, for_gpu(options.autoscheduler));
     }
     const Routing routing = apply_routes(gpu.pipeline, take_directives(gpu.pipeline), options.kernels, true);
+    if (std::ranges::count(gpu.arguments, UInt(8), &Argument::type) > 0) entry.fp8_formats = fp8_formats(gpu.pipeline);
     // Stock schedules count on dense vectors. Halide 21 can't lower warp shuffles with 64-bit indices.
     if (!routing.has_loop_nests) gpu.allow_any_strides();
     gpu.target.set_feature(Target::LargeBuffers, !routing.has_gpu_lanes);
     gpu.compile(name + "_on_device");
 
-    Target cpu_target = base_target().with_feature(Target::StrictFloat);
-    if (cpu_target.arch == Target::X86 && !options.cpu_features.empty())
-        cpu_target = Target(cpu_target.to_string() + "-" + options.cpu_features);
-    Instance cpu(options, cpu_target);
+    Instance cpu(options, cpu_target(options));
     if (is_ours) partition_for_cpu(cpu.pipeline);
     schedule_for_cpu(cpu.pipeline, take_directives(cpu.pipeline),
                      routing.has_loop_nests ? Expr() : cpu.allow_any_strides());
     cpu.compile(name + "_on_host");
 
-    std::erase_if(gpu.wide_buffers, [&](const std::string &buffer) { return !cpu.wide_buffers.contains(buffer); });
+    std::ranges::set_intersection(gpu.wide_buffers, cpu.wide_buffers, std::inserter(entry.wide_buffers, entry.wide_buffers.end()));
+    entry.host_needs_avx2 = cpu.target.has_feature(Target::AVX2);
     write_file(options.directory / (name + ".h"), entry_header(name, gpu.arguments));
-    write_file(options.directory / (name + "_entry.cpp"),
-               entry_source(options.kernels, gpu.arguments, gpu.wide_buffers, cpu_target.has_feature(Target::AVX2)));
+    write_file(options.directory / (name + "_entry.cpp"), entry_source(options.kernels, entry));
 }
 
 } // namespace sylvite::backend

@@ -3,8 +3,10 @@
 #include "backend/routes/routes.h"
 #include "backend/support/system.h"
 #include "compiler/autoscheduler/autoschedule.h"
+#include "compiler/inductor/inductor.h"
 
-#include <cstdlib>
+#include <dlfcn.h>
+#include <regex>
 
 namespace sylvite::backend {
 namespace {
@@ -48,8 +50,37 @@ void schedule(const Pipeline &given, const Target &target, const AutoschedulerPa
     add_halide_runtime_pass(pipeline, kernels.library);
 }
 
-// NOLINTNEXTLINE(bugprone-throwing-static-initialization): this is how a plugin registers.
-[[maybe_unused]] const bool is_registered = (Pipeline::add_autoscheduler(tensor_cores_autoscheduler, schedule), true);
+/// Inductor passes no parameters of ours, and keys its caches by the scheduler's name. So sylvite.compiler links this file
+/// under a name that says which SMs are wanted and which build this is, such as `sylvite_90a_80_build1f2e`.
+std::string name_for_inductor() {
+    Dl_info info{};
+    dladdr(reinterpret_cast<const void *>(&schedule), &info);
+    const std::regex form(R"(.*libautoschedule_(sylvite_\w+)\.so)");
+    std::cmatch found;
+    return std::regex_match(info.dli_fname, found, form) ? found.str(1) : "";
+}
+
+void schedule_for_inductor(const Pipeline &given, const Target &target, const AutoschedulerParams &parameters,
+                           AutoSchedulerResults *results) {
+    require(target.has_feature(Target::CUDA) && target.has_feature(Target::UserContext), "the target is ",
+            target.to_string(), ", but must have cuda and user_context, as Inductor's for a GPU does");
+    Pipeline pipeline = given;
+    auto *build = new PluginBuild;
+    pipeline.add_custom_lowering_pass(build);
+    KernelBuild &kernels = build->kernels;
+    kernels.library = "inductor";
+    std::istringstream words(parameters.name);
+    for (std::string word; std::getline(words, word, '_');)
+        if (std::isdigit(word[0]) != 0) kernels.add_architecture(word);
+    kernels.toolchain.fatbinary = find_fatbinary();
+    kernels.toolchain.kernel_directory = build->scratch.emplace().path;
+    results->schedule_source = compile_for_inductor(pipeline, kernels);
+}
+
+[[gnu::constructor]] void register_autoschedulers() {
+    const std::string own = name_for_inductor();
+    Pipeline::add_autoscheduler(own.empty() ? "TensorCores" : own, own.empty() ? schedule : schedule_for_inductor);
+}
 
 } // namespace
 } // namespace sylvite::backend

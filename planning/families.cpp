@@ -63,6 +63,13 @@ const Family &family_of(int sm) {
     return *(std::ranges::upper_bound(all_families.begin() + 1, all_families.end(), sm, {}, first_sm) - 1);
 }
 
+const char *target_for(int sm) {
+    const char *best = all_families.front().gpus.front().target;
+    for (const Gpu &gpu : family_of(sm).gpus)
+        if (gpu.target != nullptr && gpu.sm <= sm && gpu.sm / 10 == sm / 10) best = gpu.target;
+    return best;
+}
+
 int oldest_sm() {
     return all_families.front().gpus.front().sm;
 }

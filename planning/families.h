@@ -40,6 +40,9 @@ std::span<const Family> families();
 const Family &family_of(int sm);
 int oldest_sm();
 
+/// The best of the targets, as SYLVITE_SMS names them, whose code this SM version runs.
+const char *target_for(int sm);
+
 /// With middling limits, if this SM version is unknown.
 Device typical_device(int sm);
 

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp chain/*.cpp contraction/*.cpp rows/*.cpp tuning/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp chain/*.cpp contraction/*.cpp inductor/*.cpp rows/*.cpp saved/*.cpp tuning/*.cpp)
 # Weak, so that a program can embed a table of its own.
 _sylvite_write_tuning(${CMAKE_CURRENT_BINARY_DIR}/embedded_tuning.c "${SYLVITE_TUNING_TABLE}" "__attribute__((weak))")
 list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/embedded_tuning.c)

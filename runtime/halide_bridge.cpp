@@ -35,7 +35,8 @@ int launch_for_halide(void *user_context, const char *library, const Launch &lau
     int result = halide_cuda_get_stream(user_context, context, &stream);
     const auto run = [&] {
         const ContextScope scope(context);
-        const sylvite_pipeline pipeline{library, 0, 0, nullptr, nullptr, nullptr, nullptr, false, nullptr};
+        sylvite_pipeline pipeline{};
+        pipeline.name = library;
         Options options;
         options.stream = stream;
         Call call(pipeline, options, &scope.context());

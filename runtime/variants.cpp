@@ -1,7 +1,10 @@
 #include "runtime/variants.h"
 
+#include "planning/families.h"
+
 #include <charconv>
 #include <cstdlib>
+#include <set>
 
 namespace sylvite::runtime {
 namespace {
@@ -19,6 +22,16 @@ void require_usable(const abi::KernelRecord &kernel, const sylvite_device &devic
              " bytes of shared memory, and this device, an sm_", device.sm, ", has ", device.shared_bytes);
     require((conditions >> kernel.condition & 1) != 0, "the variant ", kernel.name,
             " is scheduled under the condition ", kernel.condition_text, ", which these arguments do not meet");
+}
+
+void require_built_for(const abi::KernelTable &table, const sylvite_device &device) {
+    std::set<std::string> built;
+    for (const abi::KernelRecord &kernel : table.kernels()) {
+        if (kernel.architecture.runs_on(device.sm)) return;
+        built.insert(concat(kernel.architecture));
+    }
+    fail(SYLVITE_UNSUPPORTED, "`", table.func, "` was built for ", join(built), ", which this device, an sm_", device.sm,
+         ", can't run; build it again with ", planning::target_for(device.sm), " among its SMs (SYLVITE_SMS, or sms=)");
 }
 
 /// Takes `prefix` and a positive number off the front of `text`, if they are there.
@@ -57,6 +70,7 @@ std::vector<const abi::KernelRecord *> candidates(const abi::KernelTable &table,
         if (!found.empty() && found[0]->architecture.sm < kernel.architecture.sm) found.clear();
         if (found.empty() || found[0]->architecture == kernel.architecture) found.push_back(&kernel);
     }
+    if (found.empty()) require_built_for(table, device);
     if (found.empty())
         fail(SYLVITE_UNSUPPORTED, "this build has no variant of `", table.func, "` for this device, an sm_", device.sm,
              ", and these arguments; add sm_80 to SYLVITE_SMS, and schedule it with no condition");

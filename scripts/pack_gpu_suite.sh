@@ -15,7 +15,7 @@ trap 'rm -rf "$stage"' EXIT
 
 mkdir "$stage/bin"
 cp "${programs[@]/#/$build/bin/}" "$stage/bin"
-(cd "$source" && cp -R --parents tests/python tests/blackwell/tcgen05_model.cuh examples pyproject.toml "$stage")
+(cd "$source" && cp -R --parents tests/python tests/blackwell/tcgen05_model.cuh examples lessons tools/bench pyproject.toml "$stage")
 (cd "$build" && cp -RL --parents python/sylvite kernels/include "$stage")
 # blackwell_on_hopper compiles these sources anew.
 (cd "$build" && find kernels -path 'kernels/sm_1*.cu' -exec cp --parents -t "$stage" {} +)

@@ -38,6 +38,7 @@ EXPECTED_SKIPS = [
     "there is no cuBLAS",
     "two GPUs",
     "compressed_tensors",
+    "halide",
     "fetches its kernels",
 ]
 # Those of pytest's tests whose device is the CPU need no GPU, and scripts/test.sh runs them.

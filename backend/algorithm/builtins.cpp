@@ -26,20 +26,6 @@ const std::vector<Builtin> &builtins() {
     return all;
 }
 
-/// The one variable in `pattern` stands for any `argument`. Unlike expr_match, this compares arguments as graphs.
-bool matches(const Expr &pattern, const Expr &e, Expr &argument) {
-    if (pattern.type() != e.type()) return false;
-    if (pattern.as<Variable>() != nullptr) {
-        if (!argument.defined()) argument = e;
-        return graph_equal(argument, e);
-    }
-    if (pattern.node_type() != e.node_type()) return false;
-    if (const auto *call = pattern.as<Call>(); call != nullptr && call->name != e.as<Call>()->name) return false;
-    const std::vector<Expr> wanted = children(pattern), given = children(e);
-    if (wanted.empty()) return equal(pattern, e);
-    return std::ranges::equal(wanted, given, [&](const Expr &a, const Expr &b) { return matches(a, b, argument); });
-}
-
 class Marker : public IRGraphMutator {
 public:
     using IRGraphMutator::mutate;
@@ -47,7 +33,7 @@ public:
         if (const auto known = marked_.find(e); known != marked_.end()) return known->second;
         for (const Builtin &builtin : builtins()) {
             Expr argument;
-            if (matches(builtin.pattern, e, argument))
+            if (matches_pattern(builtin.pattern, e, argument))
                 return marked_[e] = Call::make(e.type(), builtin.name, {mutate(argument)}, Call::PureExtern);
         }
         return IRGraphMutator::mutate(e);
@@ -64,6 +50,19 @@ std::optional<std::string> format_after(const Expr &e, std::string_view prefix) 
 }
 
 } // namespace
+
+bool matches_pattern(const Expr &pattern, const Expr &e, Expr &argument) {
+    if (pattern.type() != e.type()) return false;
+    if (pattern.as<Variable>() != nullptr) {
+        if (!argument.defined()) argument = e;
+        return graph_equal(argument, e);
+    }
+    if (pattern.node_type() != e.node_type()) return false;
+    if (const auto *call = pattern.as<Call>(); call != nullptr && call->name != e.as<Call>()->name) return false;
+    const std::vector<Expr> wanted = children(pattern), given = children(e);
+    if (wanted.empty()) return equal(pattern, e);
+    return std::ranges::equal(wanted, given, [&](const Expr &a, const Expr &b) { return matches_pattern(a, b, argument); });
+}
 
 Expr mark_builtins(const Expr &e) {
     return Marker().mutate(substitute_in_all_lets(e));

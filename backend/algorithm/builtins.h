@@ -5,6 +5,9 @@
 
 namespace sylvite::backend {
 
+/// The one variable in `pattern` stands for any `argument`. Unlike expr_match, this compares arguments as graphs.
+bool matches_pattern(const Expr &pattern, const Expr &e, Expr &argument);
+
 /// The result has no Lets.
 Expr mark_builtins(const Expr &e);
 

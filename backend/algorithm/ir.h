@@ -51,6 +51,10 @@ AnyVar own_var(const std::string &name) {
     return AnyVar(own_name(name));
 }
 
+inline std::vector<Func> as_funcs(const std::vector<Function> &functions) {
+    return {functions.begin(), functions.end()};
+}
+
 bool has_func(const std::vector<Function> &funcs, const std::string &name);
 
 /// A name without the "$2" that Halide adds to make it unique.

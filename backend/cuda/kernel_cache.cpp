@@ -44,30 +44,34 @@ KernelCache KernelCache::open(const fs::path &otherwise) {
 
 // An entry is its checksum on one line, then the key, then each part after its size.
 
-std::optional<CompiledKernel> KernelCache::find(const std::string &key) const {
+std::optional<std::vector<std::string>> KernelCache::find_parts(const std::string &key) const {
     const fs::path path = directory / (hash_of(key) + extension);
     const std::string entry = read_file(path).value_or("");
     const std::string_view body = std::string_view(entry).substr(entry.find('\n') + 1);
     if (!entry.starts_with(hash_of(body) + "\n") || !body.starts_with(key + '\0')) return std::nullopt;
 
-    std::istringstream parts(std::string(body.substr(key.size() + 1)));
-    CompiledKernel kernel;
-    for (std::string *part : {&kernel.log, &kernel.ptx, &kernel.cubin, &kernel.fat_binary}) {
-        std::streamsize size = 0;
-        parts >> size;
-        part->resize(size);
-        parts.ignore().read(part->data(), size);
-    }
+    std::istringstream rest(std::string(body.substr(key.size() + 1)));
+    std::vector<std::string> parts;
+    for (std::streamsize size = 0; rest >> size;) rest.ignore().read(parts.emplace_back(size, '\0').data(), size);
     std::error_code ignored; // Another build may be trimming.
     fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
-    return kernel;
+    return parts;
+}
+
+void KernelCache::store_parts(const std::string &key, const std::vector<std::string> &parts) const {
+    std::string body = key + '\0';
+    for (const std::string &part : parts) body += concat(part.size(), '\n') + part;
+    write_file(directory / (hash_of(key) + extension), hash_of(body) + "\n" + body);
+}
+
+std::optional<CompiledKernel> KernelCache::find(const std::string &key) const {
+    const std::optional<std::vector<std::string>> parts = find_parts(key);
+    if (!parts) return std::nullopt;
+    return CompiledKernel{parts->at(0), parts->at(1), parts->at(2), parts->at(3)};
 }
 
 void KernelCache::store(const std::string &key, const CompiledKernel &kernel) const {
-    std::string body = key + '\0';
-    for (const std::string *part : {&kernel.log, &kernel.ptx, &kernel.cubin, &kernel.fat_binary})
-        body += concat(part->size(), '\n') + *part;
-    write_file(directory / (hash_of(key) + extension), hash_of(body) + "\n" + body);
+    store_parts(key, {kernel.log, kernel.ptx, kernel.cubin, kernel.fat_binary});
 }
 
 void KernelCache::trim(std::uintmax_t bytes) const {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace sylvite::backend {
 
@@ -21,6 +22,9 @@ public:
 
     [[nodiscard]] std::optional<CompiledKernel> find(const std::string &key) const;
     void store(const std::string &key, const CompiledKernel &kernel) const;
+    /// An entry may be any list of texts, such as the files of a whole library.
+    [[nodiscard]] std::optional<std::vector<std::string>> find_parts(const std::string &key) const;
+    void store_parts(const std::string &key, const std::vector<std::string> &parts) const;
     /// Removes the entries that were used longest ago, until the rest fit.
     void trim(std::uintmax_t bytes = most_bytes) const;
 

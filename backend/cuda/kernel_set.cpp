@@ -46,6 +46,19 @@ std::vector<abi::Architecture> KernelBuild::architectures_for_portable_code() co
     return needed;
 }
 
+void KernelBuild::rehearse(const std::function<void(KernelBuild &)> &compile) const {
+    // A kernel that turns out to spill leads to others, which the next round finds.
+    constexpr int most_rounds = 4;
+    for (int round = 0; round < most_rounds && toolchain.threads > 1; round++) {
+        Backlog backlog;
+        KernelBuild rehearsal = *this;
+        rehearsal.toolchain.backlog = &backlog;
+        compile(rehearsal);
+        if (backlog.empty()) return;
+        work_off(backlog, toolchain.threads);
+    }
+}
+
 KernelSet::KernelSet(KernelBuild &build, const std::string &func) : build_(build), site_(build.library) {
     const std::string name = identifier(func).substr(0, 40);
     copy_name(table_.func, name);
@@ -106,6 +119,7 @@ void KernelSet::add_variant(const std::string &directive, const Expr &condition,
         add(kernel);
     } catch (const BuildError &error) {
         if (!if_legal) refuse(directive, " is illegal: ", error.what());
+        if (build_.is_rehearsal()) return;
         const bool is_slow = dynamic_cast<const SlowKernel *>(&error) != nullptr;
         if (is_slow) build_.slow_variants.push_back({kernel.record.name, error.what()});
         std::cerr << build_.library

@@ -31,10 +31,21 @@ struct KernelBuild {
     std::vector<SlowVariant> slow_variants; // Legal, but left out.
     Names sites;
     bool requires_tensor_cores = false; // A product that misses them is an error.
+    bool reports_missed_products = true;
 
     void add_architecture(const std::string &name);
     /// Those that code with no family of its own needs: an earlier cubin serves the rest.
     [[nodiscard]] std::vector<abi::Architecture> architectures_for_portable_code() const;
+
+    /// Returns `compile(*this)`. With several threads it is first rehearsed on copies, to learn which kernels it will ask
+    /// for, and those are compiled together.
+    template <class Compile>
+    auto on_all_threads(const Compile &compile) {
+        rehearse(compile);
+        return compile(*this);
+    }
+    [[nodiscard]] bool is_rehearsal() const { return toolchain.backlog != nullptr; }
+    void rehearse(const std::function<void(KernelBuild &)> &compile) const;
 };
 
 class KernelSet {

@@ -7,9 +7,11 @@
 
 #include <algorithm>
 #include <dlfcn.h>
+#include <future>
 #include <mutex>
 #include <nvrtc.h>
 #include <regex>
+#include <thread>
 
 namespace sylvite::backend {
 namespace {
@@ -148,20 +150,45 @@ std::string Toolchain::compile(const std::string &name, const std::string &sourc
     }
 
     const KernelCache cache = KernelCache::open(kernel_directory / "cache");
-    std::optional<CompiledKernel> kernel = cache.find(key);
-    if (!kernel) {
+    const auto compile_into_cache = [=, fatbinary = fatbinary] {
         Program program(name + ".cu", text, headers);
         if (!program.compile(flags))
             throw std::logic_error(concat("NVRTC can't compile ", stem, ".cu:\n", program.log()));
-        kernel = {program.log(), program.ptx(), program.cubin(), ""};
-        kernel->fat_binary = make_fat_binary(fatbinary, *kernel, architecture);
+        CompiledKernel compiled{program.log(), program.ptx(), program.cubin(), ""};
+        compiled.fat_binary = make_fat_binary(fatbinary, compiled, architecture);
         static std::once_flag trimmed;
         std::call_once(trimmed, [&] { cache.trim(); });
-        cache.store(key, *kernel);
+        cache.store(key, compiled);
+        return compiled;
+    };
+    std::optional<CompiledKernel> kernel = cache.find(key);
+    if (!kernel && backlog != nullptr) {
+        backlog->emplace(key, compile_into_cache);
+        return "pending";
     }
+    if (!kernel) kernel = compile_into_cache();
     write_outputs(stem, *kernel);
     if (options.must_be_fast) require_fast(kernel->log);
     return kernel->fat_binary;
+}
+
+void work_off(const Backlog &backlog, int threads) {
+    std::mutex mutex;
+    auto next = backlog.begin();
+    const auto work = [&] {
+        for (std::unique_lock lock(mutex); next != backlog.end(); lock.lock()) {
+            std::packaged_task<void()> task(next++->second); // It keeps an exception to itself.
+            lock.unlock();
+            task();
+        }
+    };
+    std::vector<std::jthread> workers;
+    while (std::ssize(workers) < std::min<ptrdiff_t>(threads, std::ssize(backlog))) workers.emplace_back(work);
+}
+
+std::string nvrtc_identity() {
+    const std::filesystem::path library = library_holding(reinterpret_cast<const void *>(&nvrtcVersion));
+    return concat(library.filename(), std::filesystem::file_size(library));
 }
 
 std::string find_fatbinary() {

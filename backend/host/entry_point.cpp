@@ -7,10 +7,13 @@
 namespace sylvite::backend {
 namespace {
 
-std::string type_constant(Type type) {
-    std::string name = type == Float(32) ? "f32" : type == Float(64) ? "f64" : type_name(type);
+std::string type_constant(std::string name) {
     for (char &c : name) c = static_cast<char>(std::toupper(c));
     return "SYLVITE_" + name;
+}
+
+std::string type_constant(Type type) {
+    return type_constant(type == Float(32) ? "f32" : type == Float(64) ? "f64" : type_name(type));
 }
 
 std::string c_type(const Argument &argument) {
@@ -54,9 +57,9 @@ std::string entry_header(const std::string &name, const std::vector<Argument> &a
     return code.text();
 }
 
-std::string entry_source(const KernelBuild &build, const std::vector<Argument> &arguments, const Names &wide_buffers,
-                         bool host_needs_avx2) {
+std::string entry_source(const KernelBuild &build, const EntryPoint &entry) {
     const std::string &name = build.library;
+    const std::vector<Argument> &arguments = entry.arguments;
     std::string definitions = embedded_files().at("abi/pipeline.h");
     definitions.erase(0, definitions.find("#include"));
 
@@ -70,9 +73,12 @@ std::string entry_source(const KernelBuild &build, const std::vector<Argument> &
     std::vector<std::string> pointers;
     for (const Argument &argument : arguments) {
         const char *direction = argument.is_scalar() ? "scalar" : argument.is_output() ? "output" : "input";
+        const auto format = entry.fp8_formats.find(argument.name);
         code.line("{\"", identifier(argument.name), "\", Direction::", direction, ", ", type_constant(argument.type),
                   ", ", static_cast<int>(argument.dimensions), ", ", std::boolalpha,
-                  wide_buffers.contains(argument.name), "},");
+                  entry.wide_buffers.contains(argument.name), ", ",
+                  format != entry.fp8_formats.end() ? type_constant(format->second) : type_constant(argument.type), ", \"",
+                  argument.is_output() ? entry.shapes.formulas.at(argument.name) : "", "\"},");
         pointers.push_back((argument.is_scalar() ? "&" : "") + parameter(arguments, argument));
     }
     code.close(";");
@@ -88,9 +94,14 @@ std::string entry_source(const KernelBuild &build, const std::vector<Argument> &
         code.line("{\"", variant.name, "\", \"", variant.reason, "\"},");
     code.line("{nullptr, nullptr}");
     code.close(";");
+    code.open("static const EqualSizes equal_sizes[] =");
+    for (const abi::EqualSizes &pair : entry.shapes.equal_sizes)
+        code.line("{", pair.argument, ", ", pair.dimension, ", ", pair.other_argument, ", ", pair.other_dimension, "},");
+    code.line("{}");
+    code.close(";");
     code.line("static const sylvite_pipeline pipeline = {\"", name, "\", ", arguments.size(), ", ",
               build.variants.size(), ", arguments, variants, ", name, "_on_device_argv, ", name, "_on_host_argv, ",
-              std::boolalpha, host_needs_avx2, ", slow_variants};");
+              std::boolalpha, entry.host_needs_avx2, ", slow_variants, ", entry.shapes.equal_sizes.size(), ", equal_sizes, nullptr};");
     code.line("return &pipeline;");
     code.close("\n");
     code.open(signature(name, arguments));

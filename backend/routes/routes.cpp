@@ -75,7 +75,7 @@ std::vector<Launch> route_contractions(Algorithm &algorithm, const Directives &d
                       << "` gets a kernel of its own, since with it " << error.what() << '\n';
             contraction = alone;
         }
-        launches.push_back(compile_contraction(algorithm, contraction, variants, build));
+        launches.push_back(build.on_all_threads([&](KernelBuild &into) { return compile_contraction(algorithm, contraction, variants, into); }));
         computed.merge(contraction.inlined);
     }
     return launches;
@@ -105,7 +105,7 @@ std::vector<Launch> route_chains(Algorithm &algorithm, const Directives &directi
         } catch (const BuildError &error) {
             refuse("chain(", names_of(variants[0].outputs), ") found no chain: ", error.what());
         }
-        launches.push_back(compile_chain(algorithm, chain, variants, build));
+        launches.push_back(build.on_all_threads([&](KernelBuild &into) { return compile_chain(algorithm, chain, variants, into); }));
         computed.merge(chain.inlined);
     }
     return launches;
@@ -120,7 +120,7 @@ std::vector<Launch> route_rows(Algorithm &algorithm, const Directives &directive
         } catch (const BuildError &error) {
             refuse("row_kernel(", names_of(variants[0].outputs), ") found no chain of row reductions: ", error.what());
         }
-        launches.push_back(compile_rows(algorithm, chain, variants, build));
+        launches.push_back(build.on_all_threads([&](KernelBuild &into) { return compile_rows(algorithm, chain, variants, into); }));
     }
     return launches;
 }
@@ -137,7 +137,7 @@ Routing apply_routes(Pipeline &pipeline, const Directives &directives, KernelBui
     std::vector<Launch> launches = route_contractions(algorithm, directives, build, computed);
     const Names in_contractions = computed;
     std::ranges::move(route_chains(algorithm, directives, build, computed), std::back_inserter(launches));
-    report_missed_products(algorithm, computed, build);
+    if (build.reports_missed_products) report_missed_products(algorithm, computed, build);
     std::ranges::move(route_rows(algorithm, directives, build), std::back_inserter(launches));
     for (const Function &f : algorithm.funcs())
         if (in_contractions.contains(f.name())) require_whole_domain(f);

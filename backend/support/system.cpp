@@ -22,7 +22,7 @@ std::optional<std::string> read_file(const std::filesystem::path &path) {
 void write_file(const std::filesystem::path &path, const std::string &content) {
     if (read_file(path) == content) return;
     std::filesystem::create_directories(path.parent_path());
-    const std::filesystem::path draft = concat(path.string(), ".", getpid(), ".tmp");
+    const std::filesystem::path draft = concat(path.string(), ".", gettid(), ".tmp");
     std::ofstream file(draft, std::ios::binary);
     file << content;
     file.close();

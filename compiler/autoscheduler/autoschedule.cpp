@@ -4,8 +4,8 @@
 #include "backend/routes/chain/tiling.h"
 #include "backend/routes/contraction/factors.h"
 #include "backend/routes/contraction/route.h"
-#include "backend/routes/rows/layout.h"
 #include "compiler/autoscheduler/loop_source.h"
+#include "compiler/autoscheduler/row_variants.h"
 #include "compiler/autoscheduler/search_space.h"
 #include "compiler/autoscheduler/stock.h"
 
@@ -16,37 +16,6 @@
 
 namespace sylvite::backend {
 namespace {
-
-std::vector<Func> as_funcs(const std::vector<Function> &functions) {
-    return {functions.begin(), functions.end()};
-}
-
-/// The runtime ranks a row kernel's variants, so each form has one set of them.
-void schedule_row_kernel(Algorithm &algorithm, const Schedule &schedule, const std::vector<Function> &outputs) {
-    const RowChain chain = match_rows(algorithm, outputs);
-    const RowStreams streams = analyse_streams(chain);
-    const bool is_strided = streams.first.defined() && !chain.rows.empty() && chain.block_columns == 0 &&
-                            !uses(streams.first.as<Call>()->args[0], {axis::column});
-    const Rows rows = is_strided ? Rows::AnyStride : Rows::Contiguous;
-    if (!chain.has(Span::row)) return schedule_blocks(schedule, as_funcs(outputs));
-    const bool is_one_pass = chain.usual_levels() == 1 && !streams.traits.writes_elements;
-    if (is_one_pass) {
-        schedule_row_totals(schedule, as_funcs(outputs), {}, rows);
-    } else {
-        schedule_rows(schedule, as_funcs(outputs), {}, rows);
-    }
-    if (streams.traits.reductions == chain.levels) return;
-
-    // Totals of several words leave no time for peeling, or for many threads to meet over them.
-    const auto variant = [&](Sm family) {
-        return Schedule(schedule).on(family).row_kernel(as_funcs(outputs)).if_legal();
-    };
-    if (is_one_pass) variant(Sm::Ampere).aligned().split(abi::most_row_splits);
-    if (is_one_pass && is_strided) variant(Sm::Ampere).vectors(8).transposed(abi::most_row_splits);
-    if (is_strided || !streams.may_peel || chain.rows.empty()) return;
-    variant(Sm::Ampere).staged();
-    if (!is_one_pass) variant(Sm::Hopper).staged(); // A family that has variants of its own takes no others.
-}
 
 /// The formula holds at any size, so sizes that are not fixed get a variant that takes them all.
 void schedule_any_chain(Algorithm &algorithm, Schedule schedule, const std::vector<Function> &outputs) {
@@ -89,7 +58,7 @@ std::vector<TensorCoreDirective> choose_variants(Algorithm &algorithm, const Est
                 compile_contraction(algorithm, contraction, {directive}, trial);
                 return true;
             } catch (const BuildError &error) {
-                std::cerr << build.library << ": note: passed over a candidate, since " << error.what() << '\n';
+                if (!build.is_rehearsal()) std::cerr << build.library << ": note: passed over a candidate, since " << error.what() << '\n';
                 return false;
             }
         };
@@ -167,7 +136,7 @@ AutoOptions AutoOptions::parse(const std::map<std::string, std::string> &paramet
             require_value(value == "Anderson2021" || value == "Li2018" || value == "Mullapudi2016",
                           "Anderson2021, Li2018 or Mullapudi2016");
             options.fallback = value;
-        } else {
+        } else if (name != "parallelism") { // Halide's own take it, but the runtime asks the GPU.
             refuse("autoscheduler.", name, " is no parameter of TensorCores; see docs/autoscheduler.md");
         }
     }
@@ -194,12 +163,13 @@ std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOpt
                                     [&](const Leftover &leftover) { return leftover.func.same_as(f); });
     };
     const MatchOptions matching{options.cover.tf32 ? Precision::tf32 : Precision::exact, has_no_kernel};
-    for (const Function &output : parts.contractions)
-        std::ranges::copy(choose_variants(algorithm, estimates, match_contraction(algorithm, output, matching),
-                                          options.cover, trials),
-                          std::back_inserter(directives.tensor_cores));
+    for (const Function &output : parts.contractions) {
+        const Contraction contraction = match_contraction(algorithm, output, matching);
+        const auto choose = [&](KernelBuild &into) { return choose_variants(algorithm, estimates, contraction, options.cover, into); };
+        std::ranges::copy(trials.on_all_threads(choose), std::back_inserter(directives.tensor_cores));
+    }
     for (const std::vector<Function> &outputs : parts.chains.kernels) schedule_any_chain(algorithm, schedule, outputs);
-    for (const std::vector<Function> &outputs : parts.row_kernels) schedule_row_kernel(algorithm, schedule, outputs);
+    for (const std::vector<Function> &outputs : parts.row_kernels) schedule_row_kernel(algorithm, estimates, schedule, outputs);
 
     const std::vector<Function> stock = parts.leftovers.empty()
                                             ? std::vector<Function>()

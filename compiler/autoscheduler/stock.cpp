@@ -9,13 +9,6 @@
 namespace sylvite::backend {
 namespace {
 
-void load_stock_plugin(std::string name) {
-    for (char &c : name) c = static_cast<char>(std::tolower(c));
-    const std::filesystem::path beside_halide = library_holding(reinterpret_cast<const void *>(&load_plugin))
-                                                    .replace_filename("libautoschedule_" + name + ".so");
-    load_plugin(std::filesystem::exists(beside_halide) ? beside_halide.string() : "autoschedule_" + name);
-}
-
 /// Adds `f`, and the Funcs that are inlined into it, to `inside`, and the stored Funcs that they read to `read`.
 void trace(const Algorithm &algorithm, const Function &f, Names &inside, Names &read) {
     if (!inside.insert(f.name()).second) return;
@@ -187,6 +180,13 @@ private:
 };
 
 } // namespace
+
+void load_stock_plugin(std::string name) {
+    for (char &c : name) c = static_cast<char>(std::tolower(c));
+    const std::filesystem::path beside_halide = library_holding(reinterpret_cast<const void *>(&load_plugin))
+                                                    .replace_filename("libautoschedule_" + name + ".so");
+    load_plugin(std::filesystem::exists(beside_halide) ? beside_halide.string() : "autoschedule_" + name);
+}
 
 AutoschedulerParams for_gpu(AutoschedulerParams parameters) {
     if (parameters.name == "Mullapudi2016") parameters.extra.emplace("experimental_gpu_schedule", "1");

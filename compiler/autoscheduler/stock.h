@@ -4,6 +4,9 @@
 
 namespace sylvite::backend {
 
+/// Loads one of Halide's own autoschedulers, such as "Li2018".
+void load_stock_plugin(std::string name);
+
 /// What Sylvite needs of a stock autoscheduler, added to what was asked for.
 AutoschedulerParams for_gpu(AutoschedulerParams parameters);
 

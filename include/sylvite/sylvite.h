@@ -10,6 +10,7 @@
 #include <sylvite/loss.h>
 #include <sylvite/matmul.h>
 #include <sylvite/norm.h>
+#include <sylvite/pipeline.h>
 #include <sylvite/quantize.h>
 #include <sylvite/reduce.h>
 #include <sylvite/runtime.h>

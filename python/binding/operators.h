@@ -38,6 +38,10 @@ using BoxedKernel = void (*)(StableIValue *, uint64_t, uint64_t);
 void define_overloads(const std::string &name, const std::string &parameters, size_t result_count,
                       BoxedKernel allocating, BoxedKernel writing);
 
+/// An operator that takes tensors and has no overloads, or else one that takes none.
+void define_on_devices(const std::string &name, const std::string &signature, BoxedKernel kernel);
+void define_setting(const std::string &name, const std::string &signature, BoxedKernel kernel);
+
 /// Defines torch.ops.sylvite_kernels.`name`, and its overload `out`. The batch-invariant mode follows `parameters`.
 template <auto function, size_t result_count = 1>
 void define(const std::string &name, const std::string &parameters) {
@@ -47,9 +51,11 @@ void define(const std::string &name, const std::string &parameters) {
 
 void define_attention();
 void define_experts();
+void define_inductor();
 void define_layers();
 void define_narrow_types();
 void define_products();
 void define_rows();
+void define_saved_kernels();
 
 } // namespace sylvite::binding

@@ -14,19 +14,22 @@ struct Dtype {
     const char *name;
 };
 
-constexpr std::array<Dtype, 13> dtypes = {{
+constexpr std::array<Dtype, 16> dtypes = {{
     {ScalarType::BFloat16, SYLVITE_BF16, "bfloat16"},
     {ScalarType::Half, SYLVITE_F16, "float16"},
     {ScalarType::Float, SYLVITE_F32, "float32"},
     {ScalarType::Double, SYLVITE_F64, "float64"},
     {ScalarType::Float8_e4m3fn, SYLVITE_E4M3, "float8_e4m3fn"},
     {ScalarType::Float8_e5m2, SYLVITE_E5M2, "float8_e5m2"},
-    {ScalarType::Float8_e8m0fnu, SYLVITE_U8, "float8_e8m0fnu"}, // MXFP4's scales.
     {ScalarType::Char, SYLVITE_I8, "int8"},
     {ScalarType::Short, SYLVITE_I16, "int16"},
     {ScalarType::Int, SYLVITE_I32, "int32"},
     {ScalarType::Long, SYLVITE_I64, "int64"},
     {ScalarType::Byte, SYLVITE_U8, "uint8"},
+    {ScalarType::Float8_e8m0fnu, SYLVITE_U8, "float8_e8m0fnu"}, // MXFP4's scales.
+    {ScalarType::UInt16, SYLVITE_U16, "uint16"},
+    {ScalarType::UInt32, SYLVITE_U32, "uint32"},
+    {ScalarType::UInt64, SYLVITE_U64, "uint64"},
     {ScalarType::Bool, SYLVITE_BOOL, "bool"},
 }};
 
@@ -100,6 +103,10 @@ void run_out_of_memory(const Tensor &like, const std::string &cause) {
 std::string name_of(ScalarType type) {
     const auto *found = std::ranges::find(dtypes, type, &Dtype::of_torch);
     return found == dtypes.end() ? concat(type) : concat("torch.", found->name);
+}
+
+ScalarType dtype_of(sylvite_type type) {
+    return std::ranges::find(dtypes, type, &Dtype::type)->of_torch;
 }
 
 std::string listed(std::span<const int64_t> sizes) {

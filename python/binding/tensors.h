@@ -28,6 +28,7 @@ template <class... Parts>
 [[noreturn]] void run_out_of_memory(const Tensor &like, const std::string &cause);
 
 std::string name_of(ScalarType type);
+ScalarType dtype_of(sylvite_type type);
 std::string listed(std::span<const int64_t> sizes);
 std::span<const int64_t> sizes_of(const Tensor &tensor);
 /// The shape of `x`, with another last size.

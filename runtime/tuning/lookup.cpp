@@ -45,6 +45,12 @@ public:
         return generation_;
     }
 
+    TuningTable copy() {
+        generation();
+        const std::scoped_lock lock(table_mutex);
+        return table_;
+    }
+
     void replace(TuningTable table) {
         std::call_once(started_, [] {});
         store(std::move(table));
@@ -87,6 +93,10 @@ private:
 
 unsigned tuning_generation() {
     return Tuning::get().generation();
+}
+
+TuningTable tuning_in_use() {
+    return Tuning::get().copy();
 }
 
 TuningKey tuning_key(const Call &call, const abi::KernelTable &table, const std::string &problem,

@@ -10,6 +10,8 @@ namespace sylvite::runtime {
 /// It changes whenever the table does, and is 0 while the table is empty.
 unsigned tuning_generation();
 
+TuningTable tuning_in_use();
+
 TuningKey tuning_key(const Call &call, const abi::KernelTable &table, const std::string &problem, long long conditions);
 
 /// Hands `take` the variant that the table gives, and says whether there was one. An entry that this build lacks,

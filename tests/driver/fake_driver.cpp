@@ -223,6 +223,10 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     });
 }
 
+CUresult cuMemcpyDtoDAsync(CUdeviceptr, CUdeviceptr, size_t, CUstream) {
+    return call(__func__, [](FakeDriver &) {});
+}
+
 CUresult cuMemsetD32Async(CUdeviceptr, unsigned, size_t, CUstream) {
     return call(__func__, [](FakeDriver &) {});
 }

@@ -89,7 +89,7 @@ abi::ChainRequestOf<Expr> chain_request(Algorithm &algorithm, const Chain &chain
 
 Launch compile_chain(Algorithm &algorithm, const Chain &chain, const std::vector<ChainDirective> &directives,
                      KernelBuild &build) {
-    if (chain.terms > 1)
+    if (chain.terms > 1 && !build.is_rehearsal())
         std::cerr << build.library << ": note: the weights of `" << plain_name(chain.outputs[0].func.name())
                   << "` are FP32, so its second product takes three times as long; cast them to " << chain.value.type()
                   << ", and that to float, if you can spare the bits\n";

@@ -4,6 +4,7 @@
 #include "backend/printing/pointwise.h"
 #include "backend/printing/scalar.h"
 #include "backend/routes/rows/fold_source.h"
+#include "backend/routes/rows/gathered_lines.h"
 
 namespace sylvite::backend {
 namespace {
@@ -39,7 +40,7 @@ public:
                            ");");
         code_.close();
         code_.close(";");
-        return {code_.text(), most_words_};
+        return {(gathers_ ? "#include \"rows/gathered_lines.cuh\"\n\n" : "") + code_.text(), most_words_};
     }
 
 private:
@@ -200,8 +201,32 @@ private:
             const std::string name = held_[access] = declare_vectors(access.type(), access.as<Call>()->name);
             code_.line(guard_of(access), load_call(access), name, ");");
         }
+        words += load_gathered_lines(pass, 2 * spare_words - words);
         if (held_.size() > held_before && !staged_) code_.line("end_loads();");
         most_words_ = std::max(most_words_, words);
+    }
+
+    /// They come after the plain lines, since they may wait for an index. Returns the registers that they take.
+    int load_gathered_lines(const Pass &pass, int room) {
+        if (layout_.alignment != abi::Alignment::aligned || layout_.walk == abi::Walk::tiles) return 0;
+        const Expr all = Call::make(Int(32), Call::bundle, pass.values, Call::PureIntrinsic);
+        PointwisePrinter printer = row_printer();
+        int words = 0;
+        for (const Expr &access : find_outermost(all, [&](const Expr &e) { return held_.contains(e) || as_access(e) != nullptr; })) {
+            if (held_.contains(access) || is_line(chain_, access, u_) || !is_const_one(is_needed(chain_, access))) continue;
+            const std::optional<GatheredLine> line = as_gathered_line(chain_, access);
+            if (!line || words + words_of(access) > room) continue;
+            words += words_of(access);
+            gathers_ = true;
+            const std::string name = access.as<Call>()->name, begin = printer.value(line->begin), end = printer.value(line->end);
+            printer.expect(line->origin);
+            const std::string origin = printer.element(line->origin.as<Call>());
+            const std::string stride = arguments_.scalar(identifier(name) + "_column_stride", line->stride);
+            held_[access] = declare_vectors(access.type(), name);
+            code_.line("load_gathered<", std::boolalpha, is_shared(chain_, access), ">(chunk, &", origin, ", ", stride, ", ",
+                       begin, ", ", end, ", ", held_.at(access), ");");
+        }
+        return words;
     }
 
     /// What a row's own outputs load would otherwise keep the block waiting at its end.
@@ -424,6 +449,7 @@ private:
     Code code_;
     ExprMap<std::string> held_, of_row_, staged_lines_;
     int combined_ = 0, most_words_ = 0;
+    bool gathers_ = false;
 };
 
 /// A template of device/rows/, with its arguments.

@@ -12,6 +12,7 @@ from sylvite.torch._norms import layer_norm, rms_norm
 from sylvite.torch._products import gated_linear, gated_linear_quantize, linear, matmul, scaled_mm
 from sylvite.torch._quantize import dequantize, quantize, rms_norm_quantize
 from sylvite.torch._reductions import amax, max, mean, min, sum
+from sylvite.torch._saved_kernel import load_kernel
 from sylvite.torch._softmax import cross_entropy, log_softmax, softmax
 from sylvite.torch._tuning import explain, load_tuning, set_tuning
 
@@ -32,6 +33,7 @@ __all__ = [
     "linear",
     "linear_4bit",
     "linear_cross_entropy",
+    "load_kernel",
     "load_tuning",
     "log_softmax",
     "matmul",

@@ -1,6 +1,6 @@
 """Turns the dispatcher's errors into ones that name the argument. No call that succeeds pays for these checks."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -42,6 +42,10 @@ def recover(error: Exception, operator: Any, arguments: tuple[Any, ...]) -> Any:
         except RuntimeError as second:
             error = second
     _require_usable(named_tensors(operator, arguments))
+    raise_as_python(error)
+
+
+def raise_as_python(error: Exception) -> NoReturn:
     if str(error).startswith(_OUT_OF_MEMORY):
         raise torch.OutOfMemoryError(str(error)) from None
     if str(error).startswith(_NOT_IMPLEMENTED):

@@ -1,0 +1,37 @@
+#include "compiler/autoscheduler/row_variants.h"
+
+#include "backend/routes/rows/layout.h"
+
+#include <sylvite/hand_schedules.h>
+
+namespace sylvite::backend {
+
+void schedule_row_kernel(Algorithm &algorithm, const Estimates &estimates, const Schedule &schedule, const std::vector<Function> &outputs) {
+    const RowChain chain = match_rows(algorithm, outputs);
+    const RowStreams streams = analyse_streams(chain);
+    const bool is_strided = streams.first.defined() && !chain.rows.empty() && chain.block_columns == 0 &&
+                            !uses(streams.first.as<Call>()->args[0], {axis::column});
+    const Rows rows = is_strided ? Rows::AnyStride : Rows::Contiguous;
+    const auto variant = [&](Sm family) { return Schedule(schedule).on(family).row_kernel(as_funcs(outputs)).if_legal(); };
+    const bool is_pointwise = !chain.has(Span::row);
+    const bool is_one_pass = chain.usual_levels() == 1 && !streams.traits.writes_elements;
+    const bool has_ends = estimates.value_of(chain.columns).value_or(0) % streams.traits.vector_size != 0;
+    if (is_pointwise) {
+        schedule_blocks(schedule, as_funcs(outputs));
+        if (has_ends && streams.may_peel) variant(Sm::Ampere).peeled();
+    } else if (is_one_pass) {
+        schedule_row_totals(schedule, as_funcs(outputs), {}, rows);
+    } else {
+        schedule_rows(schedule, as_funcs(outputs), {}, rows);
+    }
+
+    // Totals of several words leave no time for peeling, or for many threads to meet over them.
+    const bool has_wide_totals = !is_pointwise && streams.traits.reductions != chain.levels;
+    if (has_wide_totals && is_one_pass) variant(Sm::Ampere).aligned().split(abi::most_row_splits);
+    if (has_wide_totals && is_one_pass && is_strided) variant(Sm::Ampere).vectors(8).transposed(abi::most_row_splits);
+    if (!(has_wide_totals || has_ends) || is_strided || !streams.may_peel || chain.rows.empty()) return;
+    variant(Sm::Ampere).staged();
+    if (!is_one_pass && !is_pointwise) variant(Sm::Hopper).staged(); // A family that has variants of its own takes no others.
+}
+
+} // namespace sylvite::backend
