@@ -29,8 +29,8 @@ struct SavedRuntime {
     sylvite_status (*describe_output)(const sylvite_pipeline *, const sylvite_tensor *const *, int32_t, int32_t,
                                       sylvite_tensor *);
     sylvite_status (*run)(const sylvite_pipeline *, const sylvite_tensor *const *, int32_t, const sylvite_options *);
-    /// Runs too, and then gives a line for each launch that can be tuned: its key in a tuning table, the variant that it
-    /// chose, and all that it could have. The text lasts until this thread's next survey.
+    /// Runs too, and then gives a line for each launch that can be tuned: its key in a tuning table, the variant that
+    /// it chose, and all that it could have. The text lasts until this thread's next survey.
     sylvite_status (*survey)(const sylvite_pipeline *, const sylvite_tensor *const *, int32_t, const sylvite_options *,
                              const char **);
     sylvite_status (*set_tuning)(const char *, size_t); // A table of format 1.

@@ -147,7 +147,8 @@ void compile_library(LibraryOptions options) {
                      routing.has_loop_nests ? Expr() : cpu.allow_any_strides());
     cpu.compile(name + "_on_host");
 
-    std::ranges::set_intersection(gpu.wide_buffers, cpu.wide_buffers, std::inserter(entry.wide_buffers, entry.wide_buffers.end()));
+    std::ranges::set_intersection(gpu.wide_buffers, cpu.wide_buffers,
+                                  std::inserter(entry.wide_buffers, entry.wide_buffers.end()));
     entry.host_needs_avx2 = cpu.target.has_feature(Target::AVX2);
     write_file(options.directory / (name + ".h"), entry_header(name, gpu.arguments));
     write_file(options.directory / (name + "_entry.cpp"), entry_source(options.kernels, entry));

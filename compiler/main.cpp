@@ -77,8 +77,8 @@ void run(Command command) {
 
     std::vector<AbstractGeneratorPtr> generators; // A pipeline's extern stages and passes may refer to its generator.
     options.generate = [&](const Target &target, const AutoschedulerParams &autoscheduler) {
-        AbstractGenerator &generator =
-            *generators.emplace_back(GeneratorRegistry::create(command.generator, GeneratorContext(target, autoscheduler)));
+        AbstractGenerator &generator = *generators.emplace_back(
+            GeneratorRegistry::create(command.generator, GeneratorContext(target, autoscheduler)));
         for (const auto &[name, value] : command.parameters) generator.set_generatorparam_value(name, value);
         Generated generated{generator.build_pipeline(), {}};
         for (const AbstractGenerator::ArgInfo &info : generator.arginfos())

@@ -50,8 +50,8 @@ void schedule(const Pipeline &given, const Target &target, const AutoschedulerPa
     add_halide_runtime_pass(pipeline, kernels.library);
 }
 
-/// Inductor passes no parameters of ours, and keys its caches by the scheduler's name. So sylvite.compiler links this file
-/// under a name that says which SMs are wanted and which build this is, such as `sylvite_90a_80_build1f2e`.
+/// Inductor passes no parameters of ours, and keys its caches by the scheduler's name. So sylvite.compiler links this
+/// file under a name that says which SMs are wanted and which build this is, such as `sylvite_90a_80_build1f2e`.
 std::string name_for_inductor() {
     Dl_info info{};
     dladdr(reinterpret_cast<const void *>(&schedule), &info);

@@ -11,10 +11,12 @@ namespace sylvite::backend {
 std::string link_saved_kernel(const std::string &name, const Linking &linking) {
     const TemporaryDirectory folder;
     const std::filesystem::path exports = folder.path / "exports.map", library = folder.path / "kernel.so";
-    write_file(exports, concat("{ global: ", abi::saved_runtime_symbol, "; ", abi::saved_pipeline_symbol, "; local: *; };\n"));
+    write_file(exports,
+               concat("{ global: ", abi::saved_runtime_symbol, "; ", abi::saved_pipeline_symbol, "; local: *; };\n"));
     // With a C++ library of its own, it runs where the system's is older than the compiler's.
     run_program({linking.compiler, "-shared", "-s", "-static-libstdc++", "-static-libgcc", "-pthread", "-o", library,
-                 "-Xlinker", concat("--version-script=", exports.string()), "-Wl,-Bsymbolic,--gc-sections,--no-undefined",
+                 "-Xlinker", concat("--version-script=", exports.string()),
+                 "-Wl,-Bsymbolic,--gc-sections,--no-undefined",
                  concat("-Wl,--undefined=", abi::saved_runtime_symbol, ",--undefined=", name, "_pipeline"),
                  concat("-Wl,--defsym=", abi::saved_pipeline_symbol, "=", name, "_pipeline"),
                  std::filesystem::absolute(linking.archive), std::filesystem::absolute(linking.runtime), "-ldl"});

@@ -21,7 +21,7 @@ class Product:
         self.y[n, m] = hl.cast(hl.BFloat(16), hl.sum(hl.f32(self.x[k, m]) * hl.f32(self.weight[k, n])))
 
 
-# The generator has no schedule, so the autoscheduler picks tiles for this machine's GPU. A second run finds them cached.
+# The generator has no schedule, so the autoscheduler picks tiles for this machine's GPU. Later runs find them cached.
 library = sc.build(Product, "kernels", require_tensor_cores=True)
 product = st.load_kernel(library.saved_kernel)
 

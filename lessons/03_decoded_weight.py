@@ -18,7 +18,7 @@ class NibbleLinear:
 
     def generate(self) -> None:
         k, n, m = hl.vars("k n m")
-        # An operand may be any pointwise formula. With few rows it is decoded in registers, so only its 4 bits are read.
+        # An operand may be any pointwise formula. With few rows it is decoded in registers, so only 4 bits are read.
         code = self.nibbles[k / 2, n] >> hl.u8(k % 2 * 4) & 15
         weight = hl.Func("weight")
         # The cast says that 16 bits are enough. An FP32 operand would take three products.

@@ -35,7 +35,10 @@ library = sc.build(Convolution, "kernels", params={"autoscheduler.variants": 3},
 convolution = st.load_kernel(library.saved_kernel)
 
 device = "cuda" if torch.cuda.is_available() else "cpu"
-images, filters = torch.randn(2, 29, 30, 32, device=device).bfloat16(), torch.randn(64, 3, 3, 32, device=device).bfloat16()
+images, filters = (
+    torch.randn(2, 29, 30, 32, device=device).bfloat16(),
+    torch.randn(64, 3, 3, 32, device=device).bfloat16(),
+)
 maps = convolution(images, filters, stride=2, padding=1)
 
 expected = torch.conv2d(images.double().permute(0, 3, 1, 2), filters.double().permute(0, 3, 1, 2), stride=2, padding=1)

@@ -271,8 +271,12 @@ private:
         const long long wanted =
             std::max({divide_up(problem_.columns, takes_passes(traits_) ? columns_in_l1 : columns_in_one_pass),
                       divide_up(least_adjacent_lanes, run), divide_up(threads_at_once, strips())});
-        const long long threads = floor_to_power_of_two(
+        long long threads = floor_to_power_of_two(
             std::min({2 * wanted - 1, abi::strip_block_threads / run, problem_.columns / layout_.vectors}));
+        // Where the GPU is mostly idle, short loops count for more than long runs.
+        while (threads < 32 && problem_.columns >= 4 * threads && problem_.columns <= 32 * columns_in_one_pass &&
+               2 * threads * strips() <= threads_at_once / 2)
+            threads *= 2;
         const std::optional<RowPlan> whole = plan(threads, 1);
         if (!whole || problem_.columns <= threads * columns_in_one_pass) return whole;
 

@@ -30,7 +30,7 @@ namespace sylvite::runtime {
     X(cuFuncSetAttribute)                                                                                              \
     X(cuTensorMapEncodeTiled)                                                                                          \
     X(cuLaunchKernelEx)                                                                                                \
-    X(cuMemcpyDtoDAsync) \
+    X(cuMemcpyDtoDAsync)                                                                                               \
     X(cuMemsetD32Async)                                                                                                \
     X(cuMemPoolCreate)                                                                                                 \
     X(cuMemPoolSetAttribute)                                                                                           \

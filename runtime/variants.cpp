@@ -30,8 +30,9 @@ void require_built_for(const abi::KernelTable &table, const sylvite_device &devi
         if (kernel.architecture.runs_on(device.sm)) return;
         built.insert(concat(kernel.architecture));
     }
-    fail(SYLVITE_UNSUPPORTED, "`", table.func, "` was built for ", join(built), ", which this device, an sm_", device.sm,
-         ", can't run; build it again with ", planning::target_for(device.sm), " among its SMs (SYLVITE_SMS, or sms=)");
+    fail(SYLVITE_UNSUPPORTED, "`", table.func, "` was built for ", join(built), ", which this device, an sm_",
+         device.sm, ", can't run; build it again with ", planning::target_for(device.sm),
+         " among its SMs (SYLVITE_SMS, or sms=)");
 }
 
 /// Takes `prefix` and a positive number off the front of `text`, if they are there.

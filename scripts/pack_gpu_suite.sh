@@ -14,12 +14,12 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
 mkdir "$stage/bin"
-cp "${programs[@]/#/$build/bin/}" "$stage/bin"
+cp "${programs[@]/#/$build/bin/}" "$build"/bin/*.sylvite "$stage/bin"
 (cd "$source" && cp -R --parents tests/python tests/blackwell/tcgen05_model.cuh examples lessons tools/bench pyproject.toml "$stage")
 (cd "$build" && cp -RL --parents python/sylvite kernels/include "$stage")
 # blackwell_on_hopper compiles these sources anew.
 (cd "$build" && find kernels -path 'kernels/sm_1*.cu' -exec cp --parents -t "$stage" {} +)
-strip "$stage"/bin/* "$stage"/python/sylvite/*.so
+strip "${programs[@]/#/$stage/bin/}" "$stage"/python/sylvite/*.so
 
 # Each program holds the same compressed kernels. In one block, with a window that spans a program, xz stores them once.
 mkdir -p "$build/gpu-suite"

@@ -31,6 +31,7 @@ target_include_directories(backend_tests SYSTEM PRIVATE ${SYLVITE_CUDA_INCLUDE_D
 target_precompile_headers(backend_tests PRIVATE <Halide.h> <catch2/catch_test_macros.hpp>)
 
 add_test_program(runtime sylvite_tool_support ${test_pipelines})
+add_dependencies(runtime_tests scaled_product_saved_kernel)
 target_precompile_headers(runtime_tests PRIVATE runtime/support.h)
 
 # The stand-ins in parts/host come before the device's own headers, which are not written to the host's warnings.

@@ -61,7 +61,8 @@ bool matches_pattern(const Expr &pattern, const Expr &e, Expr &argument) {
     if (const auto *call = pattern.as<Call>(); call != nullptr && call->name != e.as<Call>()->name) return false;
     const std::vector<Expr> wanted = children(pattern), given = children(e);
     if (wanted.empty()) return equal(pattern, e);
-    return std::ranges::equal(wanted, given, [&](const Expr &a, const Expr &b) { return matches_pattern(a, b, argument); });
+    return std::ranges::equal(wanted, given,
+                              [&](const Expr &a, const Expr &b) { return matches_pattern(a, b, argument); });
 }
 
 Expr mark_builtins(const Expr &e) {

@@ -37,8 +37,8 @@ struct KernelBuild {
     /// Those that code with no family of its own needs: an earlier cubin serves the rest.
     [[nodiscard]] std::vector<abi::Architecture> architectures_for_portable_code() const;
 
-    /// Returns `compile(*this)`. With several threads it is first rehearsed on copies, to learn which kernels it will ask
-    /// for, and those are compiled together.
+    /// Returns `compile(*this)`. With several threads it is first rehearsed on copies, to learn which kernels it will
+    /// ask for, and those are compiled together.
     template <class Compile>
     auto on_all_threads(const Compile &compile) {
         rehearse(compile);

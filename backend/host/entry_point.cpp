@@ -77,8 +77,8 @@ std::string entry_source(const KernelBuild &build, const EntryPoint &entry) {
         code.line("{\"", identifier(argument.name), "\", Direction::", direction, ", ", type_constant(argument.type),
                   ", ", static_cast<int>(argument.dimensions), ", ", std::boolalpha,
                   entry.wide_buffers.contains(argument.name), ", ",
-                  format != entry.fp8_formats.end() ? type_constant(format->second) : type_constant(argument.type), ", \"",
-                  argument.is_output() ? entry.shapes.formulas.at(argument.name) : "", "\"},");
+                  format != entry.fp8_formats.end() ? type_constant(format->second) : type_constant(argument.type),
+                  ", \"", argument.is_output() ? entry.shapes.formulas.at(argument.name) : "", "\"},");
         pointers.push_back((argument.is_scalar() ? "&" : "") + parameter(arguments, argument));
     }
     code.close(";");
@@ -96,12 +96,14 @@ std::string entry_source(const KernelBuild &build, const EntryPoint &entry) {
     code.close(";");
     code.open("static const EqualSizes equal_sizes[] =");
     for (const abi::EqualSizes &pair : entry.shapes.equal_sizes)
-        code.line("{", pair.argument, ", ", pair.dimension, ", ", pair.other_argument, ", ", pair.other_dimension, "},");
+        code.line("{", pair.argument, ", ", pair.dimension, ", ", pair.other_argument, ", ", pair.other_dimension,
+                  "},");
     code.line("{}");
     code.close(";");
     code.line("static const sylvite_pipeline pipeline = {\"", name, "\", ", arguments.size(), ", ",
               build.variants.size(), ", arguments, variants, ", name, "_on_device_argv, ", name, "_on_host_argv, ",
-              std::boolalpha, entry.host_needs_avx2, ", slow_variants, ", entry.shapes.equal_sizes.size(), ", equal_sizes, nullptr};");
+              std::boolalpha, entry.host_needs_avx2, ", slow_variants, ", entry.shapes.equal_sizes.size(),
+              ", equal_sizes, nullptr};");
     code.line("return &pipeline;");
     code.close("\n");
     code.open(signature(name, arguments));

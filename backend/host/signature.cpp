@@ -19,11 +19,14 @@ public:
             for (int d = f.dimensions(); d-- > 0;) {
                 sizes.push_back(size_of(f, d).value_or("?"));
                 if (sizes.back() != "?") continue;
-                shapes_.gaps.push_back(concat("the size of `", plain_name(f.name()), "` along `", plain_name(f.args()[d]),
-                                              "` does not follow from the inputs, since that variable alone indexes none; "
-                                              "declare it with dim(", d, ").set_extent()"));
+                shapes_.gaps.push_back(
+                    concat("the size of `", plain_name(f.name()), "` along `", plain_name(f.args()[d]),
+                           "` does not follow from the inputs, since that variable alone indexes none; "
+                           "declare it with dim(",
+                           d, ").set_extent()"));
             }
-            for (const Parameter &buffer : f.output_buffers()) shapes_.formulas[plain_name(buffer.name())] = join(sizes, ",");
+            for (const Parameter &buffer : f.output_buffers())
+                shapes_.formulas[plain_name(buffer.name())] = join(sizes, ",");
         }
         std::ranges::for_each(algorithm_.funcs(), [&](const Function &f) { equate_reduced_sizes(f); });
         for (const auto &[one, other] : equal_)
@@ -46,7 +49,8 @@ private:
     };
 
     [[nodiscard]] std::optional<int> input_index(const Parameter &parameter) const {
-        const auto found = std::ranges::find_if(inputs_, [&](const Parameter &input) { return input.same_as(parameter); });
+        const auto found =
+            std::ranges::find_if(inputs_, [&](const Parameter &input) { return input.same_as(parameter); });
         return found == inputs_.end() ? std::nullopt : std::optional(static_cast<int>(found - inputs_.begin()));
     }
 
@@ -55,8 +59,10 @@ private:
     static bool computes_with(const Expr &e, const std::string &name) {
         if (as_access(e) != nullptr) return false; // A loaded index says nothing of the variable's range.
         if (const auto *var = e.as<Variable>()) return var->name == name;
-        return std::ranges::any_of(find_outermost(e, [&](const Expr &node) { return as_access(node) != nullptr || node.as<Variable>() != nullptr; }),
-                                   [&](const Expr &leaf) { return computes_with(leaf, name); });
+        return std::ranges::any_of(
+            find_outermost(
+                e, [&](const Expr &node) { return as_access(node) != nullptr || node.as<Variable>() != nullptr; }),
+            [&](const Expr &leaf) { return computes_with(leaf, name); });
     }
 
     void follow(const Function &f, const Expr &e, const std::string &name, Reach &reach) {
@@ -69,7 +75,8 @@ private:
                 Reach further;
                 if (call->func.defined()) further = reach_of(Function(call->func), d);
                 if (const std::optional<int> input = input_index(call->param))
-                    (is_const_zero(first_index(call->param, d)) ? further.directly : further.otherwise).emplace(*input, d);
+                    (is_const_zero(first_index(call->param, d)) ? further.directly : further.otherwise)
+                        .emplace(*input, d);
                 (index.as<Variable>() != nullptr ? reach.directly : reach.otherwise).merge(further.directly);
                 reach.otherwise.merge(further.otherwise);
             }
@@ -157,7 +164,8 @@ private:
     const std::vector<Parameter> &inputs_;
     std::vector<Function> outputs_;
     std::map<std::pair<std::string, int>, Reach> reaches_;
-    std::set<std::pair<std::string, int>> open_; // A declaration may use its own value, as one that only rounds it does.
+    std::set<std::pair<std::string, int>>
+        open_; // A declaration may use its own value, as one that only rounds it does.
     std::set<std::pair<InputDimension, InputDimension>> equal_;
     OutputShapes shapes_;
 };
@@ -176,7 +184,8 @@ std::map<std::string, std::string> fp8_formats(const Pipeline &pipeline) {
         if (!seen.insert(e).second) return;
         const std::optional<std::string> format = decoded_format(e);
         const Call *access = as_access(format ? e.as<Call>()->args[0] : e);
-        if (access != nullptr && access->param.defined()) all_uses[plain_name(access->name)].insert(format.value_or(""));
+        if (access != nullptr && access->param.defined())
+            all_uses[plain_name(access->name)].insert(format.value_or(""));
         std::ranges::for_each(access != nullptr ? access->args : children(e), search);
     };
     for (const Function &f : algorithm.funcs()) {

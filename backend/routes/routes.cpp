@@ -75,7 +75,8 @@ std::vector<Launch> route_contractions(Algorithm &algorithm, const Directives &d
                       << "` gets a kernel of its own, since with it " << error.what() << '\n';
             contraction = alone;
         }
-        launches.push_back(build.on_all_threads([&](KernelBuild &into) { return compile_contraction(algorithm, contraction, variants, into); }));
+        launches.push_back(build.on_all_threads(
+            [&](KernelBuild &into) { return compile_contraction(algorithm, contraction, variants, into); }));
         computed.merge(contraction.inlined);
     }
     return launches;
@@ -105,7 +106,8 @@ std::vector<Launch> route_chains(Algorithm &algorithm, const Directives &directi
         } catch (const BuildError &error) {
             refuse("chain(", names_of(variants[0].outputs), ") found no chain: ", error.what());
         }
-        launches.push_back(build.on_all_threads([&](KernelBuild &into) { return compile_chain(algorithm, chain, variants, into); }));
+        launches.push_back(
+            build.on_all_threads([&](KernelBuild &into) { return compile_chain(algorithm, chain, variants, into); }));
         computed.merge(chain.inlined);
     }
     return launches;
@@ -120,7 +122,8 @@ std::vector<Launch> route_rows(Algorithm &algorithm, const Directives &directive
         } catch (const BuildError &error) {
             refuse("row_kernel(", names_of(variants[0].outputs), ") found no chain of row reductions: ", error.what());
         }
-        launches.push_back(build.on_all_threads([&](KernelBuild &into) { return compile_rows(algorithm, chain, variants, into); }));
+        launches.push_back(
+            build.on_all_threads([&](KernelBuild &into) { return compile_rows(algorithm, chain, variants, into); }));
     }
     return launches;
 }

@@ -58,7 +58,8 @@ std::vector<TensorCoreDirective> choose_variants(Algorithm &algorithm, const Est
                 compile_contraction(algorithm, contraction, {directive}, trial);
                 return true;
             } catch (const BuildError &error) {
-                if (!build.is_rehearsal()) std::cerr << build.library << ": note: passed over a candidate, since " << error.what() << '\n';
+                if (!build.is_rehearsal())
+                    std::cerr << build.library << ": note: passed over a candidate, since " << error.what() << '\n';
                 return false;
             }
         };
@@ -165,11 +166,14 @@ std::string autoschedule(Pipeline &pipeline, const Target &target, const AutoOpt
     const MatchOptions matching{options.cover.tf32 ? Precision::tf32 : Precision::exact, has_no_kernel};
     for (const Function &output : parts.contractions) {
         const Contraction contraction = match_contraction(algorithm, output, matching);
-        const auto choose = [&](KernelBuild &into) { return choose_variants(algorithm, estimates, contraction, options.cover, into); };
+        const auto choose = [&](KernelBuild &into) {
+            return choose_variants(algorithm, estimates, contraction, options.cover, into);
+        };
         std::ranges::copy(trials.on_all_threads(choose), std::back_inserter(directives.tensor_cores));
     }
     for (const std::vector<Function> &outputs : parts.chains.kernels) schedule_any_chain(algorithm, schedule, outputs);
-    for (const std::vector<Function> &outputs : parts.row_kernels) schedule_row_kernel(algorithm, estimates, schedule, outputs);
+    for (const std::vector<Function> &outputs : parts.row_kernels)
+        schedule_row_kernel(algorithm, estimates, schedule, outputs);
 
     const std::vector<Function> stock = parts.leftovers.empty()
                                             ? std::vector<Function>()

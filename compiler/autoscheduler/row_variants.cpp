@@ -5,24 +5,42 @@
 #include <sylvite/hand_schedules.h>
 
 namespace sylvite::backend {
+namespace {
 
-void schedule_row_kernel(Algorithm &algorithm, const Estimates &estimates, const Schedule &schedule, const std::vector<Function> &outputs) {
+/// A small kernel ends sooner if more threads share it, and a large one if each has more loads in flight.
+int vectors_for_each_thread(const Estimates &estimates, const RowChain &chain, const abi::RowTraits &traits) {
+    constexpr int usual = 4;
+    constexpr double few_vectors = 1 << 15, many_vectors = 1 << 21; // As measured on an H200.
+    double vectors = static_cast<double>(estimates.value_of(chain.columns).value_or(INT32_MAX)) / traits.vector_size;
+    for (const Expr &rows : chain.rows) vectors *= static_cast<double>(estimates.value_of(rows).value_or(INT32_MAX));
+    return chain.block_columns > 0 || vectors > many_vectors ? usual : vectors > few_vectors ? 2 : 1;
+}
+
+} // namespace
+
+void schedule_row_kernel(Algorithm &algorithm, const Estimates &estimates, const Schedule &schedule,
+                         const std::vector<Function> &outputs) {
     const RowChain chain = match_rows(algorithm, outputs);
     const RowStreams streams = analyse_streams(chain);
     const bool is_strided = streams.first.defined() && !chain.rows.empty() && chain.block_columns == 0 &&
                             !uses(streams.first.as<Call>()->args[0], {axis::column});
     const Rows rows = is_strided ? Rows::AnyStride : Rows::Contiguous;
-    const auto variant = [&](Sm family) { return Schedule(schedule).on(family).row_kernel(as_funcs(outputs)).if_legal(); };
+    const auto variant = [&](Sm family) {
+        return Schedule(schedule).on(family).row_kernel(as_funcs(outputs)).if_legal();
+    };
     const bool is_pointwise = !chain.has(Span::row);
     const bool is_one_pass = chain.usual_levels() == 1 && !streams.traits.writes_elements;
     const bool has_ends = estimates.value_of(chain.columns).value_or(0) % streams.traits.vector_size != 0;
+    const int vectors = vectors_for_each_thread(estimates, chain, streams.traits);
     if (is_pointwise) {
-        schedule_blocks(schedule, as_funcs(outputs));
+        Schedule(schedule).on(Sm::Ampere).row_kernel(as_funcs(outputs)).vectors(vectors).aligned();
+        Schedule(schedule).on(Sm::Ampere).row_kernel(as_funcs(outputs));
         if (has_ends && streams.may_peel) variant(Sm::Ampere).peeled();
     } else if (is_one_pass) {
         schedule_row_totals(schedule, as_funcs(outputs), {}, rows);
     } else {
         schedule_rows(schedule, as_funcs(outputs), {}, rows);
+        for (int count = vectors; count <= 2; count++) variant(Sm::Hopper).vectors(count).aligned();
     }
 
     // Totals of several words leave no time for peeling, or for many threads to meet over them.
@@ -31,7 +49,8 @@ void schedule_row_kernel(Algorithm &algorithm, const Estimates &estimates, const
     if (has_wide_totals && is_one_pass && is_strided) variant(Sm::Ampere).vectors(8).transposed(abi::most_row_splits);
     if (!(has_wide_totals || has_ends) || is_strided || !streams.may_peel || chain.rows.empty()) return;
     variant(Sm::Ampere).staged();
-    if (!is_one_pass && !is_pointwise) variant(Sm::Hopper).staged(); // A family that has variants of its own takes no others.
+    if (!is_one_pass && !is_pointwise)
+        variant(Sm::Hopper).staged(); // A family that has variants of its own takes no others.
 }
 
 } // namespace sylvite::backend

@@ -7,6 +7,7 @@
 namespace sylvite::backend {
 
 /// The runtime ranks a row kernel's variants, so each form has one set of them.
-void schedule_row_kernel(Algorithm &algorithm, const Estimates &estimates, const Schedule &schedule, const std::vector<Function> &outputs);
+void schedule_row_kernel(Algorithm &algorithm, const Estimates &estimates, const Schedule &schedule,
+                         const std::vector<Function> &outputs);
 
 } // namespace sylvite::backend

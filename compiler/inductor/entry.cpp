@@ -15,17 +15,20 @@ public:
         if (in_body_) return IRMutator::mutate(s);
         const ScopedValue<bool> inside(in_body_, true);
         const Expr stream = Call::make(Handle(), Call::get_user_context, {}, Call::PureIntrinsic);
-        const Expr ending = Call::make(Handle(), Call::register_destructor, {Expr("sylvite_end_inductor_call"), call_}, Call::Intrinsic);
+        const Expr ending = Call::make(Handle(), Call::register_destructor, {Expr("sylvite_end_inductor_call"), call_},
+                                       Call::Intrinsic);
         return LetStmt::make(call_.as<Variable>()->name,
                              Call::make(Handle(), "sylvite_begin_inductor_call", {stream, name_}, Call::Extern),
-                             Block::make({AssertStmt::make(reinterpret<uint64_t>(call_) != 0, -1), Evaluate::make(ending),
-                                          IRMutator::mutate(preamble_), IRMutator::mutate(s)}));
+                             Block::make({AssertStmt::make(reinterpret<uint64_t>(call_) != 0, -1),
+                                          Evaluate::make(ending), IRMutator::mutate(preamble_), IRMutator::mutate(s)}));
     }
 
 private:
     using IRMutator::visit;
 
-    Expr visit(const Call *op) override { return op->is_intrinsic(Call::get_user_context) ? call_ : IRMutator::visit(op); }
+    Expr visit(const Call *op) override {
+        return op->is_intrinsic(Call::get_user_context) ? call_ : IRMutator::visit(op);
+    }
 
     /// Inductor's sizes of masked inputs are rough, so these checks would refuse sound calls.
     Stmt visit(const AssertStmt *op) override {
@@ -53,19 +56,23 @@ Stmt copy_overwritten_inputs(const Pipeline &pipeline) {
     for (const Function &f : algorithm.funcs())
         for (const Definition &stage : stages_of(f)) std::ranges::for_each(stage.values(), collect);
 
-    const auto descriptor = [](const std::string &buffer) { return variable(buffer + ".buffer", type_of<halide_buffer_t *>()); };
+    const auto descriptor = [](const std::string &buffer) {
+        return variable(buffer + ".buffer", type_of<halide_buffer_t *>());
+    };
     std::vector<Stmt> copies = {Evaluate::make(0)};
     for (const Func &output : pipeline.outputs())
         for (const auto &[input, type] : inputs)
             if (type == output.types()[0])
-                copies.push_back(call_runtime("sylvite_copy_if_overwritten", {descriptor(input), descriptor(output.name())}));
+                copies.push_back(
+                    call_runtime("sylvite_copy_if_overwritten", {descriptor(input), descriptor(output.name())}));
     return Block::make(copies);
 }
 
 } // namespace
 
 void add_inductor_entry_pass(Pipeline &pipeline, const std::string &name, bool is_elementwise) {
-    pipeline.add_custom_lowering_pass(new InductorEntry(name, is_elementwise ? Evaluate::make(0) : copy_overwritten_inputs(pipeline)));
+    pipeline.add_custom_lowering_pass(
+        new InductorEntry(name, is_elementwise ? Evaluate::make(0) : copy_overwritten_inputs(pipeline)));
 }
 
 } // namespace sylvite::backend

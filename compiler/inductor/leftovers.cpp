@@ -8,7 +8,9 @@ namespace {
 /// PyTorch leaves it open which of two writes to one place wins, and in what order sums arrive.
 void schedule_scatter(const Function &f) {
     Stage stage = Func(f).update();
-    const bool adds = contains(f.update(0).values()[0], [&](const Expr &e) { return as_access(e) != nullptr && e.as<Call>()->name == f.name(); });
+    const bool adds = contains(f.update(0).values()[0], [&](const Expr &e) {
+        return as_access(e) != nullptr && e.as<Call>()->name == f.name();
+    });
     adds ? stage.atomic(true) : stage.allow_race_conditions();
     const std::vector<ReductionVariable> domain = f.update(0).schedule().rvars();
     RVar all(domain[0].var);
@@ -27,7 +29,8 @@ void share_out_fold(const Function &f, const Estimates &estimates) {
     int64_t rows = 1;
     for (const Range &range : estimates.region_of(f).value_or(Region())) rows *= as_const_int(range.extent).value_or(1);
     const int64_t terms = estimates.value_of(r.extent).value_or(0);
-    if (rows >= rows_to_fill_a_gpu || terms < least_terms || !prove_associativity(f.name(), update.args(), update.values()).commutative())
+    if (rows >= rows_to_fill_a_gpu || terms < least_terms ||
+        !prove_associativity(f.name(), update.args(), update.values()).commutative())
         return;
     const auto turn = own_var<RVar>("turn"), lane = own_var<RVar>("lane");
     const Var part = own_var("part");
@@ -46,7 +49,9 @@ void schedule_leftover(const Function &f, const Estimates &estimates) {
     if (f.updates().size() != 1 || f.update(0).schedule().rvars().empty()) return;
     if (is_undef(f.values()[0])) {
         schedule_scatter(f);
-    } else if (std::ranges::all_of(f.update(0).args(), [](const Expr &e) { return e.as<Variable>() != nullptr && !e.as<Variable>()->reduction_domain.defined(); })) {
+    } else if (std::ranges::all_of(f.update(0).args(), [](const Expr &e) {
+                   return e.as<Variable>() != nullptr && !e.as<Variable>()->reduction_domain.defined();
+               })) {
         share_out_fold(f, estimates);
     }
 }

@@ -39,19 +39,6 @@ void rewrite_definitions(const Pipeline &pipeline, const std::function<Expr(cons
     for (Function f : algorithm.funcs()) f.mutate(&mutator);
 }
 
-/// Replaces each call of `f` from another Func. `value` is in terms of its arguments.
-void replace_calls(const Pipeline &pipeline, const Function &f, const Expr &value) {
-    Func replacement(plain_name(f.name()));
-    replacement(Func(f).args()) = value;
-    const Algorithm algorithm(pipeline, true);
-    for (Function caller : algorithm.funcs())
-        if (!caller.same_as(f)) caller.substitute_calls(f, replacement.function());
-}
-
-bool is_call_of(const Function &f, const Expr &e) {
-    return as_access(e) != nullptr && e.as<Call>()->name == f.name();
-}
-
 Expr as_extreme(const Expr &e) {
     const auto *choice = e.as<Select>();
     if (choice == nullptr || !e.type().is_float()) return e;
@@ -71,7 +58,8 @@ Expr as_exp(const Expr &e) {
 /// Inductor compares 32-bit coordinates with 64-bit constants, which Halide's solver can't see through.
 Expr in_32_bits(const Expr &e) {
     if (e.type() != Int(64)) return e;
-    if (const auto *widened = e.as<Cast>(); widened != nullptr && widened->value.type() == Int(32)) return widened->value;
+    if (const auto *widened = e.as<Cast>(); widened != nullptr && widened->value.type() == Int(32))
+        return widened->value;
     const std::optional<int64_t> value = as_const_int(e);
     return value && Int(32).can_represent(*value) ? make_const(Int(32), *value) : e;
 }
@@ -92,7 +80,8 @@ std::optional<Bindings> held_inside(const Function &f, const Expr &mask) {
         if (is_const_one(clause)) continue;
         const auto name = std::ranges::find_if(variables, [&](const std::string &v) { return uses(clause, {v}); });
         Names others = variables;
-        if (name == variables.end() || has_access(clause) || (others.erase(*name) > 0 && uses(clause, others))) return std::nullopt;
+        if (name == variables.end() || has_access(clause) || (others.erase(*name) > 0 && uses(clause, others)))
+            return std::nullopt;
         const Interval inner = solve_for_inner_interval(clause, *name), outer = solve_for_outer_interval(clause, *name);
         if (inner.is_empty() || !equal(inner.min, outer.min) || !equal(inner.max, outer.max)) return std::nullopt;
         box[*name] = Interval::make_intersection(box[*name], inner);
@@ -120,82 +109,20 @@ void unmask_load(const Pipeline &pipeline, Algorithm &algorithm, const Function 
         replace_calls(pipeline, f, select(update.predicate(), substitute(*held, sum->a), f.values()[0]));
 }
 
-/// A count fits 32 bits, and `any` is a maximum, so row kernels take both.
-void fold_flags_as_integers(const Pipeline &pipeline, Algorithm &algorithm, const Function &f) {
-    if (f.updates().size() != 1 || f.outputs() != 1 || algorithm.is_output(f) || !is_const_zero(f.values()[0]) ||
-        !is_const_one(f.update(0).predicate()) || f.update(0).schedule().rvars().empty())
-        return;
-    const Expr &update = f.update(0).values()[0];
-    const std::vector<Expr> operands = children(update);
-    if (operands.size() != 2 || !is_call_of(f, operands[0])) return;
-    const Expr term = algorithm.expand(operands[1]);
-    const bool is_count = update.as<Add>() != nullptr && update.type() == Int(64) && term.as<Cast>() != nullptr &&
-                          term.as<Cast>()->value.type().is_bool() && f.update(0).schedule().rvars().size() == 1;
-    const bool is_any = update.as<Or>() != nullptr;
-    if (!is_count && !is_any) return;
-
-    const std::vector<Var> own = Func(f).args();
-    Func total(plain_name(f.name()));
-    total(own) = 0;
-    total(own) = folded(is_count ? Fold::sum : Fold::maximum, total(own), cast<int>(operands[1]));
-    replace_calls(pipeline, f, is_count ? cast<int64_t>(total(own)) : total(own) != 0);
-}
-
-void fold_in_turn(const Pipeline &pipeline, Algorithm &algorithm, const Function &f) {
-    if (f.updates().size() != 1 || f.outputs() != 1 || algorithm.is_output(f) || f.update(0).schedule().rvars().size() < 2) return;
-    Reduction reduction;
-    try {
-        reduction = match_reduction(algorithm, call_at_own_args(f));
-    } catch (const BuildError &) {
-        return;
-    }
-    if (reduction.fold == Fold::sum && !is_const_zero(reduction.initial)) return; // Each part would add it again.
-
-    // The update's own term still calls the Funcs that the expanded one has inlined.
-    const std::vector<Expr> operands = children(substitute_in_all_lets(f.update(0).values()[0]));
-    if (operands.size() != 2 || !is_call_of(f, operands[0]) || f.update(0).values()[0].as<Sub>() != nullptr) return;
-
-    const std::vector<ReductionVariable> &domain = reduction.domain;
-    const RDom inner(domain[0].min, domain[0].extent);
-    Expr outer_size = 1;
-    for (size_t d = 1; d < domain.size(); d++) outer_size *= domain[d].extent;
-    const RDom outer(0, simplify(outer_size));
-    const Var part = own_var("part");
-    Bindings places = {{domain[0].var, inner.x}};
-    Expr rest = part;
-    for (size_t d = 1; d < domain.size(); d++) {
-        places[domain[d].var] = domain[d].min + (d + 1 < domain.size() ? rest % domain[d].extent : rest);
-        rest /= domain[d].extent;
-    }
-    const std::vector<Var> own = Func(f).args();
-    std::vector<Var> with_part = own;
-    with_part.push_back(part);
-    std::vector<Expr> at_outer(own.begin(), own.end());
-    at_outer.emplace_back(outer.x);
-
-    Func parts(plain_name(f.name()) + "_parts"), total(plain_name(f.name()));
-    parts(with_part) = f.values()[0];
-    parts(with_part) = folded(reduction.fold, parts(with_part), substitute(places, operands[1]));
-    parts.compute_root();
-    total(own) = f.values()[0];
-    total(own) = folded(reduction.fold, total(own), parts(at_outer));
-    replace_calls(pipeline, f, total(own));
-}
-
 } // namespace
+
+void replace_calls(const Pipeline &pipeline, const Function &f, const Expr &value) {
+    Func replacement(plain_name(f.name()));
+    replacement(Func(f).args()) = value;
+    const Algorithm algorithm(pipeline, true);
+    for (Function caller : algorithm.funcs())
+        if (!caller.same_as(f)) caller.substitute_calls(f, replacement.function());
+}
 
 void respell(const Pipeline &pipeline) {
     rewrite_definitions(pipeline, [](const Expr &e) { return as_exp(as_extreme(e)); });
     Algorithm algorithm(pipeline, true);
-    for (const Function &f : algorithm.funcs()) {
-        unmask_load(pipeline, algorithm, f);
-        fold_flags_as_integers(pipeline, algorithm, f);
-    }
-}
-
-void fold_dimensions_in_turn(const Pipeline &pipeline) {
-    Algorithm algorithm(pipeline, true);
-    for (const Function &f : algorithm.funcs()) fold_in_turn(pipeline, algorithm, f);
+    for (const Function &f : algorithm.funcs()) unmask_load(pipeline, algorithm, f);
 }
 
 } // namespace sylvite::backend

@@ -4,10 +4,10 @@
 
 namespace sylvite::backend {
 
-/// A select that keeps NaN becomes a max or a min, fast_exp becomes exp, a load under a mask becomes a select, and counts and `any` become folds of int32.
+/// A select that keeps NaN becomes a max or a min, fast_exp becomes exp, and a load under a mask becomes a select.
 void respell(const Pipeline &pipeline);
 
-/// A fold over several dimensions becomes one over the first, which is stored, and one over the rest.
-void fold_dimensions_in_turn(const Pipeline &pipeline);
+/// Replaces each call of `f` from another Func. `value` is in terms of its arguments.
+void replace_calls(const Pipeline &pipeline, const Function &f, const Expr &value);
 
 } // namespace sylvite::backend

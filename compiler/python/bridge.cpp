@@ -27,8 +27,10 @@ void sylvite_python_close(Session *session) {
 
 /// pybind11 hands out an object's address only to those who show its type.
 const std::type_info *sylvite_python_type(const char *name) {
-    static const std::map<std::string_view, const std::type_info *> types = {
-        {"Expr", &typeid(Expr)}, {"Func", &typeid(Func)}, {"Parameter", &typeid(Parameter)}, {"Pipeline", &typeid(Pipeline)}};
+    static const std::map<std::string_view, const std::type_info *> types = {{"Expr", &typeid(Expr)},
+                                                                             {"Func", &typeid(Func)},
+                                                                             {"Parameter", &typeid(Parameter)},
+                                                                             {"Pipeline", &typeid(Pipeline)}};
     return types.at(name);
 }
 

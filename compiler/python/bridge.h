@@ -51,7 +51,8 @@ Word to_word(Session &session, Result &&result) {
     if constexpr (std::is_lvalue_reference_v<Result>) {
         return std::bit_cast<Word>(&result);
     } else if constexpr (std::is_same_v<T, std::string>) {
-        return std::bit_cast<Word>(session.kept.emplace_back().template emplace<T>(std::forward<Result>(result)).c_str());
+        return std::bit_cast<Word>(
+            session.kept.emplace_back().template emplace<T>(std::forward<Result>(result)).c_str());
     } else {
         return std::bit_cast<Word>(&session.kept.emplace_back().template emplace<T>(std::forward<Result>(result)));
     }

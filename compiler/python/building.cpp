@@ -98,12 +98,14 @@ std::vector<std::string> compile_files(const LibraryOptions &options, const Tool
 
     std::vector<std::string> parts = {notes.text()};
     for (const fs::path &file : std::vector<fs::path>{stem + ".h", stem + ".schedule.h", archive, stem + ".sylvite"})
-        if (const std::optional<std::string> content = read_file(file)) parts.insert(parts.end(), {file.filename(), *content});
+        if (const std::optional<std::string> content = read_file(file))
+            parts.insert(parts.end(), {file.filename(), *content});
     return parts;
 }
 
-LibraryOptions library_options(const std::string &name, const std::vector<std::string> &sms, const std::string &autoscheduler,
-                               const std::vector<std::string> &settings, bool requires_tensor_cores, int threads) {
+LibraryOptions library_options(const std::string &name, const std::vector<std::string> &sms,
+                               const std::string &autoscheduler, const std::vector<std::string> &settings,
+                               bool requires_tensor_cores, int threads) {
     LibraryOptions options;
     options.kernels.library = name;
     for (const std::string &sm : sms) options.kernels.add_architecture(sm);
@@ -128,22 +130,24 @@ std::string build(LibraryOptions options, Generate generate, const std::string &
     if (autoscheduler.name.empty() && !has_gpu_schedule(options.generate(gpu_target(), {})))
         autoscheduler.name = tensor_cores_autoscheduler;
     require(!autoscheduler.name.empty() || autoscheduler.extra.empty(), "params sets autoscheduler.",
-            autoscheduler.extra.empty() ? "" : autoscheduler.extra.begin()->first, ", but the generator has a schedule of its own");
+            autoscheduler.extra.empty() ? "" : autoscheduler.extra.begin()->first,
+            ", but the generator has a schedule of its own");
 
     const Tools tools{compiler, fs::path(package) / "include", fs::path(package) / "lib/libsylvite_runtime.a"};
-    const std::string key =
-        concat("library ", options.kernels.library, " ", join(options.kernels.architectures), " ", autoscheduler.to_string(), " ",
-               options.kernels.requires_tensor_cores, " ", compiler, " ", nvrtc_identity(), " ", hash_of_file(tools.runtime), " ",
-               hash_of_file(library_holding(reinterpret_cast<const void *>(&bind_building))), "\n",
-               fingerprint(options.generate(gpu_target(), autoscheduler)),
-               fingerprint(options.generate(cpu_target(options), autoscheduler)));
+    const std::string key = concat("library ", options.kernels.library, " ", join(options.kernels.architectures), " ",
+                                   autoscheduler.to_string(), " ", options.kernels.requires_tensor_cores, " ", compiler,
+                                   " ", nvrtc_identity(), " ", hash_of_file(tools.runtime), " ",
+                                   hash_of_file(library_holding(reinterpret_cast<const void *>(&bind_building))), "\n",
+                                   fingerprint(options.generate(gpu_target(), autoscheduler)),
+                                   fingerprint(options.generate(cpu_target(options), autoscheduler)));
 
     const TemporaryDirectory scratch;
     options.directory = options.kernels.toolchain.kernel_directory = scratch.path;
     const KernelCache cache = KernelCache::open(scratch.path / "cache");
     std::vector<std::string> parts = cache.find_parts(key).value_or(std::vector<std::string>());
     if (parts.empty()) {
-        if (!autoscheduler.name.empty() && autoscheduler.name != tensor_cores_autoscheduler) load_stock_plugin(autoscheduler.name);
+        if (!autoscheduler.name.empty() && autoscheduler.name != tensor_cores_autoscheduler)
+            load_stock_plugin(autoscheduler.name);
         cache.store_parts(key, parts = compile_files(options, tools));
     }
     for (size_t i = 1; i < parts.size(); i += 2) write_file(fs::path(directory) / parts[i], parts[i + 1]);

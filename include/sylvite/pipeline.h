@@ -25,8 +25,8 @@ typedef struct sylvite_parameter {
 int32_t sylvite_parameter_count(const sylvite_pipeline *pipeline);
 sylvite_status sylvite_get_parameter(const sylvite_pipeline *pipeline, int32_t index, sylvite_parameter *parameter);
 
-/* Describes the output that is parameter `index`, as a row-major tensor with no data yet. `inputs` has a tensor for each
- * parameter before the first output. */
+/* Describes the output that is parameter `index`, as a row-major tensor with no data yet. `inputs` has a tensor for
+ * each parameter before the first output. */
 sylvite_status sylvite_describe_output(const sylvite_pipeline *pipeline, const sylvite_tensor *const *inputs,
                                        int32_t input_count, int32_t index, sylvite_tensor *output);
 

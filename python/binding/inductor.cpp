@@ -12,7 +12,8 @@ void *allocate_for_inductor(size_t bytes, void **owner) noexcept {
     AtenTensorHandle tensor = nullptr;
     void *data = nullptr;
     if (aoti_torch_get_current_device_index(&device) == AOTI_TORCH_SUCCESS &&
-        aoti_torch_empty_strided(1, &size, &stride, aoti_torch_dtype_uint8(), aoti_torch_device_type_cuda(), device, &tensor) == AOTI_TORCH_SUCCESS)
+        aoti_torch_empty_strided(1, &size, &stride, aoti_torch_dtype_uint8(), aoti_torch_device_type_cuda(), device,
+                                 &tensor) == AOTI_TORCH_SUCCESS)
         aoti_torch_get_data_ptr(tensor, &data);
     *owner = tensor;
     return data;

@@ -1,4 +1,5 @@
-// Operators for saved kernels. A boxed function has no closure, so each operator's first argument says which kernel it is.
+// Operators for saved kernels. A boxed function has no closure, so each operator's first argument says which kernel it
+// is.
 #include "python/binding/operators.h"
 #include "python/services/services.h"
 
@@ -46,7 +47,8 @@ std::string load_kernel(const std::string &path) {
         const std::string_view shape = sylvite_saved_shape(kernel.pipeline, i);
         kernel.input_count += p.role == SYLVITE_OUTPUT ? 0 : 1;
         kernel.knows_shapes &= shape.find('?') == std::string_view::npos;
-        described.push_back(concat("[\"", p.name, "\", ", p.role, ", \"", name_of(dtype_of(p.type)), "\", \"", shape, "\"]"));
+        described.push_back(
+            concat("[\"", p.name, "\", ", p.role, ", \"", name_of(dtype_of(p.type)), "\", \"", shape, "\"]"));
     }
     // It is the same in every process, as PyTorch's caches of graphs need.
     const auto number = static_cast<int64_t>(sylvite_saved_checksum(kernel.pipeline) >> 1);
@@ -67,7 +69,8 @@ int64_t scalar_bits(const sylvite_parameter &p, StableIValue given) {
     if (p.type == SYLVITE_BOOL) return values::to<bool>(given) ? 1 : 0;
     const auto value = values::to<int64_t>(given);
     const bool is_signed = p.type <= SYLVITE_I64;
-    const int64_t most = INT64_MAX >> std::max<int>(63 - 8 * static_cast<int>(sylvite_type_bytes(p.type)) + (is_signed ? 1 : 0), 0);
+    const int64_t most =
+        INT64_MAX >> std::max<int>(63 - 8 * static_cast<int>(sylvite_type_bytes(p.type)) + (is_signed ? 1 : 0), 0);
     const int64_t least = is_signed ? -most - 1 : 0;
     if (value < least || value > most) refuse(p.name, " is ", value, ", but must be from ", least, " to ", most);
     return value;
@@ -78,7 +81,8 @@ class SavedCall {
 public:
     SavedCall(StableIValue *stack, bool has_outputs)
         : kernel_(saved_kernel(values::to<int64_t>(stack[0]))), arguments_(kernel_.parameters.size()),
-          outputs_(has_outputs ? values::to<std::vector<Tensor>>(stack[kernel_.input_count + 2]) : std::vector<Tensor>()),
+          outputs_(has_outputs ? values::to<std::vector<Tensor>>(stack[kernel_.input_count + 2])
+                               : std::vector<Tensor>()),
           call_(values::to<bool>(stack[kernel_.input_count + 1]), outputs_) {
         // The stack's tensors are ours to free, so all are taken before any is refused.
         for (size_t i = 0; i < kernel_.input_count; i++)
@@ -98,7 +102,9 @@ public:
 
     template <class Function, class... More>
     std::vector<Tensor> launch(Function function, More... more) && {
-        const auto attempt = [&] { call_.launch(function, kernel_.pipeline, views_.data(), static_cast<int32_t>(views_.size()), more...); };
+        const auto attempt = [&] {
+            call_.launch(function, kernel_.pipeline, views_.data(), static_cast<int32_t>(views_.size()), more...);
+        };
         try {
             attempt();
         } catch (const std::invalid_argument &) {
@@ -117,7 +123,8 @@ private:
             return;
         }
         argument.scalar = scalar_bits(p, given);
-        static_cast<sylvite_tensor &>(argument.view) = sylvite_dense(&argument.scalar, p.type, SYLVITE_HOST, 0, nullptr);
+        static_cast<sylvite_tensor &>(argument.view) =
+            sylvite_dense(&argument.scalar, p.type, SYLVITE_HOST, 0, nullptr);
     }
 
     Tensor output(size_t index) {
@@ -169,7 +176,8 @@ void run_surveying(StableIValue *stack, uint64_t, uint64_t) {
 void define_kernel(int64_t number, const std::string &name, const std::string &parameters) {
     const SavedKernel &kernel = saved_kernel(number);
     define_overloads(name, parameters, kernel.parameters.size() - kernel.input_count, run_allocating, run_writing);
-    define_on_devices(name + ".survey", "(" + parameters + ", bool batch_invariant, Tensor(a!)[] out) -> str", run_surveying);
+    define_on_devices(name + ".survey", "(" + parameters + ", bool batch_invariant, Tensor(a!)[] out) -> str",
+                      run_surveying);
 }
 
 void try_tuning(int64_t number, const std::optional<std::string> &table) {

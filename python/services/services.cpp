@@ -15,8 +15,8 @@ const char *sylvite_saved_shape(const sylvite_pipeline *pipeline, int32_t index)
     return pipeline->arguments[index].shape;
 }
 
-sylvite_status sylvite_saved_survey(const sylvite_pipeline *pipeline, const sylvite_tensor *const *arguments, int32_t count,
-                                    const char **lines, const sylvite_options *options) {
+sylvite_status sylvite_saved_survey(const sylvite_pipeline *pipeline, const sylvite_tensor *const *arguments,
+                                    int32_t count, const char **lines, const sylvite_options *options) {
     return guarded(pipeline->name, [&] { *lines = LoadedKernel::of(*pipeline)->survey(arguments, count, options); });
 }
 
@@ -25,5 +25,6 @@ sylvite_status sylvite_saved_try_tuning(const sylvite_pipeline *pipeline, const 
 }
 
 sylvite_status sylvite_merge_tuning(const char *path, const char *text) {
-    return guarded("tune", [&] { sylvite::tune::merge_into(path, sylvite::runtime::parse_tuning(text, "the new entries")); });
+    return guarded("tune",
+                   [&] { sylvite::tune::merge_into(path, sylvite::runtime::parse_tuning(text, "the new entries")); });
 }

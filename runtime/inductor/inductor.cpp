@@ -14,7 +14,8 @@ std::atomic<const sylvite_inductor_allocator *> scratch_allocator = nullptr;
 
 /// What a Call refers to, and so must outlive it.
 struct CallSetting {
-    CallSetting(void *stream, const char *name) : scope(static_cast<CUstream>(stream), 0), allocator(scratch_allocator) {
+    CallSetting(void *stream, const char *name)
+        : scope(static_cast<CUstream>(stream), 0), allocator(scratch_allocator) {
         pipeline.name = name;
         options.stream = stream;
         options.allocate_data = this;
@@ -38,7 +39,8 @@ struct CallSetting {
 };
 
 struct InductorCall : CallSetting, Call {
-    InductorCall(void *stream, const char *name) : CallSetting(stream, name), Call(pipeline, options, &scope.context()) {}
+    InductorCall(void *stream, const char *name)
+        : CallSetting(stream, name), Call(pipeline, options, &scope.context()) {}
 };
 
 /// Inductor says only that a kernel failed, so the reason goes to the log.
@@ -75,7 +77,8 @@ int sylvite_copy_if_overwritten(void *user_context, halide_buffer_t *input, cons
     return Call::callback(user_context, [&](Call &call) {
         const size_t bytes = input->size_in_bytes();
         const CUdeviceptr copy = call.scratch(bytes);
-        SYLVITE_DRIVER(cuMemcpyDtoDAsync, copy, input->device, bytes, static_cast<CUstream>(static_cast<InductorCall &>(call).options.stream));
+        SYLVITE_DRIVER(cuMemcpyDtoDAsync, copy, input->device, bytes,
+                       static_cast<CUstream>(static_cast<InductorCall &>(call).options.stream));
         input->device = copy;
     });
 }

@@ -49,10 +49,11 @@ void check_equal_sizes(const sylvite_pipeline &pipeline, const sylvite_tensor *c
     }
 }
 
-void describe_output(const sylvite_pipeline *pipeline, const sylvite_tensor *const *inputs, int32_t count, int32_t index,
-                     sylvite_tensor *output) {
+void describe_output(const sylvite_pipeline *pipeline, const sylvite_tensor *const *inputs, int32_t count,
+                     int32_t index, sylvite_tensor *output) {
     const std::span<const ArgumentInfo> all = parameters_of(pipeline);
-    if (const LoadedKernel *loaded = LoadedKernel::of(*pipeline)) return loaded->describe_output(inputs, count, index, output);
+    if (const LoadedKernel *loaded = LoadedKernel::of(*pipeline))
+        return loaded->describe_output(inputs, count, index, output);
     const auto first_output = std::ranges::find(all, Direction::output, &ArgumentInfo::direction) - all.begin();
     require(index >= first_output && index < std::ssize(all), "index is ", index, ", but must be an output's, from ",
             first_output, " to ", all.size() - 1);
@@ -74,7 +75,8 @@ void run_any(const sylvite_pipeline *pipeline, const sylvite_tensor *const *argu
     check_arguments(all, "arguments", "count", arguments, count);
     std::vector<const void *> pointers(count);
     for (int32_t i = 0; i < count; i++)
-        pointers[i] = all[i].direction == Direction::scalar ? arguments[i]->data : static_cast<const void *>(arguments[i]);
+        pointers[i] =
+            all[i].direction == Direction::scalar ? arguments[i]->data : static_cast<const void *>(arguments[i]);
     run_pipeline(*pipeline, pointers.data(), options);
 }
 
@@ -104,7 +106,8 @@ sylvite_status sylvite_describe_output(const sylvite_pipeline *pipeline, const s
 
 sylvite_status sylvite_run(const sylvite_pipeline *pipeline, const sylvite_tensor *const *arguments, int32_t count,
                            const sylvite_options *options) {
-    return guarded(pipeline != nullptr ? pipeline->name : __func__, [&] { run_any(pipeline, arguments, count, options); });
+    return guarded(pipeline != nullptr ? pipeline->name : __func__,
+                   [&] { run_any(pipeline, arguments, count, options); });
 }
 }
 

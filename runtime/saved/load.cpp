@@ -59,7 +59,8 @@ SavedLibrary read_library(const char *path) {
         refuse("which is damaged: it has ", held, " bytes after its first line, but should have ", size);
 
     library.bytes.resize(size);
-    if (std::fread(library.bytes.data(), 1, size, file.get()) != size || abi::checksum_of(library.bytes) != library.checksum)
+    if (std::fread(library.bytes.data(), 1, size, file.get()) != size ||
+        abi::checksum_of(library.bytes) != library.checksum)
         refuse("which is damaged: its checksum is wrong");
     return library;
 }

@@ -35,8 +35,8 @@ LoadedKernel::LoadedKernel(void *library, uint64_t checksum)
     for (int32_t i = 0; i < runtime_->variant_count(own_); i++) {
         Sized<sylvite_variant> v;
         check(runtime_->get_variant(own_, i, &v));
-        variants_.push_back(
-            {v.name, v.func, v.architecture, v.instruction, v.threads, v.shared_bytes, v.code_bytes, 0, 0, v.is_untested});
+        variants_.push_back({v.name, v.func, v.architecture, v.instruction, v.threads, v.shared_bytes, v.code_bytes, 0,
+                             0, v.is_untested});
     }
     stand_in_.argument_count = static_cast<int>(arguments_.size());
     stand_in_.variant_count = static_cast<int>(variants_.size());
@@ -75,7 +75,8 @@ void LoadedKernel::run(const sylvite_tensor *const *arguments, int32_t count, co
     if (options.choice != nullptr) options.choice->pipeline = &stand_in_;
 }
 
-const char *LoadedKernel::survey(const sylvite_tensor *const *arguments, int32_t count, const sylvite_options *options) {
+const char *LoadedKernel::survey(const sylvite_tensor *const *arguments, int32_t count,
+                                 const sylvite_options *options) {
     follow_settings();
     const char *lines = nullptr;
     check(runtime_->survey(own_, arguments, count, options, &lines));

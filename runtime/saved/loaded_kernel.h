@@ -19,7 +19,8 @@ public:
     [[nodiscard]] const sylvite_pipeline &pipeline() const { return stand_in_; }
     [[nodiscard]] uint64_t checksum() const { return checksum_; }
 
-    void describe_output(const sylvite_tensor *const *inputs, int32_t count, int32_t index, sylvite_tensor *output) const;
+    void describe_output(const sylvite_tensor *const *inputs, int32_t count, int32_t index,
+                         sylvite_tensor *output) const;
     void run(const sylvite_tensor *const *arguments, int32_t count, const sylvite_options *options);
     /// As SavedRuntime::survey.
     const char *survey(const sylvite_tensor *const *arguments, int32_t count, const sylvite_options *options);

@@ -32,8 +32,8 @@ sylvite_status survey_as_text(const sylvite_pipeline *pipeline, const sylvite_te
 } // namespace
 
 extern "C" const abi::SavedRuntime sylvite_saved_runtime = {
-    sylvite_last_error,    sylvite_pipeline_name, sylvite_parameter_count, sylvite_get_parameter, shape_formula,
-    sylvite_variant_count, sylvite_get_variant,   sylvite_describe_output, sylvite_run,           survey_as_text,
-    sylvite_set_tuning,    sylvite_set_log};
+    sylvite_last_error, sylvite_pipeline_name, sylvite_parameter_count, sylvite_get_parameter,
+    shape_formula,      sylvite_variant_count, sylvite_get_variant,     sylvite_describe_output,
+    sylvite_run,        survey_as_text,        sylvite_set_tuning,      sylvite_set_log};
 
 } // namespace sylvite::runtime

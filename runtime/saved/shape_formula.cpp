@@ -57,15 +57,17 @@ Value evaluate_size(std::string_view formula, const sylvite_tensor *const *input
 
 } // namespace
 
-std::array<int64_t, SYLVITE_MAX_RANK> evaluate_shape(const abi::ArgumentInfo &output, const sylvite_tensor *const *inputs) {
+std::array<int64_t, SYLVITE_MAX_RANK> evaluate_shape(const abi::ArgumentInfo &output,
+                                                     const sylvite_tensor *const *inputs) {
     std::array<int64_t, SYLVITE_MAX_RANK> shape{};
     std::string_view rest = output.shape;
     for (int d = 0; d < output.rank; d++) {
         const std::string_view formula = rest.substr(0, rest.find(','));
         rest.remove_prefix(std::min(formula.size() + 1, rest.size()));
         if (formula == "?")
-            fail(SYLVITE_UNSUPPORTED, output.name, ".shape[", d, "] does not follow from the inputs; declare it in the ",
-                 "generator, with dim(", output.rank - 1 - d, ").set_extent(), or make the output yourself");
+            fail(SYLVITE_UNSUPPORTED, output.name, ".shape[", d,
+                 "] does not follow from the inputs; declare it in the ", "generator, with dim(", output.rank - 1 - d,
+                 ").set_extent(), or make the output yourself");
         const Value size = evaluate_size(formula, inputs);
         require(size >= 0 && size <= largest_extent, "these inputs make ", output.name, ".shape[", d, "] ", size,
                 ", but it must be from 0 to ", largest_extent);

@@ -7,6 +7,7 @@
 namespace sylvite::runtime {
 
 /// The inputs' ranks and the scalars' types must have been checked.
-std::array<int64_t, SYLVITE_MAX_RANK> evaluate_shape(const abi::ArgumentInfo &output, const sylvite_tensor *const *inputs);
+std::array<int64_t, SYLVITE_MAX_RANK> evaluate_shape(const abi::ArgumentInfo &output,
+                                                     const sylvite_tensor *const *inputs);
 
 } // namespace sylvite::runtime

@@ -1,6 +1,6 @@
 # Pipelines unlike the shipped ones, built as a user would build them.
 
-add_executable(test_generators chains.cpp contractions.cpp conversions.cpp engine_forms.cpp extremes.cpp loop_nests.cpp plain_halide.cpp random_expressions.cpp rows.cpp unscheduled.cpp)
+add_executable(test_generators chains.cpp contractions.cpp conversions.cpp engine_forms.cpp extremes.cpp loop_nests.cpp plain_halide.cpp random_expressions.cpp rows.cpp saved.cpp unscheduled.cpp)
 target_link_libraries(test_generators PRIVATE Sylvite::Generator)
 sylvite_use_halide_header(test_generators)
 sylvite_compile_by_folder(test_generators)
@@ -44,6 +44,7 @@ set(few autoscheduler.variants=2)
 add_test_pipeline(auto_classifier GENERATOR plain_classifier AUTOSCHEDULER Sylvite::TensorCores PARAMS ${few})
 add_test_pipeline(auto_smoothed GENERATOR plain_smoothed AUTOSCHEDULER Sylvite::TensorCores PARAMS ${few})
 add_test_pipeline(auto_linear GENERATOR plain_linear AUTOSCHEDULER Sylvite::TensorCores)
+add_test_pipeline(scaled_product SAVED_KERNEL "${PROJECT_BINARY_DIR}/bin/scaled product.sylvite")
 add_test_pipeline(auto_softmax GENERATOR unscheduled_softmax AUTOSCHEDULER Sylvite::TensorCores)
 add_test_pipeline(auto_float_product GENERATOR plain_float_product AUTOSCHEDULER Sylvite::TensorCores)
 add_test_pipeline(auto_centred GENERATOR plain_centred AUTOSCHEDULER Sylvite::TensorCores PARAMS autoscheduler.fallback=Li2018)

@@ -119,7 +119,11 @@ def test_an_error_names_the_func_and_the_rule(tmp_path):
         return generator_of(generate, x=hl.InputBuffer(hl.BFloat(16), 2), y=hl.OutputBuffer(F32, 2))
 
     for schedule, kind, message in [
-        (lambda on, f: on.tensor_cores(f).tile(100, 128, 32), sc.BuildError, r"tensor_cores\(gram\).tile\(100, .* is illegal"),
+        (
+            lambda on, f: on.tensor_cores(f).tile(100, 128, 32),
+            sc.BuildError,
+            r"tensor_cores\(gram\).tile\(100, .* is illegal",
+        ),
         (lambda on, f: on.tensor_cores(hl.Func("unused")), sc.BuildError, "unused.*has no definition yet"),
         (lambda on, f: on.tensor_cores(f).tile(64.0, 64, 32), TypeError, "m is 64.0, but must be an integer"),
         (lambda on, f: on.tensor_cores("gram"), TypeError, "sum is a str, but must be a Func"),
@@ -228,5 +232,7 @@ def test_gathered_rows_at_any_alignment(load, device):
 @needs_hopper
 def test_a_kernel_for_another_sm_says_so(tmp_path):
     kernel = st.load_kernel(sc.build(generators.Affine, tmp_path, sms="120f").saved_kernel)
-    with pytest.raises(NotImplementedError, match="`y` was built for sm_120f, which this device, an sm_90, can't run.* 90a"):
+    with pytest.raises(
+        NotImplementedError, match="`y` was built for sm_120f, which this device, an sm_90, can't run.* 90a"
+    ):
         kernel(torch.ones(2, 8).cuda(), torch.ones(8).cuda())

@@ -52,17 +52,24 @@ def model(name, dtype=torch.bfloat16):
 CASES = {
     "softmax": (lambda x: (x.softmax(-1), x.log_softmax(-1)), lambda: [extreme(9, 1000)]),
     "extremes": (lambda x: (x.amax(1), x.amin(0), torch.maximum(x, x.flip(0)).exp()), lambda: [extreme(9, 333) / 1e3]),
+    "softmax's totals": (lambda x: x.log_softmax(-1)[:, 0].clone(), lambda: [extreme(9, 1000)]),
     "rotary": model("llama_rotary"),
     "embeddings": model("bert_embeddings"),
     "loss": model("gemma_capped_loss", torch.float32),
     "optimizer": model("adamw_step", torch.float32),
-    "joined and padded": (lambda a, b: F.pad(torch.cat([a.relu(), b * 2], 1), (3, 9, 1, 1)).exp(), lambda: [normal(30, 512), normal(30, 100)]),
+    "joined and padded": (
+        lambda a, b: F.pad(torch.cat([a.relu(), b * 2], 1), (3, 9, 1, 1)).exp(),
+        lambda: [normal(30, 512), normal(30, 100)],
+    ),
     "pooling": (lambda x: F.avg_pool2d(x, 3, 2, 1), lambda: [normal(2, 8, 28, 28)]),
     "batch norm": (lambda x: F.batch_norm(x, None, None, training=True), lambda: [normal(20, 16, 14, 14)]),
     "counts": (lambda x: ((x > 0).sum(), (x > 3).any(1), (x * 9).long().sum(1)), lambda: [normal(40, 3000)]),
     "float64": (lambda x: (x.softmax(-1), x.var(0)), lambda: [normal(30, 500, dtype=torch.float64)]),
     "scatter": (write_cache, lambda: [normal(8, 64, 128), torch.tensor([3, 60, 7]).cuda(), normal(8, 3, 128)]),
-    "scattered sums": (lambda x, ids: x.new_zeros(10, 96).index_add_(0, ids, x), lambda: [normal(300, 96).round(), torch.randint(10, (300,)).cuda()]),
+    "scattered sums": (
+        lambda x, ids: x.new_zeros(10, 96).index_add_(0, ids, x),
+        lambda: [normal(300, 96).round(), torch.randint(10, (300,)).cuda()],
+    ),
     "a fold in place": (norm_in_place, lambda: [normal(30, 1024), normal(30, 1024)]),
     "several in place": (shift_in_place, lambda: [normal(300, 1024), normal(300, 1024)]),
 }
@@ -110,7 +117,9 @@ def test_any_size_on_any_stream_and_in_graphs(on_sylvite):
 
 @needs_gpu
 def test_a_model_trains_under_inductors_own_graphs(on_sylvite):
-    layers = torch.nn.Sequential(torch.nn.Embedding(50, 64), torch.nn.LayerNorm(64), torch.nn.Linear(64, 50), torch.nn.GELU()).cuda()
+    layers = torch.nn.Sequential(
+        torch.nn.Embedding(50, 64), torch.nn.LayerNorm(64), torch.nn.Linear(64, 50), torch.nn.GELU()
+    ).cuda()
     ids = torch.randint(50, (200,)).cuda()
 
     def loss():
@@ -140,21 +149,37 @@ def test_inductors_spelling_is_recognised_with_no_gpu(function, kernels, tmp_pat
     from sylvite.compiler._inductor import link_plugin
 
     sources = []
-    monkeypatch.setattr(HalideCodeCache, "generate_halide", lambda _, source: sources.append(source) or (lambda *_: None))
+    monkeypatch.setattr(
+        HalideCodeCache, "generate_halide", lambda _, source: sources.append(source) or (lambda *_: None)
+    )
     options = {"cpu_backend": "halide", "compile_threads": 1, "fx_graph_cache": False}
     torch.compile(function, options=options)(torch.randn(64, 512))
 
     name, folder = link_plugin("90a", tmp_path)
     target = "target=host-cuda-cuda_capability_80-user_context-strict_float-no_runtime"
-    flags = ["-p", folder / f"libautoschedule_{name}.so", target, f"autoscheduler={name}", "autoscheduler.parallelism=132"]
+    flags = [
+        "-p",
+        folder / f"libautoschedule_{name}.so",
+        target,
+        f"autoscheduler={name}",
+        "autoscheduler.parallelism=132",
+    ]
     comments = []
     for source in sources:
         (tmp_path / "kernel.py").write_text(source.replace("from torch._inductor.runtime import halide_helpers", ""))
-        subprocess.run([sys.executable, "kernel.py", "-g", "kernel", "-o", ".", "-e", "object,schedule", *flags], cwd=tmp_path, check=True)
+        subprocess.run(
+            [sys.executable, "kernel.py", "-g", "kernel", "-o", ".", "-e", "object,schedule", *flags],
+            cwd=tmp_path,
+            check=True,
+        )
         comments += re.findall("// A (row kernel|loop nest)", (tmp_path / "kernel.schedule.h").read_text())
     assert comments == kernels
 
-    called = subprocess.check_output(["nm", "--undefined-only", "--format=just-symbols", "kernel.o"], cwd=tmp_path, text=True).split()
+    called = subprocess.check_output(
+        ["nm", "--undefined-only", "--format=just-symbols", "kernel.o"], cwd=tmp_path, text=True
+    ).split()
     runtime = ctypes.CDLL(Path(sc.__file__).parents[1] / "libsylvite.so")
     assert all(hasattr(runtime, symbol) for symbol in called if symbol.startswith("sylvite_"))
-    assert "sylvite_begin_inductor_call" in called and not any("cuda" in symbol or "device" in symbol for symbol in called)
+    assert "sylvite_begin_inductor_call" in called and not any(
+        "cuda" in symbol or "device" in symbol for symbol in called
+    )

@@ -59,22 +59,54 @@ SIGNATURES = [
     "rms_norm_quantize(x, weight, eps, granularity, dtype=torch.float8_e4m3fn, *, residual=None, out=None)",
     "scaled_mm(a, b, scale_a, scale_b, bias=None, scale_result=None, out_dtype=None, use_fast_accum=False, *, "
     "return_amax=False, out=None)",
+    "load_kernel(path)",
 ]
+
+
+def as_released(module, released):
+    """The signature, without the optional keywords that came later."""
+    name, *words = re.findall(r"\w+", released)
+    kept = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in inspect.signature(getattr(module, name)).parameters.values()
+        if parameter.name in words or parameter.kind != parameter.KEYWORD_ONLY or parameter.default is parameter.empty
+    ]
+    return name + str(inspect.Signature(kept))
 
 
 @pytest.mark.parametrize("released", SIGNATURES)
 def test_a_signature_gains_only_optional_keywords(released):
-    name, *words = re.findall(r"\w+", released)
-    kept = [
-        parameter.replace(annotation=parameter.empty)
-        for parameter in inspect.signature(getattr(st, name)).parameters.values()
-        if parameter.name in words or parameter.kind != parameter.KEYWORD_ONLY or parameter.default is parameter.empty
-    ]
-    assert name + str(inspect.Signature(kept)) == released
+    assert as_released(st, released) == released
 
 
 def test_every_public_name_is_listed():
     assert {released.partition("(")[0] for released in SIGNATURES} == set(st.__all__)
+
+
+COMPILER_SIGNATURES = [
+    "Library(archive, header, saved_kernel)",
+    "Schedule()",
+    "build(generator, directory, *, name=None, sms=None, params=None, autoscheduler=None, require_tensor_cores=False)",
+    "enable_inductor(*, sms=None)",
+    *(f"decode_{name}(code)" for name in ("e2m1", "e4m3", "e5m2", "e8m0")),
+    *(f"encode_{name}(value)" for name in ("e2m1", "e4m3", "e5m2")),
+    "schedule_matmul(schedule, sum, *, few=False, cases=())",
+    "schedule_fp8_matmul(schedule, sum, *, few=False, fast_accumulation=None, cases=())",
+    *(f"schedule_{name}_matmul(schedule, sum)" for name in ("weight_only", "decoded", "folded")),
+    "schedule_chain(schedule, outputs, *, sizes=(), cases=())",
+    *(f"schedule_{name}(schedule, outputs, *, cases=(), any_stride=False)" for name in ("rows", "row_totals")),
+    "schedule_blocks(schedule, outputs, *, cases=())",
+]
+
+
+def test_the_compilers_names_and_signatures():
+    pytest.importorskip("halide")
+    import sylvite.compiler as sc
+
+    for released in COMPILER_SIGNATURES:
+        assert as_released(sc, released) == released
+    assert {*(released.partition("(")[0] for released in COMPILER_SIGNATURES), "BuildError", "Sm"} == set(sc.__all__)
+    assert [family.name for family in sc.Sm][:5] == ["Ampere", "Ada", "Hopper", "Blackwell", "BlackwellRtx"]
 
 
 def test_an_fp8_layers_saved_state_loads():

@@ -1,4 +1,4 @@
-"""A saved kernel as an operator. The one here was saved by the first release that could, and must open in every later one."""
+"""A saved kernel as an operator. The one here has format 1, and must never be made again."""
 
 import copy
 import inspect

@@ -27,8 +27,69 @@ TEST_CASE("released constants keep their values") {
     CHECK(count_from(0, {SYLVITE_IDENTITY, SYLVITE_RELU, SYLVITE_GELU, SYLVITE_GELU_TANH, SYLVITE_SILU}));
     CHECK(count_from(1, {SYLVITE_BY_TENSOR, SYLVITE_BY_ROW, SYLVITE_BY_1X128, SYLVITE_BY_128X128}));
     CHECK(count_from(1, {SYLVITE_SUM, SYLVITE_MEAN, SYLVITE_MAX, SYLVITE_MIN, SYLVITE_AMAX}));
+    CHECK(count_from(1, {SYLVITE_SCALAR, SYLVITE_INPUT, SYLVITE_OUTPUT}));
     CHECK(Numbers{SYLVITE_MAX_RANK, SYLVITE_ALL_DIMS} == Numbers{8, INT32_MIN});
 }
+
+using S = sylvite_status;
+using T = const sylvite_tensor *;
+using O = const sylvite_options *;
+using P = const sylvite_pipeline *;
+
+template <class Signature>
+constexpr bool is(Signature *) {
+    return true;
+}
+
+static_assert(is<S(const sylvite_attention_args *, O)>(sylvite_attention));
+static_assert(is<S(const sylvite_paged_attention_args *, O)>(sylvite_paged_attention));
+static_assert(is<S(const sylvite_experts_args *, O)>(sylvite_experts));
+static_assert(is<S(const sylvite_route_args *, O)>(sylvite_route));
+static_assert(is<S(T, const sylvite_4bit_weight *, T, sylvite_activation, T, T, O)>(sylvite_linear_4bit));
+static_assert(is<S(T, const sylvite_4bit_weight *, const sylvite_4bit_weight *, T, T, sylvite_activation, T, O)>(
+    sylvite_gated_linear_4bit));
+static_assert(is<S(T, const sylvite_4bit_weight *, O)>(sylvite_quantize_4bit));
+static_assert(is<S(const sylvite_gated_linear_args *, O)>(sylvite_gated_linear));
+static_assert(is<S(const sylvite_gated_linear_args *, T, O)>(sylvite_gated_linear_quantize));
+static_assert(is<S(T, T, T, T, O)>(sylvite_grouped_mm));
+static_assert(is<S(const sylvite_scaled_grouped_mm_args *, O)>(sylvite_scaled_grouped_mm));
+static_assert(is<S(T, T, T, sylvite_activation, T, T, O)>(sylvite_linear));
+static_assert(is<S(T, T, T, int64_t, T, T, O)>(sylvite_linear_cross_entropy));
+static_assert(is<S(T, T, T, T, T, T, O)>(sylvite_logit_gradients));
+static_assert(is<S(T, T, T, O)>(sylvite_matmul));
+static_assert(is<S(int64_t, T, T, T, O)>(sylvite_matmul_pointers));
+static_assert(is<S(const sylvite_norm_args *, O)>(sylvite_rms_norm));
+static_assert(is<S(const sylvite_norm_args *, O)>(sylvite_layer_norm));
+static_assert(is<S(const char *, P *)>(sylvite_load_pipeline));
+static_assert(is<int32_t(P)>(sylvite_parameter_count));
+static_assert(is<S(P, int32_t, sylvite_parameter *)>(sylvite_get_parameter));
+static_assert(is<S(P, const T *, int32_t, int32_t, sylvite_tensor *)>(sylvite_describe_output));
+static_assert(is<S(P, const T *, int32_t, O)>(sylvite_run));
+static_assert(is<sylvite_tensor(void *, int64_t, int64_t, sylvite_granularity, sylvite_memory)>(sylvite_scales_for));
+static_assert(is<S(T, sylvite_granularity, T, T, O)>(sylvite_quantize));
+static_assert(is<S(T, T, float, sylvite_granularity, T, T, O)>(sylvite_rms_norm_quantize));
+static_assert(is<S(const sylvite_norm_args *, sylvite_granularity, T, O)>(sylvite_add_rms_norm_quantize));
+static_assert(is<S(T, T, T, O)>(sylvite_dequantize));
+static_assert(is<S(T, sylvite_reduction, int32_t, T, O)>(sylvite_reduce));
+static_assert(is<const char *()>(sylvite_last_error));
+static_assert(is<const char *()>(sylvite_version));
+static_assert(is<const char *(sylvite_type)>(sylvite_type_name));
+static_assert(is<size_t(sylvite_type)>(sylvite_type_bytes));
+static_assert(is<sylvite_tensor(const void *, sylvite_type, sylvite_memory, int32_t, const int64_t *)>(sylvite_dense));
+static_assert(is<sylvite_tensor(T)>(sylvite_transposed));
+static_assert(is<S(int32_t, sylvite_device *)>(sylvite_get_device));
+static_assert(is<void(void (*)(const char *, void *), void *)>(sylvite_set_log));
+static_assert(is<const char *(P)>(sylvite_pipeline_name));
+static_assert(is<int32_t(P)>(sylvite_variant_count));
+static_assert(is<S(P, int32_t, sylvite_variant *)>(sylvite_get_variant));
+static_assert(is<S(const sylvite_scaled_mm_args *, O)>(sylvite_scaled_mm));
+static_assert(is<S(const sylvite_device *, sylvite_fp8_support *)>(sylvite_get_fp8_support));
+static_assert(is<S(T, int32_t, T, O)>(sylvite_softmax));
+static_assert(is<S(T, int32_t, T, O)>(sylvite_log_softmax));
+static_assert(is<S(T, T, int64_t, T, O)>(sylvite_cross_entropy));
+static_assert(is<const sylvite_pipeline *(int32_t)>(sylvite_shipped_pipeline));
+static_assert(is<S(const char *)>(sylvite_load_tuning));
+static_assert(is<S(const char *, size_t)>(sylvite_set_tuning));
 
 #define AT(member) offsetof(Struct, member)
 
@@ -56,6 +117,10 @@ TEST_CASE("released structs keep their members' places") {
         using Struct = sylvite_variant;
         CHECK(Offsets{AT(name), AT(func), AT(architecture), AT(instruction), AT(threads), AT(shared_bytes),
                       AT(code_bytes), AT(is_untested)} == Offsets{8, 16, 24, 32, 40, 44, 48, 52});
+    }
+    {
+        using Struct = sylvite_parameter;
+        CHECK(Offsets{AT(name), AT(role), AT(type), AT(rank)} == Offsets{8, 16, 20, 24});
     }
     {
         using Struct = sylvite_gated_linear_args;

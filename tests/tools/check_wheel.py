@@ -15,7 +15,13 @@ from pathlib import Path
 
 # glibc 2.34 gave dlopen and the threads' functions new versions, so no build on it or a later one can need less.
 NEWEST_GLIBC = 34
-LIBRARIES = ["sylvite/libsylvite.so", "sylvite/libsylvite_torch.so"]
+LIBRARIES = [
+    "sylvite/compiler/lib/libautoschedule_tensorcores.so",
+    "sylvite/libsylvite.so",
+    "sylvite/libsylvite_torch.so",
+]
+# Other wheels hold these.
+EXCLUDED = [f"--exclude={name}" for name in ("libtorch*", "libHalide.so", "libnvrtc*")]
 PLATFORM = f"linux_{platform.machine()}"
 
 
@@ -51,8 +57,7 @@ def main(cmake: str, build: str) -> None:
             "-m",
             "auditwheel",
             "repair",
-            "--exclude",
-            "libtorch*",
+            *EXCLUDED,
             "--zip-compression-level",
             "0",
             "-w",
@@ -69,7 +74,7 @@ def main(cmake: str, build: str) -> None:
         with zipfile.ZipFile(repaired) as archive:
             libraries = [member for member in archive.namelist() if ".so" in member]
             assert sorted(libraries) == LIBRARIES, f"auditwheel had to add libraries: {libraries}"
-            library, operators = (archive.extract(name, scratch / "unpacked") for name in LIBRARIES)
+            _, library, operators = (archive.extract(name, scratch / "unpacked") for name in LIBRARIES)
         # Any C++ name of PyTorch's would tie the wheel to one version.
         needed = run("nm", "--dynamic", "--undefined-only", "--demangle", operators)
         assert "aoti_torch_" in needed and not re.search(r"\b(c10|at|torch)::", needed), needed

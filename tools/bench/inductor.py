@@ -1,4 +1,4 @@
-"""Times Inductor on Sylvite beside Inductor on Triton, and checks both against eager. docs/inductor.md has the method."""
+"""Times Inductor on Sylvite beside Inductor on Triton, and checks both, by the method in docs/inductor.md."""
 
 import argparse
 import multiprocessing
@@ -18,7 +18,7 @@ from torch import Tensor
 
 BANDS = ((1, 128), (129, 512), (513, 1536), (1537, 8192))
 DTYPES = (torch.bfloat16, torch.float32)
-CALLS = 32
+MOST_CALLS = 32
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,10 @@ def draw_cases(chance: random.Random, pattern: str, repeats: int) -> list[Case]:
 
 def compile_sides(case: Case) -> list[Any]:
     function = GRAPHS[case.graph].function
-    sides = [torch.compile(function, fullgraph=True, dynamic=False, options={"cuda_backend": backend}) for backend in ("halide", "triton")]
+    sides = [
+        torch.compile(function, fullgraph=True, dynamic=False, options={"cuda_backend": backend})
+        for backend in ("halide", "triton")
+    ]
     for side in sides:
         check(side, function, case.inputs())
     return sides
@@ -54,9 +57,10 @@ def compile_sides(case: Case) -> list[Any]:
 def time_sides(case: Case, sides: list[Any]) -> list[float]:
     """The calls take turns on enough sets of tensors that L2 can't hold them all, unless they are small."""
     sets = [case.inputs()]
-    copies = min(-(-2 * torch.cuda.get_device_properties().L2_cache_size // sum(x.nbytes for x in sets[0])), CALLS)
+    size = sum(x.nbytes for x in sets[0])
+    copies = min(-(-2 * torch.cuda.get_device_properties().L2_cache_size // size), MOST_CALLS)
     sets += [case.inputs() for _ in range(copies - 1)]
-    calls = max(copies, 4)
+    calls = max(min(2**30 // size, MOST_CALLS), 4)  # A short graph would wait for the host to launch it.
 
     def each(side: Any) -> Callable[[], object]:
         return lambda: [side(*sets[call % copies]) for call in range(calls)]
@@ -118,7 +122,10 @@ def main() -> None:
     for dtype in DTYPES:
         print(f"  {dtype}:", summary([ratio for case, ratio in ratios.items() if case.dtype == dtype]))
     for least, most in BANDS:
-        print(f"  {least} to {most} rows:", summary([ratio for case, ratio in ratios.items() if least <= case.rows <= most]))
+        print(
+            f"  {least} to {most} rows:",
+            summary([ratio for case, ratio in ratios.items() if least <= case.rows <= most]),
+        )
     if len(ratios) < len(cases):
         raise SystemExit(f"{len(cases) - len(ratios)} cases failed")
 

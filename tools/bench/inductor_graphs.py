@@ -1,4 +1,4 @@
-"""Pointwise and reduction graphs of open models, as their authors write them. inductor.py times them, and tests check them."""
+"""Pointwise and reduction graphs of open models, as their authors write them."""
 
 import random
 from collections.abc import Callable
@@ -34,7 +34,10 @@ class Inputs:
 
     def hidden(self, matrices: int, vectors: int, widths: tuple[int, ...] = WIDTHS) -> list[Tensor]:
         width = self.pick(widths)
-        return [*(self.normal(self.rows, width) for _ in range(matrices)), *(self.normal(width) for _ in range(vectors))]
+        return [
+            *(self.normal(self.rows, width) for _ in range(matrices)),
+            *(self.normal(width) for _ in range(vectors)),
+        ]
 
     def logits(self) -> Tensor:
         return self.normal(-(-self.rows // 8), self.pick(VOCABULARIES)) * 4
@@ -142,7 +145,12 @@ def bert_gelu(x: Tensor, bias: Tensor) -> Tensor:
     return F.gelu(x + bias)
 
 
-@graph(lambda i: [i.normal(-(-i.rows // 256), 12, (length := i.pick((128, 197, 384, 512))), length), i.below(8, -(-i.rows // 256), 1, 1, length) > 0])
+@graph(
+    lambda i: [
+        i.normal(-(-i.rows // 256), 12, (length := i.pick((128, 197, 384, 512))), length),
+        i.below(8, -(-i.rows // 256), 1, 1, length) > 0,
+    ]
+)
 def bert_masked_softmax(scores: Tensor, is_kept: Tensor) -> Tensor:
     return torch.softmax((scores / 8).masked_fill(~is_kept, -torch.inf), -1)
 

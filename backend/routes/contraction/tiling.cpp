@@ -41,7 +41,8 @@ Tiling Deriver::derive() {
     t_.gathers_b = can_gather && c_.b.is_gathered && !d_.device_maps && !d_.repack;
     t_.splits_in_cluster = !t_.multiplies_by_warp() || (d_.streamed && family_.has_clusters);
     require(!c_.is_ragged() || (d_.max_splits == 1 && (can_gather || d_.streamed)),
-            "where(), or a weight that each row chooses, needs Sm::Hopper, Sm::Ada or Sm::Ampere, and no split_k() or direct()");
+            "where(), or a weight that each row chooses, needs Sm::Hopper, Sm::Ada or Sm::Ampere, and no split_k() or "
+            "direct()");
     require(!c_.is_grouped() || !d_.swap_operands || d_.narrowest,
             "a weight that each row chooses takes swap_operands() only with narrow_to()");
     require(!c_.summed.bounds_k() || !d_.streamed, "streamed() takes no where() that bounds k; remove either");

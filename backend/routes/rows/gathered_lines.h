@@ -1,5 +1,5 @@
-// Loads that lie along a row but are no plain lines: where they start takes a division or a loaded index, or only a window
-// of the row may be read. An aligned kernel still takes them by vectors, wherever it finds them aligned.
+// Loads that lie along a row but are no plain lines: where they start takes a division or a loaded index, or only a
+// window of the row may be read. An aligned kernel still takes them by vectors, wherever it finds them aligned.
 #pragma once
 #include "backend/routes/rows/match.h"
 

@@ -212,19 +212,22 @@ private:
         const Expr all = Call::make(Int(32), Call::bundle, pass.values, Call::PureIntrinsic);
         PointwisePrinter printer = row_printer();
         int words = 0;
-        for (const Expr &access : find_outermost(all, [&](const Expr &e) { return held_.contains(e) || as_access(e) != nullptr; })) {
-            if (held_.contains(access) || is_line(chain_, access, u_) || !is_const_one(is_needed(chain_, access))) continue;
+        for (const Expr &access :
+             find_outermost(all, [&](const Expr &e) { return held_.contains(e) || as_access(e) != nullptr; })) {
+            if (held_.contains(access) || is_line(chain_, access, u_) || !is_const_one(is_needed(chain_, access)))
+                continue;
             const std::optional<GatheredLine> line = as_gathered_line(chain_, access);
             if (!line || words + words_of(access) > room) continue;
             words += words_of(access);
             gathers_ = true;
-            const std::string name = access.as<Call>()->name, begin = printer.value(line->begin), end = printer.value(line->end);
+            const std::string name = access.as<Call>()->name, begin = printer.value(line->begin),
+                              end = printer.value(line->end);
             printer.expect(line->origin);
             const std::string origin = printer.element(line->origin.as<Call>());
             const std::string stride = arguments_.scalar(identifier(name) + "_column_stride", line->stride);
             held_[access] = declare_vectors(access.type(), name);
-            code_.line("load_gathered<", std::boolalpha, is_shared(chain_, access), ">(chunk, &", origin, ", ", stride, ", ",
-                       begin, ", ", end, ", ", held_.at(access), ");");
+            code_.line("load_gathered<", std::boolalpha, is_shared(chain_, access), ">(chunk, &", origin, ", ", stride,
+                       ", ", begin, ", ", end, ", ", held_.at(access), ");");
         }
         return words;
     }

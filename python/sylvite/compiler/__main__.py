@@ -39,7 +39,11 @@ def main() -> None:
     parser = _parser()
     given = parser.parse_intermixed_args()
     if given.flags:
-        return print(shlex.join([f"-I{PACKAGE}/include", f"{PACKAGE}/lib/libsylvite_runtime.a", "-lstdc++", "-lm", "-ldl", "-pthread"]))
+        return print(
+            shlex.join(
+                [f"-I{PACKAGE}/include", f"{PACKAGE}/lib/libsylvite_runtime.a", "-lstdc++", "-lm", "-ldl", "-pthread"]
+            )
+        )
     if given.file is None or not given.file.is_file():
         parser.error(f"file is {given.file}, but must be a Python file that exists")
     for param in given.params:
@@ -53,7 +57,9 @@ def main() -> None:
         parser.error(f"--generator is {given.generator}, but {given.file} has only {', '.join(generators)}")
     chosen = [generators[given.generator]] if given.generator else list(generators.values())
     if given.name is not None and len(chosen) > 1:
-        parser.error(f"--name is for one library, but {given.file} has {', '.join(generators)}; choose with --generator")
+        parser.error(
+            f"--name is for one library, but {given.file} has {', '.join(generators)}; choose with --generator"
+        )
 
     warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
     for generator in chosen:

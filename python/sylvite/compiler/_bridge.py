@@ -28,7 +28,9 @@ class BuildError(RuntimeError):
 def nvrtc_of_wheel() -> Path | None:
     """Without one, a toolkit's may serve."""
     try:
-        return next((Path(file.locate()) for file in files("nvidia-cuda-nvrtc") or [] if file.name == "libnvrtc.so.13"), None)
+        return next(
+            (Path(file.locate()) for file in files("nvidia-cuda-nvrtc") or [] if file.name == "libnvrtc.so.13"), None
+        )
     except PackageNotFoundError:
         return None
 

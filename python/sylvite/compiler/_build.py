@@ -45,8 +45,12 @@ def build(
     autoscheduler: str | None = None,
     require_tensor_cores: bool = False,
 ) -> Library:
-    """Writes libNAME.a, NAME.h and NAME.sylvite. A generator with no GPU schedule gets the TensorCores autoscheduler."""
-    if not (isinstance(generator, type) and issubclass(generator, hl.Generator) and hasattr(generator, "_halide_registered_name")):
+    """Writes libNAME.a, NAME.h and NAME.sylvite. A generator with no GPU schedule is autoscheduled."""
+    if not (
+        isinstance(generator, type)
+        and issubclass(generator, hl.Generator)
+        and hasattr(generator, "_halide_registered_name")
+    ):
         raise TypeError(f"generator is {generator!r}, but must be a class under @halide.generator()")
     name = generator._halide_registered_name.rpartition(".")[2] if name is None else name
     if not (isinstance(name, str) and re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name)):
@@ -55,7 +59,9 @@ def build(
         raise ValueError(f"autoscheduler is {autoscheduler!r}, but must be None or one of {', '.join(_AUTOSCHEDULERS)}")
     folder = Path(directory).absolute()
     if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
-        raise NotADirectoryError(f"directory is {str(folder)!r}, but must be a folder, or a place where one can be made")
+        raise NotADirectoryError(
+            f"directory is {str(folder)!r}, but must be a folder, or a place where one can be made"
+        )
 
     own = {key: value for key, value in (params or {}).items() if not key.startswith(_SETTING)}
     settings = [
@@ -78,7 +84,9 @@ def _find_compiler() -> str:
     wanted = os.environ.get("CXX") or "c++"
     for program in (wanted, "ar", "objcopy"):
         if shutil.which(program) is None:
-            raise BuildError(f"{program} is not on the PATH, but linking a kernel needs it; install g++ 12 or later, or set CXX")
+            raise BuildError(
+                f"{program} is not on the PATH, but linking a kernel needs it; install g++ 12 or later, or set CXX"
+            )
     return wanted
 
 
@@ -101,7 +109,10 @@ class _Run:
             raise self._failure or error from None
         # The CPU variant converts 16-bit floats by bit operations on purpose.
         of_halide = re.split(r"(?=Warning)", printed.getvalue())
-        return [*notes.splitlines(), *(text.strip() for text in of_halide if text.strip() and "is emulated" not in text)]
+        return [
+            *notes.splitlines(),
+            *(text.strip() for text in of_halide if text.strip() and "is emulated" not in text),
+        ]
 
     def _generate_or_fail(self, target: bytes, autoscheduler: bytes, generated: int) -> bool:
         schedules: list[Schedule] = []

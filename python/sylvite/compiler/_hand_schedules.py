@@ -54,7 +54,9 @@ def schedule_rows(schedule: Schedule, outputs: Any, *, cases: Iterable[Any] = ()
     _apply("schedule_rows", schedule, as_funcs("outputs", outputs), as_exprs("cases", cases), bool(any_stride))
 
 
-def schedule_row_totals(schedule: Schedule, outputs: Any, *, cases: Iterable[Any] = (), any_stride: bool = False) -> None:
+def schedule_row_totals(
+    schedule: Schedule, outputs: Any, *, cases: Iterable[Any] = (), any_stride: bool = False
+) -> None:
     """For reductions that take one pass, and whose outputs have one value for each row."""
     _apply("schedule_row_totals", schedule, as_funcs("outputs", outputs), as_exprs("cases", cases), bool(any_stride))
 

@@ -1,4 +1,4 @@
-"""Points the Halide back end of PyTorch's compiler at Sylvite, by its settings alone. See docs/inductor.md."""
+"""Points the Halide back end of PyTorch's compiler at Sylvite. See docs/inductor.md."""
 
 import contextlib
 import ctypes
@@ -32,6 +32,7 @@ def enable_inductor(*, sms: Sms = None) -> None:
     from torch._inductor.runtime.cache_dir_utils import cache_dir
 
     import sylvite.torch  # noqa: F401 (it lends the kernels PyTorch's allocator)
+    from sylvite.compiler._inductor_backend import register
 
     name, folder = link_plugin(sms, Path(cache_dir()))
     os.environ["HALIDE_LIB"] = str(folder)
@@ -41,3 +42,4 @@ def enable_inductor(*, sms: Sms = None) -> None:
     halide.scheduler_cuda = name
     halide.asserts = True  # Without them Halide drops a launch's failure too.
     config.cuda_backend = "halide"
+    register()

@@ -57,8 +57,13 @@ def tune_kernel(
                     raise RuntimeError("the call gives other results each time, so its variants can't be checked")
                 best = min(times, key=lambda variant: times[variant] * (1 if variant == default else _LEAST_GAIN))
                 entries[key] = f"{best} {times[best]:.2f} {times[default]:.2f}"
-                report.append(f"{site} {problem}: {times[best]:.2f} us (the default: {times[default]:.2f}) with {best}, of {len(times)}")
-                report += [f"    passed over {variant}, whose result differs" for variant in graphs if variant not in times]
+                report.append(
+                    f"{site} {problem}: {times[best]:.2f} us (the default: {times[default]:.2f}) "
+                    f"with {best}, of {len(times)}"
+                )
+                report += [
+                    f"    passed over {variant}, whose result differs" for variant in graphs if variant not in times
+                ]
     finally:
         kernels.try_tuning(number, None)
     kernels.merge_tuning(path, _table_text(entries))
@@ -100,7 +105,7 @@ class _Trial:
         self.outputs: list[Tensor] = list(results) if isinstance(results, tuple) else [results]
         if not self.outputs[0].is_cuda:
             raise ValueError(f"the call is on {self.outputs[0].device}, but only one on a CUDA device can be tuned")
-        self._expected = [each.float() .clone() for each in self.outputs]
+        self._expected = [each.float().clone() for each in self.outputs]
         size = sum(each.nbytes for each in (*inputs, *self.outputs) if isinstance(each, Tensor))
         cache = torch.cuda.get_device_properties(self.outputs[0].device).L2_cache_size
         copies = min(math.ceil(2 * cache / max(size, 1)), _CALLS)

@@ -71,11 +71,16 @@ class SavedKernel:
         self._why_out_is_needed = self._find_why_out_is_needed()
         kind = inspect.Parameter
         self.__signature__ = inspect.Signature(
-            [*(kind(each, kind.POSITIONAL_OR_KEYWORD) for each in self._names), kind("out", kind.KEYWORD_ONLY, default=None)]
+            [
+                *(kind(each, kind.POSITIONAL_OR_KEYWORD) for each in self._names),
+                kind("out", kind.KEYWORD_ONLY, default=None),
+            ]
         )
 
         self._operator_name = f"saved_{name}_{number:x}"
-        kernels.define_kernel(number, self._operator_name, ", ".join(["int kernel", *map(_Parameter.in_schema, inputs)]))
+        kernels.define_kernel(
+            number, self._operator_name, ", ".join(["int kernel", *map(_Parameter.in_schema, inputs)])
+        )
         self._operator = define(self._operator_name, self._allocate)
 
     def __call__(self, *inputs: Any, out: Any = None, **named: Any) -> Any:
@@ -84,20 +89,26 @@ class SavedKernel:
         return self._operator(self._number, *inputs, out=out)
 
     def __repr__(self) -> str:
-        return f"<saved kernel {self.name}({', '.join(self._names)}) -> {', '.join(each.name for each in self._outputs)}>"
+        return (
+            f"<saved kernel {self.name}({', '.join(self._names)}) -> {', '.join(each.name for each in self._outputs)}>"
+        )
 
     def __deepcopy__(self, memo: object) -> "SavedKernel":
         return self  # It has no state, and a module that holds one may be copied.
 
-    def tune(self, *inputs: Any, table: str | os.PathLike[str], candidates: int = 48, out: Any = None, **named: Any) -> str:
+    def tune(
+        self, *inputs: Any, table: str | os.PathLike[str], candidates: int = 48, out: Any = None, **named: Any
+    ) -> str:
         """Times this call's variants, adds the quickest to the file `table`, and loads that. Returns a report."""
         inputs = self._bind(inputs, named, out)
-        return tune_kernel(self, self._number, getattr(kernels, self._operator_name).survey, inputs, out, table, candidates)
+        return tune_kernel(
+            self, self._number, getattr(kernels, self._operator_name).survey, inputs, out, table, candidates
+        )
 
     def _find_why_out_is_needed(self) -> str:
         for output in self._outputs:
             if "?" in (sizes := output.shape.split(",")):
-                return f"{output.name}.shape[{sizes.index('?')}] does not follow from the inputs, and the generator does not declare it"
+                return f"{output.name}.shape[{sizes.index('?')}] does not follow from the inputs"
         return "no input says which device it runs on" if self._first_tensor < 0 else ""
 
     def _bind(self, inputs: tuple[Any, ...], named: dict[str, Any], out: Any) -> tuple[Any, ...]:

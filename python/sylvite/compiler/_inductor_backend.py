@@ -1,0 +1,58 @@
+"""Inductor's Halide back end for CUDA, mended where PyTorch 2.11's can't call its own kernels."""
+
+import functools
+from typing import Any
+
+from torch._inductor import config
+from torch._inductor.codegen import common
+from torch._inductor.codegen.halide import HalideKernel, HalideScheduling
+from torch._inductor.codegen.triton_utils import should_unwrap_unspec_arg
+from torch._inductor.virtualized import V
+
+_HELPERS = "from torch._inductor.runtime import halide_helpers\n"
+
+
+class _Kernel(HalideKernel):
+    def codegen_kernel(self, name: str | None = None) -> str:
+        """Each kernel is built by a process of its own, which would take longer to import PyTorch than to compile."""
+        source: str = super().codegen_kernel(name)  # type: ignore[no-untyped-call]
+        return source if "halide_helpers." in source else source.replace(_HELPERS, "")
+
+    def call_kernel(self, name: str, node: Any = None, deallocate_ws: bool = True) -> None:
+        """Inductor's own line would call it as one of its CUTLASS kernels, with two streams."""
+        wrapper, device = V.graph.wrapper_code, V.graph.get_current_device_or_throw()
+        arguments = [
+            # A float that varies comes as a tensor on the CPU, where the kernel can't read it.
+            f"torch.full((), {given}.item(), dtype={given}.dtype, device='{device}')"
+            if isinstance(given, str) and should_unwrap_unspec_arg(given)
+            else str(given)
+            for given, parameter in self.halide_argdefs()  # type: ignore[no-untyped-call]
+            if parameter.alias_of is None
+        ]
+        stream = wrapper.write_get_raw_stream(device.index, V.graph.name)
+        wrapper.writeline(f"{name}({', '.join([*arguments, stream])})")
+
+
+class _Scheduling(HalideScheduling):
+    kernel_type = _Kernel  # type: ignore[assignment]
+
+
+@functools.cache
+def register() -> None:
+    """As a back end from outside PyTorch does. What `cuda_backend` names otherwise stays Inductor's own."""
+    common.init_backend_registration()
+    own = common.device_codegens["cuda"]
+
+    def scheduling(scheduler: Any) -> Any:
+        is_ours = config.cuda_backend == "halide" and config.halide.scheduler_cuda.startswith("sylvite_")
+        return (_Scheduling if is_ours else own.scheduling)(scheduler)
+
+    common.register_backend_for_device(
+        "cuda",
+        scheduling,
+        own.wrapper_codegen,
+        own.cpp_wrapper_codegen,
+        own.fx_wrapper_codegen,
+        common.get_custom_backend_pass_for_device("cuda"),
+        common.get_custom_backend_config_for_device("cuda"),
+    )
