@@ -12,8 +12,9 @@ namespace {
 
 using abi::Walk;
 
-constexpr long long usual_block = 256;          // Threads. Small blocks fill a multiprocessor evenly.
-constexpr long long threads_per_sm = 1024;      // At 64 registers each.
+constexpr long long usual_block = 256;     // Threads. Small blocks fill a multiprocessor evenly.
+constexpr long long threads_per_sm = 1024; // At 64 registers each.
+constexpr long long cache_line_bytes = 128;
 constexpr long long least_split_vectors = 4096; // A row shorter than this ends before a second launch could start.
 
 // For each multiprocessor. A smaller problem ends sooner with more threads on a row, and no stop in shared memory.
@@ -87,10 +88,11 @@ public:
         if (shares_row && threads < 32) return std::nullopt;
         // With few rows, smaller blocks reach more multiprocessors.
         const long long warp_rows = std::max(32 / threads, 1LL);
-        const long long rows = shares_row ? 1
-                                          : std::clamp(problem_.rows / sms_ / warp_rows, 1LL,
-                                                       std::max(usual_block / threads / warp_rows, 1LL)) *
-                                                warp_rows;
+        const long long rows = shares_row
+                                   ? 1
+                                   : std::clamp(problem_.rows * (is_transposing() ? splits : 1) / sms_ / warp_rows, 1LL,
+                                                std::max(usual_block / threads / warp_rows, 1LL)) *
+                                         warp_rows;
         return RowPlan{&kernel_,
                        static_cast<int>(threads),
                        splits,
@@ -133,7 +135,16 @@ private:
             std::min(std::max({wanted, neighbours, least_threads()}), std::min<long long>(most, layout_.most_threads)));
     }
 
+    /// A block then takes a line's worth of neighbouring rows, so that L1 serves all but the first read of each sector.
+    [[nodiscard]] bool is_transposing() const {
+        return traits_.levels == 0 && traits_.block_columns == 0 && problem_.is_strided && layout_.walk == Walk::held;
+    }
+
     [[nodiscard]] std::optional<RowPlan> best_held(long long wanted) const {
+        if (is_transposing()) {
+            const long long threads = std::max(usual_block * traits_.first_bytes / cache_line_bytes, 4LL);
+            return plan(threads, divide_up(vectors_, threads * thread_vectors_));
+        }
         if (traits_.levels == 0) {
             const long long splits = divide_up(wanted, std::min<long long>(usual_block, layout_.most_threads));
             return plan(threads_for(divide_up(wanted, splits), usual_block), splits);

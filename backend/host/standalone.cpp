@@ -96,6 +96,13 @@ private:
     }
     Stmt visit(const Free *op) override { return in_heap_.contains(op->name) ? Evaluate::make(0) : op; }
 
+    /// Halide takes an `undef` stage to run on the host. A real use there is refused above.
+    Stmt visit(const AssertStmt *op) override {
+        const auto *error = op->message.as<Call>();
+        return error != nullptr && error->name == "halide_error_host_is_null" ? Evaluate::make(0)
+                                                                              : IRMutator::visit(op);
+    }
+
     Stmt visit(const Fork *) override { refuse("a Sylvite library can't run async() Funcs; remove that directive"); }
 
     /// Halide counts dimensions from the innermost, and callers from the outermost.

@@ -27,7 +27,9 @@ private:
     using IRMutator::visit;
 
     Expr visit(const Call *op) override {
-        return op->is_intrinsic(Call::get_user_context) ? call_ : IRMutator::visit(op);
+        if (op->is_intrinsic(Call::get_user_context)) return call_;
+        if (op->name != "sylvite_reject_arguments") return IRMutator::visit(op);
+        return Call::make(op->type, "sylvite_reject_inductor_call", {call_, mutate(op->args[1])}, Call::Extern);
     }
 
     /// Inductor's sizes of masked inputs are rough, so these checks would refuse sound calls.

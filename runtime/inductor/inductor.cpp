@@ -5,7 +5,7 @@
 
 #include <HalideRuntime.h>
 
-#include <memory>
+#include <optional>
 
 namespace sylvite::runtime {
 namespace {
@@ -43,6 +43,8 @@ struct InductorCall : CallSetting, Call {
         : CallSetting(stream, name), Call(pipeline, options, &scope.context()) {}
 };
 
+thread_local std::optional<InductorCall> running_call;
+
 /// Inductor says only that a kernel failed, so the reason goes to the log.
 template <class Body>
 void reporting(const char *name, const Body &body) {
@@ -60,13 +62,20 @@ void sylvite_set_inductor_allocator(const sylvite_inductor_allocator *allocator)
 /// The user context of the launches, or null.
 void *sylvite_begin_inductor_call(void *stream, const char *name) {
     Call *call = nullptr;
-    reporting(name, [&] { call = new InductorCall(stream, name); });
+    reporting(name, [&] { call = &running_call.emplace(stream, name); });
     return call;
 }
 
-void sylvite_end_inductor_call(void *, void *call) {
-    const std::unique_ptr<InductorCall> ended(static_cast<InductorCall *>(static_cast<Call *>(call)));
-    reporting(ended->pipeline_name(), [&] { ended->finish(0); });
+void sylvite_end_inductor_call(void *, void *) {
+    if (running_call) reporting(running_call->pipeline_name(), [] { running_call->finish(0); });
+    running_call.reset();
+}
+
+/// Halide returns from a run of failed checks without its destructors, so this ends the call too.
+int sylvite_reject_inductor_call(void *user_context, const char *message) {
+    const int result = Call::callback(user_context, [&](Call &) { fail(SYLVITE_INVALID_ARGUMENT, message); });
+    sylvite_end_inductor_call(nullptr, nullptr);
+    return result;
 }
 
 /// Inductor writes a tensor in place by passing it twice, which is safe only if each element is read and then written.

@@ -63,6 +63,21 @@ class Stencil:
         self.y.gpu_tile(i, block, thread, 64, hl.TailStrategy.GuardWithIf)
 
 
+@hl.generator(name="place")
+class Place:
+    """A loop nest that writes some of its output, and leaves the rest."""
+
+    places = hl.InputBuffer(hl.Int(32), 1)
+    y = hl.OutputBuffer(hl.Int(32), 1)
+
+    def generate(self):
+        r, block, thread = hl.RDom([(0, self.places.dim(0).extent())]).x, hl.RVar("block"), hl.RVar("thread")
+        self.y[hl.Var("i")] = hl.undef(hl.Int(32))
+        self.y[hl.clamp(self.places[r], 0, 9)] = r
+        self.y.update().allow_race_conditions().gpu_tile(r, block, thread, 32, hl.TailStrategy.GuardWithIf)
+        self.y.output_buffer().dim(0).set_extent(10)
+
+
 @hl.generator(name="gather")
 class Gather:
     """Rows that start at a loaded index, and at a quotient."""

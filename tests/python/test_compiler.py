@@ -188,6 +188,11 @@ def test_an_output_whose_size_is_unknown_must_be_given(load, device):
         stencil(x[:99], True, out=y)
 
 
+def test_a_loop_nest_may_leave_part_of_its_output_as_it_was(load, device):
+    places, y = torch.tensor([7, 2], dtype=torch.int32, device=device), torch.full((10,), -1, device=device).int()
+    assert load(generators.Place)(places, out=y).tolist() == [-1, -1, 1, -1, -1, -1, -1, 0, -1, -1]
+
+
 def test_declared_sizes_are_the_same_for_real_and_fake_tensors(load):
     def size(a, b, least, most):
         return most(least(a * 3 - b, 40) // 2 + (a - 9) // 4 + (b - 5) % 3, 0)

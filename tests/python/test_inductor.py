@@ -61,6 +61,8 @@ CASES = {
         lambda a, b: F.pad(torch.cat([a.relu(), b * 2], 1), (3, 9, 1, 1)).exp(),
         lambda: [normal(30, 512), normal(30, 100)],
     ),
+    "transposed": (lambda a, b: (b + a.mT).contiguous(), lambda: [normal(3, 333, 200), normal(3, 200, 333)]),
+    "pairs": (lambda x: (x[:, ::2] * x[:, 1::2], x[:, ::2] > 0), lambda: [normal(50, 262, dtype=torch.bfloat16)]),
     "pooling": (lambda x: F.avg_pool2d(x, 3, 2, 1), lambda: [normal(2, 8, 28, 28)]),
     "batch norm": (lambda x: F.batch_norm(x, None, None, training=True), lambda: [normal(20, 16, 14, 14)]),
     "counts": (lambda x: ((x > 0).sum(), (x > 3).any(1), (x * 9).long().sum(1)), lambda: [normal(40, 3000)]),

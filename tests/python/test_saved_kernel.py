@@ -55,7 +55,7 @@ sys.modules["halide"] = None
 import torch, sylvite.torch as st
 x = torch.ones(2, 16, device="{device}").to(torch.float8_e4m3fn)
 assert st.load_kernel(sys.argv[1])(x, x, 2.0, 0)[1].tolist() == [32, 32]
-assert "libHalide" not in open("/proc/self/maps").read()
+assert "libHalide" not in open("/proc/self/maps").read() and "torch._dynamo" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program, path], env=os.environ | {"PATH": ""}, check=True)
 

@@ -192,6 +192,16 @@ def resnet_block_end(x: Tensor, skip: Tensor, mean: Tensor, variance: Tensor, we
     return F.relu(F.batch_norm(x, mean, variance, weight, bias) + skip)
 
 
+@graph(lambda i: i.maps(((64, 112),), 1, 0))
+def resnet_max_pool(x: Tensor) -> Tensor:
+    return F.max_pool2d(F.relu(x), 3, 2, 1)
+
+
+@graph(lambda i: i.maps(((768, 14), (1024, 16)), 1, 1))
+def vit_patches(patches: Tensor, bias: Tensor) -> Tensor:
+    return (patches.flatten(2).transpose(1, 2) + bias).contiguous()
+
+
 @graph(lambda i: i.maps(((2048, 7), (672, 14), (240, 28)), 1, 0))
 def efficientnet_pool(x: Tensor) -> Tensor:
     return F.silu(x).mean((2, 3))

@@ -73,6 +73,21 @@ Expr density_condition(const RowChain &chain, const RowStreams &streams) {
     return holds;
 }
 
+/// Such a pointwise kernel loads single elements, which coalesce only if each lane takes few.
+bool reads_with_gaps(const RowChain &chain) {
+    return chain.reductions.empty() && contains(all_of(chain), [](const Expr &e) {
+               return as_access(e) != nullptr && uses(e, {axis::column}) && is_const(e.as<Call>()->args[0]);
+           });
+}
+
+/// A vector is whole words of each type that it is loaded or stored in.
+int shortest_vector(const RowChain &chain) {
+    const bool has_bytes =
+        contains(all_of(chain), [](const Expr &e) { return as_access(e) != nullptr && e.type().bytes() == 1; }) ||
+        std::ranges::any_of(chain.outputs, [](const RowOutput &output) { return output.value.type().bytes() == 1; });
+    return has_bytes ? 4 : 2;
+}
+
 } // namespace
 
 Expr is_needed(const RowChain &chain, const Expr &part) {
@@ -111,10 +126,16 @@ RowStreams analyse_streams(const RowChain &chain) {
         widest = std::max(widest, line.type().bytes());
         traits.column_bytes += line.type().bytes();
     }
-    if (!lines.empty()) streams.first = lines[0];
+    // A pointwise kernel is launched to suit a line that it transposes, if it has one.
+    const auto is_transposed = [&](const Expr &line) {
+        return chain.reductions.empty() && !uses(line.as<Call>()->args[0], {axis::column});
+    };
+    if (const auto transposed = std::ranges::find_if(lines, is_transposed); !lines.empty())
+        streams.first = transposed != lines.end() ? *transposed : lines[0];
 
     traits.vector_size = std::min(16 / widest, chain.block_columns > 0 ? std::max(chain.block_columns, 4) : 16);
-    traits.first_bytes = lines.empty() ? 1 : lines[0].type().bytes();
+    if (reads_with_gaps(chain)) traits.vector_size = shortest_vector(chain);
+    traits.first_bytes = lines.empty() ? 1 : streams.first.type().bytes();
     streams.may_peel &= chain.block_columns == 0 && !lines.empty();
     traits.levels = chain.levels;
     for (const RowReduction &reduction : chain.reductions)

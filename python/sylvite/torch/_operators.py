@@ -23,6 +23,7 @@ from sylvite.torch._checks import is_sharded, require_dense, require_shape, requ
 from sylvite.torch._failures import named_tensors, recover, require_one_device
 from sylvite.torch._invariance import batch_invariant, mode
 from sylvite.torch._sharding_rules import register_sharding_rules
+from sylvite.torch._tracing import assume_constant_result
 
 _Result = TypeVar("_Result", covariant=True)
 
@@ -137,7 +138,7 @@ def _check_devices(operator: Any, *arguments: Any) -> None:
     require_one_device(named_tensors(operator, arguments))
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+@assume_constant_result
 def _is_exporting() -> bool:
     """So marked, it is run. If it is traced, PyTorch 2.11 takes it to be true."""
     return torch.compiler.is_exporting()
@@ -169,7 +170,7 @@ def _checked_out(operator: Any, arguments: tuple[Any, ...], out: Any) -> list[Te
     return tensors
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+@assume_constant_result
 def _result_count(operator: Any) -> int:
     return len(operator._schema.returns)
 

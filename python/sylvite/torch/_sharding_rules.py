@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from sylvite.torch._tracing import assume_constant_result
+
 # For the result and then each argument, a letter for each of the last dimensions. Dimensions with one letter are
 # sharded together; "k" is summed over, and "." stays whole. Earlier dimensions are batches, which broadcast.
 _Letters = Sequence[str]
@@ -67,7 +69,7 @@ _LETTERS: dict[str, Callable[..., _Letters]] = {
 }
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+@assume_constant_result
 def register_sharding_rules() -> bool:
     """Whether it did so now. It waits until a DTensor is seen, since the imports take a second."""
     global _is_registered

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor, nn
+from torch._compile import _disable_dynamo
 
 from sylvite.torch._conversion.classes import Mixin
 from sylvite.torch._conversion.layer import Projections
@@ -80,7 +80,7 @@ class FusedProjections(Mixin):
         rejoin(self)
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]
+@_disable_dynamo
 def rejoin(module: FusedProjections, *_: object) -> None:
     join(module.layers())
 

@@ -5,11 +5,13 @@ import warnings
 import torch
 from torch import Tensor
 
+from sylvite.torch._tracing import assume_constant_result
+
 _warned: set[tuple[str, str]] = set()
 
 
 # So marked, it runs while a graph is traced, and does not break it.
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+@assume_constant_result
 def warn_once(layer: str, reason: str) -> None:
     if (layer, reason) not in _warned:
         _warned.add((layer, reason))
