@@ -113,9 +113,16 @@ public:
                             static_cast<double>(sms_ * usual_block);
         const bool is_lean = layout_.alignment != abi::Alignment::any;
         // A streamed row's fixed costs call for a few vectors, even if they come one at a time.
-        const int most = is_lean || layout_.walk == Walk::held ? thread_vectors_ : std::max(thread_vectors_, 4);
+        int most = is_lean || layout_.walk == Walk::held ? thread_vectors_ : std::max(thread_vectors_, 4);
+        // Two inputs or more already give a thread loads enough in flight, and smaller blocks end more evenly.
+        if (traits_.levels == 0 && problem_.rows == 1 && traits_.block_columns == 0 &&
+            traits_.column_bytes >= 3 * traits_.first_bytes)
+            most = std::max(most / 2, 1);
+        // Within a warp, more lanes meet at little cost.
+        const bool may_spread =
+            !is_lean || (layout_.alignment == abi::Alignment::peeled && traits_.levels > 0 && vectors_ <= 32);
         const long long wanted =
-            divide_up(vectors_, static_cast<long long>(std::clamp<double>(spread, is_lean ? most : 1, most)));
+            divide_up(vectors_, static_cast<long long>(std::clamp<double>(spread, may_spread ? 1 : most, most)));
         return layout_.walk == Walk::held ? best_held(wanted) : best_streamed(wanted);
     }
 

@@ -12,8 +12,9 @@ int vectors_for_each_thread(const Estimates &estimates, const RowChain &chain, c
     constexpr int usual = 4;
     constexpr double few_vectors = 1 << 15, many_vectors = 1 << 21; // As measured on an H200.
     double vectors = static_cast<double>(estimates.value_of(chain.columns).value_or(INT32_MAX)) / traits.vector_size;
+    const bool is_long = vectors > 16; // Fewer than eight lanes would write part of a cache line.
     for (const Expr &rows : chain.rows) vectors *= static_cast<double>(estimates.value_of(rows).value_or(INT32_MAX));
-    return chain.block_columns > 0 || vectors > many_vectors ? usual : vectors > few_vectors ? 2 : 1;
+    return chain.block_columns > 0 || (is_long && vectors > many_vectors) ? usual : vectors > few_vectors ? 2 : 1;
 }
 
 } // namespace
@@ -33,9 +34,10 @@ void schedule_row_kernel(Algorithm &algorithm, const Estimates &estimates, const
     const bool has_ends = estimates.value_of(chain.columns).value_or(0) % streams.traits.vector_size != 0;
     const int vectors = vectors_for_each_thread(estimates, chain, streams.traits);
     if (is_pointwise) {
-        Schedule(schedule).on(Sm::Ampere).row_kernel(as_funcs(outputs)).vectors(vectors).aligned();
+        if (!streams.has_gaps)
+            Schedule(schedule).on(Sm::Ampere).row_kernel(as_funcs(outputs)).vectors(vectors).aligned();
         Schedule(schedule).on(Sm::Ampere).row_kernel(as_funcs(outputs));
-        if (has_ends && streams.may_peel) variant(Sm::Ampere).peeled();
+        if (has_ends && streams.may_peel && !streams.has_gaps) variant(Sm::Ampere).peeled();
     } else if (is_one_pass) {
         schedule_row_totals(schedule, as_funcs(outputs), {}, rows);
     } else {
@@ -47,7 +49,8 @@ void schedule_row_kernel(Algorithm &algorithm, const Estimates &estimates, const
     const bool has_wide_totals = !is_pointwise && streams.traits.reductions != chain.levels;
     if (has_wide_totals && is_one_pass) variant(Sm::Ampere).aligned().split(abi::most_row_splits);
     if (has_wide_totals && is_one_pass && is_strided) variant(Sm::Ampere).vectors(8).transposed(abi::most_row_splits);
-    if (!(has_wide_totals || has_ends) || is_strided || !streams.may_peel || chain.rows.empty()) return;
+    if (!(has_wide_totals || has_ends) || is_strided || !streams.may_peel || streams.has_gaps || chain.rows.empty())
+        return;
     variant(Sm::Ampere).staged();
     if (!is_one_pass && !is_pointwise)
         variant(Sm::Hopper).staged(); // A family that has variants of its own takes no others.

@@ -58,7 +58,12 @@ void make_softmax_online(const Pipeline &pipeline, Algorithm &algorithm, const F
         std::ranges::any_of(pipeline.outputs(), spans_the_row))
         return;
     const auto *power = sum->term.as<Call>();
-    const auto *gap = power != nullptr && power->name == "exp_f32" ? power->args[0].as<Sub>() : nullptr;
+    if (power == nullptr || power->name != "exp_f32") return;
+    // Inductor takes a constant scale out of the maximum.
+    const std::vector<Expr> scaled = children(power->args[0]);
+    const bool is_scaled =
+        (power->args[0].as<Mul>() != nullptr || power->args[0].as<Div>() != nullptr) && is_positive_const(scaled[1]);
+    const auto *gap = (is_scaled ? scaled[0] : power->args[0]).as<Sub>();
     if (gap == nullptr || !algorithm.is_inline_reduction(gap->b)) return;
     const Function g(gap->b.as<Call>()->func);
     const std::optional<Reduction> peak = as_fold(algorithm, g);
@@ -68,12 +73,16 @@ void make_softmax_online(const Pipeline &pipeline, Algorithm &algorithm, const F
 
     const std::vector<Var> own = Func(f).args();
     Func both(plain_name(f.name()));
-    both(own) = {std::numeric_limits<float>::lowest(), 0.0F}; // From minus infinity, a first masked key would give NaN.
-    const Expr key = added_term(g), before = both(own)[0], grown = max(before, key);
-    both(own) = {grown, both(own)[1] * exp(before - grown) + exp(key - grown)};
+    // From minus infinity, a first masked key would give NaN.
+    both(own) = {std::numeric_limits<float>::lowest(), 0.0F, peak->initial};
+    const Expr key = !is_scaled                            ? added_term(g)
+                     : power->args[0].as<Mul>() != nullptr ? added_term(g) * scaled[1]
+                                                           : added_term(g) / scaled[1];
+    const Expr before = both(own)[0], grown = max(before, key);
+    both(own) = {grown, both(own)[1] * exp(before - grown) + exp(key - grown), max(both(own)[2], added_term(g))};
     const Expr is_all_masked = both(own)[1] == 0;
     replace_calls(pipeline, f, select(is_all_masked, std::numeric_limits<float>::quiet_NaN(), both(own)[1]));
-    replace_calls(pipeline, g, select(is_all_masked, peak->initial, both(own)[0]));
+    replace_calls(pipeline, g, both(own)[2]);
 }
 
 void fold_in_turn(const Pipeline &pipeline, Algorithm &algorithm, const Function &f) {

@@ -78,6 +78,26 @@ class Place:
         self.y.output_buffer().dim(0).set_extent(10)
 
 
+@hl.generator(name="tally")
+class Tally:
+    """Atomic sums whose load and store Halide names apart."""
+
+    x = hl.InputBuffer(F32, 2)
+    ids = hl.InputBuffer(hl.Int(64), 1)
+    y = hl.OutputBuffer(F32, 2)
+
+    def generate(self):
+        r, fused, block, thread = hl.RDom([(0, 96), (0, 300)]), hl.RVar("fused"), hl.RVar("block"), hl.RVar("thread")
+        i, row = hl.Var("i"), hl.Func("row")
+        row[i] = hl.clamp(hl.i32(hl.select(self.ids[i] < 0, self.ids[i] + 10, self.ids[i])), 0, 9)
+        self.y[hl.Var("n"), i] = 0.0
+        self.y[r.x, row[r.y]] += self.x[r.x, r.y]
+        self.y.update().atomic(True).fuse(r.x, r.y, fused).gpu_tile(
+            fused, block, thread, 256, hl.TailStrategy.GuardWithIf
+        )
+        self.y.output_buffer().dim(0).set_extent(96).dim(1).set_extent(10)
+
+
 @hl.generator(name="gather")
 class Gather:
     """Rows that start at a loaded index, and at a quotient."""

@@ -193,6 +193,11 @@ def test_a_loop_nest_may_leave_part_of_its_output_as_it_was(load, device):
     assert load(generators.Place)(places, out=y).tolist() == [-1, -1, 1, -1, -1, -1, -1, 0, -1, -1]
 
 
+def test_atomic_sums_at_loaded_places(load, device):
+    x, ids = torch.randint(-9, 9, (300, 96), device=device).float(), torch.randint(-10, 10, (300,), device=device)
+    assert torch.equal(load(generators.Tally)(x, ids), x.new_zeros(10, 96).index_add_(0, ids % 10, x))
+
+
 def test_declared_sizes_are_the_same_for_real_and_fake_tensors(load):
     def size(a, b, least, most):
         return most(least(a * 3 - b, 40) // 2 + (a - 9) // 4 + (b - 5) % 3, 0)

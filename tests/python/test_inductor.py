@@ -52,7 +52,7 @@ def model(name, dtype=torch.bfloat16):
 CASES = {
     "softmax": (lambda x: (x.softmax(-1), x.log_softmax(-1)), lambda: [extreme(9, 1000)]),
     "extremes": (lambda x: (x.amax(1), x.amin(0), torch.maximum(x, x.flip(0)).exp()), lambda: [extreme(9, 333) / 1e3]),
-    "softmax's totals": (lambda x: x.log_softmax(-1)[:, 0].clone(), lambda: [extreme(9, 1000)]),
+    "softmax's totals": (lambda x: (x / 0.7).log_softmax(-1)[:, 0].clone(), lambda: [extreme(9, 1000)]),
     "rotary": model("llama_rotary"),
     "embeddings": model("bert_embeddings"),
     "loss": model("gemma_capped_loss", torch.float32),

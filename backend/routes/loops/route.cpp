@@ -5,6 +5,7 @@
 #include "backend/host/offload.h"
 #include "backend/printing/code.h"
 #include "backend/routes/loops/assumptions.h"
+#include "backend/routes/loops/atomics.h"
 #include "backend/routes/loops/statements.h"
 
 #include <iostream>
@@ -182,7 +183,7 @@ bool uses_gpu_lanes(const Algorithm &algorithm) {
 
 Stmt compile_loop_nest(const For *loop, KernelBuild &build) {
     const std::string func = loop->name.substr(0, loop->name.find('.'));
-    const std::vector<LoopVariant> variants = variants_of(loop);
+    const std::vector<LoopVariant> variants = variants_of(expose_atomic_updates(loop));
     const auto bit_of = [&](size_t variant) { return static_cast<int>(variants.size() - 1 - variant); };
     Expr conditions = 0;
     for (size_t i = 0; i < variants.size(); i++)

@@ -156,7 +156,8 @@ private:
         const Expr value = graph_substitute(old, variable("atomic.old", old.type()), op->value);
         const ScopedBinding<std::string> binding(printer_.variables, "atomic.old", "old");
         const std::string place = concat(data, " + ", printer_.print(op->index));
-        const auto *sum = value.as<Add>();
+        const Expr operation = relaxed(value);
+        const auto *sum = operation.as<Add>();
         const Expr term = sum == nullptr                                                     ? Expr()
                           : sum->a.as<Variable>() != nullptr && uses(sum->a, {"atomic.old"}) ? sum->b
                           : sum->b.as<Variable>() != nullptr && uses(sum->b, {"atomic.old"}) ? sum->a

@@ -99,8 +99,15 @@ bool is_shared(const RowChain &chain, const Expr &line) {
     return !chain.rows.empty() && !uses(line, {axis::row(0)});
 }
 
+bool is_transposed(const RowChain &chain, const Expr &e) {
+    return chain.reductions.empty() && as_access(e) != nullptr && e.type().bits() <= 32 && uses(e, {axis::column}) &&
+           !uses(e.as<Call>()->args[0], {axis::column}) && uses(e.as<Call>()->args[0], {axis::row(0)}) &&
+           as_linear_access(e, chain.axes()).has_value();
+}
+
 bool is_line(const RowChain &chain, const Expr &e, const std::string &along) {
     if (as_access(e) == nullptr || e.type().bits() > 32 || !uses(e, {along})) return false;
+    if (along == axis::column && is_transposed(chain, e)) return false;
     const auto is_total = [&](const RowReduction &r) { return uses(e, {r.total.as<Variable>()->name}); };
     return std::ranges::none_of(chain.reductions, is_total) && as_linear_access(e, chain.axes()).has_value();
 }
@@ -126,15 +133,15 @@ RowStreams analyse_streams(const RowChain &chain) {
         widest = std::max(widest, line.type().bytes());
         traits.column_bytes += line.type().bytes();
     }
-    // A pointwise kernel is launched to suit a line that it transposes, if it has one.
-    const auto is_transposed = [&](const Expr &line) {
-        return chain.reductions.empty() && !uses(line.as<Call>()->args[0], {axis::column});
-    };
-    if (const auto transposed = std::ranges::find_if(lines, is_transposed); !lines.empty())
-        streams.first = transposed != lines.end() ? *transposed : lines[0];
+    // A pointwise kernel is launched to suit what it transposes.
+    const std::vector<Expr> transposed =
+        find_outermost(all_of(chain), [&](const Expr &e) { return is_transposed(chain, e); });
+    if (!lines.empty()) streams.first = transposed.empty() ? lines[0] : transposed[0];
+    streams.may_peel &= transposed.empty();
 
     traits.vector_size = std::min(16 / widest, chain.block_columns > 0 ? std::max(chain.block_columns, 4) : 16);
-    if (reads_with_gaps(chain)) traits.vector_size = shortest_vector(chain);
+    streams.has_gaps = reads_with_gaps(chain);
+    if (streams.has_gaps) traits.vector_size = shortest_vector(chain);
     traits.first_bytes = lines.empty() ? 1 : streams.first.type().bytes();
     streams.may_peel &= chain.block_columns == 0 && !lines.empty();
     traits.levels = chain.levels;

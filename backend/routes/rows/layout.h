@@ -13,6 +13,7 @@ struct RowStreams {
     Expr alignment;          // The strongest abi::Alignment that holds, in host code.
     Expr is_dense;           // Whether each of `lines` has its rows end to end, in host code.
     bool may_peel = false;
+    bool has_gaps = false; // A pointwise kernel's columns lie along an outer dimension, at one place of the innermost.
     abi::RowTraits traits;
 };
 
@@ -23,6 +24,10 @@ Expr is_needed(const RowChain &chain, const Expr &part);
 
 /// Whether neighbouring rows read the same line, as they do a weight.
 bool is_shared(const RowChain &chain, const Expr &line);
+
+/// Whether a pointwise kernel's load `e` has its rows innermost. It is gathered, so that the lines can still be
+/// aligned.
+bool is_transposed(const RowChain &chain, const Expr &e);
 
 /// Whether `e` is a load that vectors can take, which lies along the variable `along`.
 bool is_line(const RowChain &chain, const Expr &e, const std::string &along);

@@ -226,8 +226,8 @@ private:
             const std::string origin = printer.element(line->origin.as<Call>());
             const std::string stride = arguments_.scalar(identifier(name) + "_column_stride", line->stride);
             held_[access] = declare_vectors(access.type(), name);
-            code_.line("load_gathered<", std::boolalpha, is_shared(chain_, access), ">(chunk, &", origin, ", ", stride,
-                       ", ", begin, ", ", end, ", ", held_.at(access), ");");
+            code_.line("load_gathered<", std::boolalpha, is_shared(chain_, access), ", ", is_transposed(chain_, access),
+                       ">(chunk, &", origin, ", ", stride, ", ", begin, ", ", end, ", ", held_.at(access), ");");
         }
         return words;
     }
@@ -252,6 +252,21 @@ private:
         return name;
     }
 
+    /// Such as "< 64", if `e` compares the column with a constant where one aligned vector ends and the next begins.
+    [[nodiscard]] std::optional<std::string> test_of_whole_vectors(const Expr &e) const {
+        const bool is_below = e.as<LT>() != nullptr || e.as<LE>() != nullptr;
+        if (!is_below && e.as<GT>() == nullptr && e.as<GE>() == nullptr) return std::nullopt;
+        const std::vector<Expr> sides = children(e);
+        const auto *widened = sides[0].as<Cast>();
+        const Expr index = widened != nullptr && widened->type == Int(64) ? widened->value : sides[0];
+        const std::optional<int64_t> bound = as_const_int(sides[1]);
+        if (!bound || std::abs(*bound) > INT32_MAX || index.type() != Int(32) || has_access(index)) return std::nullopt;
+        const std::optional<int64_t> offset = as_const_int(simplify(index - variable(axis::column)));
+        const int64_t edge = *bound - offset.value_or(0) + (e.as<LE>() != nullptr || e.as<GT>() != nullptr ? 1 : 0);
+        if (!offset || edge % streams_.traits.vector_size != 0) return std::nullopt;
+        return concat(is_below ? "< " : ">= ", edge);
+    }
+
     PointwisePrinter vector_printer(const Pass &pass) {
         PointwisePrinter printer = row_printer();
         printer.define_varying(variable(u_), "chunk.u_at(v, i)");
@@ -267,6 +282,10 @@ private:
         for (const Expr &value : values)
             for (const Expr &block : across_ ? std::vector<Expr>() : find_outermost(value, is_same_for_a_vector))
                 printer.define(block, concat("(chunk.u_at(v, 0) / ", block.as<Div>()->b, ")"));
+        for (const Expr &value : layout_.alignment == abi::Alignment::aligned ? values : std::vector<Expr>())
+            for (const Expr &test :
+                 find_outermost(value, [&](const Expr &e) { return test_of_whole_vectors(e).has_value(); }))
+                printer.define(test, "(chunk.u_of(v) " + test_of_whole_vectors(test).value_or("") + ")");
         for (const Expr &access : lines_of(pass)) {
             if (held_.contains(access)) {
                 printer.define_varying(access, held_.at(access) + ".get(v, i)");
@@ -321,6 +340,13 @@ private:
         code_.open("if (__syncthreads_or(", wanted, "))");
     }
 
+    /// A thread with few vectors has room for the last pass's lines too, and then waits for memory only once.
+    [[nodiscard]] Pass with_later_values(Pass pass, int level) const {
+        if (layout_.walk == abi::Walk::held && layout_.vectors <= 2 && level == 0 && chain_.levels > 0)
+            std::ranges::copy(plan_pass(chain_.levels).values, std::back_inserter(pass.values));
+        return pass;
+    }
+
     void print_walk(const Pass &pass, int level) {
         for (const RowReduction *r : pass.folds)
             if (is_tuple(*r)) code_.line(running_name(*r, across_), " ", running_of(*r), ";");
@@ -328,7 +354,7 @@ private:
         if (!stays_)
             code_.open("if (walker.computes(", level, ")) walker.for_each_chunk([&](const Chunk &chunk)",
                        staged_ ? " INLINE_LAMBDA" : "");
-        if (!pass.is_optional()) load_lines(pass); // Its registers would cost every row.
+        if (!pass.is_optional()) load_lines(with_later_values(pass, level)); // Its registers would cost every row.
         if (layout_.walk == abi::Walk::held && level == 0)
             code_.line("if (walker.prefetches_ahead()) prefetch(args, walker, walker.p.rows_ahead);");
         if (stays_ && level == 0) load_for_row_outputs();
