@@ -7,6 +7,15 @@
 namespace sylvite::backend {
 namespace {
 
+/// Of a pointwise kernel. Each takes registers for every vector.
+size_t loads_along_row(const RowChain &chain) {
+    ExprSet loads;
+    for (const RowOutput &output : chain.reductions.empty() ? chain.outputs : std::vector<RowOutput>())
+        for (const Expr &load : find_outermost(output.value, as_access))
+            if (uses(load, {axis::column})) loads.insert(load);
+    return loads.size();
+}
+
 /// A small kernel ends sooner if more threads share it, and a large one if each has more loads in flight.
 int vectors_for_each_thread(const Estimates &estimates, const RowChain &chain, const abi::RowTraits &traits) {
     constexpr int usual = 4;
@@ -14,7 +23,8 @@ int vectors_for_each_thread(const Estimates &estimates, const RowChain &chain, c
     double vectors = static_cast<double>(estimates.value_of(chain.columns).value_or(INT32_MAX)) / traits.vector_size;
     const bool is_long = vectors > 16; // Fewer than eight lanes would write part of a cache line.
     for (const Expr &rows : chain.rows) vectors *= static_cast<double>(estimates.value_of(rows).value_or(INT32_MAX));
-    return chain.block_columns > 0 || (is_long && vectors > many_vectors) ? usual : vectors > few_vectors ? 2 : 1;
+    const bool is_large = is_long && vectors > many_vectors && loads_along_row(chain) < 3;
+    return chain.block_columns > 0 || is_large ? usual : vectors > few_vectors ? 2 : 1;
 }
 
 } // namespace
@@ -36,7 +46,7 @@ void schedule_row_kernel(Algorithm &algorithm, const Estimates &estimates, const
     if (is_pointwise) {
         if (!streams.has_gaps)
             Schedule(schedule).on(Sm::Ampere).row_kernel(as_funcs(outputs)).vectors(vectors).aligned();
-        Schedule(schedule).on(Sm::Ampere).row_kernel(as_funcs(outputs));
+        Schedule(schedule).on(Sm::Ampere).row_kernel(as_funcs(outputs)).vectors(streams.has_gaps ? 2 : 4);
         if (has_ends && streams.may_peel && !streams.has_gaps) variant(Sm::Ampere).peeled();
     } else if (is_one_pass) {
         schedule_row_totals(schedule, as_funcs(outputs), {}, rows);

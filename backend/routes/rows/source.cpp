@@ -304,8 +304,16 @@ private:
         const auto is_of_row = [&](const Expr &e) {
             return uses(e, totals) && !uses(e, per_vector) && (!has_access(e) || chain_.tuple_values.contains(e));
         };
+        // A load would otherwise be repeated after each vector's store.
+        const auto is_loaded_for_row = [&](const Expr &e) {
+            return chain_.reductions.empty() && has_access(e) && !uses(e, {axis::column}) &&
+                   std::ranges::all_of(find_outermost(e, as_access),
+                                       [&](const Expr &load) { return is_const_one(is_needed(chain_, load)); });
+        };
         for (const Expr &value : pass.values)
-            for (const Expr &part : find_outermost(value, is_of_row)) printer.value(part);
+            for (const Expr &part : find_outermost(
+                     value, [&](const Expr &e) { return held_.contains(e) || is_of_row(e) || is_loaded_for_row(e); }))
+                if (!held_.contains(part)) printer.value(part);
     }
 
     void print_pass(int level) {
