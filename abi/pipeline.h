@@ -4,7 +4,7 @@
 
 namespace sylvite::abi {
 
-enum class Direction : int { scalar = SYLVITE_SCALAR, input = SYLVITE_INPUT, output = SYLVITE_OUTPUT };
+enum class Direction : int { scalar = SYLVITE_ROLE_SCALAR, input = SYLVITE_ROLE_INPUT, output = SYLVITE_ROLE_OUTPUT };
 
 struct ArgumentInfo {
     const char *name;

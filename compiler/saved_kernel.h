@@ -1,4 +1,4 @@
-// Links a library and the runtime into the one file that sylvite_load_pipeline() opens.
+// Links a library and the runtime into the one file that sylvite_load_kernel() opens.
 #pragma once
 #include <filesystem>
 #include <string>

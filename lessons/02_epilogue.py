@@ -48,4 +48,4 @@ print(capped_linear, "gave", y.dtype, "and", codes.dtype)
 
 if device == "cuda":
     # The choice among variants is a cost model's, unless a table of measurements says otherwise.
-    print(capped_linear.tune(x, weight, bias, 30.0, table="kernels/lessons.tuning"))
+    print(capped_linear.tune("kernels/lessons.tuning", x, weight, bias, 30.0))

@@ -19,11 +19,10 @@ public:
             for (int d = f.dimensions(); d-- > 0;) {
                 sizes.push_back(size_of(f, d).value_or("?"));
                 if (sizes.back() != "?") continue;
-                shapes_.gaps.push_back(
-                    concat("the size of `", plain_name(f.name()), "` along `", plain_name(f.args()[d]),
-                           "` does not follow from the inputs, since that variable alone indexes none; "
-                           "declare it with dim(",
-                           d, ").set_extent()"));
+                shapes_.gaps.push_back(concat(
+                    "the size of `", plain_name(f.name()), "` along `", plain_name(f.args()[d]),
+                    "` does not follow from the inputs; index one by that variable alone, or declare the size by ",
+                    "arithmetic on theirs, with output_buffer().dim(", d, ").set_extent()"));
             }
             for (const Parameter &buffer : f.output_buffers())
                 shapes_.formulas[plain_name(buffer.name())] = join(sizes, ",");
@@ -116,7 +115,8 @@ private:
     }
 
     std::optional<std::string> size_of(const Function &f, int dimension) {
-        if (!open_.emplace(f.name(), dimension).second) return std::nullopt;
+        is_circular_ = !open_.emplace(f.name(), dimension).second;
+        if (is_circular_) return std::nullopt;
         std::vector<Expr> declared = {f.output_buffers()[0].extent_constraint(dimension)};
         for (const Bound &bound : f.schedule().bounds())
             if (bound.var == f.args()[dimension]) declared.push_back(bound.extent);
@@ -124,7 +124,7 @@ private:
         for (const Expr &extent : declared)
             if (!size && extent.defined()) size = postfix(substitute_in_all_lets(extent));
         open_.erase({f.name(), dimension});
-        if (size) return size;
+        if (size || (std::ranges::any_of(declared, &Expr::defined) && !is_circular_)) return size;
 
         const std::vector<InputDimension> alike = reach_of(f, dimension).only_directly();
         if (alike.empty() || !is_const_zero(algorithm_.min_of(f, dimension))) return std::nullopt;
@@ -167,6 +167,7 @@ private:
     std::set<std::pair<std::string, int>>
         open_; // A declaration may use its own value, as one that only rounds it does.
     std::set<std::pair<InputDimension, InputDimension>> equal_;
+    bool is_circular_ = false;
     OutputShapes shapes_;
 };
 

@@ -3,6 +3,7 @@
 #include "backend/algorithm/builtins.h"
 #include "backend/algorithm/streaming.h"
 #include "backend/routes/rows/gathered_lines.h"
+#include "compiler/autoscheduler/estimates.h"
 
 namespace sylvite::backend {
 namespace {
@@ -73,7 +74,7 @@ Expr narrow_comparison(const Expr &e) {
 }
 
 /// Each of `f`'s variables that `mask` tests, held to where it is true. Nothing, unless that is a box.
-std::optional<Bindings> held_inside(const Function &f, const Expr &mask) {
+std::optional<Bindings> held_inside(const Function &f, const Expr &mask, const Estimates &estimates) {
     const Names variables(f.args().begin(), f.args().end());
     std::map<std::string, Interval> box;
     for (const Expr &clause : conjuncts_of(simplify(Rewriter(narrow_comparison).mutate(mask)))) {
@@ -90,6 +91,9 @@ std::optional<Bindings> held_inside(const Function &f, const Expr &mask) {
     for (const auto &[name, range] : box) {
         const Expr first = range.has_lower_bound() ? simplify(range.min) : 0;
         const Expr last = range.has_upper_bound() ? simplify(range.max) : INT32_MAX - 1;
+        // An empty box has no place to read instead. A size that may turn out to be 0 has the estimate 1.
+        if (estimates.value_of(last - first).value_or(-1) < (is_const(first) && is_const(last) ? 0 : 1))
+            return std::nullopt;
         held[name] = masked_index(variable(name), first, last);
     }
     return held;
@@ -97,7 +101,7 @@ std::optional<Bindings> held_inside(const Function &f, const Expr &mask) {
 
 /// Inductor writes one as an update over an RDom of one point, whose where() is the mask. What lies outside the mask
 /// may lie outside the allocation, whatever sizes the buffer is said to have.
-void unmask_load(const Pipeline &pipeline, Algorithm &algorithm, const Function &f) {
+void unmask_load(const Pipeline &pipeline, Algorithm &algorithm, const Estimates &estimates, const Function &f) {
     if (f.updates().size() != 1 || f.outputs() != 1 || algorithm.is_output(f)) return;
     const Definition &update = f.update(0);
     const std::vector<ReductionVariable> &domain = update.schedule().rvars();
@@ -105,7 +109,7 @@ void unmask_load(const Pipeline &pipeline, Algorithm &algorithm, const Function 
     if (domain.size() != 1 || !is_const_one(domain[0].extent) || is_const_one(update.predicate()) || sum == nullptr ||
         !uses(sum->b, {domain[0].var}) || uses(sum->a, {domain[0].var}))
         return;
-    if (const std::optional<Bindings> held = held_inside(f, algorithm.expand(update.predicate())))
+    if (const std::optional<Bindings> held = held_inside(f, algorithm.expand(update.predicate()), estimates))
         replace_calls(pipeline, f, select(update.predicate(), substitute(*held, sum->a), f.values()[0]));
 }
 
@@ -122,7 +126,8 @@ void replace_calls(const Pipeline &pipeline, const Function &f, const Expr &valu
 void respell(const Pipeline &pipeline) {
     rewrite_definitions(pipeline, [](const Expr &e) { return as_exp(as_extreme(e)); });
     Algorithm algorithm(pipeline, true);
-    for (const Function &f : algorithm.funcs()) unmask_load(pipeline, algorithm, f);
+    const Estimates estimates(algorithm);
+    for (const Function &f : algorithm.funcs()) unmask_load(pipeline, algorithm, estimates, f);
 }
 
 } // namespace sylvite::backend

@@ -8,10 +8,10 @@ extern "C" {
 
 /* Opens a saved kernel, which is code: trust it as you would a shared library. It stays until the process ends, and
  * loading the same bytes again gives the same pipeline. */
-sylvite_status sylvite_load_pipeline(const char *path, const sylvite_pipeline **pipeline);
+sylvite_status sylvite_load_kernel(const char *path, const sylvite_pipeline **pipeline);
 
 typedef int32_t sylvite_role;
-enum { SYLVITE_SCALAR = 1, SYLVITE_INPUT = 2, SYLVITE_OUTPUT = 3 };
+enum { SYLVITE_ROLE_SCALAR = 1, SYLVITE_ROLE_INPUT = 2, SYLVITE_ROLE_OUTPUT = 3 };
 
 typedef struct sylvite_parameter {
     size_t struct_size;

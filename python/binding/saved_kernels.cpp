@@ -19,7 +19,6 @@ struct SavedKernel {
     const sylvite_pipeline *pipeline = nullptr;
     std::vector<sylvite_parameter> parameters;
     size_t input_count = 0;
-    bool knows_shapes = true;
 };
 
 std::shared_mutex kernels_mutex;
@@ -39,14 +38,13 @@ const SavedKernel &saved_kernel(int64_t number) {
 /// Gives JSON. Names are C identifiers and formulas are arithmetic, so neither needs escaping.
 std::string load_kernel(const std::string &path) {
     SavedKernel kernel;
-    check(sylvite_load_pipeline(path.c_str(), &kernel.pipeline));
+    check(sylvite_load_kernel(path.c_str(), &kernel.pipeline));
     std::vector<std::string> described;
     for (int32_t i = 0; i < sylvite_parameter_count(kernel.pipeline); i++) {
         sylvite_parameter &p = kernel.parameters.emplace_back(Sized<sylvite_parameter>());
         check(sylvite_get_parameter(kernel.pipeline, i, &p));
         const std::string_view shape = sylvite_saved_shape(kernel.pipeline, i);
-        kernel.input_count += p.role == SYLVITE_OUTPUT ? 0 : 1;
-        kernel.knows_shapes &= shape.find('?') == std::string_view::npos;
+        kernel.input_count += p.role == SYLVITE_ROLE_OUTPUT ? 0 : 1;
         described.push_back(
             concat("[\"", p.name, "\", ", p.role, ", \"", name_of(dtype_of(p.type)), "\", \"", shape, "\"]"));
     }
@@ -86,7 +84,8 @@ public:
           call_(values::to<bool>(stack[kernel_.input_count + 1]), outputs_) {
         // The stack's tensors are ours to free, so all are taken before any is refused.
         for (size_t i = 0; i < kernel_.input_count; i++)
-            if (kernel_.parameters[i].role == SYLVITE_INPUT) arguments_[i].tensor = values::to<Tensor>(stack[i + 1]);
+            if (kernel_.parameters[i].role == SYLVITE_ROLE_INPUT)
+                arguments_[i].tensor = values::to<Tensor>(stack[i + 1]);
         if (const size_t count = arguments_.size() - kernel_.input_count; has_outputs && outputs_.size() != count)
             refuse("out has ", outputs_.size(), " tensors, but must have ", count);
         views_.reserve(arguments_.size());
@@ -128,10 +127,13 @@ private:
     }
 
     Tensor output(size_t index) {
-        if (!outputs_.empty() && !kernel_.knows_shapes) return outputs_[index - kernel_.input_count];
         Sized<sylvite_tensor> wanted;
-        check(sylvite_describe_output(kernel_.pipeline, views_.data(), static_cast<int32_t>(kernel_.input_count),
-                                      static_cast<int32_t>(index), &wanted));
+        const sylvite_status status =
+            sylvite_describe_output(kernel_.pipeline, views_.data(), static_cast<int32_t>(kernel_.input_count),
+                                    static_cast<int32_t>(index), &wanted);
+        if (status == SYLVITE_UNSUPPORTED && !outputs_.empty())
+            return outputs_[index - kernel_.input_count]; // Its shape is unknown.
+        check(status);
         const std::span<const int64_t> sizes(wanted.shape, wanted.rank);
         if (outputs_.empty()) return call_.result(*first_tensor_, sizes, dtype_of(wanted.type));
         const Tensor &given = outputs_[index - kernel_.input_count];

@@ -4,7 +4,7 @@
 
 extern "C" {
 
-// These take a pipeline from sylvite_load_pipeline(); runtime/saved/loaded_kernel.h describes them.
+// These take a pipeline from sylvite_load_kernel(); runtime/saved/loaded_kernel.h describes them.
 uint64_t sylvite_saved_checksum(const sylvite_pipeline *pipeline);
 const char *sylvite_saved_shape(const sylvite_pipeline *pipeline, int32_t index);
 sylvite_status sylvite_saved_survey(const sylvite_pipeline *pipeline, const sylvite_tensor *const *arguments,

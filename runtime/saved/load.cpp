@@ -65,12 +65,21 @@ SavedLibrary read_library(const char *path) {
     return library;
 }
 
+/// The loader knows a library by its name, and an earlier one's descriptor may have been closed, as daemons do.
+std::string unused_name_of(int descriptor) {
+    for (std::string folder = "/proc/self/fd/";; folder += "./") {
+        void *earlier = dlopen(concat(folder, descriptor).c_str(), RTLD_LAZY | RTLD_NOLOAD);
+        if (earlier == nullptr) return concat(folder, descriptor);
+        dlclose(earlier);
+    }
+}
+
 /// From memory, so that the bytes that were checked are the ones that run, and the file may be built again meanwhile.
 void *open_library(const char *path, std::string_view bytes) {
-    // The loader knows a library by its name, so the descriptor must stay open, lest another take its number.
+    // It stays open, so that other code that loads from memory never takes its name.
     const int descriptor = memfd_create("sylvite-kernel", MFD_CLOEXEC);
     const bool is_written = descriptor >= 0 && write(descriptor, bytes.data(), bytes.size()) == std::ssize(bytes);
-    void *library = is_written ? dlopen(concat("/proc/self/fd/", descriptor).c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr;
+    void *library = is_written ? dlopen(unused_name_of(descriptor).c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr;
     if (library != nullptr) return library;
     const std::string cause = is_written ? dlerror() : system_message();
     if (descriptor >= 0) close(descriptor);
@@ -90,7 +99,7 @@ const sylvite_pipeline &load_pipeline(const char *path) {
 
 } // namespace
 
-extern "C" sylvite_status sylvite_load_pipeline(const char *path, const sylvite_pipeline **pipeline) {
+extern "C" sylvite_status sylvite_load_kernel(const char *path, const sylvite_pipeline **pipeline) {
     return guarded(__func__, [&] {
         require(path != nullptr, "path is NULL, but is required");
         require(pipeline != nullptr, "pipeline is NULL, but is required");

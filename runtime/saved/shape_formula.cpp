@@ -66,8 +66,8 @@ std::array<int64_t, SYLVITE_MAX_RANK> evaluate_shape(const abi::ArgumentInfo &ou
         rest.remove_prefix(std::min(formula.size() + 1, rest.size()));
         if (formula == "?")
             fail(SYLVITE_UNSUPPORTED, output.name, ".shape[", d,
-                 "] does not follow from the inputs; declare it in the ", "generator, with dim(", output.rank - 1 - d,
-                 ").set_extent(), or make the output yourself");
+                 "] does not follow from the inputs; declare it in the ", "generator, with output_buffer().dim(",
+                 output.rank - 1 - d, ").set_extent(), or make the output yourself");
         const Value size = evaluate_size(formula, inputs);
         require(size >= 0 && size <= largest_extent, "these inputs make ", output.name, ".shape[", d, "] ", size,
                 ", but it must be from 0 to ", largest_extent);

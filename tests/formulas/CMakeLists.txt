@@ -7,7 +7,9 @@ function(add_kit name seeds)
     set(kit ${PROJECT_BINARY_DIR}/formulas/${name})
     list(JOIN seeds " " text)
     file(CONFIGURE OUTPUT ${kit}/seeds.txt CONTENT "${text}")
-    configure_file(${PROJECT_SOURCE_DIR}/include/sylvite/runtime.h ${kit}/include/sylvite/runtime.h COPYONLY)
+    foreach(header pipeline.h runtime.h)
+        configure_file(${PROJECT_SOURCE_DIR}/include/sylvite/${header} ${kit}/include/sylvite/${header} COPYONLY)
+    endforeach()
     add_custom_command(OUTPUT ${name}.cpp
                        COMMAND ${SYLVITE_TORCH_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/draw_formula.py ${seeds} --output ${name}.cpp
                        DEPENDS ${scripts} VERBATIM)

@@ -44,6 +44,17 @@ def test_a_library_that_is_built_again_in_place_is_the_new_one(load, device):
     torch.testing.assert_close(triples(x, bias), 3 * x + bias)
 
 
+def test_a_kernel_is_not_taken_for_one_whose_descriptor_was_closed(tmp_path):
+    paths = [sc.build(generators.Affine, tmp_path / str(n), sms=SMS, params={"factor": n}).saved_kernel for n in (2, 3)]
+    program = """
+import os, sys, torch, sylvite.torch as st
+for factor, path in enumerate(sys.argv[1:], 2):
+    os.closerange(3, 256)
+    assert st.load_kernel(path)(torch.ones(1, 1), torch.zeros(1)).item() == factor
+"""
+    subprocess.run([sys.executable, "-c", program, *paths], check=True)
+
+
 def test_the_command_builds_what_a_c_program_links_and_then_finds_it_cached(tmp_path):
     folder = tmp_path / "a b;$c 'é'"
     arguments = [generators.__file__, "factor=5", "-g", "affine", "--sms", "80", "-o", folder]
@@ -58,7 +69,7 @@ def test_the_command_builds_what_a_c_program_links_and_then_finds_it_cached(tmp_
                                  ty = sylvite_dense(y, SYLVITE_F32, SYLVITE_HOST, 2, shape);
             return affine(&tx, &tb, &ty, NULL) != SYLVITE_OK || y[0] != 15 || y[1] != 30;
         }""")
-    flags = shlex.split(command("--flags", cwd=tmp_path).stdout)
+    flags = shlex.split(command("--cflags", "--libs", cwd=tmp_path).stdout)
     subprocess.run(["cc", "main.c", "libaffine.a", *flags, "-o", "main"], cwd=folder, check=True)
     subprocess.run([folder / "main"], check=True)
 
@@ -182,10 +193,36 @@ def test_an_output_whose_size_is_unknown_must_be_given(load, device):
         stencil(x, True)
     y = x.new_empty(98)
     # A loop nest can't read a strided input where it lies.
-    assert stencil(kernel_=x[::2], out_=True, out=y) is y
+    assert stencil(kernel=x[::2], out_=True, out=y) is y
     assert torch.equal(y, x[::2][1:-1] - x[::2][2:])
     with pytest.raises(ValueError, match="kernel is too small"):
         stencil(x[:99], True, out=y)
+
+
+def test_a_declared_size_that_is_no_arithmetic_is_unknown_and_the_inputs_are_still_checked(load):
+    def generate(self):
+        i, r = hl.Var("i"), hl.RDom([(0, self.x.dim(0).extent())]).x
+        self.y[i] = self.x[i] + hl.sum(self.x[r] * self.w[r])
+        self.y.output_buffer().dim(0).set_extent(hl.select(self.n > 2, self.n, 2))
+
+    vectors = {name: hl.InputBuffer(F32, 1) for name in "xw"}
+    with pytest.warns(UserWarning, match="the size of `y`"):
+        kernel = load(generator_of(generate, **vectors, n=hl.InputScalar(hl.Int(32)), y=hl.OutputBuffer(F32, 1)))
+    assert kernel(torch.ones(8), torch.ones(8), 4, out=torch.empty(4)).tolist() == [9] * 4
+    with pytest.raises(ValueError, match=r"w.shape\[0\] is 12, but must equal x.shape\[0\]"):
+        kernel(torch.ones(8), torch.ones(12), 4, out=torch.empty(4))
+
+
+@pytest.mark.parametrize("directive", ["staged", "aligned"])
+def test_a_transpose_under_a_schedule_by_hand(load, device, directive):
+    def generate(self):
+        i, j = hl.vars("i j")
+        self.y[i, j] = self.x[j, i] * 2
+        getattr(sc.Schedule().on(sc.Sm.Ampere).row_kernel(self.y), directive)()
+
+    kernel, x = load(generator_of(generate)), torch.randn(300, 72, device=device)
+    for given in (x.T, x.T.contiguous()) if directive == "aligned" else (x.T,):
+        assert torch.equal(kernel(given), 2 * x)
 
 
 def test_a_loop_nest_may_leave_part_of_its_output_as_it_was(load, device):

@@ -4,6 +4,7 @@ import copy
 import inspect
 import lzma
 import os
+import pickle
 import random
 import subprocess
 import sys
@@ -64,6 +65,8 @@ def test_arguments_by_name_and_out(kernel, path, whole):
     x, weight = whole(5, 32, dtype=E4M3), whole(9, 32, dtype=E4M3)
     assert str(inspect.signature(kernel)) == "(x, weight, scale, spare, *, out=None)"
     assert st.load_kernel(str(path)) is kernel and copy.deepcopy(kernel) is kernel
+    with pytest.raises(TypeError, match="keep its file"):
+        pickle.dumps(kernel)
     codes, peaks = whole(8, 5, dtype=torch.float8_e5m2).T, torch.full((7,), torch.nan, device=x.device)
     results = kernel(x.view(torch.uint8), spare=1, scale=2, weight=weight, out=(codes, peaks[1:-1]))
     assert_right(results, x, weight, 2, 1)
@@ -123,7 +126,7 @@ def test_tuning_writes_a_table_that_calls_then_follow(kernel, tmp_path):
     table = tmp_path / "my.tuning"
     table.write_text("sylvite-tuning 1\nsm_1x1 other.out 1x1 theirs 1 1\nend\n")
     assert "as tuned" not in st.explain(kernel, *inputs)
-    report = kernel.tune(*inputs, table=table, candidates=6)
+    report = kernel.tune(table, *inputs)
     assert len(report.splitlines()) == 2, report
     assert "theirs" in table.read_text() and table.read_text().count("scaled_scores.") == 2
     assert st.explain(kernel, *inputs).count("as tuned") == 2
@@ -133,14 +136,14 @@ def test_tuning_writes_a_table_that_calls_then_follow(kernel, tmp_path):
 
     table.write_text("notes")
     with pytest.raises(ValueError, match="my.tuning"):
-        kernel.tune(*inputs, table=table)
+        kernel.tune(table, *inputs)
     assert table.read_text() == "notes"
 
 
 def test_only_a_call_on_a_gpu_can_be_tuned(kernel, tmp_path):
     x = torch.ones(2, 16).to(E4M3)
     with pytest.raises(ValueError, match="the call is on cpu"):
-        kernel.tune(x, x, 1.0, 0, table=tmp_path / "my.tuning")
+        kernel.tune(tmp_path / "my.tuning", x, x, 1.0, 0)
     assert not (tmp_path / "my.tuning").exists()
 
 

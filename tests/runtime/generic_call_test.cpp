@@ -16,7 +16,7 @@ namespace {
 const sylvite_pipeline *saved_product() {
     const auto path = std::filesystem::canonical("/proc/self/exe").replace_filename("scaled product.sylvite");
     const sylvite_pipeline *pipeline = nullptr;
-    check(sylvite_load_pipeline(path.c_str(), &pipeline));
+    check(sylvite_load_kernel(path.c_str(), &pipeline));
     return pipeline;
 }
 
@@ -37,7 +37,7 @@ TEST_ON_BOTH(any_pipeline_runs, "a pipeline describes itself and runs, linked in
     Sized<sylvite_parameter> p;
     check(sylvite_get_parameter(pipeline, 2, &p));
     CHECK(std::tuple(std::string(p.name), p.role, p.type, p.rank) ==
-          std::tuple("scale", +SYLVITE_SCALAR, +SYLVITE_F32, 0));
+          std::tuple("scale", +SYLVITE_ROLE_SCALAR, +SYLVITE_F32, 0));
 
     ScaledProductCall call{memory};
     Sized<sylvite_tensor> described;
@@ -81,7 +81,7 @@ TEST_CASE("the generic call refuses bad arguments, and writes nothing") {
     CHECK(sylvite_get_parameter(pipeline, 4, &parameter) == SYLVITE_INVALID_ARGUMENT);
     CHECK(sylvite_run(pipeline, nullptr, 4, nullptr) == SYLVITE_INVALID_ARGUMENT);
     CHECK(sylvite_run(nullptr, call.arguments.data(), 4, nullptr) == SYLVITE_INVALID_ARGUMENT);
-    CHECK(sylvite_load_pipeline("/no/such/file", &pipeline) == SYLVITE_INVALID_ARGUMENT);
+    CHECK(sylvite_load_kernel("/no/such/file", &pipeline) == SYLVITE_INVALID_ARGUMENT);
 }
 
 TEST_CASE("a loaded kernel follows the program's log and tuning table") {

@@ -27,7 +27,7 @@ TEST_CASE("released constants keep their values") {
     CHECK(count_from(0, {SYLVITE_IDENTITY, SYLVITE_RELU, SYLVITE_GELU, SYLVITE_GELU_TANH, SYLVITE_SILU}));
     CHECK(count_from(1, {SYLVITE_BY_TENSOR, SYLVITE_BY_ROW, SYLVITE_BY_1X128, SYLVITE_BY_128X128}));
     CHECK(count_from(1, {SYLVITE_SUM, SYLVITE_MEAN, SYLVITE_MAX, SYLVITE_MIN, SYLVITE_AMAX}));
-    CHECK(count_from(1, {SYLVITE_SCALAR, SYLVITE_INPUT, SYLVITE_OUTPUT}));
+    CHECK(count_from(1, {SYLVITE_ROLE_SCALAR, SYLVITE_ROLE_INPUT, SYLVITE_ROLE_OUTPUT}));
     CHECK(Numbers{SYLVITE_MAX_RANK, SYLVITE_ALL_DIMS} == Numbers{8, INT32_MIN});
 }
 
@@ -60,7 +60,7 @@ static_assert(is<S(T, T, T, O)>(sylvite_matmul));
 static_assert(is<S(int64_t, T, T, T, O)>(sylvite_matmul_pointers));
 static_assert(is<S(const sylvite_norm_args *, O)>(sylvite_rms_norm));
 static_assert(is<S(const sylvite_norm_args *, O)>(sylvite_layer_norm));
-static_assert(is<S(const char *, P *)>(sylvite_load_pipeline));
+static_assert(is<S(const char *, P *)>(sylvite_load_kernel));
 static_assert(is<int32_t(P)>(sylvite_parameter_count));
 static_assert(is<S(P, int32_t, sylvite_parameter *)>(sylvite_get_parameter));
 static_assert(is<S(P, const T *, int32_t, int32_t, sylvite_tensor *)>(sylvite_describe_output));

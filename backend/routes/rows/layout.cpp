@@ -100,9 +100,9 @@ bool is_shared(const RowChain &chain, const Expr &line) {
 }
 
 bool is_transposed(const RowChain &chain, const Expr &e) {
-    return chain.reductions.empty() && as_access(e) != nullptr && e.type().bits() <= 32 && uses(e, {axis::column}) &&
-           !uses(e.as<Call>()->args[0], {axis::column}) && uses(e.as<Call>()->args[0], {axis::row(0)}) &&
-           as_linear_access(e, chain.axes()).has_value();
+    return chain.gathers_transposes && chain.reductions.empty() && as_access(e) != nullptr && e.type().bits() <= 32 &&
+           uses(e, {axis::column}) && !uses(e.as<Call>()->args[0], {axis::column}) &&
+           uses(e.as<Call>()->args[0], {axis::row(0)}) && as_linear_access(e, chain.axes()).has_value();
 }
 
 bool is_line(const RowChain &chain, const Expr &e, const std::string &along) {

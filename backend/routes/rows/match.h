@@ -36,6 +36,7 @@ struct RowChain {
     ExprSet tuple_values;                  // Of the components of folds over tuples.
     int block_columns = 0, block_rows = 1; // Of its runs or tiles.
     int levels = 0;
+    bool gathers_transposes = true;                   // Otherwise they are lines, which peeling and staging need.
     std::vector<std::pair<Expr, std::string>> checks; // Conditions on sizes, with the rule that each states.
 
     [[nodiscard]] bool has(Span span) const;

@@ -60,8 +60,11 @@ void fit_block(Kernel &kernel, const KernelSet &kernels, const RowChain &chain, 
 
 } // namespace
 
-Launch compile_rows(Algorithm &algorithm, const RowChain &chain, const std::vector<RowDirective> &directives,
+Launch compile_rows(Algorithm &algorithm, RowChain chain, const std::vector<RowDirective> &directives,
                     KernelBuild &build) {
+    chain.gathers_transposes = std::ranges::none_of(directives, [](const RowDirective &d) {
+        return d.spread == RowSpread::staged || d.alignment == abi::Alignment::peeled;
+    });
     const RowStreams streams = analyse_streams(chain);
     Arguments arguments; // Later variants only add slots, so each kernel's struct is a prefix of the whole.
     KernelSet kernels(build, chain.outputs[0].func.name());

@@ -6,7 +6,7 @@
 
 namespace sylvite::backend {
 
-Launch compile_rows(Algorithm &algorithm, const RowChain &chain, const std::vector<RowDirective> &directives,
+Launch compile_rows(Algorithm &algorithm, RowChain chain, const std::vector<RowDirective> &directives,
                     KernelBuild &build);
 
 } // namespace sylvite::backend

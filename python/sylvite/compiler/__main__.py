@@ -24,7 +24,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--sms", help="such as 80,90a (this machine's GPUs, or else all)")
     parser.add_argument("--autoscheduler", help="(TensorCores, if the generator has no GPU schedule)")
     parser.add_argument("--require-tensor-cores", action="store_true", help="a product that misses them is an error")
-    parser.add_argument("--flags", action="store_true", help="only print what a compiler needs after libNAME.a")
+    parser.add_argument("--cflags", action="store_true", help="only print what compiles a program with NAME.h")
+    parser.add_argument("--libs", action="store_true", help="only print what links one, after libNAME.a")
     return parser
 
 
@@ -38,12 +39,9 @@ def _generators_in(file: Path) -> dict[str, Any]:
 def main() -> None:
     parser = _parser()
     given = parser.parse_intermixed_args()
-    if given.flags:
-        return print(
-            shlex.join(
-                [f"-I{PACKAGE}/include", f"{PACKAGE}/lib/libsylvite_runtime.a", "-lstdc++", "-lm", "-ldl", "-pthread"]
-            )
-        )
+    if given.cflags or given.libs:
+        libs = [f"{PACKAGE}/lib/libsylvite_runtime.a", "-lstdc++", "-lm", "-ldl", "-pthread"]
+        return print(shlex.join([f"-I{PACKAGE}/include"] * given.cflags + libs * given.libs))
     if given.file is None or not given.file.is_file():
         parser.error(f"file is {given.file}, but must be a Python file that exists")
     for param in given.params:

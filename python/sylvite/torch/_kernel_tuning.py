@@ -10,13 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sylvite.torch._checks import checked_integer
 from sylvite.torch._invariance import batch_invariant
 from sylvite.torch._operators import kernels
 from sylvite.torch._tuning import load_tuning
 
 _LEAST_GAIN = 1.01  # Less than this is noise.
-_CALLS, _ROUNDS = 16, 5
+_CANDIDATES, _CALLS, _ROUNDS = 48, 16, 5
 # Variants add in different orders, so they differ by a rounding or two, and FP8 has three bits.
 _TOLERANCE = 1 / 32
 
@@ -28,10 +27,9 @@ def tune_kernel(
     inputs: tuple[Any, ...],
     out: Any,
     table: str | os.PathLike[str],
-    candidates: int,
 ) -> str:
-    if checked_integer("candidates", candidates) < 1:
-        raise ValueError(f"candidates is {candidates}, but must be at least 1")
+    if not isinstance(table, (str, os.PathLike)):
+        raise TypeError(f"table is a {type(table).__name__}, but must be the path of a tuning table")
     path = os.fsencode(table)
     if b"\0" in path:
         raise ValueError(f"table is {table!r}, but must not hold a null character")
@@ -51,7 +49,7 @@ def tune_kernel(
                 gpu, site, problem, default, *others = line.split()
                 key = f"{gpu} {site} {problem}"
                 with torch.cuda.device(trial.outputs[0].device):
-                    graphs = {variant: measure(key, variant) for variant in _shortlist(default, others, candidates)}
+                    graphs = {variant: measure(key, variant) for variant in _shortlist(default, others)}
                     times = _microseconds({variant: graph for variant, graph in graphs.items() if graph is not None})
                 if default not in times:
                     raise RuntimeError("the call gives other results each time, so its variants can't be checked")
@@ -75,14 +73,14 @@ def _table_text(entries: dict[str, str]) -> str:
     return "".join(["sylvite-tuning 1\n", *(f"{key} {entry}\n" for key, entry in entries.items()), "end\n"])
 
 
-def _shortlist(default: str, others: list[str], most: int) -> list[str]:
+def _shortlist(default: str, others: list[str]) -> list[str]:
     """Half are the cost model's best, which come first, and the rest are spread over the kernels."""
     seen: Counter[str] = Counter()
     ranks = {}
     for place, variant in enumerate(other for other in others if other != default):
         seen[kernel := variant.partition("/")[0]] += 1
-        ranks[variant] = 0 if place < most // 2 else seen[kernel]
-    return [default, *sorted(ranks, key=ranks.__getitem__)][:most]
+        ranks[variant] = 0 if place < _CANDIDATES // 2 else seen[kernel]
+    return [default, *sorted(ranks, key=ranks.__getitem__)][:_CANDIDATES]
 
 
 def _twin(value: Any) -> Any:

@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -18,7 +18,6 @@ from sylvite.torch._kernel_tuning import tune_kernel
 from sylvite.torch._operators import define, kernels
 
 _SCALAR, _INPUT, _OUTPUT = 1, 2, 3
-_RESERVED = ("kernel", "batch_invariant", "out", "self", "table", "candidates")
 _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -41,8 +40,9 @@ class _Parameter:
     shape: str  # An output's formula, which abi/pipeline.h describes.
 
     def in_schema(self) -> str:
+        name = f"{self.name}_1" if self.name in ("kernel", "batch_invariant") else self.name  # The schema has its own.
         scalar = "float" if self.dtype.is_floating_point else "bool" if self.dtype == torch.bool else "SymInt"
-        return f"{'Tensor' if self.role == _INPUT else scalar} {self.name}"
+        return f"{'Tensor' if self.role == _INPUT else scalar} {name}"
 
 
 def _evaluate(formula: str, inputs: tuple[Any, ...]) -> Any:
@@ -83,7 +83,7 @@ class SavedKernel:
         )
         self._operator = define(self._operator_name, self._allocate)
 
-    def __call__(self, *inputs: Any, out: Any = None, **named: Any) -> Any:
+    def __call__(self, /, *inputs: Any, out: Any = None, **named: Any) -> Any:
         if named or len(inputs) != len(self._names) or self._why_out_is_needed:
             inputs = self._bind(inputs, named, out)
         return self._operator(self._number, *inputs, out=out)
@@ -96,14 +96,13 @@ class SavedKernel:
     def __deepcopy__(self, memo: object) -> "SavedKernel":
         return self  # It has no state, and a module that holds one may be copied.
 
-    def tune(
-        self, *inputs: Any, table: str | os.PathLike[str], candidates: int = 48, out: Any = None, **named: Any
-    ) -> str:
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"the saved kernel {self.name} is code, so it can't be pickled; keep its file, and load that")
+
+    def tune(self, table: str | os.PathLike[str], /, *inputs: Any, out: Any = None, **named: Any) -> str:
         """Times this call's variants, adds the quickest to the file `table`, and loads that. Returns a report."""
-        inputs = self._bind(inputs, named, out)
-        return tune_kernel(
-            self, self._number, getattr(kernels, self._operator_name).survey, inputs, out, table, candidates
-        )
+        survey = getattr(kernels, self._operator_name).survey
+        return tune_kernel(self, self._number, survey, self._bind(inputs, named, out), out, table)
 
     def _find_why_out_is_needed(self) -> str:
         for output in self._outputs:
@@ -142,7 +141,7 @@ def load_kernel(path: str | os.PathLike[str]) -> SavedKernel:
         if number not in _loaded:
             parameters: list[_Parameter] = []
             for own, role, dtype, shape in described:
-                taken = [*_RESERVED, *(each.name for each in parameters)]
+                taken = ["out", *(each.name for each in parameters)]
                 while role != _OUTPUT and (keyword.iskeyword(own) or own in taken):
                     own += "_"
                 parameters.append(_Parameter(own, role, getattr(torch, dtype.removeprefix("torch.")), shape))
