@@ -71,7 +71,14 @@ def guarded(like, layout):
 def test_every_operation_is_tried(whole):
     takes_out = {name for name in st.__all__ if "out" in inspect.signature(getattr(st, name)).parameters}
     assert takes_out == {function.__name__ for function, _, _ in calls(whole)}
-    assert set(st.__all__) - takes_out == {"batch_invariant", "convert", "explain", "load_tuning", "set_tuning"}
+    assert set(st.__all__) - takes_out == {
+        "batch_invariant",
+        "convert",
+        "explain",
+        "load_kernel",
+        "load_tuning",
+        "set_tuning",
+    }
 
 
 @pytest.mark.parametrize("layout", ["packed", "window", "transposed"])

@@ -194,7 +194,8 @@ def resnet_block_end(x: Tensor, skip: Tensor, mean: Tensor, variance: Tensor, we
 
 @graph(lambda i: i.maps(((64, 112),), 1, 0))
 def resnet_max_pool(x: Tensor) -> Tensor:
-    return F.max_pool2d(F.relu(x), 3, 2, 1)
+    pooled: Tensor = F.max_pool2d(F.relu(x), 3, 2, 1)
+    return pooled
 
 
 @graph(lambda i: i.maps(((768, 14), (1024, 16)), 1, 1))

@@ -33,7 +33,7 @@ def _generators_in(file: Path) -> dict[str, Any]:
     sys.path.insert(0, str(file.absolute().parent))  # As if it were run.
     values = runpy.run_path(str(file), run_name="generators").values()
     classes = [value for value in values if isinstance(value, type) and hasattr(value, "_halide_registered_name")]
-    return {each._halide_registered_name.rpartition(".")[2]: each for each in classes}  # type: ignore[attr-defined]
+    return {each._halide_registered_name.rpartition(".")[2]: each for each in classes}
 
 
 def main() -> None:

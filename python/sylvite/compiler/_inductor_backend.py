@@ -30,11 +30,11 @@ class _Kernel(HalideKernel):
             if parameter.alias_of is None
         ]
         stream = wrapper.write_get_raw_stream(device.index, V.graph.name)
-        wrapper.writeline(f"{name}({', '.join([*arguments, stream])})")
+        wrapper.writeline(f"{name}({', '.join([*arguments, stream])})")  # type: ignore[no-untyped-call]
 
 
 class _Scheduling(HalideScheduling):
-    kernel_type = _Kernel  # type: ignore[assignment]
+    kernel_type = _Kernel
 
 
 @functools.cache

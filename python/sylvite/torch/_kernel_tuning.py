@@ -125,7 +125,7 @@ class _Trial:
             if not torch.allclose(output.float(), expected, 0, share * size, equal_nan=True):
                 return None
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.stream(torch.cuda.Stream()):
+        with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]
             graph.capture_begin(capture_error_mode="thread_local")
             try:
                 for call in range(_CALLS):
@@ -140,7 +140,7 @@ def _microseconds(graphs: dict[str, "torch.cuda.CUDAGraph"]) -> dict[str, float]
     times: dict[str, list[float]] = {variant: [] for variant in graphs}
     for _ in range(_ROUNDS):
         for variant, graph in graphs.items():
-            start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+            start, end = (torch.Event("cuda", enable_timing=True) for _ in range(2))
             graph.replay()  # The next launch is then queued before the clock starts.
             start.record()
             graph.replay()
