@@ -38,7 +38,7 @@ EXPECTED_SKIPS = [
     "there is no cuBLAS",
     "two GPUs",
     "compressed_tensors",
-    "halide",
+    "could not import 'halide'",
     "fetches its kernels",
 ]
 # Those of pytest's tests whose device is the CPU need no GPU, and scripts/test.sh runs them.
@@ -206,9 +206,10 @@ def read_junit(result: Result, report: Path) -> None:
         if not outcomes:
             result.passed += 1
         for outcome in outcomes:
-            # pytest puts the gist in the message, and Catch2 in the text.
+            # pytest puts the gist in the message, unless it skipped a whole file, and Catch2 in the text.
             is_catch = result.job.part != "python"
-            text = " ".join(((outcome.text if is_catch else outcome.get("message")) or "").split())
+            is_in_text = is_catch or outcome.get("message") == "collection skipped"
+            text = " ".join(((outcome.text if is_in_text else outcome.get("message")) or "").split())
             notes = result.skips if outcome.tag == "skipped" else result.failures
             notes.append(text if is_catch else f"{test.get('name')}: {text}")
 

@@ -13,7 +13,7 @@ void check_random_calls(unsigned seed, int count, bool allocates_anew = false) {
     Testbed testbed(SYLVITE_DEVICE);
     for (int i = 0; i < count; i++) {
         if (allocates_anew) testbed = Testbed(SYLVITE_DEVICE);
-        const Case check = random_case(pipelines[random.below(std::ssize(pipelines))], 9, random);
+        const Case check = random_case(pipelines[i % pipelines.size()], 9, random);
         CHECK_THAT(verify(check, testbed), Catch::Matchers::Equals(""));
     }
 }
@@ -23,8 +23,8 @@ TEMPLATE_TEST_CASE_SIG("a thousand random calls are right", "[gpu][random]", ((u
     check_random_calls(seed, 1000);
 }
 
-TEST_CASE("so is a sample of them, few enough for compute-sanitizer", "[gpu][sample]") {
-    check_random_calls(1, 100, true);
+TEST_CASE("so is a sample of each pipeline's, few enough for compute-sanitizer", "[gpu][sample]") {
+    check_random_calls(1, 3 * static_cast<int>(shipped_pipelines().size()), true);
 }
 
 } // namespace

@@ -194,8 +194,7 @@ def resnet_block_end(x: Tensor, skip: Tensor, mean: Tensor, variance: Tensor, we
 
 @graph(lambda i: i.maps(((64, 112),), 1, 0))
 def resnet_max_pool(x: Tensor) -> Tensor:
-    pooled: Tensor = F.max_pool2d(F.relu(x), 3, 2, 1)
-    return pooled
+    return F.max_pool2d(F.relu(x), 3, 2, 1)
 
 
 @graph(lambda i: i.maps(((768, 14), (1024, 16)), 1, 1))
@@ -227,7 +226,8 @@ def rms_norm_gradient(gradient: Tensor, x: Tensor, weight: Tensor) -> Tensor:
 
 @graph(lambda i: i.hidden(1, 0))
 def gradient_norm(gradient: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(wide(gradient))
+    norm: Tensor = torch.linalg.vector_norm(wide(gradient))
+    return norm
 
 
 @graph(lambda i: [each.abs() for each in i.hidden(4, 0)])
