@@ -72,9 +72,9 @@ void drop_needless_variants(Algorithm &algorithm, const std::vector<Function> &o
             d.spread == RowSpread::split)
             return false;
         const int64_t vectors = *columns / vector_size;
+        const int64_t threads = d.spread == RowSpread::warp ? 32 : abi::most_row_threads;
         const bool is_lean_enough = (d.alignment == abi::Alignment::aligned) == (*columns % vector_size == 0);
-        const bool is_large_enough = d.spread == RowSpread::cluster ||
-                                     vectors <= d.vectors * (d.spread == RowSpread::warp ? 32 : abi::most_row_threads);
+        const bool is_large_enough = d.spread == RowSpread::cluster || vectors <= d.vectors * threads;
         return !is_lean_enough || !is_large_enough || (d.spread == RowSpread::cluster && vectors < 32);
     });
 }

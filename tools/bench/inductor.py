@@ -1,6 +1,7 @@
 """Times Inductor on Sylvite beside Inductor on Triton, and checks both, by the method in docs/inductor.md."""
 
 import argparse
+import copy
 import multiprocessing
 import os
 import random
@@ -15,6 +16,7 @@ import torch
 from inductor_graphs import GRAPHS, Inputs, check
 from pytorch_peers import graph_microseconds, parse_with_seed
 from torch import Tensor
+from torch._inductor.compile_fx import compile_fx
 
 BANDS = ((1, 128), (129, 512), (513, 1536), (1537, 8192))
 DTYPES = (torch.bfloat16, torch.float32)
@@ -43,27 +45,36 @@ def draw_cases(chance: random.Random, pattern: str, repeats: int) -> list[Case]:
     return [case for case in cases if fnmatch(case.graph, pattern)]
 
 
-def compile_sides(case: Case) -> list[Any]:
-    function = GRAPHS[case.graph].function
-    sides = [
-        torch.compile(function, fullgraph=True, dynamic=False, options={"cuda_backend": backend})
-        for backend in ("halide", "triton")
-    ]
-    for side in sides:
-        check(side, function, case.inputs())
-    return sides
+class Side:
+    """A graph that is compiled at once, but runs eagerly until it `is_live`.
+
+    Triton tunes a kernel at its first launch, and would choose badly while other processes use the GPU.
+    """
+
+    def __init__(self, case: Case, backend: str) -> None:
+        self.is_live = False
+
+        def compile_graph(graph: Any, inputs: Any) -> Callable[..., Any]:
+            compiled: Any = compile_fx(copy.deepcopy(graph), inputs, config_patches={"cuda_backend": backend})
+            return lambda *tensors: (compiled if self.is_live else graph)(*tensors)
+
+        self.call = torch.compile(GRAPHS[case.graph].function, fullgraph=True, dynamic=False, backend=compile_graph)
+        self.call(*case.inputs())
 
 
-def time_sides(case: Case, sides: list[Any]) -> list[float]:
+def time_sides(case: Case, sides: list[Side]) -> list[float]:
     """The calls take turns on enough sets of tensors that L2 can't hold them all, unless they are small."""
     sets = [case.inputs()]
+    for side in sides:
+        side.is_live = True
+        check(side.call, GRAPHS[case.graph].function, sets[0])
     size = sum(x.nbytes for x in sets[0])
     copies = min(-(-2 * torch.cuda.get_device_properties().L2_cache_size // size), MOST_CALLS)
     sets += [case.inputs() for _ in range(copies - 1)]
     calls = max(min(2**30 // size, MOST_CALLS), 4)  # A short graph would wait for the host to launch it.
 
-    def each(side: Any) -> Callable[[], object]:
-        return lambda: [side(*sets[call % copies]) for call in range(calls)]
+    def each(side: Side) -> Callable[[], object]:
+        return lambda: [side.call(*sets[call % copies]) for call in range(calls)]
 
     return list(graph_microseconds({"ours": each(sides[0]), "theirs": each(sides[1])}, calls, 1, 9).values())
 
@@ -77,14 +88,17 @@ def work(cases: Any, results: Any, all_compiled: Any, gpu: Any) -> None:
     compiled = []
     for case in iter(cases.get, None):
         try:
-            compiled.append((case, compile_sides(case)))
+            compiled.append((case, [Side(case, "halide"), Side(case, "triton")]))
         except Exception:
             results.put((case, traceback.format_exc(limit=-2)[-800:]))
         torch.cuda.empty_cache()
     all_compiled.wait()
     for case, sides in compiled:
         with gpu:
-            results.put((case, time_sides(case, sides)))
+            try:
+                results.put((case, time_sides(case, sides)))
+            except Exception:
+                results.put((case, traceback.format_exc(limit=-2)[-800:]))
             torch.cuda.empty_cache()
 
 
@@ -119,6 +133,7 @@ def main() -> None:
         ratios[case] = result[1] / result[0]
         print(f"{title} {result[0]:8.2f} us, Triton {result[1]:8.2f}: {ratios[case]:.2f}", flush=True)
     print("Triton's time over ours, as the geometric mean and the least:", summary(list(ratios.values())))
+    print(f"  the median: {statistics.median(ratios.values() or [0]):.2f}")
     for dtype in DTYPES:
         print(f"  {dtype}:", summary([ratio for case, ratio in ratios.items() if case.dtype == dtype]))
     for least, most in BANDS:
