@@ -18,13 +18,13 @@ using torch::stable::Tensor;
 using OptionalTensor = std::optional<Tensor>;
 using Sizes = std::vector<int64_t>;
 
-/// Python raises it as a ValueError.
+/// _failures.py knows it by its first words, since later versions of PyTorch raise this type as a RuntimeError.
 template <class... Parts>
 [[noreturn]] void refuse(const Parts &...parts) {
-    throw std::invalid_argument(concat(parts...));
+    throw std::invalid_argument(concat("Bad argument: ", parts...));
 }
 
-/// The stable ABI can't raise torch.OutOfMemoryError, so _operators.py knows it by its first words.
+/// The stable ABI can't raise torch.OutOfMemoryError, so _failures.py knows it by its first words.
 [[noreturn]] void run_out_of_memory(const Tensor &like, const std::string &cause);
 
 std::string name_of(ScalarType type);

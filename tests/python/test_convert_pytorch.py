@@ -7,6 +7,7 @@ import pickle
 import pytest
 import safetensors.torch
 import torch
+from conftest import needs_torchscript
 from converted import BF16, E4M3, assert_near, assert_same_state, both_types, exact, mlp, products
 from torch import nn
 from torch.nn.utils import parametrizations, prune
@@ -57,7 +58,7 @@ WRITES = {
     "masked_fill_": lambda layer, new: layer.weight.view(-1).masked_fill_(new.flatten() > 0, 0),
     "out": lambda layer, new: torch.add(new, 1, out=layer.weight),
     "foreach": lambda layer, new: torch._foreach_add_([layer.weight], [new]),
-    "init": lambda layer, new: nn.init.trunc_normal_(layer.weight),
+    "a run": lambda layer, new: layer.weight.uniform_(-0.95, 0.95).erfinv_().mul_(1.4).clamp_(-2, 2),
     "eye": lambda layer, new: nn.init.eye_(layer.weight),
     "reset_parameters": lambda layer, new: layer.reset_parameters(),
     "load_state_dict": lambda layer, new: layer.load_state_dict({"weight": new}, strict=False),
@@ -78,6 +79,14 @@ def test_writes_to_an_fp8_weight_count(device, write, mode):
     assert_near(model.up.weight, original.up.weight, 0.04)
     assert_near(model.up(x), original.up(x))
     assert "up.codes" in model.state_dict()
+
+
+def test_an_initializer_that_reads_what_it_wrote_keeps_its_distribution():
+    """It may reject other samples than it would unrounded, so only the distribution is the same."""
+    model = st.convert(nn.Sequential(nn.Linear(256, 256)), E4M3)
+    weight = nn.init.trunc_normal_(model[0].weight).clone()
+    assert weight.abs().max() <= 2.0001 and abs(weight.mean()) < 0.02 and abs(weight.std() - 0.88) < 0.03
+    assert "0.codes" in model.state_dict()
 
 
 def test_a_write_that_fp8_would_round_away_is_kept_exactly(device):
@@ -238,6 +247,7 @@ def test_copies_are_whole_and_apart(dtype):
     assert all(torch.equal(each(x), wanted) for each in copies)
 
 
+@needs_torchscript
 @pytest.mark.filterwarnings("ignore:`torch.jit.*` is deprecated")
 @pytest.mark.parametrize("dtype", [E4M3, "int4"])
 def test_a_quantized_model_is_traced(dtype):
@@ -331,7 +341,9 @@ def test_compile_and_export(device, dtype):
 
 @both_types
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("tool", [torch.fx.symbolic_trace, torch.jit.script])
+@pytest.mark.parametrize(
+    "tool", [torch.fx.symbolic_trace, pytest.param(lambda model: torch.jit.script(model), marks=needs_torchscript)]
+)
 def test_the_older_tracers_are_refused(dtype, tool):
     with pytest.raises(NotImplementedError, match="can't read up, which is converted; use torch.export"):
         tool(st.convert(mlp(), dtype))

@@ -145,6 +145,21 @@ def exported(function, inputs):
     return torch.export.export(Model(), inputs).module()
 
 
+def traced(function, inputs):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has no TorchScript")
+    return torch.jit.trace(function, inputs)
+
+
+def dual_of_compiled(function, *inputs):
+    try:
+        return dual(compiled(function), *inputs)
+    except RuntimeError as error:
+        if "Attempted to wrap a dual tensor input" in str(error):
+            pytest.skip("this PyTorch's compiler takes no dual tensor")
+        raise
+
+
 MODES = {
     "backward": backward,
     "double backward": double_backward,
@@ -172,13 +187,13 @@ MODES = {
     },
     "backward of checkpoint": nest(backward, checkpointed),
     "reentrant checkpoint": reentrant,
-    "backward of traced": lambda function, *inputs: backward(torch.jit.trace(function, inputs), *inputs),
-    "dual of traced": lambda function, *inputs: dual(torch.jit.trace(function, inputs), *inputs),
+    "backward of traced": lambda function, *inputs: backward(traced(function, inputs), *inputs),
+    "dual of traced": lambda function, *inputs: dual(traced(function, inputs), *inputs),
 }
 # Each with the eager mode that gives the right values sooner.
 GRAPH_MODES = {
     "backward of compiled": (lambda function, *inputs: backward(compiled(function), *inputs), backward),
-    "dual of compiled": (lambda function, *inputs: dual(compiled(function), *inputs), dual),
+    "dual of compiled": (dual_of_compiled, dual),
     "compiled grad": (lambda *arguments: compiled(grad)(*arguments), grad),
     "compiled jvp": (lambda *arguments: compiled(jvp)(*arguments), jvp),
     "compiled dual": (lambda *arguments: compiled(dual)(*arguments), dual),

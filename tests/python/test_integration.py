@@ -6,6 +6,7 @@ from conftest import needs_gpu
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import sylvite.torch as st
+from sylvite.torch._failures import python_errors
 
 E4M3 = torch.float8_e4m3fn
 
@@ -160,3 +161,27 @@ def test_meta_tensors_give_shapes():
 def test_errors(whole, call, error, text):
     with pytest.raises(error, match=text):
         call(whole(3, 8))
+
+
+@pytest.mark.parametrize("given_as", [ValueError, RuntimeError])
+def test_a_refusal_is_a_value_error_however_pytorch_passes_it_on(given_as):
+    with pytest.raises((ValueError, RuntimeError)) as raw:
+        torch.ops.sylvite_kernels.set_tuning("no table")
+    with pytest.raises(ValueError, match="^sylvite_set_tuning: "), python_errors():
+        raise given_as(str(raw.value))
+
+
+def test_a_refusal_starts_with_its_own_words(whole):
+    x = whole(3, 8)
+    calls = {
+        "sylvite_matmul": lambda: st.matmul(x, x),
+        "sylvite_matmul: b": lambda: st.matmul(x.clone().requires_grad_(), x),
+        "out.shape": lambda: st.softmax(x, out=x[:2]),
+        "sylvite_set_tuning": lambda: st.set_tuning("no table"),
+        "sylvite_load_tuning": lambda: st.load_tuning(__file__),
+        "sylvite_load_kernel": lambda: st.load_kernel(__file__),
+        "explain": lambda: st.explain(st.explain, print),
+    }
+    for words, call in calls.items():
+        with pytest.raises(ValueError, match=f"^{words}"):
+            call()

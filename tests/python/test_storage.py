@@ -89,8 +89,12 @@ def test_a_weight_that_is_freed_and_gathered_again(whole):
 def test_a_compiled_call_is_checked(whole):
     x, function = whole(3, 8), torch.compile(lambda x: st.softmax(x), fullgraph=True, backend="aot_eager")
     function(x)
+    with torch.no_grad():
+        function(x)
     x.untyped_storage().resize_(2)
-    with pytest.raises(ValueError, match="x's storage has 2 bytes"):
+    with pytest.raises(ValueError, match="^x's storage has 2 bytes"):
+        function(x)
+    with torch.no_grad(), pytest.raises((ValueError, RuntimeError), match="^Bad argument: x's storage has 2 bytes"):
         function(x)
 
 

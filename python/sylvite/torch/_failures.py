@@ -1,5 +1,7 @@
 """Turns the dispatcher's errors into ones that name the argument. No call that succeeds pays for these checks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import torch
@@ -8,7 +10,7 @@ from torch import Tensor
 from sylvite.torch._checks import require_dense
 
 # The stable ABI can't raise these types, so python/binding starts its messages with these words.
-_NOT_IMPLEMENTED, _OUT_OF_MEMORY = "Not implemented: ", "CUDA out of memory. "
+_BAD_ARGUMENT, _NOT_IMPLEMENTED, _OUT_OF_MEMORY = "Bad argument: ", "Not implemented: ", "CUDA out of memory. "
 
 
 def named_tensors(operator: Any, arguments: tuple[Any, ...]) -> list[tuple[str, Tensor]]:
@@ -39,13 +41,24 @@ def recover(error: Exception, operator: Any, arguments: tuple[Any, ...]) -> Any:
         torch.cuda.empty_cache()
         try:
             return operator(*arguments)
-        except RuntimeError as second:
+        except (RuntimeError, ValueError) as second:
             error = second
     _require_usable(named_tensors(operator, arguments))
-    raise_as_python(error)
+    _raise_as_python(error)
 
 
-def raise_as_python(error: Exception) -> NoReturn:
+@contextmanager
+def python_errors() -> Iterator[None]:
+    """For calls into the binding that take no second try."""
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        _raise_as_python(error)
+
+
+def _raise_as_python(error: Exception) -> NoReturn:
+    if str(error).startswith(_BAD_ARGUMENT):
+        raise ValueError(str(error).removeprefix(_BAD_ARGUMENT)) from None
     if str(error).startswith(_OUT_OF_MEMORY):
         raise torch.OutOfMemoryError(str(error)) from None
     if str(error).startswith(_NOT_IMPLEMENTED):

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from sylvite.torch._failures import raise_as_python
+from sylvite.torch._failures import python_errors
 from sylvite.torch._kernel_tuning import tune_kernel
 from sylvite.torch._operators import define, kernels
 
@@ -102,7 +102,8 @@ class SavedKernel:
     def tune(self, table: str | os.PathLike[str], /, *inputs: Any, out: Any = None, **named: Any) -> str:
         """Times this call's variants, adds the quickest to the file `table`, and loads that. Returns a report."""
         survey = getattr(kernels, self._operator_name).survey
-        return tune_kernel(self, self._number, survey, self._bind(inputs, named, out), out, table)
+        with python_errors():
+            return tune_kernel(self, self._number, survey, self._bind(inputs, named, out), out, table)
 
     def _find_why_out_is_needed(self) -> str:
         for output in self._outputs:
@@ -133,10 +134,8 @@ def load_kernel(path: str | os.PathLike[str]) -> SavedKernel:
     if b"\0" in os.fsencode(path):
         raise ValueError(f"path is {path!r}, but must not hold a null character")
     os.stat(path)  # For Python's own errors.
-    try:
+    with python_errors():
         name, number, described = json.loads(kernels.load_kernel(os.fsencode(path)))
-    except RuntimeError as error:
-        raise_as_python(error)
     with _loading:
         if number not in _loaded:
             parameters: list[_Parameter] = []

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 
+from sylvite.torch._failures import python_errors
 from sylvite.torch._operators import kernels
 
 
@@ -10,7 +11,8 @@ def explain(function: Callable[..., object], /, *arguments: object, **keywords: 
     """Calls `function`, and tells which variant each of its launches took on this thread, and why."""
     if not callable(function):
         raise TypeError(f"function is {function!r}, but must be callable, as in explain(st.linear, x, weight)")
-    kernels.start_explaining()
+    with python_errors():
+        kernels.start_explaining()
     try:
         function(*arguments, **keywords)
     finally:
@@ -22,11 +24,13 @@ def load_tuning(path: str | os.PathLike[str] | None) -> None:
     """Makes later calls, on every thread, follow the table in this file. None restores the first table."""
     if path is not None and b"\0" in os.fsencode(path):
         raise ValueError(f"path is {path!r}, but must not hold a null character")
-    kernels.load_tuning(None if path is None else os.fsencode(path))
+    with python_errors():
+        kernels.load_tuning(None if path is None else os.fsencode(path))
 
 
 def set_tuning(text: str | bytes) -> None:
     """Likewise, from a table's text."""
     if not isinstance(text, (str, bytes)):
         raise TypeError(f"text is a {type(text).__name__}, but must be a str or bytes; for a file, use load_tuning")
-    kernels.set_tuning(text)
+    with python_errors():
+        kernels.set_tuning(text)

@@ -30,7 +30,7 @@ def weight_of(layer: QuantizedLayer) -> Tensor:
 
 
 class _Writes(NamedTuple):
-    """A run of writes, such as trunc_normal_ makes, is rounded and judged as one."""
+    """A run of writes, such as an initializer makes, is rounded and judged as one."""
 
     before: Tensor
     wanted: Tensor
