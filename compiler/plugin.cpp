@@ -79,7 +79,8 @@ void schedule_for_inductor(const Pipeline &given, const Target &target, const Au
 
 [[gnu::constructor]] void register_autoschedulers() {
     const std::string own = name_for_inductor();
-    Pipeline::add_autoscheduler(own.empty() ? "TensorCores" : own, own.empty() ? schedule : schedule_for_inductor);
+    Pipeline::add_autoscheduler(own.empty() ? tensor_cores_autoscheduler : own,
+                                own.empty() ? schedule : schedule_for_inductor);
 }
 
 } // namespace

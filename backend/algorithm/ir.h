@@ -51,6 +51,11 @@ AnyVar own_var(const std::string &name) {
     return AnyVar(own_name(name));
 }
 
+/// Several Exprs as one, so that a search takes them together.
+inline Expr bundled(const std::vector<Expr> &exprs) {
+    return Call::make(Int(32), Call::bundle, exprs, Call::PureIntrinsic);
+}
+
 inline std::vector<Func> as_funcs(const std::vector<Function> &functions) {
     return {functions.begin(), functions.end()};
 }

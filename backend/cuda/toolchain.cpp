@@ -21,8 +21,12 @@ using Headers = std::map<std::string, std::string>;
 constexpr int oldest_toolkit = 13;
 constexpr const char *compression = "--compress-mode=size"; // A sixth smaller than the default.
 
+std::filesystem::path nvrtc_library() {
+    return library_holding(reinterpret_cast<const void *>(&nvrtcVersion));
+}
+
 std::filesystem::path nvrtc_directory() {
-    return library_holding(reinterpret_cast<const void *>(&nvrtcVersion)).parent_path();
+    return nvrtc_library().parent_path();
 }
 
 void start_nvrtc() {
@@ -187,7 +191,7 @@ void work_off(const Backlog &backlog, int threads) {
 }
 
 std::string nvrtc_identity() {
-    const std::filesystem::path library = library_holding(reinterpret_cast<const void *>(&nvrtcVersion));
+    const std::filesystem::path library = nvrtc_library();
     return concat(library.filename(), std::filesystem::file_size(library));
 }
 

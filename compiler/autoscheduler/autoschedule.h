@@ -5,7 +5,7 @@
 
 namespace sylvite::backend {
 
-inline const std::string tensor_cores_autoscheduler = "TensorCores";
+constexpr const char *tensor_cores_autoscheduler = "TensorCores";
 
 struct AutoOptions {
     CoverOptions cover;

@@ -198,10 +198,6 @@ private:
 
 } // namespace
 
-Expr bundled(const std::vector<Expr> &values) {
-    return Call::make(Int(32), Call::bundle, values, Call::PureIntrinsic);
-}
-
 Assumed assume_inside(Algorithm &algorithm, const Expr &e, const AxisList &axes) {
     const std::string name = axes.part(0);
     const auto is_bound = [&](const Expr &node) {

@@ -57,6 +57,4 @@ RunValues analyse_runs(Algorithm &algorithm, const std::vector<Expr> &values, co
 /// On the host: whether `e` needs `part`, given its selects on scalar inputs.
 Expr is_needed_by(const Expr &e, const Expr &part);
 
-Expr bundled(const std::vector<Expr> &values);
-
 } // namespace sylvite::backend

@@ -1,6 +1,7 @@
 #include "backend/routes/rows/gathered_lines.h"
 
 #include "backend/algorithm/buffers.h"
+#include "backend/routes/rows/layout.h"
 
 namespace sylvite::backend {
 namespace {
@@ -25,11 +26,8 @@ Expr masked_index(const Expr &index, const Expr &first, const Expr &last) {
 }
 
 std::optional<GatheredLine> as_gathered_line(const RowChain &chain, const Expr &e) {
+    if (!is_load_along(chain, e, axis::column)) return std::nullopt;
     const Call *access = as_access(e);
-    const auto is_total = [&](const RowReduction &r) { return uses(e, {r.total.as<Variable>()->name}); };
-    if (access == nullptr || e.type().bits() > 32 || !uses(e, {axis::column}) ||
-        std::ranges::any_of(chain.reductions, is_total))
-        return std::nullopt;
 
     GatheredLine line{{}, make_zero(Int(64)), 0, INT32_MAX};
     const auto at_first_column = [](const Expr &index) { return substitute(axis::column, 0, index); };

@@ -14,7 +14,7 @@ Expr all_of(const RowChain &chain) {
     for (const RowReduction &reduction : chain.reductions)
         all.insert(all.end(), {reduction.term, reduction.mask, reduction.weight});
     for (const RowOutput &output : chain.outputs) all.push_back(output.value);
-    return Call::make(Int(32), Call::bundle, all, Call::PureIntrinsic);
+    return bundled(all);
 }
 
 Expr needs(const Expr &e, const Expr &part, ExprMap<Expr> &known) {
@@ -100,16 +100,19 @@ bool is_shared(const RowChain &chain, const Expr &line) {
 }
 
 bool is_transposed(const RowChain &chain, const Expr &e) {
-    return chain.gathers_transposes && chain.reductions.empty() && as_access(e) != nullptr && e.type().bits() <= 32 &&
-           uses(e, {axis::column}) && !uses(e.as<Call>()->args[0], {axis::column}) &&
-           uses(e.as<Call>()->args[0], {axis::row(0)}) && as_linear_access(e, chain.axes()).has_value();
+    return chain.gathers_transposes && chain.reductions.empty() && is_load_along(chain, e, axis::column) &&
+           !uses(e.as<Call>()->args[0], {axis::column}) && uses(e.as<Call>()->args[0], {axis::row(0)}) &&
+           as_linear_access(e, chain.axes()).has_value();
+}
+
+bool is_load_along(const RowChain &chain, const Expr &e, const std::string &along) {
+    return as_access(e) != nullptr && e.type().bits() <= 32 && uses(e, {along}) &&
+           std::ranges::none_of(chain.reductions, [&](const RowReduction &r) { return uses_total(e, r); });
 }
 
 bool is_line(const RowChain &chain, const Expr &e, const std::string &along) {
-    if (as_access(e) == nullptr || e.type().bits() > 32 || !uses(e, {along})) return false;
-    if (along == axis::column && is_transposed(chain, e)) return false;
-    const auto is_total = [&](const RowReduction &r) { return uses(e, {r.total.as<Variable>()->name}); };
-    return std::ranges::none_of(chain.reductions, is_total) && as_linear_access(e, chain.axes()).has_value();
+    if (!is_load_along(chain, e, along) || (along == axis::column && is_transposed(chain, e))) return false;
+    return as_linear_access(e, chain.axes()).has_value();
 }
 
 std::vector<Expr> lines_read(const RowChain &chain) {

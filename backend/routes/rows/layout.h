@@ -29,6 +29,9 @@ bool is_shared(const RowChain &chain, const Expr &line);
 /// aligned.
 bool is_transposed(const RowChain &chain, const Expr &e);
 
+/// Whether `e` is a load that varies with `along`, whose elements vectors can hold, and that waits for no total.
+bool is_load_along(const RowChain &chain, const Expr &e, const std::string &along);
+
 /// Whether `e` is a load that vectors can take, which lies along the variable `along`.
 bool is_line(const RowChain &chain, const Expr &e, const std::string &along);
 

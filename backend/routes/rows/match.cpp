@@ -98,7 +98,7 @@ private:
     Expr values_of(const Function &f) {
         std::vector<Expr> values;
         for (int i = 0; i < f.outputs(); i++) values.push_back(inline_members(call_at_own_args(f, i)));
-        return Call::make(Int(32), Call::bundle, values, Call::PureIntrinsic);
+        return bundled(values);
     }
 
     /// Blocks count from 0, and an output along the row starts where the row's reductions do.

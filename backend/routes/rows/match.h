@@ -45,6 +45,10 @@ struct RowChain {
     [[nodiscard]] Names axes() const;
 };
 
+inline bool uses_total(const Expr &e, const RowReduction &r) {
+    return uses(e, {r.total.as<Variable>()->name});
+}
+
 /// The outputs must be stored.
 RowChain match_rows(Algorithm &algorithm, const std::vector<Function> &outputs);
 

@@ -94,7 +94,6 @@ private:
         return concat(identifier(r.name), "_", r.total.as<Variable>()->name.substr(std::string_view("rows.").size()));
     }
     static std::string running_of(const RowReduction &r) { return total_of(r) + "_running"; }
-    static bool uses_total(const Expr &e, const RowReduction &r) { return uses(e, {r.total.as<Variable>()->name}); }
 
     [[nodiscard]] bool uses_totals(const Expr &e) const {
         return std::ranges::any_of(chain_.reductions, [&](const RowReduction &r) { return uses_total(e, r); });
@@ -172,7 +171,7 @@ private:
     }
 
     [[nodiscard]] std::vector<Expr> lines_of(const Pass &pass) const {
-        const Expr all = Call::make(Int(32), Call::bundle, pass.values, Call::PureIntrinsic);
+        const Expr all = bundled(pass.values);
         std::vector<Expr> lines =
             find_outermost(all, [&](const Expr &e) { return held_.contains(e) || is_line(chain_, e, u_); });
         std::ranges::stable_partition(lines, [&](const Expr &e) { return uses(e, {w_}); });
@@ -209,7 +208,7 @@ private:
     /// They come after the plain lines, since they may wait for an index. Returns the registers that they take.
     int load_gathered_lines(const Pass &pass, int room) {
         if (layout_.alignment != abi::Alignment::aligned || layout_.walk == abi::Walk::tiles) return 0;
-        const Expr all = Call::make(Int(32), Call::bundle, pass.values, Call::PureIntrinsic);
+        const Expr all = bundled(pass.values);
         PointwisePrinter printer = row_printer();
         int words = 0;
         for (const Expr &access :
