@@ -175,6 +175,17 @@ def test_any_changed_byte_is_found(path):
             st.load_kernel(path)
 
 
+def test_a_path_with_a_null_character_is_refused(kernel):
+    x = torch.ones(2, 16).to(E4M3)
+    for name, call in [
+        ("path", st.load_kernel),
+        ("path", st.load_tuning),
+        ("table", lambda p: kernel.tune(p, x, x, 1, 0)),
+    ]:
+        with pytest.raises(ValueError, match=f"^{name} is .*, but must not hold a null character"):
+            call("a\0b")
+
+
 def test_a_path_that_is_no_file(tmp_path):
     with pytest.raises(FileNotFoundError):
         st.load_kernel(tmp_path / "missing")

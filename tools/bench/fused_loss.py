@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable
 
 import torch
-from pytorch_peers import Sides, graph_microseconds, normal, parse_with_seed, report
+from pytorch_peers import BANDS, Sides, graph_microseconds, normal, parse_with_seed, report
 from torch import Tensor
 from torch.nn import functional
 
@@ -16,7 +16,6 @@ Shape = tuple[int, int, int]
 Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 FIXED = (8192, 128256, 2048)
-BANDS = ((1, 128), (129, 512), (513, 1536), (1537, 8192))
 VOCABULARIES = (32000, 262144)
 WIDTHS = (768, 1024, 1536, 2048, 2560, 3072, 4096, 5120, 8192)
 

@@ -14,11 +14,10 @@ from typing import Any
 
 import torch
 from inductor_graphs import GRAPHS, Inputs, check
-from pytorch_peers import graph_microseconds, parse_with_seed
+from pytorch_peers import BANDS, graph_microseconds, parse_with_seed
 from torch import Tensor
 from torch._inductor.compile_fx import compile_fx
 
-BANDS = ((1, 128), (129, 512), (513, 1536), (1537, 8192))
 DTYPES = (torch.bfloat16, torch.float32)
 MOST_CALLS = 32
 

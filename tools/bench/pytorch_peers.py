@@ -19,6 +19,7 @@ Sides = dict[str, Callable[[], object]]  # The first is ours.
 Quantized = tuple[Tensor, Tensor]
 
 WIDTH, QKV_WIDTH, MLP_WIDTH, EPS = 4096, 6144, 14336, 1e-5  # Llama 3 8B's
+BANDS = ((1, 128), (129, 512), (513, 1536), (1537, 8192))  # Of drawn rows.
 TOKENS = (1, 16, 128, 4096)
 FEW_ROWS = ((1, 4096), (16, 4096), (16, 131072))
 PRODUCTS = ((16, 4096, 4096), (128, 6144, 4096), (512, 4096, 14336), (4096, 4096, 4096))

@@ -1,6 +1,7 @@
 """The checks that must come before an operator is called. It and the C API make the rest."""
 
 import operator
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -68,6 +69,12 @@ def checked_number(name: str, value: float) -> float:
     if type(value) is not float and (isinstance(value, Tensor) or not hasattr(value, "__float__")):
         raise TypeError(f"{name} is {value!r}, but must be a number")
     return float(value)
+
+
+def checked_path(name: str, path: str | os.PathLike[str]) -> bytes:
+    if b"\0" in (encoded := os.fsencode(path)):
+        raise ValueError(f"{name} is {path!r}, but must not hold a null character")
+    return encoded
 
 
 def checked_dtype(name: str, dtype: torch.dtype) -> torch.dtype:

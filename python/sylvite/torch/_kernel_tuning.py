@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sylvite.torch._checks import checked_path
 from sylvite.torch._invariance import batch_invariant
 from sylvite.torch._operators import kernels
 from sylvite.torch._tuning import load_tuning
@@ -30,9 +31,7 @@ def tune_kernel(
 ) -> str:
     if not isinstance(table, (str, os.PathLike)):
         raise TypeError(f"table is a {type(table).__name__}, but must be the path of a tuning table")
-    path = os.fsencode(table)
-    if b"\0" in path:
-        raise ValueError(f"table is {table!r}, but must not hold a null character")
+    path = checked_path("table", table)
     entries: dict[str, str] = {}
     report = []
     try:

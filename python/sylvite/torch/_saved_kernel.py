@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
+from sylvite.torch._checks import checked_path
 from sylvite.torch._failures import python_errors
 from sylvite.torch._kernel_tuning import tune_kernel
 from sylvite.torch._operators import define, kernels
@@ -131,11 +132,10 @@ class SavedKernel:
 
 def load_kernel(path: str | os.PathLike[str]) -> SavedKernel:
     """Opens a saved kernel, which is code: trust it as you would a shared library."""
-    if b"\0" in os.fsencode(path):
-        raise ValueError(f"path is {path!r}, but must not hold a null character")
+    encoded = checked_path("path", path)
     os.stat(path)  # For Python's own errors.
     with python_errors():
-        name, number, described = json.loads(kernels.load_kernel(os.fsencode(path)))
+        name, number, described = json.loads(kernels.load_kernel(encoded))
     with _loading:
         if number not in _loaded:
             parameters: list[_Parameter] = []

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 
+from sylvite.torch._checks import checked_path
 from sylvite.torch._failures import python_errors
 from sylvite.torch._operators import kernels
 
@@ -22,10 +23,8 @@ def explain(function: Callable[..., object], /, *arguments: object, **keywords: 
 
 def load_tuning(path: str | os.PathLike[str] | None) -> None:
     """Makes later calls, on every thread, follow the table in this file. None restores the first table."""
-    if path is not None and b"\0" in os.fsencode(path):
-        raise ValueError(f"path is {path!r}, but must not hold a null character")
     with python_errors():
-        kernels.load_tuning(None if path is None else os.fsencode(path))
+        kernels.load_tuning(None if path is None else checked_path("path", path))
 
 
 def set_tuning(text: str | bytes) -> None:
