@@ -1,6 +1,7 @@
 """What PyTorch does to a converted model."""
 
 import copy
+import inspect
 import io
 import pickle
 
@@ -58,6 +59,7 @@ WRITES = {
     "masked_fill_": lambda layer, new: layer.weight.view(-1).masked_fill_(new.flatten() > 0, 0),
     "out": lambda layer, new: torch.add(new, 1, out=layer.weight),
     "foreach": lambda layer, new: torch._foreach_add_([layer.weight], [new]),
+    "init": lambda layer, new: nn.init.trunc_normal_(layer.weight),
     "a run": lambda layer, new: layer.weight.uniform_(-0.95, 0.95).erfinv_().mul_(1.4).clamp_(-2, 2),
     "eye": lambda layer, new: nn.init.eye_(layer.weight),
     "reset_parameters": lambda layer, new: layer.reset_parameters(),
@@ -70,6 +72,8 @@ WRITES = {
 @pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_writes_to_an_fp8_weight_count(device, write, mode):
+    if write is WRITES["init"] and "erfinv" not in inspect.getsource(nn.init._no_grad_trunc_normal_):
+        pytest.skip("this PyTorch's trunc_normal_ rejects samples by their rounded values")
     original, x, new = mlp(device), torch.randn(5, 16, device=device), torch.randn(24, 16, device=device)
     model = st.convert(copy.deepcopy(original), E4M3)
     for each in (original, model):
