@@ -78,12 +78,15 @@ struct ContractionTraits {
     bool sums_columns = false; // A fold adds floats along n, in an order that follows the tile.
 };
 
+constexpr long long most_groups_in_layer = 65535; // Of rows, along a grid's y.
+
 struct RowLayout {
     Walk walk = Walk::held;
     int vectors = 0;                       // That a thread has at once.
     int most_threads = 0, most_blocks = 1; // For one row.
     Alignment alignment = Alignment::any;
-    bool is_specialised = false; // To the values of some scalar inputs.
+    bool is_specialised = false;             // To the values of some scalar inputs.
+    int fixed_threads = 0, fixed_splits = 0; // If not 0, the only ones that it was compiled for.
 
     [[nodiscard]] bool lies_across_rows() const { return walk == Walk::across || walk == Walk::strips; }
     /// Peeling takes one more, since the vectors at a row's ends overhang it.

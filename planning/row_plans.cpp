@@ -60,6 +60,8 @@ public:
 
     [[nodiscard]] std::optional<RowPlan> plan(long long threads, long long splits) const {
         if (layout_.alignment > problem_.alignment) return std::nullopt;
+        if (layout_.fixed_threads > 0 && (threads != layout_.fixed_threads || splits != layout_.fixed_splits))
+            return std::nullopt;
         const long long outer_rows = problem_.rows / problem_.inner_rows;
         if (layout_.walk == Walk::tiles)
             return RowPlan{&kernel_,
@@ -102,6 +104,7 @@ public:
     }
 
     [[nodiscard]] std::optional<RowPlan> best() const {
+        if (layout_.fixed_threads > 0) return plan(layout_.fixed_threads, layout_.fixed_splits);
         if (layout_.walk == Walk::tiles) return plan(0, 1);
         if (layout_.walk == Walk::across) return best_across();
         if (layout_.walk == Walk::strips) return best_strips();
@@ -119,10 +122,10 @@ public:
             traits_.column_bytes >= 3 * traits_.first_bytes)
             most = std::max(most / 2, 1);
         // Within a warp, more lanes meet at little cost.
-        const bool may_spread =
-            !is_lean || (layout_.alignment == abi::Alignment::peeled && traits_.levels > 0 && vectors_ <= 32);
+        const bool fills_warp = layout_.alignment == abi::Alignment::peeled && traits_.levels > 0 && vectors_ <= 64;
+        const long long least = !is_lean ? 1 : fills_warp ? std::min<long long>(divide_up(vectors_, 32), most) : most;
         const long long wanted =
-            divide_up(vectors_, static_cast<long long>(std::clamp<double>(spread, may_spread ? 1 : most, most)));
+            divide_up(vectors_, static_cast<long long>(std::clamp<double>(spread, static_cast<double>(least), most)));
         return layout_.walk == Walk::held ? best_held(wanted) : best_streamed(wanted);
     }
 
@@ -217,6 +220,10 @@ private:
         long long threads = 1;
         while (threads < layout_.most_threads &&
                (problem_.columns * traits_.column_bytes > threads * most_lane_bytes || bank_conflicts(threads) > 4))
+            threads *= 2;
+        // But a small problem must still fill the GPU.
+        while (threads < std::min<long long>(layout_.most_threads, vectors_) &&
+               problem_.rows * threads < sms_ * threads_per_sm)
             threads *= 2;
         return plan(threads, 1);
     }
@@ -355,6 +362,9 @@ bool needs_staging(const RowProblem &problem, const abi::RowTraits &traits, cons
     const long long row_bytes = problem.columns * traits.column_bytes;
     // Rows of whole cache lines lose nothing in registers, and would collide in the banks each time that they are used.
     if (traits.writes_elements && !problem.has_ends && problem.columns * traits.first_bytes % 128 == 0) return false;
+    // However few they are, rows that are mostly ends spend longer on those than on a stop in shared memory.
+    const bool has_plain_totals = !traits.writes_elements && traits.reductions == traits.levels;
+    if (has_plain_totals && problem.has_ends && row_bytes <= 512) return true;
     return row_bytes <= 8192 && problem.rows * row_bytes >= device.multiprocessors * least_staged_bytes;
 }
 

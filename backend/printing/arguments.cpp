@@ -17,7 +17,13 @@ std::string Arguments::add(const std::string &name, const char *suffix, const st
     return "args." + slot->field;
 }
 
+std::optional<int64_t> Arguments::as_constant(const Expr &value) const {
+    return constants_.empty() ? std::nullopt : as_const_int(simplify(substitute(constants_, value)));
+}
+
 std::string Arguments::scalar(const std::string &name, const Expr &value) {
+    if (const std::optional<int64_t> constant = as_constant(value))
+        return concat(type_name(value.type()), "(", *constant, ")");
     // A suffix keeps a user's name from being a keyword.
     return add(name, parse_buffer_field(name) ? "" : "_value", type_name(value.type()) + " ", value);
 }

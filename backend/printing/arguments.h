@@ -9,9 +9,14 @@ public:
     /// Lowering drops the variables that it has no use for, so front-end ones are read from their buffers.
     enum class Variables { front_end, in_scope };
 
-    explicit Arguments(Variables variables = Variables::front_end) : variables_(variables) {}
+    /// `constants` are the variables that have one value in every call.
+    explicit Arguments(Variables variables = Variables::front_end, std::map<std::string, Expr> constants = {})
+        : variables_(variables), constants_(std::move(constants)) {}
 
-    /// Each returns the CUDA text that reads the slot. One value is one slot.
+    /// The integer that `value` is in every call, if there are constants and they settle it.
+    [[nodiscard]] std::optional<int64_t> as_constant(const Expr &value) const;
+
+    /// Each returns the CUDA text that reads the slot. One value is one slot, and a constant takes none.
     std::string scalar(const std::string &name, const Expr &value);
     std::string pointer(const std::string &name, Type element, const Expr &address);
 
@@ -27,6 +32,7 @@ private:
     std::string add(const std::string &name, const char *suffix, const std::string &type, const Expr &value);
 
     Variables variables_;
+    std::map<std::string, Expr> constants_;
     std::vector<Slot> slots_;
 };
 

@@ -1,5 +1,6 @@
 #include "backend/printing/pointwise.h"
 
+#include "abi/narrow_indices.h"
 #include "backend/algorithm/buffers.h"
 #include "backend/algorithm/reductions.h"
 #include "backend/printing/scalar.h"
@@ -137,11 +138,16 @@ std::string PointwisePrinter::element(const Call *access) {
     require(!algorithm_.is_inline_reduction(access), "the reduction `", plain_name(access->name),
             "` can't be computed inside this kernel; give it compute_root()");
     const std::string buffer = buffer_name(access);
+    Expr span = make_zero(Int(64));
+    for (int d = 0; d < std::ssize(access->args); d++)
+        span += cast<int64_t>(abs(buffer_field(buffer, "stride", d))) * buffer_field(buffer, "extent", d);
+    const bool is_narrow = arguments_.as_constant(span).value_or(INT64_MAX) < abi::narrow_index_limit;
     std::vector<std::string> offsets;
     for (int d = 0; d < std::ssize(access->args); d++) {
         const Expr stride = buffer_field(buffer, "stride", d);
-        offsets.push_back(concat("i64(", print(access->args[d]), ") * ",
-                                 arguments_.scalar(stride.as<Variable>()->name, cast(stride_type_, stride))));
+        offsets.push_back(
+            concat(is_narrow ? "i32(" : "i64(", print(access->args[d]), ") * ",
+                   arguments_.scalar(stride.as<Variable>()->name, cast(is_narrow ? Int(32) : stride_type_, stride))));
     }
     return concat(arguments_.pointer(buffer, access->type, origin_address(access)), "[",
                   offsets.empty() ? "0" : join(offsets, " + "), "]");

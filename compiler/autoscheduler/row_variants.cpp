@@ -46,13 +46,27 @@ void schedule_row_kernel(Algorithm &algorithm, const Estimates &estimates, const
     if (is_pointwise) {
         if (!streams.has_gaps)
             Schedule(schedule).on(Sm::Ampere).row_kernel(as_funcs(outputs)).vectors(vectors).aligned();
-        Schedule(schedule).on(Sm::Ampere).row_kernel(as_funcs(outputs)).vectors(streams.has_gaps ? 2 : 4);
+        Schedule(schedule)
+            .on(Sm::Ampere)
+            .row_kernel(as_funcs(outputs))
+            .vectors(streams.has_gaps ? std::min(vectors, 2) : 4);
         if (has_ends && streams.may_peel && !streams.has_gaps) variant(Sm::Ampere).peeled();
     } else if (is_one_pass) {
         schedule_row_totals(schedule, as_funcs(outputs), {}, rows);
     } else {
         schedule_rows(schedule, as_funcs(outputs), {}, rows);
-        for (int count = vectors; count <= 2; count++) variant(Sm::Hopper).vectors(count).aligned();
+        const int64_t row_vectors = estimates.value_of(chain.columns).value_or(0) / streams.traits.vector_size;
+        // One warp then holds the row, where two would each leave lanes idle, and have to meet.
+        const int few = row_vectors > 2 * 32 && row_vectors <= 3 * 32 ? 3 : 2;
+        if (vectors == 1) variant(Sm::Hopper).vectors(1).aligned();
+        if (vectors <= 2) variant(Sm::Hopper).vectors(few).aligned();
+        // Rows that are too long for those clusters. A narrow input beside a wide output leaves registers for more.
+        constexpr int64_t blocks = 8, vectors_in_cluster = blocks * abi::most_row_threads * 8;
+        if (!is_strided && !has_ends && row_vectors > vectors_in_cluster) {
+            if (row_vectors <= 2 * vectors_in_cluster && streams.traits.first_bytes * streams.traits.vector_size <= 8)
+                variant(Sm::Hopper).vectors(16).aligned().per_cluster(blocks);
+            variant(Sm::Hopper).vectors(4).aligned().split(abi::most_row_splits);
+        }
     }
 
     // Totals of several words leave no time for peeling, or for many threads to meet over them.

@@ -1,7 +1,7 @@
 #include "compiler/inductor/entry.h"
 
-#include "backend/algorithm/algorithm.h"
 #include "backend/host/offload.h"
+#include "compiler/inductor/buffers.h"
 
 namespace sylvite::backend {
 namespace {
@@ -47,24 +47,14 @@ private:
 };
 
 Stmt copy_overwritten_inputs(const Pipeline &pipeline) {
-    std::map<std::string, Type> inputs;
-    const Algorithm algorithm(pipeline, true);
-    const std::function<void(const Expr &)> collect = [&](const Expr &e) {
-        for (const Expr &access : find_outermost(e, as_access)) {
-            if (access.as<Call>()->param.defined()) inputs.emplace(access.as<Call>()->name, access.type());
-            std::ranges::for_each(access.as<Call>()->args, collect);
-        }
-    };
-    for (const Function &f : algorithm.funcs())
-        for (const Definition &stage : stages_of(f)) std::ranges::for_each(stage.values(), collect);
-
+    const std::map<std::string, Parameter> inputs = inputs_read(pipeline);
     const auto descriptor = [](const std::string &buffer) {
         return variable(buffer + ".buffer", type_of<halide_buffer_t *>());
     };
     std::vector<Stmt> copies = {Evaluate::make(0)};
     for (const Func &output : pipeline.outputs())
-        for (const auto &[input, type] : inputs)
-            if (type == output.types()[0])
+        for (const auto &[input, buffer] : inputs)
+            if (buffer.type() == output.types()[0])
                 copies.push_back(
                     call_runtime("sylvite_copy_if_overwritten", {descriptor(input), descriptor(output.name())}));
     return Block::make(copies);

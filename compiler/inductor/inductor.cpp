@@ -5,6 +5,7 @@
 #include "backend/routes/rows/layout.h"
 #include "compiler/autoscheduler/fuse_rows.h"
 #include "compiler/autoscheduler/row_variants.h"
+#include "compiler/inductor/buffers.h"
 #include "compiler/inductor/entry.h"
 #include "compiler/inductor/folds.h"
 #include "compiler/inductor/leftovers.h"
@@ -66,12 +67,14 @@ void drop_needless_variants(Algorithm &algorithm, const std::vector<Function> &o
     const RowChain chain = match_rows(algorithm, outputs);
     const std::optional<int64_t> columns =
         chain.reductions.empty() ? std::nullopt : as_const_int(chain.reductions[0].extent);
-    const int vector_size = analyse_streams(chain).traits.vector_size;
+    const abi::RowTraits traits = analyse_streams(chain).traits;
+    const int vector_size = traits.vector_size;
     std::erase_if(directives, [&](const RowDirective &d) {
-        if (!columns || !d.outputs[0].same_as(outputs[0]) || d.alignment == abi::Alignment::any ||
-            d.spread == RowSpread::split)
-            return false;
+        if (!columns || !d.outputs[0].same_as(outputs[0])) return false;
         const int64_t vectors = *columns / vector_size;
+        // With its length built in, a row that is not mostly ends is written sooner from registers.
+        if (d.spread == RowSpread::staged) return traits.writes_elements && vectors >= 16;
+        if (d.alignment == abi::Alignment::any || d.spread == RowSpread::split) return false;
         const int64_t threads = d.spread == RowSpread::warp ? 32 : abi::most_row_threads;
         const bool is_lean_enough = (d.alignment == abi::Alignment::aligned) == (*columns % vector_size == 0);
         const bool is_large_enough = d.spread == RowSpread::cluster || vectors <= d.vectors * threads;
@@ -114,6 +117,7 @@ std::string compile_for_inductor(Pipeline &pipeline, KernelBuild &build) {
         });
 
     build.reports_missed_products = false;
+    build.constant_fields = constant_fields(pipeline);
     apply_routes(pipeline, take_directives(pipeline), build, true);
     add_standalone_pass(pipeline, {});
     add_inductor_entry_pass(pipeline, build.library, is_elementwise);

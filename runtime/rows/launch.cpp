@@ -10,8 +10,6 @@ namespace {
 // How much to prefetch, as measured on an H200. A kernel that only reads loses by reading ahead.
 constexpr long long early_bytes = 2 << 20, bytes_ahead = 4 << 20;
 
-constexpr long long most_groups_in_layer = 65535;
-
 /// Blocks that share a row meet in scratch memory, which one run of groups uses after another.
 void launch_passes(Call &call, const abi::RowTraits &traits, const RowPlan &plan, abi::RowParams params,
                    const void *arguments) {
@@ -24,7 +22,7 @@ void launch_passes(Call &call, const abi::RowTraits &traits, const RowPlan &plan
     const long long group_bytes =
         static_cast<long long>(sizeof(float)) * rows_per_group * traits.reductions * plan.splits;
     const long long at_once = std::clamp(most_scratch_block_bytes / group_bytes, 1LL,
-                                         std::min(plan.groups, most_groups_in_layer / last_lanes));
+                                         std::min(plan.groups, abi::most_groups_in_layer / last_lanes));
     const auto partials = static_cast<long long>(call.scratch(at_once * group_bytes));
     for (long long first = 0; first < plan.groups; first += at_once) {
         LaunchShape shape{{plan.splits, std::min(at_once, plan.groups - first), 1}, plan.block()};
@@ -66,12 +64,14 @@ void launch_rows(Call &call, const abi::KernelTable &table, const abi::RowReques
         return static_cast<int>(planning::divide_up(bytes, std::max(problem.columns * traits.first_bytes, 1LL)));
     };
     params.rows_ahead = walk == abi::Walk::held && traits.writes_elements ? rows_in(bytes_ahead) : 0;
-    params.early_rows = rows_in(early_bytes);
+    // All the blocks of one long row would prefetch, far past the limit, and a kernel that only reads gains nothing.
+    const bool is_long_total = !traits.writes_elements && problem.columns * traits.first_bytes > early_bytes;
+    params.early_rows = is_long_total ? 0 : rows_in(early_bytes);
     params.groups = static_cast<unsigned>(plan.groups);
 
     const bool shares_rows = plan.splits > 1 && traits.levels > 0 && walk != abi::Walk::tiles;
     if (shares_rows && walk != abi::Walk::held) return launch_passes(call, traits, plan, params, arguments);
-    const long long layers = planning::divide_up(plan.groups, most_groups_in_layer);
+    const long long layers = planning::divide_up(plan.groups, abi::most_groups_in_layer);
     const LaunchShape shape{{plan.splits, planning::divide_up(plan.groups, layers), layers},
                             plan.block(),
                             {plan.cluster_blocks(traits), 1, 1},

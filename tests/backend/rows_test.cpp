@@ -1,4 +1,8 @@
+#include "backend/algorithm/buffers.h"
 #include "backend/routes/rows/layout.h"
+#include "backend/routes/rows/static_shapes.h"
+#include "planning/families.h"
+#include "planning/row_plans.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
@@ -227,6 +231,39 @@ TEST_CASE_METHOD(Rows, "walks through shared memory refuse what they can't take"
     };
     CHECK_THROWS_WITH(derive(RowSpread::staged), ContainsSubstring("no division of the column"));
     CHECK_THROWS_WITH(derive(RowSpread::transposed), ContainsSubstring("one value for each row"));
+}
+
+TEST_CASE_METHOD(Rows, "a kernel of constant sizes is launched only as it was compiled") {
+    out(m) = sum(x(r, m));
+    const RowChain chain = match({out});
+    const abi::RowTraits traits = analyse_streams(chain).traits;
+    abi::RowRequestOf<Expr> request;
+    request.columns = chain.columns;
+    request.column_stride = 1;
+    std::ranges::fill(request.rows, Expr(1));
+    request.rows[0] = 5000;
+    request.row_stride[0] = 512;
+    abi::KernelRecord kernel{};
+    kernel.threads = abi::most_row_threads;
+    kernel.rows = {abi::Walk::held, 4, abi::most_row_threads, 1, abi::Alignment::aligned};
+    const auto source = [&](const Arguments &arguments) {
+        Code code;
+        fix_plan(kernel, traits, request, arguments);
+        print_static_launch(code, chain, traits, kernel.rows, arguments, "run");
+        return code.text();
+    };
+    const planning::RowProblem problem{512, 5000, 5000, abi::Alignment::aligned};
+    const auto takes = [&](int threads) {
+        return planning::row_plan(kernel, traits, problem, planning::typical_device(90), threads, 1).has_value();
+    };
+
+    CHECK(source(Arguments()).empty());
+    CHECK((takes(32) && takes(64)));
+
+    const Arguments known(Arguments::Variables::front_end,
+                          {{buffer_field("x", "extent", 0).as<Variable>()->name, 512}});
+    CHECK_THAT(source(known), ContainsSubstring("p.columns = 512;") && ContainsSubstring("blockDim.x == 32"));
+    CHECK((takes(32) && !takes(64)));
 }
 
 } // namespace

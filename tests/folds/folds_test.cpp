@@ -481,6 +481,7 @@ TEST_CASE("many short or strided rows go through shared memory, where that pays"
     };
     CHECK(variance(1 << 20, 57) == "sm_90a.staged/1x1");
     CHECK(variance(1 << 20, 64) == "sm_90a.staged/2x1"); // One lane each would ask the same banks.
+    CHECK(variance(100000, 57) == "sm_90a.staged/2x1");  // Or would leave the GPU short of threads.
     CHECK_THAT(variance(1 << 20, 57, 1), ContainsSubstring("peeled"));
     CHECK_THAT(variance(100, 57), ContainsSubstring("split"));
     CHECK_THAT(variance(10000, 9001), ContainsSubstring("peeled"));

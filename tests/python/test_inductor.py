@@ -55,6 +55,17 @@ CASES = {
     "softmax's totals": (lambda x: (x / 0.7).log_softmax(-1)[:, 0].clone(), lambda: [extreme(9, 1000)]),
     "rotary": model("llama_rotary"),
     "embeddings": model("bert_embeddings"),
+    "max pooling": model("resnet_max_pool"),
+    "small images": (
+        lambda x, gain: (F.silu(x).mean((2, 3)), (x * gain[:, None, None]).relu()),
+        lambda: [normal(3, 500, 7, 7, dtype=torch.bfloat16), normal(500, dtype=torch.bfloat16)],
+    ),
+    "odd rows": (lambda x: (x.softmax(-1), x[1:, 3:].log_softmax(-1)), lambda: [extreme(700, 197)]),
+    "rows of one warp": (lambda x: F.layer_norm(x, (768,)), lambda: [normal(400, 768, dtype=torch.bfloat16)]),
+    "long rows": (
+        lambda x, y: (x.float().softmax(-1), y.softmax(-1), y.square().sum()),
+        lambda: [extreme(7, 151936).bfloat16(), normal(3, 300000)],
+    ),
     "loss": model("gemma_capped_loss", torch.float32),
     "optimizer": model("adamw_step", torch.float32),
     "joined and padded": (

@@ -3,6 +3,7 @@
 #include "abi/requests.h"
 #include "backend/algorithm/buffers.h"
 #include "backend/routes/rows/source.h"
+#include "backend/routes/rows/static_shapes.h"
 
 namespace sylvite::backend {
 namespace {
@@ -32,7 +33,7 @@ bool may_shrink(const abi::RowLayout &layout, const abi::RowTraits &traits) {
 
 /// Writes the kernel's source, for the most threads on a multiprocessor that leave enough registers.
 void fit_block(Kernel &kernel, const KernelSet &kernels, const RowChain &chain, const abi::RowTraits &traits,
-               const Arguments &arguments, const RowAlgorithm &printed) {
+               const Arguments &arguments, const RowAlgorithm &printed, const abi::RowRequestOf<Expr> &request) {
     const abi::RowLayout layout = kernel.record.rows;
     kernel.record.threads = block_threads(layout);
     if (layout.walk == abi::Walk::staged || layout.walk == abi::Walk::transposed)
@@ -45,8 +46,8 @@ void fit_block(Kernel &kernel, const KernelSet &kernels, const RowChain &chain, 
         // The widest rows take two such blocks as one, where the registers allow.
         if (layout.walk == abi::Walk::held && layout.most_blocks > 1)
             kernel.record.rows.most_threads = std::min(layout.most_threads * blocks, abi::most_row_threads);
-        kernel.source =
-            row_source(chain, traits, kernel.record, saves_registers, arguments.declaration(), printed.text);
+        fix_plan(kernel.record, traits, request, arguments);
+        kernel.source = row_source(chain, traits, kernel.record, saves_registers, arguments, printed.text);
         // Half the threads get twice the registers.
         const bool may_halve = may_shrink(layout, traits) && kernel.record.rows.most_threads == abi::most_row_threads;
         if ((blocks == 1 && !may_halve) || kernels.compiles_fast(kernel)) return;
@@ -66,9 +67,11 @@ Launch compile_rows(Algorithm &algorithm, RowChain chain, const std::vector<RowD
         return d.spread == RowSpread::staged || d.alignment == abi::Alignment::peeled;
     });
     const RowStreams streams = analyse_streams(chain);
-    Arguments arguments; // Later variants only add slots, so each kernel's struct is a prefix of the whole.
+    // Later variants only add slots, so each kernel's struct is a prefix of the whole.
+    Arguments arguments(Arguments::Variables::front_end, build.constant_fields);
     KernelSet kernels(build, chain.outputs[0].func.name());
     kernels.table().rows = streams.traits;
+    abi::RowRequestOf<Expr> request = request_for(chain, streams);
     ExprMap<size_t> cases;
     kernels.add_variants(directives, [&](const RowDirective &directive, abi::Architecture architecture) {
         abi::RowLayout layout = derive_layout(directive, chain, streams, architecture);
@@ -89,13 +92,12 @@ Launch compile_rows(Algorithm &algorithm, RowChain chain, const std::vector<RowD
             const RowAlgorithm printed = print_row_algorithm(algorithm, special, streams, layout, arguments);
             Kernel kernel = kernels.named(architecture, layout_name(layout) + suffix);
             kernel.record.rows = layout;
-            fit_block(kernel, kernels, chain, streams.traits, arguments, printed);
+            fit_block(kernel, kernels, chain, streams.traits, arguments, printed, request);
             if (!may_shrink(layout, streams.traits) || layout.vectors == 1 || kernels.compiles_fast(kernel))
                 return kernel;
         }
     });
 
-    abi::RowRequestOf<Expr> request = request_for(chain, streams);
     request.alignment = streams.alignment;
     request.is_dense = select(streams.is_dense, 1, 0);
     request.conditions = kernels.conditions();

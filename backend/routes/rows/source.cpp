@@ -5,6 +5,7 @@
 #include "backend/printing/scalar.h"
 #include "backend/routes/rows/fold_source.h"
 #include "backend/routes/rows/gathered_lines.h"
+#include "backend/routes/rows/static_shapes.h"
 
 namespace sylvite::backend {
 namespace {
@@ -536,7 +537,7 @@ RowAlgorithm print_row_algorithm(Algorithm &algorithm, const RowChain &chain, co
 }
 
 std::string row_source(const RowChain &chain, const abi::RowTraits &traits, const abi::KernelRecord &kernel,
-                       bool saves_registers, const std::string &arguments, const std::string &algorithm) {
+                       bool saves_registers, const Arguments &arguments, const std::string &algorithm) {
     const DevicePart chunk = chunk_part(traits, kernel.rows), walker = walker_part(traits, kernel.rows, chain);
     Code code;
     code.line("#include \"rows/", chunk.header, ".cuh\"");
@@ -545,14 +546,16 @@ std::string row_source(const RowChain &chain, const abi::RowTraits &traits, cons
     code.line("using Chunk = ", chunk.type, ";");
     code.line("using Walker = ", walker.type, ";");
     code.line("constexpr bool saves_registers = ", saves_registers ? "true" : "false", ";\n");
-    code.line(arguments);
+    code.line(arguments.declaration());
     code.line(algorithm);
     const bool is_along = kernel.rows.walk == abi::Walk::held || kernel.rows.walk == abi::Walk::streamed;
     const bool is_transposed = kernel.rows.walk == abi::Walk::transposed;
     // One block of all their threads has the same registers, and allows any launch that fits.
     const int joined = is_along && kernel.rows.most_threads > kernel.threads ? kernel.blocks_per_sm : 1;
-    code.kernel(kernel.symbol, kernel.threads * joined, kernel.blocks_per_sm / joined, "RowParams",
-                is_along || is_transposed ? "run_along<Walker, Algorithm>" : "run_group<Walker, Algorithm>");
+    const std::string body = print_static_launch(code, chain, traits, kernel.rows, arguments,
+                                                 is_along || is_transposed ? "run_along<Walker, Algorithm>"
+                                                                           : "run_group<Walker, Algorithm>");
+    code.kernel(kernel.symbol, kernel.threads * joined, kernel.blocks_per_sm / joined, "RowParams", body.c_str());
     return code.text();
 }
 

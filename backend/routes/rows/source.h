@@ -14,6 +14,6 @@ RowAlgorithm print_row_algorithm(Algorithm &algorithm, const RowChain &chain, co
                                  const abi::RowLayout &layout, Arguments &arguments);
 
 std::string row_source(const RowChain &chain, const abi::RowTraits &traits, const abi::KernelRecord &kernel,
-                       bool saves_registers, const std::string &arguments, const std::string &algorithm);
+                       bool saves_registers, const Arguments &arguments, const std::string &algorithm);
 
 } // namespace sylvite::backend

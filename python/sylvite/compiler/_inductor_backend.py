@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import sympy
 from torch._inductor import config
 from torch._inductor.codegen import common
 from torch._inductor.codegen.halide import HalideKernel, HalideScheduling
@@ -15,8 +16,18 @@ _HELPERS = "from torch._inductor.runtime import halide_helpers\n"
 class _Kernel(HalideKernel):
     def codegen_kernel(self, name: str | None = None) -> str:
         """Each kernel is built by a process of its own, which would take longer to import PyTorch than to compile."""
+        self._declare_outputs()
         source: str = super().codegen_kernel(name)  # type: ignore[no-untyped-call]
         return source if "halide_helpers." in source else source.replace(_HELPERS, "")
+
+    def _declare_outputs(self) -> None:
+        """Inductor declares only its inputs' static sizes and strides, and a kernel is leaner if it knows them all."""
+        for _, parameter in self.halide_argdefs():  # type: ignore[no-untyped-call]
+            dimensions = self.buffer_dimensions[parameter.name] if "out" in parameter.name else []
+            for index, dimension in enumerate(dimensions):
+                for field, value in (("extent", dimension.size), ("stride", dimension.stride)):
+                    if sympy.sympify(value).is_Integer:
+                        self.body.writeline(f"{parameter.name}.output_buffer().dim({index}).set_{field}({value})")
 
     def call_kernel(self, name: str, node: Any = None, deallocate_ws: bool = True) -> None:
         """Inductor's own line would call it as one of its CUTLASS kernels, with two streams."""
