@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from conftest import needs_gpu
 from torch._inductor import config
 from torch._inductor.codecache import HalideCodeCache
+from torch._inductor.codegen.halide import HalideScheduling
 
 pytest.importorskip("halide")
 sc = pytest.importorskip("sylvite.compiler")
@@ -59,6 +60,14 @@ CASES = {
     "small images": (
         lambda x, gain: (F.silu(x).mean((2, 3)), (x * gain[:, None, None]).relu()),
         lambda: [normal(3, 500, 7, 7, dtype=torch.bfloat16), normal(500, dtype=torch.bfloat16)],
+    ),
+    "batch norm of small images": (
+        lambda x, mean, gain: (F.batch_norm(x, mean, gain.abs() + 1, gain).relu(), x - mean[:, None, None]),
+        lambda: [normal(3, 501, 7, 7, dtype=torch.bfloat16), *normal(2, 501, dtype=torch.bfloat16)],
+    ),
+    "pixels": (
+        lambda x, mean, gain: (x.sub_(mean) * gain[:, None, None, None], x > mean),
+        lambda: [normal(5, 33, 31, 3), normal(3), normal(5)],
     ),
     "odd rows": (lambda x: (x.softmax(-1), x[1:, 3:].log_softmax(-1)), lambda: [extreme(700, 197)]),
     "rows of one warp": (lambda x: F.layer_norm(x, (768,)), lambda: [normal(400, 768, dtype=torch.bfloat16)]),
@@ -143,6 +152,44 @@ def test_a_model_trains_under_inductors_own_graphs(on_sylvite):
         torch.testing.assert_close(torch.autograd.grad(compiled(), layers.parameters()), expected, rtol=1e-4, atol=1e-6)
 
 
+def written_for_the_cpu(function, inputs, monkeypatch):
+    """Each kernel's arguments and source. Inductor writes the same generators for a CPU as for a GPU."""
+    from sylvite.compiler._inductor_backend import _Kernel
+
+    kernels = []
+    monkeypatch.setattr(HalideScheduling, "kernel_type", _Kernel)
+    monkeypatch.setattr(
+        HalideCodeCache,
+        "generate_halide",
+        lambda meta, source: kernels.append((meta.argtypes, source)) or (lambda *_: None),
+    )
+    options = {"cpu_backend": "halide", "compile_threads": 1, "fx_graph_cache": False}
+    torch.compiler.reset()
+    torch.compile(function, options=options)(*inputs)
+    return kernels
+
+
+def by_channel(x, gain):
+    return x * gain[:, None, None]
+
+
+@pytest.mark.parametrize(
+    ("function", "side", "is_flat"),
+    [
+        (by_channel, 7, True),
+        (lambda x, gain: by_channel(x, gain) + gain[:5], 5, True),
+        (by_channel, 8, False),
+        (by_channel, 19, False),
+        (lambda x, gain: by_channel(x[:, 1:], gain[1:]), 7, False),
+        (lambda x, gain: by_channel(x, F.pad(gain[:-1], (0, 1))), 7, False),
+    ],
+    ids=["by channel", "and by column", "whole vectors", "long", "with gaps", "masked"],
+)
+def test_short_odd_rows_become_one_if_they_are_adjacent(function, side, is_flat, monkeypatch):
+    ((arguments, _),) = written_for_the_cpu(function, [torch.randn(3, 20, side, side), torch.randn(20)], monkeypatch)
+    assert (len(arguments[-1].shape) == 1) == is_flat
+
+
 def padded_softmax(x):
     return F.pad(x, (8, 16), value=-1.0).softmax(-1)
 
@@ -158,15 +205,7 @@ def padded_softmax(x):
     ids=["softmax", "two outputs", "a count", "float64"],
 )
 def test_inductors_spelling_is_recognised_with_no_gpu(function, kernels, tmp_path, monkeypatch):
-    """It writes the same generators for a CPU."""
     from sylvite.compiler._inductor import link_plugin
-
-    sources = []
-    monkeypatch.setattr(
-        HalideCodeCache, "generate_halide", lambda _, source: sources.append(source) or (lambda *_: None)
-    )
-    options = {"cpu_backend": "halide", "compile_threads": 1, "fx_graph_cache": False}
-    torch.compile(function, options=options)(torch.randn(64, 512))
 
     name, folder = link_plugin("90a", tmp_path)
     target = "target=host-cuda-cuda_capability_80-user_context-strict_float-no_runtime"
@@ -178,8 +217,8 @@ def test_inductors_spelling_is_recognised_with_no_gpu(function, kernels, tmp_pat
         "autoscheduler.parallelism=132",
     ]
     comments = []
-    for source in sources:
-        (tmp_path / "kernel.py").write_text(source.replace("from torch._inductor.runtime import halide_helpers", ""))
+    for _, source in written_for_the_cpu(function, [torch.randn(64, 512)], monkeypatch):
+        (tmp_path / "kernel.py").write_text(source)
         subprocess.run(
             [sys.executable, "kernel.py", "-g", "kernel", "-o", ".", "-e", "object,schedule", *flags],
             cwd=tmp_path,

@@ -1,19 +1,47 @@
 """Inductor's Halide back end for CUDA, mended where PyTorch 2.11's can't call its own kernels."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import sympy
 from torch._inductor import config
 from torch._inductor.codegen import common
 from torch._inductor.codegen.halide import HalideKernel, HalideScheduling
+from torch._inductor.codegen.simd import SIMDKernel
 from torch._inductor.codegen.triton_utils import should_unwrap_unspec_arg
 from torch._inductor.virtualized import V
+from torch.utils._sympy.functions import ModularIndexing
 
 _HELPERS = "from torch._inductor.runtime import halide_helpers\n"
+_WHOLE_VECTORS = 8  # Rows of a multiple of this many elements have no ragged ends.
+_MOST_FLATTENED_COLUMNS = 64
 
 
 class _Kernel(HalideKernel):
+    def finalize_indexing(self, indices: Sequence[sympy.Expr]) -> None:
+        """Short rows of an odd length are mostly ends, so where they are adjacent they are walked as one."""
+        if not self._is_better_flat(indices):
+            super().finalize_indexing(indices)
+            return
+        tree = self.range_trees[0]
+        super().finalize_indexing([tree.lookup(sympy.S.One, tree.numel).symbol()])
+        (flat,) = self.halide_vars
+        for symbol, node in self.range_tree_nodes.items():
+            self.index_replacements.setdefault(symbol, ModularIndexing(flat, node.divisor, node.length))
+
+    def _is_better_flat(self, indices: Sequence[sympy.Expr]) -> bool:
+        tree, *other_trees = self.active_range_trees()
+        if other_trees or not tree.numel.is_Integer or self.features.contains_op("masked"):
+            return False
+        # Each tensor is then dense, or a broadcast along one run of dimensions.
+        symbols = {SIMDKernel.prepare_indexing(self, index) for index in indices if not index.is_Integer}
+        if not symbols or not symbols <= self.range_tree_nodes.keys():
+            return False
+        nodes = [self.range_tree_nodes[symbol] for symbol in symbols]
+        columns = min(node.length if node.divisor == 1 else node.divisor for node in nodes)
+        return bool(columns <= _MOST_FLATTENED_COLUMNS and columns % _WHOLE_VECTORS != 0)
+
     def codegen_kernel(self, name: str | None = None) -> str:
         """Each kernel is built by a process of its own, which would take longer to import PyTorch than to compile."""
         self._declare_outputs()
