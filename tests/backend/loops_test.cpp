@@ -48,7 +48,8 @@ TEST_CASE("a construct that the GPU can't run is named") {
     }
     const auto compile = [&] {
         Pipeline pipeline(out);
-        KernelBuild build{"test", {}, {}, {}, {}, {}}; // With no architectures, nothing reaches NVRTC.
+        KernelBuild build; // With no architectures, nothing reaches NVRTC.
+        build.library = "test";
         apply_routes(pipeline, take_directives(pipeline), build, true);
         try {
             pipeline.compile_to_module({x}, "f", Target("host-cuda-cuda_capability_80-user_context"));
