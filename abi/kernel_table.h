@@ -78,7 +78,8 @@ struct ContractionTraits {
     bool sums_columns = false; // A fold adds floats along n, in an order that follows the tile.
 };
 
-constexpr long long most_groups_in_layer = 65535; // Of rows, along a grid's y.
+constexpr long long largest_grid_yz = 65535;                // In blocks.
+constexpr long long most_groups_in_layer = largest_grid_yz; // Of rows, along a grid's y.
 
 struct RowLayout {
     Walk walk = Walk::held;

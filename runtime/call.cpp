@@ -16,7 +16,7 @@ void Call::load(const abi::KernelRecord &kernel) {
 
 void Call::launch(const abi::KernelRecord &kernel, const LaunchShape &shape, const void *params,
                   const void *arguments) {
-    constexpr std::array<long long, 3> largest_grid = {INT32_MAX, 65535, 65535};
+    constexpr std::array<long long, 3> largest_grid = {INT32_MAX, abi::largest_grid_yz, abi::largest_grid_yz};
     for (size_t d = 0; d < 3; d++) {
         if (shape.grid[d] <= 0) return;
         if (shape.grid[d] > largest_grid[d])

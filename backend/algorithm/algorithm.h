@@ -4,8 +4,6 @@
 
 namespace sylvite::backend {
 
-using Bindings = std::map<std::string, Expr>;
-
 class Algorithm {
 public:
     /// With `zero_based`, every input and output of the pipeline is known to start at its `first_index()`.

@@ -20,6 +20,7 @@ template <class Value>
 using ExprMap = std::map<Expr, Value, IRGraphDeepCompare>;
 using ExprSet = std::set<Expr, IRGraphDeepCompare>;
 using Names = std::set<std::string>;
+using Bindings = std::map<std::string, Expr>;
 
 std::vector<Expr> children(const Expr &e);
 

@@ -32,7 +32,7 @@ struct KernelBuild {
     Names sites;
     bool requires_tensor_cores = false; // A product that misses them is an error.
     bool reports_missed_products = true;
-    std::map<std::string, Expr> constant_fields; // Sizes and strides of buffers, which row kernels then have built in.
+    Bindings constant_fields; // Sizes and strides of buffers, which row kernels then have built in.
 
     void add_architecture(const std::string &name);
     /// Those that code with no family of its own needs: an earlier cubin serves the rest.

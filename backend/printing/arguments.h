@@ -10,7 +10,7 @@ public:
     enum class Variables { front_end, in_scope };
 
     /// `constants` are the variables that have one value in every call.
-    explicit Arguments(Variables variables = Variables::front_end, std::map<std::string, Expr> constants = {})
+    explicit Arguments(Variables variables = Variables::front_end, Bindings constants = {})
         : variables_(variables), constants_(std::move(constants)) {}
 
     /// The integer that `value` is in every call, if there are constants and they settle it.
@@ -32,7 +32,7 @@ private:
     std::string add(const std::string &name, const char *suffix, const std::string &type, const Expr &value);
 
     Variables variables_;
-    std::map<std::string, Expr> constants_;
+    Bindings constants_;
     std::vector<Slot> slots_;
 };
 

@@ -1,5 +1,6 @@
 #include "backend/routes/rows/static_shapes.h"
 
+#include "planning/families.h"
 #include "planning/row_plans.h"
 
 namespace sylvite::backend {
@@ -35,8 +36,7 @@ void fix_plan(abi::KernelRecord &kernel, const abi::RowTraits &traits, const abi
     std::optional<abi::RowRequest> fixed = as_static_request(request, arguments);
     if (!fixed || (layout.walk != abi::Walk::held && layout.walk != abi::Walk::streamed)) return;
     fixed->alignment = static_cast<long long>(layout.alignment);
-    sylvite_device device{};
-    device.multiprocessors = 132; // An H100's. Only the speed of few rows depends on it.
+    const sylvite_device device = planning::typical_device(90); // Only the speed of few rows depends on which.
     const std::optional<planning::RowPlan> plan =
         planning::best_row_plan(kernel, traits, planning::describe_rows(*fixed, traits), device);
     if (!plan) return;
@@ -65,7 +65,7 @@ std::string print_static_launch(Code &code, const RowChain &chain, const abi::Ro
     if (layout.fixed_threads > 0) {
         assume(concat("blockDim.x == ", layout.fixed_threads));
         assume(concat("threadIdx.x < ", layout.fixed_threads));
-        if (row_count <= abi::most_groups_in_layer) assume("blockIdx.z == 0");
+        if (row_count && *row_count <= abi::most_groups_in_layer) assume("blockIdx.z == 0");
         if (columns.value_or(0) % traits.vector_size != 0) facts.emplace_back("p.has_ends = 1;");
     }
     if (layout.fixed_splits == 1) {
