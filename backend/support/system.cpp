@@ -1,15 +1,25 @@
 #include "backend/support/system.h"
 
-#include "backend/support/error.h"
+#include "abi/text.h"
 
 #include <dlfcn.h>
 #include <fstream>
 #include <spawn.h>
+#include <stdexcept>
 #include <sys/wait.h>
 #include <system_error>
 #include <unistd.h>
 
 namespace sylvite::backend {
+namespace {
+
+/// Not a BuildError, which would be blamed on the variant at hand, and might only leave that one out.
+template <class... Parts>
+void require_of_system(bool holds, const Parts &...otherwise) {
+    if (!holds) throw std::runtime_error(concat(otherwise...));
+}
+
+} // namespace
 
 std::optional<std::string> read_file(const std::filesystem::path &path) {
     const std::ifstream file(path, std::ios::binary);
@@ -26,13 +36,13 @@ void write_file(const std::filesystem::path &path, const std::string &content) {
     std::ofstream file(draft, std::ios::binary);
     file << content;
     file.close();
-    require(file.good(), "can't write ", draft);
+    require_of_system(file.good(), "can't write ", draft);
     std::filesystem::rename(draft, path);
 }
 
 TemporaryDirectory::TemporaryDirectory() {
     std::string name = std::filesystem::temp_directory_path() / "sylvite-XXXXXX";
-    require(mkdtemp(name.data()) != nullptr, "can't make the folder ", name);
+    require_of_system(mkdtemp(name.data()) != nullptr, "can't make the folder ", name);
     path = name;
 }
 
@@ -54,9 +64,10 @@ void run_program(const std::vector<std::string> &arguments) {
     argv.push_back(nullptr);
     pid_t child = 0;
     const int error = posix_spawnp(&child, argv[0], nullptr, nullptr, argv.data(), environ);
-    require(error == 0, "can't run ", arguments[0], ": ", std::generic_category().message(error));
+    require_of_system(error == 0, "can't run ", arguments[0], ": ", std::generic_category().message(error));
     int status = 0;
-    require(waitpid(child, &status, 0) == child && status == 0, "this command failed: ", join(arguments, " "));
+    require_of_system(waitpid(child, &status, 0) == child && status == 0,
+                      "this command failed: ", join(arguments, " "));
 }
 
 } // namespace sylvite::backend

@@ -25,7 +25,7 @@ struct TemporaryDirectory {
 /// The file of the shared library that defines this function.
 std::filesystem::path library_holding(const void *function);
 
-/// Runs a program, with no shell. Refuses if it fails.
+/// Runs a program, with no shell. Throws if it fails.
 void run_program(const std::vector<std::string> &arguments);
 
 } // namespace sylvite::backend

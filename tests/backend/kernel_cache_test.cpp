@@ -3,6 +3,7 @@
 #include "backend/support/system.h"
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_predicate.hpp>
 
 #include <cstdlib>
 
@@ -35,6 +36,15 @@ TEST_CASE("a kernel is compiled again only if its source, options or architectur
     setenv("SYLVITE_CACHE_DIR", (folder.path / "file/cache").c_str(), 1);
     CHECK(compile("unwritable", 1, 80, true) == first);
     unsetenv("SYLVITE_CACHE_DIR");
+}
+
+TEST_CASE("a tool that can't be run is not blamed on the schedule") {
+    const auto is_of_system = [](const std::runtime_error &error) {
+        return dynamic_cast<const BuildError *>(&error) == nullptr;
+    };
+    for (const char *program : {"/no/such/fatbinary", "false"})
+        CHECK_THROWS_MATCHES(run_program({program}), std::runtime_error,
+                             Catch::Matchers::Predicate<std::runtime_error>(is_of_system));
 }
 
 TEST_CASE("the kernel cache drops what was used longest ago, and no other file") {
