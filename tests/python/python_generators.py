@@ -111,3 +111,20 @@ class Gather:
         n, m = hl.vars("n m")
         row = hl.clamp(self.ids[m], 0, self.table.dim(1).extent() - 1)
         self.y[n, m] = hl.cast(BF16, hl.f32(self.table[n, row]) + self.shifts[n, m / 3])
+
+
+@hl.generator(name="steps")
+class Steps:
+    """Values at two quotients of the column, whose steps fall inside vectors, in a fold and after it."""
+
+    x = hl.InputBuffer(BF16, 2)
+    scales = hl.InputBuffer(F32, 2)
+    signs = hl.InputBuffer(hl.Int(32), 1)
+    y = hl.OutputBuffer(BF16, 2)
+
+    def generate(self):
+        n, m = hl.vars("n m")
+        scaled, peak = hl.funcs("scaled peak")
+        scaled[n, m] = hl.f32(self.x[n, m]) * hl.abs(self.scales[n / 9, m])
+        peak[m] = hl.maximum(scaled[hl.RDom([(0, self.x.dim(0).extent())]).x, m])
+        self.y[n, m] = hl.cast(BF16, hl.select(self.signs[n / 100] > 0, scaled[n, m], peak[m]))

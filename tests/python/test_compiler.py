@@ -79,7 +79,7 @@ def test_the_command_builds_what_a_c_program_links_and_then_finds_it_cached(tmp_
     for tool in ("c++", "ar", "objcopy"):
         (tmp_path / "bin" / tool).symlink_to("/bin/false")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", str(tmp_path / "bin"))
+        patch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
         assert command(*arguments, cwd=tmp_path).returncode == 0
         assert (folder / "affine.sylvite").read_bytes() == first
         arguments[1] = f"factor={random.SystemRandom().randrange(6, 2**24)}"
@@ -272,6 +272,23 @@ def test_gathered_rows_at_any_alignment(load, device):
         guarded = torch.full((rows + 2, columns), torch.nan, dtype=torch.bfloat16, device=device)
         gather(ids, table, shifts, out=guarded[1:-1])
         expected = table.double()[ids.clamp(0, 49)] + shifts.double().repeat_interleave(3, 0)[:rows]
+        torch.testing.assert_close(guarded[1:-1].double(), expected, rtol=2**-8, atol=0)
+        assert guarded[[0, -1]].isnan().all()
+
+
+def test_values_at_a_quotient_of_the_column(load, device):
+    steps, chance = load(generators.Steps), random.Random(4)
+    for _ in range(40):
+        rows, columns = chance.randint(1, 70), chance.choice((8, 72, 1000, 40000, chance.randint(1, 999)))
+        x = torch.randn(rows, columns, device=device).bfloat16()
+        x = x.T.contiguous().T if chance.random() < 0.2 else x
+        scales = torch.randn(rows, -(-columns // 9), device=device)
+        signs = torch.randint(-1, 2, (-(-columns // 100),), dtype=torch.int32, device=device)
+        guarded = torch.full((rows + 2, columns), torch.nan, dtype=torch.bfloat16, device=device)
+        steps(x, scales, signs, out=guarded[1:-1])
+        column = torch.arange(columns, device=device)
+        scaled = x.double() * scales.double().abs()[:, column // 9]
+        expected = torch.where(signs[column // 100] > 0, scaled, scaled.amax(1, keepdim=True))
         torch.testing.assert_close(guarded[1:-1].double(), expected, rtol=2**-8, atol=0)
         assert guarded[[0, -1]].isnan().all()
 

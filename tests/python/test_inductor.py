@@ -65,6 +65,13 @@ CASES = {
         lambda x, mean, gain: (F.batch_norm(x, mean, gain.abs() + 1, gain).relu(), x - mean[:, None, None]),
         lambda: [normal(3, 501, 7, 7, dtype=torch.bfloat16), *normal(2, 501, dtype=torch.bfloat16)],
     ),
+    "small images in whole vectors": (
+        lambda x, y, mean, gain: (
+            F.batch_norm(x, mean, gain.abs() + 1, gain),
+            y * gain[:, None, None] + mean[:9].view(3, 3),
+        ),
+        lambda: [normal(3, 504, 7, 7, dtype=torch.bfloat16), normal(40, 504, 3, 3), normal(504), normal(504)],
+    ),
     "pixels": (
         lambda x, mean, gain: (x.sub_(mean) * gain[:, None, None, None], x > mean),
         lambda: [normal(5, 33, 31, 3), normal(3), normal(5)],
@@ -72,7 +79,7 @@ CASES = {
     "odd rows": (lambda x: (x.softmax(-1), x[1:, 3:].log_softmax(-1)), lambda: [extreme(700, 197)]),
     "rows of one warp": (lambda x: F.layer_norm(x, (768,)), lambda: [normal(400, 768, dtype=torch.bfloat16)]),
     "long rows": (
-        lambda x, y: (x.float().softmax(-1), y.softmax(-1), y.square().sum()),
+        lambda x, y: (x.to(torch.promote_types(x.dtype, torch.float32)).softmax(-1), y.softmax(-1), y.square().sum()),
         lambda: [extreme(7, 151936).bfloat16(), normal(3, 300000)],
     ),
     "loss": model("gemma_capped_loss", torch.float32),

@@ -6,6 +6,7 @@
 #include "backend/routes/rows/fold_source.h"
 #include "backend/routes/rows/gathered_lines.h"
 #include "backend/routes/rows/static_shapes.h"
+#include "backend/routes/rows/stepped_values.h"
 
 namespace sylvite::backend {
 namespace {
@@ -374,6 +375,7 @@ private:
                 results[output] = declare_vectors(output->value.type(), output->func.name());
         code_.open("EACH (v, vectors)");
         code_.line("if (!chunk.uses(v)) continue;");
+        if (!across_) print_stepped_values(code_, printer, chain_, streams_.traits.vector_size, bundled(pass.values));
         print_vector(pass, printer, results);
         // Stores come last, so that no load waits behind one. Other kernels have no registers for that.
         if (layout_.alignment == abi::Alignment::aligned && layout_.vectors <= abi::most_interleaved_vectors) {

@@ -15,7 +15,7 @@ from torch.utils._sympy.functions import ModularIndexing
 
 _HELPERS = "from torch._inductor.runtime import halide_helpers\n"
 _WHOLE_VECTORS = 8  # Rows of a multiple of this many elements have no ragged ends.
-_MOST_FLATTENED_COLUMNS = 64
+_MOST_FLATTENED_COLUMNS = 256
 
 
 class _Kernel(HalideKernel):
