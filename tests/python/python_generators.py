@@ -127,4 +127,4 @@ class Steps:
         scaled, peak = hl.funcs("scaled peak")
         scaled[n, m] = hl.f32(self.x[n, m]) * hl.abs(self.scales[n / 9, m])
         peak[m] = hl.maximum(scaled[hl.RDom([(0, self.x.dim(0).extent())]).x, m])
-        self.y[n, m] = hl.cast(BF16, hl.select(self.signs[n / 100] > 0, scaled[n, m], peak[m]))
+        self.y[n, m] = hl.cast(BF16, hl.select(self.signs[n / 100] > 0, hl.f32(scaled[n, m]), peak[m]))
