@@ -95,6 +95,21 @@ Expr is_needed(const RowChain &chain, const Expr &part) {
     return needs(all_of(chain), part, known);
 }
 
+bool is_always_loaded(const RowChain &chain, const Expr &e) {
+    return std::ranges::all_of(find_outermost(e, as_access),
+                               [&](const Expr &load) { return is_const_one(is_needed(chain, load)); });
+}
+
+bool uses_totals(const RowChain &chain, const Expr &e) {
+    return std::ranges::any_of(chain.reductions, [&](const RowReduction &r) { return uses_total(e, r); });
+}
+
+int64_t column_divisor(const Expr &e) {
+    const auto *quotient = e.as<Div>();
+    if (quotient == nullptr || !equal(quotient->a, variable(axis::column))) return 0;
+    return std::max<int64_t>(as_const_int(quotient->b).value_or(0), 0);
+}
+
 bool is_shared(const RowChain &chain, const Expr &line) {
     return !chain.rows.empty() && !uses(line, {axis::row(0)});
 }
@@ -106,8 +121,7 @@ bool is_transposed(const RowChain &chain, const Expr &e) {
 }
 
 bool is_load_along(const RowChain &chain, const Expr &e, const std::string &along) {
-    return as_access(e) != nullptr && e.type().bits() <= 32 && uses(e, {along}) &&
-           std::ranges::none_of(chain.reductions, [&](const RowReduction &r) { return uses_total(e, r); });
+    return as_access(e) != nullptr && e.type().bits() <= 32 && uses(e, {along}) && !uses_totals(chain, e);
 }
 
 bool is_line(const RowChain &chain, const Expr &e, const std::string &along) {

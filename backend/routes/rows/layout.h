@@ -22,6 +22,15 @@ RowStreams analyse_streams(const RowChain &chain);
 /// The condition on scalar inputs under which the kernel uses `part`.
 Expr is_needed(const RowChain &chain, const Expr &part);
 
+/// Whether every call makes all the loads in `e`, whatever its scalar inputs.
+bool is_always_loaded(const RowChain &chain, const Expr &e);
+
+/// Whether `e` waits for any of the chain's reductions.
+bool uses_totals(const RowChain &chain, const Expr &e);
+
+/// The positive constant that `e` divides the column by, or 0 if it is no such quotient.
+int64_t column_divisor(const Expr &e);
+
 /// Whether neighbouring rows read the same line, as they do a weight.
 bool is_shared(const RowChain &chain, const Expr &line);
 

@@ -97,14 +97,10 @@ private:
     }
     static std::string running_of(const RowReduction &r) { return total_of(r) + "_running"; }
 
-    [[nodiscard]] bool uses_totals(const Expr &e) const {
-        return std::ranges::any_of(chain_.reductions, [&](const RowReduction &r) { return uses_total(e, r); });
-    }
-
     /// An output that needs no reduction is written at once, and kept in place of the inputs that it came from.
     [[nodiscard]] bool is_early(const RowOutput &output) const {
         return stays_ && chain_.levels > 0 && output.span == Span::element && as_access(output.value) == nullptr &&
-               !uses_totals(output.value);
+               !uses_totals(chain_, output.value);
     }
 
     [[nodiscard]] Pass plan_pass(int level) const {
@@ -239,7 +235,7 @@ private:
         for (const RowOutput &output : chain_.outputs)
             for (const Expr &access :
                  output.span == Span::row ? find_outermost(output.value, as_access) : std::vector<Expr>())
-                if (!uses_totals(access) && is_const_one(is_needed(chain_, access)))
+                if (!uses_totals(chain_, access) && is_const_one(is_needed(chain_, access)))
                     of_row_[access] = printer.value(access);
     }
 
@@ -273,10 +269,8 @@ private:
         printer.define_varying(variable(u_), "chunk.u_at(v, i)");
         if (across_ || layout_.walk == abi::Walk::tiles) printer.define(variable(w_), "chunk.w_at(v)");
         const auto is_same_for_a_vector = [&](const Expr &e) {
-            const auto *quotient = e.as<Div>();
-            return quotient != nullptr && equal(quotient->a, variable(axis::column)) &&
-                   as_const_int(quotient->b).value_or(1) % streams_.traits.vector_size == 0 &&
-                   is_positive_const(quotient->b);
+            const int64_t step = column_divisor(e);
+            return step > 0 && step % streams_.traits.vector_size == 0;
         };
         std::vector<Expr> values = pass.values;
         for (const RowOutput *output : pass.outputs) values.push_back(output->access);
@@ -308,8 +302,7 @@ private:
         // A load would otherwise be repeated after each vector's store.
         const auto is_loaded_for_row = [&](const Expr &e) {
             return chain_.reductions.empty() && has_access(e) && !uses(e, {axis::column}) &&
-                   std::ranges::all_of(find_outermost(e, as_access),
-                                       [&](const Expr &load) { return is_const_one(is_needed(chain_, load)); });
+                   is_always_loaded(chain_, e);
         };
         for (const Expr &value : pass.values)
             for (const Expr &part : find_outermost(

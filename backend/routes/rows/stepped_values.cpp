@@ -7,18 +7,14 @@ namespace sylvite::backend {
 namespace {
 
 bool steps_inside_vectors(const Expr &e, int vector_size) {
-    const auto *quotient = e.as<Div>();
-    if (quotient == nullptr || !equal(quotient->a, variable(axis::column))) return false;
-    const int64_t step = as_const_int(quotient->b).value_or(0);
+    const int64_t step = column_divisor(e);
     return step > vector_size && step % vector_size != 0;
 }
 
 /// Only a load makes it worth the choice. One that some calls lack, or that waits for a total, can't be made early.
 bool is_stepped(const RowChain &chain, const Expr &e, const Expr &quotient) {
     return has_access(e) && uses(e, {axis::column}) && !uses(graph_substitute(quotient, 0, e), {axis::column}) &&
-           std::ranges::none_of(chain.reductions, [&](const RowReduction &r) { return uses_total(e, r); }) &&
-           std::ranges::all_of(find_outermost(e, as_access),
-                               [&](const Expr &load) { return is_const_one(is_needed(chain, load)); });
+           !uses_totals(chain, e) && is_always_loaded(chain, e);
 }
 
 /// The compiler would otherwise choose between the operands, and repeat the last operations for each element.
