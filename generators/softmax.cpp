@@ -20,6 +20,13 @@ struct Exponentials {
     }
 };
 
+/// There may be only a few classes, and rows that short are mostly ends unless they are staged.
+void schedule_classes(Schedule schedule, const Func &out, const std::vector<Expr> &cases, Rows rows) {
+    schedule_rows(schedule, {out}, cases, rows);
+    for (const Expr &condition : cases) schedule.on(Sm::Hopper).row_kernel({out}).when(condition).staged();
+    for (const Sm family : {Sm::Hopper, Sm::Ampere}) schedule.on(family).row_kernel({out}).staged();
+}
+
 class Softmax : public Generator<Softmax>, Exponentials {
 public:
     Input<Buffer<void, 3>> x{"x"};
@@ -34,7 +41,7 @@ public:
                    out.type(), type);
     }
 
-    void schedule() { schedule_rows(Schedule(get_pipeline()), {out}, cases(), Rows::AnyStride); }
+    void schedule() { schedule_classes(Schedule(get_pipeline()), out, cases(), Rows::AnyStride); }
 
 private:
     std::vector<Expr> cases() {
@@ -60,7 +67,9 @@ public:
                            reinterpret<float>(Expr(0x7fc00000)));
     }
 
-    void schedule() { schedule_rows(Schedule(get_pipeline()), {out}, usual_cases(logits.type(), type)); }
+    void schedule() {
+        schedule_classes(Schedule(get_pipeline()), out, usual_cases(logits.type(), type), Rows::Contiguous);
+    }
 };
 
 } // namespace sylvite::generators

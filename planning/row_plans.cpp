@@ -27,6 +27,17 @@ bool takes_passes(const abi::RowTraits &traits) {
     return traits.levels > 1 || traits.writes_elements;
 }
 
+/// A thread that has one row of less than a vector does a whole vector's work. In a strip it has a vector of rows.
+bool has_tiny_rows(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device) {
+    if (problem.inner_rows < 32 || problem.rows < device.multiprocessors * threads_per_sm) return false;
+    // It reads single elements, so the further apart rows start, the more cache lines each load of a warp touches.
+    const long long most_stride = takes_passes(traits) ? 3 : 5;
+    if (problem.has_strided_columns || problem.row_stride < 1 || problem.row_stride > most_stride) return false;
+    // Each pass reads them again, so staging is quicker where the rows allow it.
+    return takes_passes(traits) ? !problem.is_dense && 2 * problem.columns < traits.vector_size
+                                : problem.columns < traits.vector_size;
+}
+
 /// Just one full wave of blocks, or else enough waves that the last matters little.
 long long splits_to_fill(long long slots, long long groups) {
     return slots / groups * groups * 8 >= slots * 7 ? slots / groups : divide_up(4 * slots, groups);
@@ -341,12 +352,13 @@ RowProblem describe_rows(const abi::RowRequest &r, const abi::RowTraits &traits)
         r.first_data / traits.first_bytes % traits.vector_size == 0 && r.column_stride % traits.vector_size == 0;
     problem.has_neighbours = r.rows[0] > 1 && r.row_stride[0] == 1 && (r.column_stride != 1 || r.columns == 1);
     problem.is_strided = r.rows[0] >= 32 && r.row_stride[0] == 1 && r.column_stride != 1;
+    problem.row_stride = r.row_stride[0];
     problem.conditions = r.conditions;
     return problem;
 }
 
 bool needs_strips(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device) {
-    if (!problem.has_neighbours) return false;
+    if (!problem.has_neighbours) return has_tiny_rows(problem, traits, device);
     constexpr long long least_columns = 32 * abi::across_warps; // With fewer, the warps spend their time meeting.
     const long long block_rows = 32LL * traits.vector_size, blocks = divide_up(problem.inner_rows, block_rows);
     const bool has_idle_lanes = 8 * problem.inner_rows < 7 * blocks * block_rows;
@@ -365,6 +377,10 @@ bool needs_staging(const RowProblem &problem, const abi::RowTraits &traits, cons
     // However few they are, rows that are mostly ends spend longer on those than on a stop in shared memory.
     const bool has_plain_totals = !traits.writes_elements && traits.reductions == traits.levels;
     if (has_plain_totals && problem.has_ends && row_bytes <= 512) return true;
+    // Passes over one input, for plain totals, are as quick in registers unless the ends are much of the row.
+    if (takes_passes(traits) && traits.levels > 0 && traits.reductions == traits.levels &&
+        traits.column_bytes <= 2 * traits.first_bytes)
+        return problem.has_ends && problem.columns < 32;
     return row_bytes <= 8192 && problem.rows * row_bytes >= device.multiprocessors * least_staged_bytes;
 }
 

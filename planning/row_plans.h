@@ -22,12 +22,13 @@ struct RowProblem {
     bool has_aligned_columns = false; // Each starts on a vector's alignment.
     bool has_neighbours = false;      // It is contiguous across rows, and not along them.
     bool is_strided = false;          // And so over at least a warp's rows.
+    long long row_stride = 0;         // Of the first row dimension, in elements.
     long long conditions = 1;
 };
 
 RowProblem describe_rows(const abi::RowRequest &request, const abi::RowTraits &traits);
 
-/// Whether it has neighbours, but the fixed blocks of the walk across rows would be mostly idle.
+/// Whether the fixed blocks of the walk across its neighbours would be mostly idle, or its rows are tiny and many.
 bool needs_strips(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device);
 
 /// Whether its rows are so short and so many that they are best staged in shared memory.

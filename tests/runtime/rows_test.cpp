@@ -1,4 +1,5 @@
 // Inputs that reduction libraries often get wrong.
+#include "planning/families.h"
 #include "tests/runtime/support.h"
 
 #include <map>
@@ -154,6 +155,59 @@ TEST_ON_BOTH(middle_dimension, "the reduced dimension may be any of several") {
     Values expected(400);
     for (int i = 0; i < 400; i++) expected[i] = 3 * (i + 200 + (i < 200 ? 0 : 400));
     CHECK_THAT(out.mismatch(expected), Equals(""));
+}
+
+TEST_ON_BOTH(tiny_rows, "many rows of a few elements are summed, and take a softmax in place") {
+    constexpr int64_t rows = 150001;
+    for (const sylvite_type type : {SYLVITE_BF16, SYLVITE_F32}) {
+        for (const auto &[width, gap] : {std::pair{2, 0}, {2, 1}, {3, 0}, {3, 2}, {7, 0}, {13, 0}}) {
+            Array x = integers(type, {rows, width}, memory, -9, 9, {.align = 1, .gap = gap, .offset = 1});
+            const Values values = x.values();
+            Values sums(rows), totals(rows), shares(values.size());
+            for (size_t i = 0; i < values.size(); i++) {
+                sums[i / width] += values[i];
+                totals[i / width] += std::exp(values[i]);
+            }
+            for (size_t i = 0; i < values.size(); i++) shares[i] = std::exp(values[i]) / totals[i / width];
+
+            Array out(SYLVITE_F32, {rows}, memory);
+            reduce(x.tensor(), SYLVITE_SUM, 1, out.tensor());
+            softmax(x.tensor(), 1, x.tensor());
+            CAPTURE(type, width, gap);
+            CHECK_THAT(out.mismatch(sums) + x.mismatch(shares, Values(shares.size(), 1e-6)), Equals(""));
+        }
+    }
+}
+
+TEST_CASE("tiny rows go in strips or through shared memory, and longer ones stay in registers") {
+    const auto stages = [](const sylvite_pipeline *pipeline) {
+        return std::ranges::count(variant_names(pipeline), "sm_90a.staged") > 0;
+    };
+    if (std::ranges::none_of(shipped_pipelines(), stages)) SKIP("softmax was not compiled for Hopper");
+    const Device device = planning::typical_device(90);
+    Choice choice;
+    Options options;
+    options.dry_run = &device;
+    options.choice = &choice;
+    ImaginaryMemory memory;
+    const auto for_softmax = [&](int64_t rows, int64_t width, int gap = 0) {
+        const Tensor x = memory.place(SYLVITE_BF16, {rows, width}, {.align = 1, .gap = gap});
+        softmax(x, 1, x, options);
+        return std::string(choice.variant);
+    };
+    CHECK_THAT(for_softmax(1 << 20, 2), ContainsSubstring("staged"));
+    CHECK_THAT(for_softmax(1 << 20, 2, 1), ContainsSubstring("strips"));
+    CHECK_THAT(for_softmax(1 << 20, 64), ContainsSubstring("aligned"));
+    CHECK_THAT(for_softmax(1 << 20, 127), ContainsSubstring("peeled"));
+
+    const auto for_sum = [&](int64_t rows, int64_t width, int gap = 0) {
+        reduce(memory.place(SYLVITE_BF16, {rows, width}, {.align = 1, .gap = gap}), SYLVITE_SUM, 1,
+               memory.place(SYLVITE_F32, {rows}, {}), options);
+        return std::string(choice.variant);
+    };
+    CHECK_THAT(for_sum(1 << 20, 3), ContainsSubstring("strips"));
+    CHECK_THAT(for_sum(1 << 20, 3, 5), ContainsSubstring("split"));
+    CHECK_THAT(for_sum(100, 3), ContainsSubstring("split"));
 }
 
 TEST_ON_BOTH(norm_in_place, "a norm may overwrite both its inputs") {
