@@ -374,14 +374,15 @@ bool needs_staging(const RowProblem &problem, const abi::RowTraits &traits, cons
     const long long row_bytes = problem.columns * traits.column_bytes;
     // Rows of whole cache lines lose nothing in registers, and would collide in the banks each time that they are used.
     if (traits.writes_elements && !problem.has_ends && problem.columns * traits.first_bytes % 128 == 0) return false;
-    // However few they are, rows that are mostly ends spend longer on those than on a stop in shared memory.
-    const bool has_plain_totals = !traits.writes_elements && traits.reductions == traits.levels;
-    if (has_plain_totals && problem.has_ends && row_bytes <= 512) return true;
+    const bool is_large = problem.rows * row_bytes >= device.multiprocessors * least_staged_bytes;
     // Passes over one input, for plain totals, are as quick in registers unless the ends are much of the row.
     if (takes_passes(traits) && traits.levels > 0 && traits.reductions == traits.levels &&
         traits.column_bytes <= 2 * traits.first_bytes)
-        return problem.has_ends && problem.columns < 32;
-    return row_bytes <= 8192 && problem.rows * row_bytes >= device.multiprocessors * least_staged_bytes;
+        return problem.has_ends && (problem.columns < 32 || (is_large && row_bytes <= 512));
+    // However few they are, rows that are mostly ends spend longer on those than on a stop in shared memory.
+    const bool has_plain_totals = !traits.writes_elements && traits.reductions == traits.levels;
+    if (has_plain_totals && problem.has_ends && row_bytes <= 512) return true;
+    return row_bytes <= 8192 && is_large;
 }
 
 bool needs_transposing(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device) {

@@ -20,11 +20,14 @@ struct Needs {
 auto rank_of(const RowPlan &plan, const RowProblem &problem, const abi::RowTraits &traits, const Needs &needs) {
     const abi::RowLayout &layout = plan.kernel->rows;
     const bool in_cluster = plan.cluster_blocks(traits) > 1;
+    const bool peels_short_row = layout.alignment == abi::Alignment::peeled && problem.has_ends &&
+                                 problem.columns < 1LL * plan.threads * traits.vector_size;
+    // Peeling takes a thread for each end of a row, which a very short one leaves idle. But that costs less than
+    // reading it again for each pass.
+    const bool is_mostly_ends = peels_short_row && traits.levels + static_cast<int>(traits.writes_elements) < 2;
     // With nothing to write along the row, more loads in flight count for more than fewer registers.
-    const int lightness = !traits.writes_elements && plan.threads >= 32 ? -layout.vectors : layout.vectors;
-    // Peeling takes a thread for each end of a row, which a very short one leaves idle.
-    const bool is_mostly_ends = layout.alignment == abi::Alignment::peeled && problem.has_ends &&
-                                problem.columns < 1LL * plan.threads * traits.vector_size;
+    const bool wants_loads = !traits.writes_elements && plan.threads >= 32 && !peels_short_row;
+    const int lightness = wants_loads ? -layout.vectors : layout.vectors;
     const bool is_strips = layout.walk == Walk::strips;
     const bool is_transposed = layout.walk == Walk::transposed;
     const bool follows_memory =

@@ -198,7 +198,8 @@ TEST_CASE("tiny rows go in strips or through shared memory, and longer ones stay
     CHECK_THAT(for_softmax(1 << 20, 2), ContainsSubstring("staged"));
     CHECK_THAT(for_softmax(1 << 20, 2, 1), ContainsSubstring("strips"));
     CHECK_THAT(for_softmax(1 << 20, 64), ContainsSubstring("aligned"));
-    CHECK_THAT(for_softmax(1 << 20, 127), ContainsSubstring("peeled"));
+    CHECK_THAT(for_softmax(1 << 20, 577), ContainsSubstring("peeled"));
+    CHECK_THAT(for_softmax(1000, 197), ContainsSubstring("peeled"));
 
     const auto for_sum = [&](int64_t rows, int64_t width, int gap = 0) {
         reduce(memory.place(SYLVITE_BF16, {rows, width}, {.align = 1, .gap = gap}), SYLVITE_SUM, 1,
