@@ -357,6 +357,10 @@ RowProblem describe_rows(const abi::RowRequest &r, const abi::RowTraits &traits)
     return problem;
 }
 
+bool rereads_rows(const abi::RowTraits &traits) {
+    return traits.levels > 0 && takes_passes(traits);
+}
+
 bool needs_strips(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device) {
     if (!problem.has_neighbours) return has_tiny_rows(problem, traits, device);
     constexpr long long least_columns = 32 * abi::across_warps; // With fewer, the warps spend their time meeting.
@@ -375,13 +379,12 @@ bool needs_staging(const RowProblem &problem, const abi::RowTraits &traits, cons
     // Rows of whole cache lines lose nothing in registers, and would collide in the banks each time that they are used.
     if (traits.writes_elements && !problem.has_ends && problem.columns * traits.first_bytes % 128 == 0) return false;
     const bool is_large = problem.rows * row_bytes >= device.multiprocessors * least_staged_bytes;
+    const bool has_plain_totals = traits.reductions == traits.levels;
     // Passes over one input, for plain totals, are as quick in registers unless the ends are much of the row.
-    if (takes_passes(traits) && traits.levels > 0 && traits.reductions == traits.levels &&
-        traits.column_bytes <= 2 * traits.first_bytes)
+    if (rereads_rows(traits) && has_plain_totals && traits.column_bytes <= 2 * traits.first_bytes)
         return problem.has_ends && (problem.columns < 32 || (is_large && row_bytes <= 512));
     // However few they are, rows that are mostly ends spend longer on those than on a stop in shared memory.
-    const bool has_plain_totals = !traits.writes_elements && traits.reductions == traits.levels;
-    if (has_plain_totals && problem.has_ends && row_bytes <= 512) return true;
+    if (has_plain_totals && !traits.writes_elements && problem.has_ends && row_bytes <= 512) return true;
     return row_bytes <= 8192 && is_large;
 }
 

@@ -28,6 +28,9 @@ struct RowProblem {
 
 RowProblem describe_rows(const abi::RowRequest &request, const abi::RowTraits &traits);
 
+/// Whether it goes over a row again after a fold, for another fold or to write its elements.
+bool rereads_rows(const abi::RowTraits &traits);
+
 /// Whether the fixed blocks of the walk across its neighbours would be mostly idle, or its rows are tiny and many.
 bool needs_strips(const RowProblem &problem, const abi::RowTraits &traits, const sylvite_device &device);
 

@@ -24,7 +24,7 @@ auto rank_of(const RowPlan &plan, const RowProblem &problem, const abi::RowTrait
                                  problem.columns < 1LL * plan.threads * traits.vector_size;
     // Peeling takes a thread for each end of a row, which a very short one leaves idle. But that costs less than
     // reading it again for each pass.
-    const bool is_mostly_ends = peels_short_row && traits.levels + static_cast<int>(traits.writes_elements) < 2;
+    const bool is_mostly_ends = peels_short_row && !planning::rereads_rows(traits);
     // With nothing to write along the row, more loads in flight count for more than fewer registers.
     const bool wants_loads = !traits.writes_elements && plan.threads >= 32 && !peels_short_row;
     const int lightness = wants_loads ? -layout.vectors : layout.vectors;
